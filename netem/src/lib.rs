@@ -1,0 +1,1 @@
+//! What lies between and under nodes.

@@ -1,0 +1,65 @@
+//! The seam between a protocol's client and the driver that gives it a network.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ClientId, NodeId, OpId, Outcome, Request, Rng, Time};
+
+/// A client as a pure state machine, with any number of operations in flight. Like a
+/// [`Protocol`](crate::Protocol) it works in turns, each ended by [`advance`](Self::advance).
+pub trait Client: Sized + 'static {
+    type Config: Clone + Debug + Send;
+    type Message;
+
+    fn new(id: ClientId, config: Self::Config, policy: ClientPolicy, rng: Rng) -> Self;
+
+    /// Every submitted operation gets exactly one outcome, by its deadline at the latest.
+    fn submit(&mut self, id: OpId, request: Request, cx: &mut ClientContext<Self::Message>);
+
+    fn receive(
+        &mut self,
+        from: NodeId,
+        message: Self::Message,
+        cx: &mut ClientContext<Self::Message>,
+    );
+
+    /// The connection to `node` was reset or refused. What was sent on it may have arrived. The
+    /// next message to that node dials again.
+    fn disconnected(&mut self, node: NodeId, cx: &mut ClientContext<Self::Message>);
+
+    fn advance(&mut self, cx: &mut ClientContext<Self::Message>);
+
+    fn deadline(&self) -> Time;
+}
+
+/// How long a client waits, and whom it asks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientPolicy {
+    /// The nodes that it may ask, in order of preference.
+    pub nodes: Vec<NodeId>,
+    /// Whether it moves to the leader when told of one. If not, the node that it asks forwards.
+    pub follow_leader: bool,
+    /// How long an operation may take in all.
+    pub deadline: Duration,
+    /// How long it waits for one node before it gives that attempt up.
+    pub attempt_timeout: Duration,
+    /// Whether an attempt that may have arrived is followed by another, where that is safe.
+    pub retry: bool,
+    /// The pause before it asks again when nobody could serve it.
+    pub backoff: Duration,
+}
+
+/// What a client knows of the world during one call, and what it has to send and to report.
+pub struct ClientContext<M> {
+    pub now: Time,
+    pub sends: Vec<(NodeId, M)>,
+    pub outcomes: Vec<(OpId, Outcome)>,
+}
+
+impl<M> ClientContext<M> {
+    pub fn new(now: Time) -> Self {
+        Self { now, sends: Vec::new(), outcomes: Vec::new() }
+    }
+}

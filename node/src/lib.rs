@@ -1,0 +1,23 @@
+//! What runs in a node process, and the clients that talk to it.
+//!
+//! A [`Protocol`] and its [`Client`] are pure state machines: they are told the time and what
+//! arrived, and they answer with effects. Only a driver touches clocks, sockets and files, so real
+//! processes and the simulator run the same code.
+
+mod client;
+mod control;
+mod ids;
+mod operation;
+mod protocol;
+mod time;
+
+pub use client::{Client, ClientContext, ClientPolicy};
+pub use control::{Command, Digest, Event, Members, Role, Status};
+pub use ids::{Address, ClientId, Index, NodeId, OpId, Term};
+pub use operation::{Consistency, Key, Operation, Outcome, Reason, Request, Value};
+pub use protocol::{Checkpoint, Context, Effect, Inconsistent, Mark, Protocol, Traffic};
+pub use time::Time;
+
+/// The one generator in use: its output for a seed is the same on every platform and in every
+/// version.
+pub type Rng = rand::rngs::Xoshiro256PlusPlus;

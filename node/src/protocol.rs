@@ -1,0 +1,115 @@
+//! The seam between a replication protocol and the host that runs it.
+
+use std::fmt::Debug;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Address, Client, Command, Event, NodeId, Rng, Status, Time};
+
+/// A replication protocol as a pure state machine.
+///
+/// A host calls [`new`](Self::new), [`replay`](Self::replay) for each stored record, and
+/// [`start`](Self::start). From then on it works in turns: any number of inputs, then one
+/// [`advance`](Self::advance), which is where a protocol batches what the inputs left to do.
+pub trait Protocol: Sized + 'static {
+    type Config: Clone + Debug + Serialize + DeserializeOwned + Send;
+    /// Everything that crosses the network, between nodes and to and from clients.
+    type Message: Clone + Debug + Serialize + DeserializeOwned;
+    /// A durable fact. Replaying any prefix of the records must give a sound state.
+    type Record: Debug + Serialize + DeserializeOwned;
+    type Client: Client<Message = Self::Message>;
+
+    fn new(id: NodeId, config: Self::Config, rng: Rng) -> Self;
+
+    fn replay(&mut self, record: Self::Record) -> Result<(), Inconsistent>;
+
+    fn start(&mut self, cx: &mut Context<Self>);
+
+    /// Messages may be lost, repeated and reordered.
+    fn receive(&mut self, from: Address, message: Self::Message, cx: &mut Context<Self>);
+
+    fn command(&mut self, command: Command, cx: &mut Context<Self>);
+
+    /// Every record up to and including `mark` is now on disk.
+    fn durable(&mut self, mark: Mark, cx: &mut Context<Self>);
+
+    /// Ends a turn: fires the timers that are due and sends what has piled up.
+    fn advance(&mut self, cx: &mut Context<Self>);
+
+    /// When the next turn is needed if no input comes first, on the clock of [`Context::now`].
+    fn deadline(&self) -> Time;
+
+    /// Records that can stand in for all that were persisted so far. The host draws on them over
+    /// many turns, so this call must be cheap, and each record small.
+    fn checkpoint(&self) -> Checkpoint<Self>;
+
+    fn status(&self) -> Status;
+
+    /// The kind of work that a message asks of a replica.
+    fn traffic(message: &Self::Message) -> Traffic;
+}
+
+pub type Checkpoint<P> = Box<dyn Iterator<Item = <P as Protocol>::Record>>;
+
+/// Lets a host slow down or lose a replica's reads and writes, and leave the rest alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traffic {
+    Read,
+    Write,
+    Other,
+}
+
+/// A stored record that cannot follow those before it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Inconsistent(pub String);
+
+/// Counts the records persisted since the node started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark(pub u64);
+
+#[derive(Debug)]
+pub enum Effect<M, R> {
+    /// Leaves at once. A node may send to itself.
+    Send(Address, M),
+    /// Claims durability, so leaves only when every earlier record is on disk.
+    SendWhenDurable(Address, M),
+    Persist(R),
+    Emit(Event),
+}
+
+/// What a protocol knows of the world during one call, and the effects that it asks for.
+pub struct Context<P: Protocol> {
+    /// The node's monotonic clock, which may run fast.
+    pub now: Time,
+    /// The node's wall clock, which may also be offset and may jump.
+    pub wall: Time,
+    pub effects: Vec<Effect<P::Message, P::Record>>,
+    persisted: Mark,
+}
+
+impl<P: Protocol> Context<P> {
+    pub fn new(now: Time) -> Self {
+        Self { now, wall: now, effects: Vec::new(), persisted: Mark::default() }
+    }
+
+    pub fn send(&mut self, to: impl Into<Address>, message: P::Message) {
+        self.effects.push(Effect::Send(to.into(), message));
+    }
+
+    pub fn send_when_durable(&mut self, to: impl Into<Address>, message: P::Message) {
+        self.effects.push(Effect::SendWhenDurable(to.into(), message));
+    }
+
+    /// Returns the mark that [`Protocol::durable`] will reach once the record is on disk.
+    pub fn persist(&mut self, record: P::Record) -> Mark {
+        self.effects.push(Effect::Persist(record));
+        self.persisted.0 += 1;
+        self.persisted
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        self.effects.push(Effect::Emit(event));
+    }
+}
