@@ -9,6 +9,7 @@ mod control;
 mod ids;
 mod operation;
 mod protocol;
+pub mod raft;
 mod time;
 
 pub use client::{Client, ClientContext, ClientPolicy};

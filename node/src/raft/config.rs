@@ -1,0 +1,73 @@
+//! The settings of a Raft node. Every node of a cluster has the same.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::NodeId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    /// The initial voters. A node that is not among them starts empty and waits to be added.
+    pub voters: Vec<NodeId>,
+    /// Each timeout is drawn from this range. An empty range means its start, every time.
+    pub election_timeout: Range<Duration>,
+    pub heartbeat: Duration,
+    /// A node asks whether it could win before it raises its term (dissertation §9.6).
+    pub pre_vote: bool,
+    /// A leader that no quorum answers steps down (§6.2), and a node refuses to vote within the
+    /// least election timeout of hearing a leader or restarting (§4.2.3).
+    pub check_quorum: bool,
+    pub reads: ReadMode,
+    /// The fraction by which one node's clock may run faster than another's. Only leases need it.
+    pub max_clock_drift: f64,
+    /// Whether an append may carry more than one entry.
+    pub batching: bool,
+    /// Whether an append may leave before the one before it is acknowledged.
+    pub pipelining: bool,
+    pub max_batch_entries: usize,
+    /// How many applied entries stay in memory. A follower further behind gets a snapshot.
+    pub snapshot_entries: u64,
+    pub snapshot_chunk_bytes: usize,
+    /// Beyond this many sessions, the one that has been idle longest expires.
+    pub max_sessions: usize,
+    /// How many uncommitted entries, or waiting reads, a node holds before it refuses more.
+    pub max_backlog: usize,
+}
+
+/// How a node answers a read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadMode {
+    /// As an entry in the log.
+    Log,
+    /// After a quorum confirms the leader (§6.4).
+    #[default]
+    ReadIndex,
+    /// At once while the leader holds a lease (§6.4.1), and otherwise as `ReadIndex`.
+    Lease,
+    /// At once, from the state of whichever node is asked. Not linearizable.
+    Local,
+}
+
+impl Config {
+    pub fn new(voters: Vec<NodeId>) -> Self {
+        Self {
+            voters,
+            election_timeout: Duration::from_millis(150)..Duration::from_millis(300),
+            heartbeat: Duration::from_millis(50),
+            pre_vote: true,
+            check_quorum: true,
+            reads: ReadMode::default(),
+            max_clock_drift: 0.1,
+            batching: true,
+            pipelining: true,
+            max_batch_entries: 1024,
+            snapshot_entries: 100_000,
+            snapshot_chunk_bytes: 256 << 10,
+            max_sessions: 65_536,
+            max_backlog: 65_536,
+        }
+    }
+}
