@@ -1,1 +1,7 @@
 //! A cluster in a box.
+//!
+//! Data flows one way: a profile resolves to cells, each cell is run as experiments by the live
+//! driver or the simulator, the results go to a folder, and a report reads that folder.
+
+pub mod cli;
+pub mod exit;

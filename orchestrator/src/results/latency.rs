@@ -1,0 +1,110 @@
+//! A distribution of times, as a histogram and as the figures quoted from it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Nanoseconds.
+pub type Histogram = hdrhistogram::Histogram<u64>;
+
+/// A percentile is quoted only with this many samples beyond it.
+const SAMPLES_BEYOND: f64 = 10.0;
+
+pub fn millis(span: Duration) -> f64 {
+    span.as_nanos() as f64 / 1e6
+}
+
+/// An empty histogram, exact to 0.01%: at a 200 ms round trip, coarser buckets would be as wide as
+/// the overhead that a run reports.
+pub fn histogram() -> Histogram {
+    Histogram::new(4).expect("four significant digits are within the crate's range")
+}
+
+/// The figures cover successes, and are `None` where there are too few.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub count: u64,
+    pub errors: u64,
+    pub per_second: f64,
+    pub mean_ms: Option<f64>,
+    pub p50_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    pub p999_ms: Option<f64>,
+    pub max_ms: Option<f64>,
+    /// The median's 95% confidence interval, taking the samples as independent.
+    pub p50_interval_ms: Option<[f64; 2]>,
+}
+
+impl Latency {
+    /// The figures of the `successes` that were gathered during `span`.
+    pub fn of(successes: &Histogram, errors: u64, span: Duration) -> Self {
+        let count = successes.len();
+        let any = count > 0;
+        Self {
+            count,
+            errors,
+            per_second: if span.is_zero() { 0.0 } else { count as f64 / span.as_secs_f64() },
+            mean_ms: any.then(|| successes.mean().round() / 1e6),
+            p50_ms: percentile_ms(successes, 0.5),
+            p99_ms: percentile_ms(successes, 0.99),
+            p999_ms: percentile_ms(successes, 0.999),
+            max_ms: any.then(|| successes.max() as f64 / 1e6),
+            p50_interval_ms: interval_ms(successes, 0.5),
+        }
+    }
+
+    pub fn error_share(&self) -> f64 {
+        self.errors as f64 / (self.count + self.errors).max(1) as f64
+    }
+
+    /// Whether more operations failed than lie beyond this quantile, which then says little.
+    pub fn errors_hide(&self, quantile: f64) -> bool {
+        self.error_share() > 1.0 - quantile + 1e-12
+    }
+}
+
+pub fn percentile_ms(samples: &Histogram, quantile: f64) -> Option<f64> {
+    let beyond = samples.len() as f64 * (1.0 - quantile);
+    (beyond + 1e-6 >= SAMPLES_BEYOND).then(|| samples.value_at_quantile(quantile) as f64 / 1e6)
+}
+
+/// A quantile's 95% confidence interval: the order statistics 1.96 binomial standard deviations to
+/// either side, which assumes nothing about the distribution's shape.
+pub fn interval_ms(samples: &Histogram, quantile: f64) -> Option<[f64; 2]> {
+    percentile_ms(samples, quantile)?;
+    let count = samples.len() as f64;
+    let margin = 1.96 * (quantile * (1.0 - quantile) / count).sqrt();
+    let ends = [quantile - margin, quantile + margin + 1.0 / count];
+    Some(ends.map(|end| samples.value_at_quantile(end.clamp(0.0, 1.0)) as f64 / 1e6))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn one_to(count: u64) -> Histogram {
+        let mut samples = histogram();
+        (1..=count).for_each(|nanos| samples.record(nanos).unwrap());
+        samples
+    }
+
+    #[test]
+    fn a_percentile_needs_ten_samples_beyond_it() {
+        assert_eq!(percentile_ms(&one_to(999), 0.99), None);
+        assert_eq!(percentile_ms(&one_to(1000), 0.99), Some(990e-6));
+        assert_eq!(percentile_ms(&one_to(19), 0.5), None);
+        assert_eq!(percentile_ms(&one_to(10_000), 0.999), Some(9990e-6));
+    }
+
+    #[test]
+    fn the_median_of_a_hundred_lies_between_ranks_41_and_61() {
+        assert_eq!(interval_ms(&one_to(100), 0.5), Some([41e-6, 61e-6]));
+    }
+
+    #[test]
+    fn errors_hide_only_a_smaller_tail() {
+        let latency = Latency::of(&one_to(990), 10, Duration::from_secs(1));
+        assert!(!latency.errors_hide(0.99));
+        assert!(latency.errors_hide(0.999));
+    }
+}

@@ -1,0 +1,146 @@
+//! The parts of `summary.json` that only a run can fill in.
+
+use indexmap::IndexMap;
+use quorumbox_checker::{Explanation, Verdict};
+use serde::{Deserialize, Serialize};
+
+use super::Latency;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Measured {
+    /// Puts, deletes and cas in recording time, or `None` if there were none.
+    pub write: Option<Latency>,
+    pub read: Option<Latency>,
+    /// How many operations ended in each kind of error.
+    pub error_reasons: IndexMap<String, u64>,
+    pub stale_reads: u64,
+    /// Acknowledged writes that the final read-back found undone.
+    pub lost_writes: u64,
+    /// The chance of a fresh read against the time since the write.
+    pub freshness: Vec<Freshness>,
+    pub new_leaders: u64,
+    /// `None` for a system with no leader.
+    pub needless_elections: Option<NeedlessElections>,
+    pub longest_outage_ms: f64,
+    /// From the healing of the last fault until the replicas agreed. `None` without faults.
+    pub converged_after_ms: Option<f64>,
+    pub faults: Vec<FaultSummary>,
+    pub failover: Option<FailoverSummary>,
+    /// Why the trials that the profile asked for did not run.
+    pub failover_skipped: Option<String>,
+    /// Each repeat's own figures, if there were several. The figures above pool them.
+    pub repeats: Vec<Repeat>,
+    pub verdict: Verdict,
+    /// Why the history is not linearizable.
+    pub violation: Option<Explanation>,
+    /// Each guarantee that was broken, as a sentence.
+    pub broken: Vec<String>,
+    /// What else a reader should know about this cell, as sentences.
+    pub remarks: Vec<String>,
+    pub trusted: bool,
+    pub self_check: SelfCheck,
+    /// `None` for a built-in system.
+    pub server: Option<Server>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MeasuredClient {
+    pub write: Option<Latency>,
+    pub read: Option<Latency>,
+    pub longest_outage_ms: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Freshness {
+    /// The median, over these reads, of the time since the key's last acknowledged write.
+    pub after_ms: f64,
+    pub reads: u64,
+    pub fresh: u64,
+}
+
+/// Elections won in recording time while no fault was active or had just ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NeedlessElections {
+    pub count: u64,
+    pub observed_ms: f64,
+    pub per_hour: f64,
+    /// The rate's one-sided 95% Poisson bound.
+    pub per_hour_at_most: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FaultSummary {
+    /// What happened to whom, such as `kill n1 (leader)`.
+    pub what: String,
+    pub start_ms: f64,
+    pub end_ms: f64,
+    /// Elections won from its start until the next fault's.
+    pub new_leaders: u64,
+    /// In the order of the cell's clients.
+    pub clients: Vec<AroundFault>,
+}
+
+/// Operations belong to the period in which they were due to start. `before` reaches back to the
+/// previous fault and `after` up to the next; a period of no length is `None`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AroundFault {
+    pub place: String,
+    pub before: Option<MeasuredClient>,
+    pub during: Option<MeasuredClient>,
+    pub after: Option<MeasuredClient>,
+}
+
+/// In these distributions `errors` counts the trials that did not recover.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FailoverSummary {
+    /// Such as `kill the leader`.
+    pub fault: String,
+    pub trials: u64,
+    /// How many clusters shared the trials.
+    pub clusters: usize,
+    /// From the fault until a node wins an election.
+    pub leaderless: Latency,
+    /// From the fault until a write sent after it is acknowledged.
+    pub outage: Latency,
+    /// From the fault until every survivor has heard from the new leader.
+    pub downtime: Latency,
+    /// The share of trials in which some term ended with no leader.
+    pub split_votes: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Repeat {
+    pub write: Option<Latency>,
+    pub read: Option<Latency>,
+}
+
+/// How well the instrument kept time during a cell. A simulation has no checks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SelfCheck {
+    /// More than 1 if the cell was disturbed and run again.
+    pub attempts: u32,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    /// Such as `switch lateness, p99`.
+    pub what: String,
+    pub value: f64,
+    pub limit: f64,
+    /// `ms`, `%` or `packets`.
+    pub unit: String,
+}
+
+impl Check {
+    pub fn passed(&self) -> bool {
+        self.value <= self.limit
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Server {
+    pub version: Option<String>,
+    /// The arguments that carry the run's settings, ready to paste.
+    pub flags: Vec<String>,
+}

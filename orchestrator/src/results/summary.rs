@@ -1,0 +1,212 @@
+//! The shape of `summary.json`. A prediction has the same shape without the measured parts.
+//! Times are milliseconds; those that mark a moment count from the start of recording.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Latency, Measured, MeasuredClient};
+use crate::cell::CellName;
+
+/// The version of the result folder's layout and files.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub format: u32,
+    pub profile: String,
+    pub description: Option<String>,
+    /// Where the profile's round trips come from, if from a published table.
+    pub sources: Vec<String>,
+    /// The keys that the profile sweeps.
+    pub swept: Vec<String>,
+    #[serde(flatten)]
+    pub run: Option<RunInfo>,
+    pub cells: Vec<CellSummary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunInfo {
+    pub engine: Engine,
+    /// Why this engine ran, as a phrase.
+    pub engine_reason: String,
+    pub seed: u64,
+    /// The version of quorumbox.
+    pub version: String,
+    /// The operating system, kernel and cores. `None` for a simulation, which they cannot affect.
+    pub host: Option<String>,
+    pub congestion_control: Option<String>,
+    /// The folders of the cells that were planned but did not finish.
+    pub unfinished: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    Packet,
+    Relay,
+    Sim,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CellSummary {
+    #[serde(flatten)]
+    pub name: CellName,
+    pub system: String,
+    pub size: usize,
+    /// The durable copies that a write waits for.
+    pub quorum: usize,
+    /// Each node's place, from `n1` on.
+    pub nodes: Vec<String>,
+    /// The leader at the start of recording.
+    pub leader: Option<String>,
+    pub survives: Survives,
+    /// The share of time for which writes can succeed, given the profile's availabilities.
+    pub availability: f64,
+    pub ideal_ms: f64,
+    /// When each voter's copy is durable and known to be, soonest first, as seen from the leader or
+    /// the first client's coordinator. A write waits for number `quorum`.
+    pub copies: Vec<DurableCopy>,
+    #[serde(flatten)]
+    pub leaderless: Option<Quorums>,
+    pub setup: Setup,
+    pub clients: Vec<ClientSummary>,
+    pub links: Vec<LinkSummary>,
+    /// What the profile expects of this cell.
+    pub expectations: Vec<Expectation>,
+    /// Figures from elsewhere for the same set-up, to show beside the measured ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<Published>,
+    #[serde(flatten)]
+    pub measured: Option<Measured>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Survives {
+    pub nodes: usize,
+    /// Whether a quorum outlives the loss of any one zone.
+    pub zone: bool,
+    pub region: bool,
+    /// The zones and regions whose loss it does not outlive.
+    pub fatal: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DurableCopy {
+    pub node: String,
+    pub place: String,
+    pub rtt_ms: f64,
+    pub sync_ms: f64,
+}
+
+/// The arithmetic of a leaderless cell.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Quorums {
+    pub w: usize,
+    pub r: usize,
+    pub replicas: usize,
+    /// The fewest replicas that a read and a write have in common.
+    pub overlap: usize,
+    pub reads_survive_nodes: usize,
+    pub read_availability: f64,
+    /// The order statistics of the configured delays.
+    pub predicted_write: Latency,
+    pub predicted_read: Latency,
+}
+
+/// The settings that a reader needs to make sense of the figures.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    /// The least and the greatest. `None` for a system with no elections.
+    pub election_timeout_ms: Option<[f64; 2]>,
+    pub heartbeat_ms: Option<f64>,
+    /// Operations a second, or `None` for a closed loop.
+    pub rate: Option<f64>,
+    /// The operations that a closed loop keeps in flight.
+    pub in_flight: Option<usize>,
+    pub duration_ms: f64,
+    /// No jitter, loss or variation in sync time is configured, so tails are only lower bounds.
+    pub constant_delays: bool,
+    /// Some link loses packets, so tails are approximate except on the `packet` engine.
+    pub lossy: bool,
+    /// Whether anything but `linearizable` is a broken guarantee rather than a result.
+    pub guarantees_linearizability: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClientSummary {
+    pub place: String,
+    pub share: f64,
+    pub ideal_ms: f64,
+    #[serde(flatten)]
+    pub measured: Option<MeasuredClient>,
+}
+
+/// One pair of hosts. Pairs of clients are left out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LinkSummary {
+    pub from: String,
+    pub to: String,
+    pub configured_rtt_ms: f64,
+    /// The median of the probes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_rtt_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "expect")]
+pub enum Expectation {
+    /// A statistic of a distribution is at most this.
+    Latency {
+        of: Measure,
+        statistic: Statistic,
+        at_most_ms: f64,
+    },
+    LongestOutage {
+        at_most_ms: f64,
+    },
+    /// The share of operations that do not succeed.
+    Errors {
+        at_most: f64,
+    },
+    StaleReads {
+        at_most: u64,
+    },
+    NewLeaders {
+        at_most: u64,
+    },
+    Throughput {
+        at_least_per_second: f64,
+    },
+    SurvivesNodes {
+        at_least: usize,
+    },
+    SurvivesZone,
+    SurvivesRegion,
+    Linearizable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    Write,
+    Read,
+    Leaderless,
+    Outage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Statistic {
+    Mean,
+    P50,
+    P99,
+    P999,
+    Max,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub source: String,
+    /// By the dotted path of the measured field, such as `failover.downtime.p50_ms`.
+    pub figures: IndexMap<String, f64>,
+}

@@ -1,0 +1,13 @@
+//! The binary, used as a user would.
+
+use assert_cmd::Command;
+
+fn quorumbox() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_quorumbox"))
+}
+
+#[test]
+fn completions_name_the_commands() {
+    let output = quorumbox().args(["completions", "bash"]).assert().success();
+    assert!(String::from_utf8_lossy(&output.get_output().stdout).contains("completions"));
+}
