@@ -1,0 +1,231 @@
+//! One direction of a TCP connection, for the relay and the simulator, which see no packets.
+//!
+//! A stream cannot lose bytes: a loss is a stall that also holds whatever follows. How long it
+//! lasts follows Linux's loss recovery (RACK-TLP, RFC 8985, and the timeout of RFC 6298).
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Link;
+
+/// The payload of a 1,500-byte packet, after the IP and TCP headers with timestamps.
+const SEGMENT_BYTES: usize = 1448;
+const HEADER_BYTES: usize = 52;
+const MIN_TIMEOUT: Duration = Duration::from_millis(200);
+const MAX_TIMEOUT: Duration = Duration::from_secs(120);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(1);
+/// With this many later segments acknowledged, a sender stops allowing for reordering.
+const DUPLICATE_THRESHOLD: usize = 3;
+/// Linux adds this to the timer that waits out reordering.
+const REORDER_TIMER_SLACK: Duration = Duration::from_millis(2);
+const NEVER: Duration = Duration::MAX;
+
+/// Messages under way in one direction of one connection.
+///
+/// Call [`send`](Self::send), and at each [`deadline`](Self::deadline) call
+/// [`receive`](Self::receive) until it returns `None`. Either may move the deadline. The link is
+/// passed in because connections share it. The caller bounds what is queued, by
+/// [`queued_bytes`](Self::queued_bytes).
+#[derive(Clone, Debug)]
+pub struct Stream<T> {
+    round_trip: Duration,
+    cut: bool,
+    /// Whether a handshake is yet to get through.
+    opening: bool,
+    queue: VecDeque<Message<T>>,
+    queued_bytes: usize,
+    /// The number of the message at the front of `queue`.
+    front: u64,
+    /// Oldest message first.
+    holes: Vec<Hole>,
+    /// The earliest `resend_at` of any hole.
+    resend_at: Duration,
+    timeout_at: Duration,
+    /// Timeouts since anything last got through. The first is the tail-loss probe.
+    timeouts: u32,
+}
+
+#[derive(Clone, Debug)]
+struct Message<T> {
+    payload: T,
+    bytes: usize,
+    /// `NEVER` while a part is missing.
+    arrival: Duration,
+}
+
+/// What has not got through of one message.
+#[derive(Clone, Copy, Debug)]
+struct Hole {
+    message: u64,
+    bytes: usize,
+    sent_at: Duration,
+    /// Segments that were sent after it and got through.
+    witnesses: usize,
+    /// When their acknowledgements will have exposed the loss.
+    resend_at: Duration,
+}
+
+impl<T> Stream<T> {
+    /// An established connection whose two links' delays add up to `round_trip`.
+    pub fn new(round_trip: Duration) -> Self {
+        Self {
+            round_trip,
+            cut: false,
+            opening: false,
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            front: 0,
+            holes: Vec::new(),
+            resend_at: NEVER,
+            timeout_at: NEVER,
+            timeouts: 0,
+        }
+    }
+
+    /// A connection whose first message is its handshake, which is retried once a second.
+    pub fn opening(round_trip: Duration) -> Self {
+        Self { opening: true, ..Self::new(round_trip) }
+    }
+
+    pub fn set_round_trip(&mut self, round_trip: Duration) {
+        self.round_trip = round_trip;
+    }
+
+    /// While cut, every segment sent is lost. Those already under way still arrive, and the rest
+    /// wait for the first retransmission after healing.
+    pub fn set_cut(&mut self, cut: bool) {
+        self.cut = cut;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// The size of what was sent and not yet received.
+    pub fn queued_bytes(&self) -> usize {
+        self.queued_bytes
+    }
+
+    #[inline]
+    pub fn send(&mut self, now: Duration, link: &mut Link, payload: T, bytes: usize) {
+        self.queued_bytes += bytes;
+        if self.holes.is_empty() && !self.cut && !link.can_lose() {
+            self.opening = false;
+            let arrival = link.carry(now, on_the_wire(bytes));
+            self.queue.push_back(Message { payload, bytes, arrival });
+            return;
+        }
+        let message = self.front + self.queue.len() as u64;
+        self.queue.push_back(Message { payload, bytes, arrival: NEVER });
+        let whole = Hole { message, bytes, sent_at: now, witnesses: 0, resend_at: NEVER };
+        if self.timeouts > 1 {
+            // A real timeout leaves a window of one segment, and the oldest hole has it.
+            self.holes.push(whole);
+        } else if let Some(hole) = self.transmit(now, link, whole) {
+            if self.holes.is_empty() {
+                self.timeout_at = now + self.timeout();
+            }
+            self.resend_at = self.resend_at.min(hole.resend_at);
+            self.holes.push(hole);
+        }
+    }
+
+    /// When a message next arrives or is sent again; `None` if the stream is empty.
+    #[inline]
+    pub fn deadline(&self) -> Option<Duration> {
+        self.queue.front().map(|first| first.arrival.min(self.resend_at).min(self.timeout_at))
+    }
+
+    /// The next message, if it has arrived by `now`.
+    #[inline]
+    pub fn receive(&mut self, now: Duration, link: &mut Link) -> Option<T> {
+        while self.resend_at.min(self.timeout_at) <= now {
+            self.recover(link);
+        }
+        let message = self.queue.pop_front_if(|first| first.arrival <= now)?;
+        self.front += 1;
+        self.queued_bytes -= message.bytes;
+        Some(message.payload)
+    }
+
+    /// Makes the retransmission that is due first, as of the time that it was due.
+    fn recover(&mut self, link: &mut Link) {
+        let now = self.resend_at.min(self.timeout_at);
+        let due: Vec<Hole> = if self.resend_at == now {
+            self.holes.extract_if(.., |hole| hole.resend_at <= now).collect()
+        } else {
+            self.timeouts += 1;
+            vec![self.holes.remove(0)]
+        };
+        let missing: Vec<Hole> =
+            due.into_iter().filter_map(|hole| self.transmit(now, link, hole)).collect();
+        self.holes.extend(missing);
+        self.holes.sort_by_key(|hole| hole.message);
+        self.resend_at = self.holes.iter().map(|hole| hole.resend_at).min().unwrap_or(NEVER);
+        self.timeout_at = if self.holes.is_empty() { NEVER } else { now + self.timeout() };
+    }
+
+    /// Sends the missing part of a message, and returns what is still missing.
+    fn transmit(&mut self, now: Duration, link: &mut Link, part: Hole) -> Option<Hole> {
+        let count = segments(part.bytes);
+        let (mut lost, mut trailing) = (0, 0);
+        for _ in 0..count {
+            if self.cut || link.loses(now) {
+                (lost, trailing) = (lost + 1, 0);
+            } else {
+                trailing += 1;
+            }
+        }
+        let bytes = part.bytes.min(lost * SEGMENT_BYTES);
+        let mut hole = Hole { bytes, sent_at: now, witnesses: 0, resend_at: NEVER, ..part };
+        if lost == count {
+            return Some(hole);
+        }
+        let arrival = link.carry(now, on_the_wire(part.bytes - bytes));
+        let acknowledged = now + link.backlog(now) + self.round_trip;
+        (self.opening, self.timeouts) = (false, 0);
+        for earlier in &mut self.holes {
+            earlier.witness(count - lost, acknowledged, self.round_trip);
+            self.resend_at = self.resend_at.min(earlier.resend_at);
+        }
+        if lost == 0 {
+            self.queue[(part.message - self.front) as usize].arrival = arrival;
+            return None;
+        }
+        if trailing > 0 {
+            hole.witness(trailing, acknowledged, self.round_trip);
+        }
+        Some(hole)
+    }
+
+    fn timeout(&self) -> Duration {
+        if self.opening {
+            return HANDSHAKE_TIMEOUT.max(2 * self.round_trip);
+        }
+        // The probe does not count toward the backoff.
+        let backoff = 2u32.saturating_pow(self.timeouts.saturating_sub(1));
+        (self.round_trip + MIN_TIMEOUT).saturating_mul(backoff).min(MAX_TIMEOUT)
+    }
+}
+
+impl Hole {
+    /// Notes that later segments got through, which the sender learns at `acknowledged`.
+    fn witness(&mut self, segments: usize, acknowledged: Duration, round_trip: Duration) {
+        self.witnesses += segments;
+        let overdue = self.sent_at + round_trip + round_trip / 4;
+        let exposed = if self.witnesses >= DUPLICATE_THRESHOLD || acknowledged >= overdue {
+            acknowledged
+        } else {
+            overdue + REORDER_TIMER_SLACK
+        };
+        self.resend_at = self.resend_at.min(exposed);
+    }
+}
+
+fn segments(bytes: usize) -> usize {
+    bytes.div_ceil(SEGMENT_BYTES).max(1)
+}
+
+fn on_the_wire(bytes: usize) -> usize {
+    bytes + segments(bytes) * HEADER_BYTES
+}
