@@ -4,6 +4,10 @@
 //! arrived, and they answer with effects. Only a driver touches clocks, sockets and files, so real
 //! processes and the simulator run the same code.
 
+pub mod host;
+pub mod leaderless;
+pub mod storage;
+
 mod client;
 mod control;
 mod ids;

@@ -1,0 +1,270 @@
+//! Runs a protocol: gathers its records into group commits, holds the messages that claim
+//! durability, and gives it its clocks. Pure, so that node processes and the simulator share it.
+
+mod clock;
+mod shaper;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::storage::{Job, Lane, StorageError};
+use crate::storage::{Journal, Store};
+use crate::{Address, Command, Context, Effect, Event, Mark, NodeId, Protocol, Rng, Time};
+pub use clock::Clock;
+use clock::RunningClock;
+use shaper::{DelayLine, Delayed};
+pub use shaper::{Fate, Shaper};
+
+/// With this much waiting behind a stalled disk, the node drops all that it is sent.
+const MAX_WAITING_BYTES: usize = 256 << 20;
+/// Likewise with this many messages held for the disk.
+const MAX_HELD_MESSAGES: usize = 1 << 20;
+/// How often one turn goes round for messages that the node sent to itself.
+const MAX_LOOPBACK_ROUNDS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostConfig {
+    /// A checkpoint begins when the log since the last one outgrows this...
+    pub checkpoint_bytes: u64,
+    /// ...and this many times the size of the last one, which bounds the share of such writes.
+    pub checkpoint_multiple: u64,
+    /// How much of a checkpoint one turn encodes and one job writes.
+    pub piece_bytes: usize,
+}
+
+impl Default for HostConfig {
+    fn default() -> Self {
+        Self { checkpoint_bytes: 16 << 20, checkpoint_multiple: 2, piece_bytes: 256 << 10 }
+    }
+}
+
+#[derive(Debug)]
+pub enum Output<M> {
+    Send(Address, M),
+    /// To be answered with [`Host::disk_done`].
+    Disk(Job),
+    Event(Event),
+}
+
+struct Held<M> {
+    until: Mark,
+    to: Address,
+    message: M,
+    delay: Duration,
+}
+
+/// A driver works in turns: any number of inputs, then [`advance`](Self::advance), then
+/// [`outputs`](Self::outputs). Every time in this interface is on the driver's clock.
+pub struct Host<P: Protocol> {
+    id: NodeId,
+    protocol: P,
+    cx: Context<P>,
+    now: Time,
+    clock: RunningClock,
+    journal: Journal<P::Record>,
+    /// `durable <= submitted <= appended`.
+    appended: Mark,
+    submitted: Mark,
+    durable: Mark,
+    held: VecDeque<Held<P::Message>>,
+    loopback: VecDeque<P::Message>,
+    shaper: Option<Box<dyn Shaper>>,
+    delayed: DelayLine<P::Message>,
+    outputs: Vec<Output<P::Message>>,
+}
+
+impl<P: Protocol> Host<P> {
+    /// Replays the store, starts the protocol and ends its first turn, so outputs may be waiting.
+    pub fn recover(
+        id: NodeId,
+        config: P::Config,
+        rng: Rng,
+        store: &mut impl Store,
+        host_config: HostConfig,
+        now: Time,
+    ) -> Result<Self, StorageError> {
+        let mut protocol = P::new(id, config, rng);
+        let journal = Journal::recover(store, host_config, |record| protocol.replay(record))?;
+        let mut host = Self {
+            id,
+            protocol,
+            cx: Context::new(now),
+            now,
+            clock: RunningClock::default(),
+            journal,
+            appended: Mark::default(),
+            submitted: Mark::default(),
+            durable: Mark::default(),
+            held: VecDeque::new(),
+            loopback: VecDeque::new(),
+            shaper: None,
+            delayed: DelayLine::new(),
+            outputs: Vec::new(),
+        };
+        host.protocol.start(&mut host.cx);
+        host.carry_out(None);
+        host.advance(now);
+        Ok(host)
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    pub fn protocol(&self) -> &P {
+        &self.protocol
+    }
+
+    pub fn receive(&mut self, now: Time, from: Address, message: P::Message) {
+        self.set_time(now);
+        self.admit(from, message);
+    }
+
+    pub fn command(&mut self, now: Time, command: Command) {
+        self.set_time(now);
+        self.protocol.command(command, &mut self.cx);
+        self.carry_out(None);
+    }
+
+    /// The job in flight on this lane has been applied.
+    pub fn disk_done(&mut self, now: Time, lane: Lane) {
+        self.set_time(now);
+        self.journal.done(lane);
+        if lane == Lane::Log {
+            self.durable = self.submitted;
+            while let Some(held) = self.held.pop_front_if(|held| held.until <= self.durable) {
+                self.send(held.to, held.message, held.delay);
+            }
+            self.protocol.durable(self.durable, &mut self.cx);
+            self.carry_out(None);
+        }
+    }
+
+    pub fn set_clock(&mut self, now: Time, clock: Clock) {
+        self.clock.set(now, clock);
+    }
+
+    /// Messages that are already delayed keep their fates.
+    pub fn set_shaper(&mut self, shaper: Option<Box<dyn Shaper>>) {
+        self.shaper = shaper;
+    }
+
+    /// Ends a turn.
+    pub fn advance(&mut self, now: Time) {
+        self.set_time(now);
+        while let Some(due) = self.delayed.pop_due(now) {
+            match due {
+                Delayed::Inbound { from, message, reply_delay } => {
+                    self.deliver(from, message, reply_delay);
+                }
+                Delayed::Outbound { to, message } => self.send(to, message, Duration::ZERO),
+            }
+        }
+        for _ in 0..MAX_LOOPBACK_ROUNDS {
+            for _ in 0..self.loopback.len() {
+                let message = self.loopback.pop_front().expect("it was counted");
+                self.admit(self.id.into(), message);
+            }
+            self.protocol.advance(&mut self.cx);
+            self.carry_out(None);
+            if self.loopback.is_empty() {
+                break;
+            }
+        }
+        if let Some(job) = self.journal.log_job(|| self.protocol.checkpoint()) {
+            self.submitted = self.appended;
+            self.outputs.push(Output::Disk(job));
+        }
+        if let Some(job) = self.journal.checkpoint_job() {
+            self.outputs.push(Output::Disk(job));
+        }
+    }
+
+    /// What the turns so far ask of the driver. A turn's jobs come after its messages.
+    pub fn outputs(&mut self) -> std::vec::Drain<'_, Output<P::Message>> {
+        self.outputs.drain(..)
+    }
+
+    /// When the next turn is needed if no input comes first. It may be in the past.
+    pub fn deadline(&self) -> Time {
+        if !self.loopback.is_empty() {
+            return self.now;
+        }
+        self.clock.driver(self.protocol.deadline()).min(self.delayed.deadline())
+    }
+
+    fn set_time(&mut self, now: Time) {
+        self.now = now;
+        self.cx.now = self.clock.local(now);
+        self.cx.wall = self.clock.wall(self.cx.now);
+    }
+
+    fn admit(&mut self, from: Address, message: P::Message) {
+        let Some(shaper) = &mut self.shaper else {
+            return self.deliver(from, message, Duration::ZERO);
+        };
+        let Fate { copies, delay, reply_delay } = shaper.fate(P::traffic(&message));
+        for message in std::iter::repeat_n(message, copies.into()) {
+            if delay.is_zero() {
+                self.deliver(from, message, reply_delay);
+            } else {
+                self.delayed
+                    .push(self.now + delay, Delayed::Inbound { from, message, reply_delay });
+            }
+        }
+    }
+
+    fn deliver(&mut self, from: Address, message: P::Message, reply_delay: Duration) {
+        if self.journal.waiting_bytes() < MAX_WAITING_BYTES && self.held.len() < MAX_HELD_MESSAGES {
+            self.protocol.receive(from, message, &mut self.cx);
+            self.carry_out(Some((from, reply_delay)));
+        }
+    }
+
+    /// Acts on the effects of one call. `replies` names a receiver whose messages are delayed.
+    #[inline]
+    fn carry_out(&mut self, replies: Option<(Address, Duration)>) {
+        if self.cx.effects.is_empty() {
+            return;
+        }
+        let delay = |to| match replies {
+            Some((sender, delay)) if sender == to => delay,
+            _ => Duration::ZERO,
+        };
+        let mut effects = std::mem::take(&mut self.cx.effects);
+        for effect in effects.drain(..) {
+            match effect {
+                Effect::SendWhenDurable(to, message) if self.durable < self.appended => {
+                    self.held.push_back(Held {
+                        until: self.appended,
+                        to,
+                        message,
+                        delay: delay(to),
+                    });
+                }
+                Effect::Send(to, message) | Effect::SendWhenDurable(to, message) => {
+                    self.send(to, message, delay(to));
+                }
+                Effect::Persist(record) => {
+                    self.journal.append(&record);
+                    self.appended.0 += 1;
+                }
+                Effect::Emit(event) => self.outputs.push(Output::Event(event)),
+            }
+        }
+        self.cx.effects = effects;
+    }
+
+    #[inline]
+    fn send(&mut self, to: Address, message: P::Message, delay: Duration) {
+        if !delay.is_zero() {
+            self.delayed.push(self.now + delay, Delayed::Outbound { to, message });
+        } else if to == Address::Node(self.id) {
+            self.loopback.push_back(message);
+        } else {
+            self.outputs.push(Output::Send(to, message));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Decides what is written next: batches of the log, and now and then a checkpoint beside them.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::format::{Batch, Position};
+use super::job::Step;
+use super::{FileName, Job, Lane};
+use crate::host::HostConfig;
+
+/// The writing end of a store. It touches no file: it hands out [`Job`]s.
+pub(crate) struct Journal<R> {
+    config: HostConfig,
+    segment: u64,
+    /// Where the next batch goes in that segment.
+    offset: u64,
+    batch: Batch,
+    /// The bytes of the latest log job, whose space the batch after next reuses.
+    written: Arc<Vec<u8>>,
+    log_busy: bool,
+    checkpoint_busy: bool,
+    /// Bytes of log that no checkpoint, finished or begun, stands in for.
+    log_bytes: u64,
+    checkpoint_bytes: u64,
+    compaction: Compaction<R>,
+}
+
+/// The stages of replacing the log with a checkpoint. Appends go on throughout.
+enum Compaction<R> {
+    Idle,
+    /// The next segment is being created.
+    Creating,
+    /// The next batch will be its segment's last.
+    Created,
+    /// That batch is being written. The checkpoint deletes its segment, so must wait for it.
+    Sealing(Box<dyn Iterator<Item = R>>),
+    Writing(Box<dyn Iterator<Item = R>>),
+}
+
+/// Where recovery found the store to end.
+pub(super) struct Extent {
+    pub(super) segment: u64,
+    pub(super) offset: u64,
+    pub(super) log_bytes: u64,
+    pub(super) checkpoint_bytes: u64,
+}
+
+impl<R: Serialize> Journal<R> {
+    pub(super) fn resume(extent: Extent, config: HostConfig) -> Self {
+        let Extent { segment, offset, log_bytes, checkpoint_bytes } = extent;
+        Self {
+            config,
+            segment,
+            offset,
+            batch: Batch::new(),
+            written: Arc::default(),
+            log_busy: false,
+            checkpoint_busy: false,
+            log_bytes,
+            checkpoint_bytes,
+            compaction: Compaction::Idle,
+        }
+    }
+
+    pub(crate) fn append(&mut self, record: &R) {
+        self.batch.push(record);
+    }
+
+    /// Bytes appended and not yet handed out in a job.
+    pub(crate) fn waiting_bytes(&self) -> usize {
+        self.batch.record_bytes()
+    }
+
+    /// A job with every record appended so far, if there are any and the lane is free.
+    /// `checkpoint` must stand in for all of those records.
+    #[inline]
+    pub(crate) fn log_job(
+        &mut self,
+        checkpoint: impl FnOnce() -> Box<dyn Iterator<Item = R>>,
+    ) -> Option<Job> {
+        if self.log_busy || self.waiting_bytes() == 0 {
+            return None;
+        }
+        self.log_busy = true;
+        let at = Position { file: FileName::Log(self.segment), offset: self.offset };
+        let last = matches!(self.compaction, Compaction::Created);
+        self.batch.finish(at, last, Arc::make_mut(&mut self.written));
+        if last {
+            self.segment += 1;
+            self.offset = Position::first_batch(FileName::Log(self.segment)).offset;
+            self.log_bytes = 0;
+            self.checkpoint_bytes = 0;
+            self.compaction = Compaction::Sealing(checkpoint());
+        } else {
+            self.offset += self.written.len() as u64;
+            self.log_bytes += self.written.len() as u64;
+        }
+        Some(Job { at, bytes: Arc::clone(&self.written), step: Step::Append })
+    }
+
+    /// The next step of compaction, if one is due and the lane is free.
+    #[inline]
+    pub(crate) fn checkpoint_job(&mut self) -> Option<Job> {
+        if self.checkpoint_busy {
+            return None;
+        }
+        let allowance = self.checkpoint_bytes.saturating_mul(self.config.checkpoint_multiple);
+        let job = match &mut self.compaction {
+            Compaction::Idle if self.log_bytes > self.config.checkpoint_bytes.max(allowance) => {
+                self.compaction = Compaction::Creating;
+                Job::new_segment(self.segment + 1)
+            }
+            Compaction::Writing(records) => {
+                let mut at = Position::first_batch(FileName::Checkpoint(self.segment));
+                at.offset += self.checkpoint_bytes;
+                let job = checkpoint_piece(records, at, self.config.piece_bytes);
+                self.checkpoint_bytes += job.size() as u64;
+                if job.step == Step::Publish {
+                    self.compaction = Compaction::Idle;
+                }
+                job
+            }
+            _ => return None,
+        };
+        self.checkpoint_busy = true;
+        Some(job)
+    }
+
+    pub(crate) fn done(&mut self, lane: Lane) {
+        let busy = match lane {
+            Lane::Log => &mut self.log_busy,
+            Lane::Checkpoint => &mut self.checkpoint_busy,
+        };
+        assert!(std::mem::take(busy), "no job was in flight on the {lane:?} lane");
+        self.compaction = match (lane, std::mem::replace(&mut self.compaction, Compaction::Idle)) {
+            (Lane::Checkpoint, Compaction::Creating) => Compaction::Created,
+            (Lane::Log, Compaction::Sealing(records)) => Compaction::Writing(records),
+            (_, unchanged) => unchanged,
+        };
+    }
+}
+
+/// Takes records until they fill `piece_bytes`. The piece that takes the last one publishes.
+pub(super) fn checkpoint_piece(
+    records: &mut impl Iterator<Item: Serialize>,
+    at: Position,
+    piece_bytes: usize,
+) -> Job {
+    let mut batch = Batch::new();
+    let full = records.any(|record| {
+        batch.push(&record);
+        batch.record_bytes() >= piece_bytes
+    });
+    let mut bytes = Vec::new();
+    batch.finish(at, !full, &mut bytes);
+    Job { at, bytes: Arc::new(bytes), step: if full { Step::Draft } else { Step::Publish } }
+}

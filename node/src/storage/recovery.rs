@@ -1,0 +1,257 @@
+//! Reads a store back, and tells a write that a crash tore from damage to what was durable.
+//!
+//! A batch is written only after the one before it is synced. So a bad batch is a torn tail if
+//! nothing was written after it, and damage otherwise.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::format::{self, BATCH_HEADER_BYTES, BatchHeader, FILE_HEADER_BYTES, Position};
+use super::job::{Step, remove_superseded};
+use super::journal::{Extent, checkpoint_piece};
+use super::{Durability, FileName, Job, Journal, StorageError, Store};
+use crate::Inconsistent;
+use crate::host::HostConfig;
+
+const FIRST_SEGMENT: u64 = 1;
+const SCAN_BYTES: u64 = 64 << 10;
+
+impl<R: Serialize + DeserializeOwned> Journal<R> {
+    /// Replays every stored record, then cuts off a torn tail. On an error, no file has changed.
+    pub(crate) fn recover(
+        store: &mut impl Store,
+        config: HostConfig,
+        replay: impl FnMut(R) -> Result<(), Inconsistent>,
+    ) -> Result<Self, StorageError> {
+        remove_draft_if(store, |files| files.len() == 1)?;
+        if store.list()?.is_empty() {
+            Job::new_segment(FIRST_SEGMENT).apply(store, Durability::Sync)?;
+        }
+        let extent = scan(store, replay)?;
+        // A killed process leaves its last writes in the page cache. They have just been replayed,
+        // and the protocol will now vouch for them.
+        let tail = FileName::Log(extent.segment);
+        store.truncate(tail, extent.offset)?;
+        if let Some(sealed) = sealed_before(store, extent.segment)? {
+            store.sync(sealed)?;
+        }
+        store.sync(tail)?;
+        store.sync_folder()?;
+        remove_draft_if(store, |_| true)?;
+        if let Some(checkpoint) = newest_checkpoint(&store.list()?) {
+            remove_superseded(store, checkpoint)?;
+        }
+        Ok(Self::resume(extent, config))
+    }
+}
+
+/// The records that a stopped node would replay.
+pub fn read_records<R: DeserializeOwned>(store: &impl Store) -> Result<Vec<R>, StorageError> {
+    let mut records = Vec::new();
+    scan(store, |record| {
+        records.push(record);
+        Ok(())
+    })?;
+    Ok(records)
+}
+
+/// Replaces all of a stopped node's records.
+pub fn rewrite_records<R: Serialize>(
+    store: &mut impl Store,
+    records: impl IntoIterator<Item = R>,
+) -> Result<(), StorageError> {
+    remove_draft_if(store, |_| true)?;
+    let number = newest_segment(&store.list()?).map_or(FIRST_SEGMENT, |newest| newest + 1);
+    Job::new_segment(number).apply(store, Durability::Sync)?;
+    let mut records = records.into_iter();
+    let mut at = Position::first_batch(FileName::Checkpoint(number));
+    loop {
+        let job = checkpoint_piece(&mut records, at, HostConfig::default().piece_bytes);
+        job.apply(store, Durability::Sync)?;
+        at.offset += job.size() as u64;
+        if job.step == Step::Publish {
+            return Ok(());
+        }
+    }
+}
+
+fn remove_draft_if(
+    store: &mut impl Store,
+    condition: impl FnOnce(&[FileName]) -> bool,
+) -> Result<(), StorageError> {
+    let files = store.list()?;
+    if files.contains(&FileName::Draft) && condition(&files) {
+        store.remove(FileName::Draft)?;
+    }
+    Ok(())
+}
+
+fn sealed_before(store: &impl Store, segment: u64) -> Result<Option<FileName>, StorageError> {
+    Ok(store.list()?.into_iter().find(|file| *file == FileName::Log(segment - 1)))
+}
+
+fn newest_checkpoint(files: &[FileName]) -> Option<u64> {
+    files.iter().filter_map(|f| if let FileName::Checkpoint(n) = f { Some(*n) } else { None }).max()
+}
+
+fn newest_segment(files: &[FileName]) -> Option<u64> {
+    files.iter().filter_map(|f| if let FileName::Log(n) = f { Some(*n) } else { None }).max()
+}
+
+/// Replays the newest checkpoint and the segments after it.
+fn scan<R: DeserializeOwned>(
+    store: &impl Store,
+    mut replay: impl FnMut(R) -> Result<(), Inconsistent>,
+) -> Result<Extent, StorageError> {
+    let files = store.list()?;
+    let open = |file| {
+        if !files.contains(&file) {
+            return Err(StorageError::Missing { path: store.path(file) });
+        }
+        Reader::new(store.read(file)?, file, store.path(file))
+    };
+    let mut extent =
+        Extent { segment: FIRST_SEGMENT, offset: 0, log_bytes: 0, checkpoint_bytes: 0 };
+    if let Some(number) = newest_checkpoint(&files) {
+        let mut reader = open(FileName::Checkpoint(number))?;
+        if let Ending::Open { .. } = reader.replay(&mut replay)? {
+            return Err(reader.damaged("a batch of the checkpoint is incomplete or corrupt"));
+        }
+        extent.segment = number;
+        extent.checkpoint_bytes = reader.at.offset;
+    }
+    loop {
+        let mut reader = open(FileName::Log(extent.segment))?;
+        let ending = reader.replay(&mut replay)?;
+        extent.offset = reader.at.offset;
+        extent.log_bytes += reader.at.offset;
+        let Ending::Open { claimed_end } = ending else {
+            extent.segment += 1;
+            continue;
+        };
+        let mut overtaken = match claimed_end {
+            Some(end) => reader.has_data_from(end)?,
+            None => reader.has_later_header()?,
+        };
+        // The next segment is created ahead of need, and stays empty until this one is sealed.
+        for &file in files.iter().filter(|&&file| file > reader.at.file && file != FileName::Draft)
+        {
+            overtaken |= open(file)?.has_data_from(FILE_HEADER_BYTES as u64)?;
+        }
+        if overtaken {
+            return Err(reader.damaged("a batch is incomplete or corrupt, and later writes follow"));
+        }
+        return Ok(extent);
+    }
+}
+
+enum Ending {
+    /// With a batch marked as the last.
+    Sealed,
+    /// With nothing, or with a bad batch. If that has a sound header, its end is known.
+    Open { claimed_end: Option<u64> },
+}
+
+struct Reader<F> {
+    input: io::BufReader<F>,
+    /// The start of the first batch that has not been replayed.
+    at: Position,
+    path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+impl<F: Read + Seek> Reader<F> {
+    fn new(input: F, file: FileName, path: PathBuf) -> Result<Self, StorageError> {
+        let at = Position { file, offset: 0 };
+        let mut reader = Self { input: io::BufReader::new(input), at, path, bytes: Vec::new() };
+        match reader.next(FILE_HEADER_BYTES as u64)?.first_chunk().and_then(format::file_version) {
+            Some(format::VERSION) => Ok(Self { at: Position::first_batch(file), ..reader }),
+            Some(found) if found > format::VERSION => {
+                Err(StorageError::NewerFormat { path: reader.path, found })
+            }
+            _ => Err(reader.damaged("it does not start with a quorumbox header")),
+        }
+    }
+
+    fn replay<R: DeserializeOwned>(
+        &mut self,
+        replay: &mut impl FnMut(R) -> Result<(), Inconsistent>,
+    ) -> Result<Ending, StorageError> {
+        loop {
+            let at = self.at;
+            let header = self.next(BATCH_HEADER_BYTES as u64)?.first_chunk();
+            let Some(header) = header.and_then(|bytes| BatchHeader::decode(bytes, at)) else {
+                return Ok(Ending::Open { claimed_end: None });
+            };
+            let end = at.offset + BATCH_HEADER_BYTES as u64 + u64::from(header.length);
+            let records = self.next(header.length.into())?;
+            if records.len() < header.length as usize || crc32fast::hash(records) != header.checksum
+            {
+                return Ok(Ending::Open { claimed_end: Some(end) });
+            }
+            let mut rest = self.bytes.as_slice();
+            while !rest.is_empty() {
+                let record;
+                (record, rest) = postcard::take_from_bytes(rest).map_err(|error| {
+                    self.damaged(format!("a record is not one of this protocol's ({error})"))
+                })?;
+                replay(record).map_err(|error| self.damaged(error.0))?;
+            }
+            self.at.offset = end;
+            if header.last {
+                return Ok(Ending::Sealed);
+            }
+        }
+    }
+
+    /// Whether anything but padding lies at or after `offset`.
+    fn has_data_from(&mut self, offset: u64) -> Result<bool, StorageError> {
+        self.search(offset, |_, bytes| bytes.iter().any(|&byte| byte != 0))
+    }
+
+    /// Tries every offset, since the length in the bad batch's header cannot be trusted.
+    fn has_later_header(&mut self) -> Result<bool, StorageError> {
+        let file = self.at.file;
+        self.search(self.at.offset + 1, |start, bytes| {
+            (start..).zip(bytes.array_windows()).any(|(offset, candidate)| {
+                BatchHeader::decode(candidate, Position { file, offset }).is_some()
+            })
+        })
+    }
+
+    /// Shows `found` the rest of the file in stretches that overlap by the size of a header.
+    fn search(
+        &mut self,
+        mut offset: u64,
+        found: impl Fn(u64, &[u8]) -> bool,
+    ) -> Result<bool, StorageError> {
+        loop {
+            self.input.seek(SeekFrom::Start(offset)).map_err(|error| self.failed(error))?;
+            match self.next(SCAN_BYTES + BATCH_HEADER_BYTES as u64)? {
+                [] => return Ok(false),
+                bytes if found(offset, bytes) => return Ok(true),
+                _ => offset += SCAN_BYTES,
+            }
+        }
+    }
+
+    /// The next `length` bytes, or as many as the file has.
+    fn next(&mut self, length: u64) -> Result<&[u8], StorageError> {
+        self.bytes.clear();
+        let read = self.input.by_ref().take(length).read_to_end(&mut self.bytes);
+        read.map_err(|error| self.failed(error))?;
+        Ok(&self.bytes)
+    }
+
+    fn failed(&self, error: io::Error) -> StorageError {
+        StorageError::Io { path: self.path.clone(), error }
+    }
+
+    fn damaged(&self, problem: impl Into<String>) -> StorageError {
+        let (path, offset) = (self.path.clone(), self.at.offset);
+        StorageError::Damaged { path, offset, problem: problem.into() }
+    }
+}
