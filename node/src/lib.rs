@@ -6,7 +6,9 @@
 
 pub mod host;
 pub mod leaderless;
+pub mod live;
 pub mod storage;
+pub mod wire;
 
 mod client;
 mod control;

@@ -1,0 +1,111 @@
+//! One TCP connection, with buffers that are filled and emptied without ever waiting.
+
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::BufMut;
+use serde::Serialize;
+use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::net::TcpStream;
+
+use crate::wire::{self, Frames, WireError};
+
+/// Messages are dropped while this much is unsent.
+const MAX_UNSENT_BYTES: usize = 16 << 20;
+/// The most that one turn reads from one connection.
+const MAX_READ_BYTES: usize = 256 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Closed {
+    #[error("closed by the other end")]
+    Ended,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Wire(#[from] WireError),
+    #[error("the other end is not a member of this cluster")]
+    Stranger,
+}
+
+/// Frames that wait for room in the socket.
+#[derive(Debug, Default)]
+pub(super) struct Outbox {
+    bytes: Vec<u8>,
+    sent: usize,
+}
+
+impl Outbox {
+    pub(super) fn greeting(hello: wire::Hello) -> Self {
+        let mut outbox = Self::default();
+        hello.encode(&mut outbox.bytes);
+        outbox
+    }
+
+    pub(super) fn push(&mut self, message: &impl Serialize) {
+        if self.bytes.len() - self.sent < MAX_UNSENT_BYTES
+            && let Err(error) = wire::encode(message, &mut self.bytes)
+        {
+            tracing::warn!("dropped a message: {error}");
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    stream: TcpStream,
+    pub(super) frames: Frames,
+    pub(super) outbox: Outbox,
+}
+
+impl Connection {
+    pub(super) fn new(stream: TcpStream, outbox: Outbox, stuck: Duration) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        give_up_after(&stream, stuck)?;
+        Ok(Self { stream, frames: Frames::default(), outbox })
+    }
+
+    /// Reads once, and says whether anything came. If not, the waker is registered.
+    pub(super) fn fill(&mut self, cx: &mut Context<'_>) -> Result<bool, Closed> {
+        if self.stream.poll_read_ready(cx)?.is_pending() {
+            return Ok(false);
+        }
+        self.frames.input.reserve(MAX_READ_BYTES);
+        let mut room = (&mut self.frames.input).limit(MAX_READ_BYTES);
+        match pin!(self.stream.read_buf(&mut room)).poll(cx)? {
+            Poll::Ready(0) => Err(Closed::Ended),
+            read => Ok(read.is_ready()),
+        }
+    }
+
+    /// Writes once. If bytes are left, the task is woken when more can go.
+    pub(super) fn flush(&mut self, cx: &mut Context<'_>) -> Result<(), Closed> {
+        let Outbox { bytes, sent } = &mut self.outbox;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        if let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write(cx, &bytes[*sent..])? {
+            *sent += written;
+            // Moving the rest only once it is the smaller part keeps the cost linear.
+            if *sent >= bytes.len() / 2 {
+                bytes.drain(..std::mem::take(sent));
+            }
+            if !bytes.is_empty() && self.stream.poll_write_ready(cx)?.is_ready() {
+                cx.waker().wake_by_ref();
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn give_up_after(stream: &TcpStream, stuck: Duration) -> io::Result<()> {
+    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(stuck))
+}
+
+/// Elsewhere nodes talk only over loopback, where no packet is lost.
+#[cfg(not(target_os = "linux"))]
+fn give_up_after(_: &TcpStream, _: Duration) -> io::Result<()> {
+    Ok(())
+}

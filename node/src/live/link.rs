@@ -1,0 +1,111 @@
+//! A connection from the side that dials it, through its handshake and until it closes.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::DIAL_INTERVAL;
+use super::connection::{Closed, Connection, Outbox};
+use crate::Time;
+use crate::wire::Hello;
+
+/// The first handshake is kept, for a long path, beside the newest few.
+const MAX_HANDSHAKES: usize = 4;
+
+type Handshake = Pin<Box<dyn Future<Output = io::Result<TcpStream>>>>;
+
+pub(super) enum Link {
+    Dialling(Dialling),
+    Open(Connection),
+}
+
+/// Handshakes race, since the kernel repeats a lost SYN only after a second or more.
+pub(super) struct Dialling {
+    handshakes: Vec<Handshake>,
+    next_handshake: Time,
+    give_up: Time,
+    stuck: Duration,
+    outbox: Outbox,
+}
+
+impl Link {
+    /// The first handshake begins with the next [`poll`](Self::poll).
+    pub(super) fn new(hello: Hello, now: Time, stuck: Duration) -> Self {
+        Self::Dialling(Dialling {
+            handshakes: Vec::new(),
+            next_handshake: now,
+            give_up: now + stuck,
+            stuck,
+            outbox: Outbox::greeting(hello),
+        })
+    }
+
+    pub(super) fn send(&mut self, message: &impl Serialize) {
+        match self {
+            Self::Dialling(dialling) => dialling.outbox.push(message),
+            Self::Open(connection) => connection.outbox.push(message),
+        }
+    }
+
+    /// Begins another handshake now, unless one has succeeded.
+    pub(super) fn hurry(&mut self) {
+        if let Self::Dialling(dialling) = self {
+            dialling.next_handshake = Time::ZERO;
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        match self {
+            Self::Dialling(dialling) => dialling.next_handshake.min(dialling.give_up),
+            Self::Open(_) => Time::NEVER,
+        }
+    }
+
+    /// The connection, once there is one.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Time,
+        dial: impl FnOnce() -> io::Result<(TcpSocket, SocketAddr)>,
+    ) -> Result<Option<&mut Connection>, Closed> {
+        if let Self::Dialling(dialling) = self
+            && let Poll::Ready(stream) = dialling.poll(cx, now, dial)?
+        {
+            let outbox = std::mem::take(&mut dialling.outbox);
+            *self = Self::Open(Connection::new(stream, outbox, dialling.stuck)?);
+        }
+        Ok(if let Self::Open(connection) = self { Some(connection) } else { None })
+    }
+}
+
+impl Dialling {
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Time,
+        dial: impl FnOnce() -> io::Result<(TcpSocket, SocketAddr)>,
+    ) -> Poll<io::Result<TcpStream>> {
+        for handshake in &mut self.handshakes {
+            if let Poll::Ready(result) = handshake.as_mut().poll(cx) {
+                return Poll::Ready(result);
+            }
+        }
+        if now >= self.give_up {
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        }
+        if now < self.next_handshake {
+            return Poll::Pending;
+        }
+        self.next_handshake = now + DIAL_INTERVAL;
+        if self.handshakes.len() == MAX_HANDSHAKES {
+            drop(self.handshakes.remove(1));
+        }
+        let (socket, address) = dial()?;
+        self.handshakes.push_mut(Box::pin(socket.connect(address))).as_mut().poll(cx)
+    }
+}
