@@ -1,6 +1,33 @@
 //! What lies between and under nodes: link and disk models, and the engines that apply them to
 //! real processes. Timestamps are [`Duration`](std::time::Duration)s since an origin.
+//!
+//! The models ([`Delay`], [`Link`], [`Stream`]) are pure, and the simulator calls them directly.
+//! A live run starts one [`Fabric`], and asks it for a [`Network`] for each cluster.
 
+mod conditions;
+mod error;
+mod fabric;
+#[cfg(target_os = "linux")]
+mod interceptor;
+mod loopback;
 mod model;
+mod network;
+#[cfg_attr(not(target_os = "linux"), path = "packet/unsupported.rs")]
+mod packet;
+mod probe;
+mod process;
+mod relay;
+mod sys;
+mod time;
+mod worker;
 
+pub use conditions::{HostId, Stats};
+pub use error::{Error, Refusal};
+pub use fabric::{Engine, Fabric, probe_packet_engine};
+#[cfg(target_os = "linux")]
+pub use interceptor::SyncInterceptor;
 pub use model::{Burst, Delay, InvalidModel, Link, LinkSpec, Rng, Stream, rng};
+pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};
+pub use probe::{PairRtts, Probe, RttError};
+pub use process::{Namespaces, core_wait, die_with_parent};
+pub use time::{Timer, now};

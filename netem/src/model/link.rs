@@ -97,8 +97,13 @@ impl Link {
 
     /// Applies to packets from now on. They do not overtake those already under way.
     pub fn set_spec(&mut self, spec: LinkSpec) {
+        self.continue_as(Self::new(spec, self.rng.clone()));
+    }
+
+    /// [`set_spec`](Self::set_spec) without the slow part, for a caller that holds a lock.
+    pub(crate) fn continue_as(&mut self, fresh: Self) {
         let (busy_until, last_arrival) = (self.busy_until, self.last_arrival);
-        *self = Self { busy_until, last_arrival, ..Self::new(spec, self.rng.clone()) };
+        *self = Self { busy_until, last_arrival, rng: self.rng.clone(), ..fresh };
     }
 
     /// When a packet sent at `now` arrives, or `None` if it is lost.

@@ -6,6 +6,8 @@ mod jitter;
 mod link;
 mod percentiles;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use rand::SeedableRng;
 

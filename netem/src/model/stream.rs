@@ -43,6 +43,7 @@ pub struct Stream<T> {
     timeout_at: Duration,
     /// Timeouts since anything last got through. The first is the tail-loss probe.
     timeouts: u32,
+    lost_segments: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +80,7 @@ impl<T> Stream<T> {
             resend_at: NEVER,
             timeout_at: NEVER,
             timeouts: 0,
+            lost_segments: 0,
         }
     }
 
@@ -104,6 +106,11 @@ impl<T> Stream<T> {
     /// The size of what was sent and not yet received.
     pub fn queued_bytes(&self) -> usize {
         self.queued_bytes
+    }
+
+    /// How many segments were lost since the last call.
+    pub(crate) fn take_lost_segments(&mut self) -> u64 {
+        std::mem::take(&mut self.lost_segments)
     }
 
     #[inline]
@@ -176,6 +183,7 @@ impl<T> Stream<T> {
                 trailing += 1;
             }
         }
+        self.lost_segments += lost as u64;
         let bytes = part.bytes.min(lost * SEGMENT_BYTES);
         let mut hole = Hole { bytes, sent_at: now, witnesses: 0, resend_at: NEVER, ..part };
         if lost == count {

@@ -1,0 +1,66 @@
+//! Sockets on loopback, and reading with the time at which the bytes arrived.
+
+use std::io::{self, IoSliceMut};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+use socket2::{Domain, Socket, Type};
+
+use crate::time::{Clocks, now};
+
+const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+/// Keeps a port from other programs while its server is down, and refuses connections meanwhile.
+/// The server binds it with `SO_REUSEADDR` and `SO_REUSEPORT`.
+pub(crate) fn reserve_port() -> io::Result<(Socket, SocketAddr)> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    // With the options set first, the kernel could pick a port that is reserved in the same way.
+    socket.bind(&ANY_PORT.into())?;
+    socket.set_reuse_address(true)?;
+    socket.set_reuse_port(true)?;
+    let address = socket.local_addr()?.as_socket().expect("an IPv4 socket has an IP address");
+    Ok((socket, address))
+}
+
+pub(crate) fn listen() -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    socket.bind(&ANY_PORT.into())?;
+    socket.listen(libc::SOMAXCONN)?;
+    Ok(socket.into())
+}
+
+/// The two ends of a new connection, both non-blocking.
+pub(crate) fn connected_pair() -> io::Result<[TcpStream; 2]> {
+    let listener = listen()?;
+    let ends = [TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0];
+    for end in &ends {
+        end.set_nodelay(true)?;
+        end.set_nonblocking(true)?;
+    }
+    Ok(ends)
+}
+
+/// Asks the kernel for the timestamps that [`read_stamped`] uses.
+pub(crate) fn stamp_arrivals(socket: &impl AsFd) -> io::Result<()> {
+    Ok(setsockopt(socket, sockopt::ReceiveTimestamp, &true)?)
+}
+
+/// Reads, and returns the count with the time at which the last of it reached the socket. Where
+/// the kernel does not say (TCP on macOS), that is now.
+pub(crate) fn read_stamped(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<(usize, Duration)> {
+    let mut control = nix::cmsg_space!(libc::timeval);
+    let mut parts = [IoSliceMut::new(buffer)];
+    let fd = socket.as_fd().as_raw_fd();
+    let message = recvmsg::<()>(fd, &mut parts, Some(&mut control), MsgFlags::MSG_DONTWAIT)?;
+    let arrived = match message.cmsgs()?.next() {
+        Some(ControlMessageOwned::ScmTimestamp(stamp)) => {
+            // The stamp is rounded down to a microsecond, and must not be early.
+            let micros = Duration::from_micros(stamp.tv_usec() as u64 + 1);
+            Clocks::read().translate(Duration::from_secs(stamp.tv_sec() as u64) + micros)
+        }
+        _ => now(),
+    };
+    Ok((message.bytes, arrived))
+}

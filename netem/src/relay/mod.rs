@@ -1,0 +1,212 @@
+//! The relay engine: a port on loopback for each directed link, whose connections are carried to
+//! the server through the [`Stream`](crate::Stream) model. One thread serves all networks.
+
+mod connection;
+mod flow;
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mio::event::Event;
+use mio::net::TcpListener;
+use mio::{Registry, Token};
+
+use crate::conditions::SharedConditions;
+use crate::worker::{Service, Waiting, Worker, watch};
+use crate::{HostId, loopback, now};
+use connection::{Connection, Path};
+
+const CONNECTIONS_PER_TURN: usize = 16;
+const READ_BYTES: usize = 64 * 1024;
+
+pub(crate) struct Relay {
+    entrances: HashMap<Id, Entrance>,
+    /// Each with its place in `timetable`.
+    connections: HashMap<Id, (Connection, Option<Duration>)>,
+    timetable: BTreeSet<(Duration, Id)>,
+    last_id: Id,
+    buffer: Box<[u8]>,
+}
+
+/// Names an entrance or a connection, and is never reused.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Id(usize);
+
+impl Id {
+    fn token(self, side: usize) -> Token {
+        Token(2 * self.0 + side)
+    }
+
+    fn with_side(token: Token) -> (Self, usize) {
+        (Self(token.0 / 2), token.0 % 2)
+    }
+}
+
+/// What one host dials to reach one port of another.
+struct Entrance {
+    listener: TcpListener,
+    path: Path,
+    server: SocketAddr,
+}
+
+impl Relay {
+    pub(crate) fn start() -> io::Result<Worker<Self>> {
+        Worker::spawn("relay", Waiting::SleepThenSpin, |_| {
+            Ok(Self {
+                entrances: HashMap::new(),
+                connections: HashMap::new(),
+                timetable: BTreeSet::new(),
+                last_id: Id(0),
+                buffer: vec![0; READ_BYTES].into(),
+            })
+        })
+    }
+
+    fn new_id(&mut self) -> Id {
+        self.last_id.0 += 1;
+        self.last_id
+    }
+
+    fn add_entrance(&mut self, entrance: Entrance, registry: &Registry) -> io::Result<()> {
+        let id = self.new_id();
+        watch(registry, &entrance.listener, id.token(0))?;
+        self.entrances.insert(id, entrance);
+        Ok(())
+    }
+
+    fn add_connection(
+        &mut self,
+        open: impl FnOnce(Id) -> io::Result<Connection>,
+    ) -> io::Result<()> {
+        let id = self.new_id();
+        self.connections.insert(id, (open(id)?, None));
+        self.schedule(id, Some(Duration::ZERO));
+        Ok(())
+    }
+
+    fn accept(&mut self, entrance: Id, registry: &Registry) {
+        while let Some(Entrance { listener, path, server }) = self.entrances.get(&entrance) {
+            let (path, server) = (path.clone(), *server);
+            let added = listener.accept().and_then(|(socket, _)| {
+                let dial = |id| Connection::dial(id, path.clone(), socket, server, registry);
+                self.add_connection(dial)
+            });
+            match added.map_err(|error| error.kind()) {
+                Ok(()) | Err(ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
+                Err(ErrorKind::WouldBlock) => return,
+                Err(_) => return path.conditions.lock().stats.overflowed += 1,
+            }
+        }
+    }
+
+    fn schedule(&mut self, id: Id, at: Option<Duration>) {
+        let Some((_, place)) = self.connections.get_mut(&id) else { return };
+        if let Some(old) = std::mem::replace(place, at) {
+            self.timetable.remove(&(old, id));
+        }
+        self.timetable.extend(at.map(|at| (at, id)));
+    }
+
+    fn serve(&mut self, id: Id, registry: &Registry) {
+        let Some((connection, _)) = self.connections.get_mut(&id) else { return };
+        connection.advance(&mut self.buffer, registry);
+        if connection.is_over() {
+            self.schedule(id, None);
+            self.connections.remove(&id);
+        } else {
+            let deadline = connection.deadline();
+            self.schedule(id, deadline);
+        }
+    }
+
+    /// Returns a network's sockets, so that the caller's thread closes them.
+    fn remove(&mut self, network: &SharedConditions) -> (Vec<Entrance>, Vec<Connection>) {
+        let entrances = self.entrances.extract_if(|_, it| it.path.conditions.is(network));
+        let entrances = entrances.map(|(_, entrance)| entrance).collect();
+        let connections = self.connections.extract_if(|_, (it, _)| it.path.conditions.is(network));
+        let connections = connections.map(|(_, (connection, _))| connection).collect();
+        self.timetable.retain(|(_, id)| self.connections.contains_key(id));
+        (entrances, connections)
+    }
+}
+
+impl Service for Relay {
+    fn ready(&mut self, event: &Event, registry: &Registry) {
+        let (id, side) = Id::with_side(event.token());
+        if let Some((connection, _)) = self.connections.get_mut(&id) {
+            connection.note(side, event);
+            self.serve(id, registry);
+        } else {
+            self.accept(id, registry);
+        }
+    }
+
+    fn turn(&mut self, registry: &Registry) -> Option<Duration> {
+        for _ in 0..CONNECTIONS_PER_TURN {
+            match self.timetable.first() {
+                Some(&(at, id)) if at <= now() => self.serve(id, registry),
+                _ => break,
+            }
+        }
+        self.timetable.first().map(|(at, _)| *at)
+    }
+}
+
+/// One network's share of the relay.
+pub(crate) struct Routes {
+    relay: Arc<Worker<Relay>>,
+    hosts: usize,
+    conditions: SharedConditions,
+}
+
+impl Routes {
+    pub(crate) fn new(
+        relay: Arc<Worker<Relay>>,
+        hosts: usize,
+        conditions: SharedConditions,
+    ) -> Self {
+        Self { relay, hosts, conditions }
+    }
+
+    fn path(&self, from: HostId, to: HostId) -> Path {
+        Path { conditions: self.conditions.clone(), hosts: [from, to] }
+    }
+
+    /// For each host, the address at which it reaches `server`, which is on `to`.
+    pub(crate) fn open(&self, to: HostId, server: SocketAddr) -> io::Result<Vec<SocketAddr>> {
+        let mut addresses = vec![server; self.hosts];
+        let mut entrances = Vec::new();
+        for from in (0..self.hosts).map(HostId).filter(|from| *from != to) {
+            let listener = loopback::listen()?;
+            listener.set_nonblocking(true)?;
+            addresses[from.0] = listener.local_addr()?;
+            let listener = TcpListener::from_std(listener);
+            entrances.push(Entrance { listener, path: self.path(from, to), server });
+        }
+        self.relay.call(|relay, registry| {
+            entrances.into_iter().try_for_each(|entrance| relay.add_entrance(entrance, registry))
+        })?;
+        Ok(addresses)
+    }
+
+    /// The two ends of an established connection through the relay.
+    pub(crate) fn connect(&self, from: HostId, to: HostId) -> io::Result<[TcpStream; 2]> {
+        let [dialler, near] = loopback::connected_pair()?;
+        let [far, server] = loopback::connected_pair()?;
+        let (path, sockets) = (self.path(from, to), [near, far].map(mio::net::TcpStream::from_std));
+        self.relay.call(|relay, registry| {
+            relay.add_connection(|id| Connection::established(id, path, sockets, registry))
+        })?;
+        Ok([dialler, server])
+    }
+}
+
+impl Drop for Routes {
+    fn drop(&mut self) {
+        let network = self.conditions.clone();
+        self.relay.call(move |relay, _| relay.remove(&network));
+    }
+}

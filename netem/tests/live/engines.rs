@@ -1,0 +1,209 @@
+//! What both engines promise, with real TCP sockets.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::thread;
+
+use quorumbox_netem::{Error, Fabric, HostId, LinkSpec, NetworkSpec, now};
+use socket2::SockRef;
+
+use crate::Named;
+use crate::support::*;
+
+pub(crate) const ON_BOTH: &[Named<fn(Fabric)>] = named![
+    each_direction_has_its_own_changeable_delay,
+    dialling_costs_a_round_trip,
+    a_refusal_and_a_reset_cross_the_link,
+    a_cut_holds_only_connections_dialled_that_way,
+    a_silent_death_is_heard_only_afterwards,
+    bulk_data_survives_loss_and_a_half_close,
+    bandwidth_bounds_a_transfer,
+    a_reader_that_stops_holds_the_writer_back,
+    probes_never_beat_the_links,
+    networks_come_and_go_without_a_trace,
+];
+
+pub(crate) const ON_DIRECT: &[Named<fn(Fabric)>] =
+    named![direct_hosts_keep_distinct_ports, an_impossible_network_is_refused];
+
+/// Whether a read would find neither bytes, nor a close, nor a reset.
+fn is_quiet(stream: &TcpStream) -> bool {
+    stream.set_nonblocking(true).unwrap();
+    let result = stream.peek(&mut [0]);
+    stream.set_nonblocking(false).unwrap();
+    result.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+}
+
+fn each_direction_has_its_own_changeable_delay(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(3));
+    let (a, b) = connect(&network, A, B);
+    assert!(pass(&a, &b) >= ms(3));
+    network.set_link(B, A, LinkSpec::constant(ms(40)));
+    assert!(pass(&b, &a) >= ms(40));
+    wait_until(|| pass(&a, &b) < ms(40));
+    let stats = network.take_stats();
+    assert!(stats.forwarded >= 4 && stats.lateness.len() == stats.forwarded);
+    assert_eq!((stats.dropped, stats.overflowed), (0, 0));
+}
+
+fn dialling_costs_a_round_trip(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(20));
+    let listener = listen(&network, B);
+    let start = now();
+    let a = dial(&network, A, B).unwrap();
+    (&a).write_all(b"x").unwrap();
+    listener.accept().unwrap().0.read_exact(&mut [0]).unwrap();
+    assert!(now() - start >= ms(60));
+}
+
+fn a_refusal_and_a_reset_cross_the_link(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(20));
+    let start = now();
+    let refusal = dial(&network, A, B).and_then(|mut a| a.read(&mut [0])).unwrap_err().kind();
+    assert!(matches!(refusal, ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset));
+    assert!(now() - start >= ms(40));
+
+    // Each listener is a restart on the same address.
+    let (mut a, b) = connect(&network, A, B);
+    SockRef::from(&b).set_linger(Some(ms(0))).unwrap();
+    let start = now();
+    drop(b);
+    assert_eq!(a.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    assert!(now() - start >= ms(20));
+
+    let (mut a, b) = connect(&network, A, B);
+    let start = now();
+    drop(b);
+    assert_eq!(a.read(&mut [0]).unwrap(), 0);
+    assert!(now() - start >= ms(20));
+    wait_until(|| a.write(b"x").is_err());
+}
+
+fn a_cut_holds_only_connections_dialled_that_way(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(1));
+    let (mut cut_a, mut cut_b) = connect(&network, A, B);
+    let (open_b, open_a) = connect(&network, B, A);
+    network.set_cut(A, B, true);
+    let start = now();
+    cut_a.write_all(b"1").unwrap();
+    cut_b.write_all(b"2").unwrap();
+    for _ in 0..3 {
+        pass(&open_a, &open_b);
+        pass(&open_b, &open_a);
+    }
+    assert!(is_quiet(&cut_a) && is_quiet(&cut_b));
+    assert!(network.take_stats().dropped >= 2);
+    network.set_cut(A, B, false);
+    let mut bytes = [0; 2];
+    cut_b.read_exact(&mut bytes[..1]).unwrap();
+    cut_a.read_exact(&mut bytes[1..]).unwrap();
+    assert_eq!(&bytes, b"12");
+    assert!(now() - start >= ms(195), "held bytes wait for a retransmission");
+}
+
+fn a_silent_death_is_heard_only_afterwards(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(1));
+    let (mut a, b) = connect(&network, A, B);
+    network.set_silent(B, true);
+    drop(b);
+    a.write_all(b"x").unwrap();
+    let mut dropped = 0;
+    wait_until(|| {
+        dropped += network.take_stats().dropped;
+        dropped >= 4
+    });
+    assert!(is_quiet(&a));
+    network.set_silent(B, false);
+    match a.read(&mut [0]) {
+        Ok(count) => assert_eq!(count, 0),
+        Err(error) => assert_eq!(error.kind(), ErrorKind::ConnectionReset),
+    }
+}
+
+fn transfer(mut from: &TcpStream, mut to: &TcpStream, bytes: usize) {
+    let data: Vec<u8> = (0..bytes).map(|index| (index % 251) as u8).collect();
+    let mut received = Vec::new();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            from.write_all(&data).unwrap();
+            from.shutdown(Shutdown::Write).unwrap();
+        });
+        to.read_to_end(&mut received).unwrap();
+    });
+    assert!(received == data);
+}
+
+fn bulk_data_survives_loss_and_a_half_close(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(1));
+    let (a, b) = connect(&network, A, B);
+    network.set_link(A, B, LinkSpec { loss: 0.01, ..LinkSpec::constant(ms(1)) });
+    transfer(&a, &b, 2_000_000);
+    transfer(&b, &a, 10_000_000);
+    assert!(network.take_stats().dropped > 0);
+}
+
+fn bandwidth_bounds_a_transfer(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(1));
+    let (a, b) = connect(&network, A, B);
+    network.set_link(A, B, LinkSpec { bandwidth: Some(8_000_000), ..LinkSpec::constant(ms(1)) });
+    let start = now();
+    transfer(&a, &b, 300_000);
+    assert!(now() - start >= ms(300));
+}
+
+fn a_reader_that_stops_holds_the_writer_back(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(0));
+    let (mut a, mut b) = connect(&network, A, B);
+    a.set_write_timeout(Some(ms(100))).unwrap();
+    let mut written = 0;
+    while let Ok(count) = a.write(&[0; 1 << 16]) {
+        written += count as u64;
+        assert!(written < 200_000_000, "something buffers without a bound");
+    }
+    drop(a);
+    assert_eq!(std::io::copy(&mut b, &mut std::io::sink()).unwrap(), written);
+}
+
+fn probes_never_beat_the_links(fabric: Fabric) {
+    let row = |from: u64| (0..3).map(|to| LinkSpec::constant(ms(from + 4 * to))).collect();
+    let spec = NetworkSpec { links: (0..3).map(row).collect(), seed: 1 };
+    let network = fabric.network(spec).unwrap();
+    let probe = network.probe(&[(A, B), (HostId(2), B)], ms(4)).unwrap();
+    wait_until(|| probe.samples().iter().all(|pair| pair.rtts.len() >= 20));
+    let fastest: Vec<_> =
+        probe.finish().into_iter().flat_map(|it| it.rtts.into_iter().min()).collect();
+    assert!(fastest[0] >= ms(5) && fastest[1] >= ms(15), "{fastest:?}");
+    assert!(network.take_stats().forwarded >= 78);
+}
+
+fn networks_come_and_go_without_a_trace(fabric: Fabric) {
+    let open_files = || std::fs::read_dir("/dev/fd").unwrap().count();
+    let lasting = two_hosts(&fabric, ms(1));
+    let (a, b) = connect(&lasting, A, B);
+    let before = open_files();
+    for _ in 0..3 {
+        let passing = two_hosts(&fabric, ms(1));
+        let _open = connect(&passing, A, B);
+        passing.set_silent(A, true);
+        pass(&a, &b);
+    }
+    assert_eq!(open_files(), before);
+    assert_eq!(lasting.take_stats().dropped, 0);
+}
+
+fn direct_hosts_keep_distinct_ports(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(0));
+    let further = network.add_port(B).unwrap();
+    assert_ne!(further.listen_address(), network.listen_address(B));
+    assert_eq!(further.dial_address(A), further.listen_address());
+    connect(&network, A, B);
+    assert_eq!(dial(&network, A, B).unwrap_err().kind(), ErrorKind::ConnectionRefused);
+}
+
+fn an_impossible_network_is_refused(fabric: Fabric) {
+    let jitter_alone = LinkSpec { jitter: ms(1), ..LinkSpec::default() };
+    let result = fabric.network(NetworkSpec::uniform(2, jitter_alone, 1));
+    assert!(matches!(result, Err(Error::Link { .. })));
+    let result = fabric.network(NetworkSpec::uniform(251, LinkSpec::default(), 1));
+    assert!(matches!(result, Err(Error::TooManyHosts(251))));
+}

@@ -1,0 +1,79 @@
+//! Child processes: emulated syncs on an unmodified `dd`, death with the parent, and core waits.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use quorumbox_netem::{Delay, SyncInterceptor, core_wait, die_with_parent, now, rng};
+
+use crate::Named;
+use crate::support::*;
+
+pub(crate) const TESTS: &[Named<fn()>] = named![
+    both_calls_take_the_modelled_time_across_restarts,
+    a_stalled_sync_can_be_killed_or_can_recover,
+    a_child_dies_with_the_thread_that_spawned_it,
+    threads_that_outnumber_the_cores_wait_for_one
+];
+
+fn disk(sync: Duration) -> SyncInterceptor {
+    SyncInterceptor::start(Delay::Constant(sync), rng(1, "disk")).unwrap()
+}
+
+/// Syncing /dev/null for real would fail.
+fn sync_once(disk: &SyncInterceptor, call: &str) -> Command {
+    let mut dd = Command::new("dd");
+    dd.args(["if=/dev/null", "of=/dev/null", "status=none", &format!("conv={call}")]);
+    disk.attach(&mut dd);
+    dd
+}
+
+fn is_in_sync(pid: u32) -> bool {
+    let call = std::fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap_or_default();
+    call.starts_with(&format!("{} ", libc::SYS_fsync))
+}
+
+fn both_calls_take_the_modelled_time_across_restarts() {
+    let disk = disk(ms(50));
+    for call in ["fsync", "fdatasync"] {
+        let start = now();
+        assert!(sync_once(&disk, call).status().unwrap().success());
+        assert!(now() - start >= ms(50));
+    }
+    assert_eq!(disk.take_lateness().len(), 2);
+}
+
+fn a_stalled_sync_can_be_killed_or_can_recover() {
+    let disk = disk(Duration::from_secs(3600));
+    let [mut killed, mut spared] = [(); 2].map(|()| sync_once(&disk, "fsync").spawn().unwrap());
+    wait_until(|| is_in_sync(killed.id()) && is_in_sync(spared.id()));
+    killed.kill().unwrap();
+    assert!(!killed.wait().unwrap().success());
+    assert!(spared.try_wait().unwrap().is_none());
+    disk.set_delay(Delay::Constant(ms(1)));
+    assert!(spared.wait().unwrap().success());
+}
+
+fn a_child_dies_with_the_thread_that_spawned_it() {
+    let spawn = || {
+        let mut command = Command::new("sleep");
+        die_with_parent(command.arg("30"));
+        command.spawn()
+    };
+    let mut child = thread::spawn(spawn).join().unwrap().unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
+    assert_eq!(core_wait(child.id()), None);
+}
+
+fn threads_that_outnumber_the_cores_wait_for_one() {
+    let wait = || core_wait(std::process::id()).unwrap();
+    wait_until(|| {
+        thread::scope(|scope| {
+            for _ in 0..2 * thread::available_parallelism().unwrap().get() {
+                scope.spawn(thread::yield_now);
+            }
+        });
+        !wait().is_zero()
+    });
+}
