@@ -1,0 +1,7 @@
+//! Tests of the node crate through its public interface.
+
+mod host;
+mod live;
+mod storage;
+mod toy;
+mod wire;
