@@ -1,0 +1,274 @@
+//! Turns a violation into a sentence and the few operations that show it.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use crate::decide::{Cause, Violation};
+use crate::history::{Clock, Entry, KeyLog, Kind, NEVER};
+use crate::register::Source;
+
+/// Limits on what is shown around a culprit, and of one value.
+const MAX_NEIGHBOURS: usize = 8;
+const MAX_SIBLINGS: usize = 4;
+const MAX_VALUE_CHARS: usize = 40;
+
+/// Why a history is not linearizable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explanation {
+    /// The key that misbehaved. It is empty in a Jepsen history of one register.
+    pub key: String,
+    /// What went wrong, in one plain sentence.
+    pub sentence: String,
+    /// The operations that show it, in order of invocation.
+    pub operations: Vec<Witness>,
+    /// What their times mean.
+    pub clock: Clock,
+}
+
+/// An operation in an [`Explanation`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Witness {
+    /// Its line in the history; in Jepsen's formats, the line of its invocation.
+    pub line: u32,
+    /// Who sent it.
+    pub client: u32,
+    /// What it did, such as `read of 7`.
+    pub action: String,
+    /// When it was sent.
+    pub invoke: u64,
+    /// When it was answered, or `None` if its outcome is unknown.
+    pub complete: Option<u64>,
+    /// Whether this is the operation whose result cannot be.
+    pub culprit: bool,
+}
+
+pub(crate) fn explain(key: &str, log: &KeyLog, clock: Clock, violation: &Violation) -> Explanation {
+    let culprit = violation.culprit.entry(log).expect("the start needs nothing");
+    let mut story = Story { log, culprit, cast: Vec::new() };
+    let subject = story.name(culprit);
+    let predicate = story.tell(&violation.cause);
+    let sentence = match key {
+        "" => format!("C{} {predicate}.", &subject[1..]),
+        _ => format!("On key {}, {subject} {predicate}.", show(Some(key.as_bytes()))),
+    };
+    let mut operations: Vec<_> = story.cast.iter().map(|entry| story.witness(entry)).collect();
+    operations.sort_by_key(|witness| (witness.invoke, witness.line));
+    Explanation { key: key.to_owned(), sentence, operations, clock }
+}
+
+type Text<'a> = Option<&'a [u8]>;
+
+struct Story<'a> {
+    log: &'a KeyLog,
+    culprit: &'a Entry,
+    /// The operations to show.
+    cast: Vec<&'a Entry>,
+}
+
+impl<'a> Story<'a> {
+    /// The rest of a sentence whose subject is the culprit.
+    fn tell(&mut self, cause: &Cause) -> String {
+        let found = self.found(self.culprit);
+        let value = found.map(show).unwrap_or_default();
+        match *cause {
+            Cause::Impossible if self.culprit.kind == Kind::Siblings => {
+                for sibling in self.log.values(self.culprit).take(MAX_SIBLINGS) {
+                    self.show_writer(Some(sibling));
+                }
+                "returned several concurrent values, but a register holds one at a time".into()
+            }
+            Cause::Impossible => "was refused although it met the value that it expected".into(),
+            Cause::NeverWritten => self.never_written(&value),
+            Cause::TooEarly(late) => {
+                self.show_writer(found);
+                let late = self.name_source(late);
+                format!("ended before {late} began, yet it has to come later to find {value}")
+            }
+            Cause::Fork(rival) => {
+                self.show_writer(found);
+                let rival = self.name_source(rival);
+                format!("and {rival} both replaced {value}, which the key held only once")
+            }
+            Cause::Ring => {
+                let mut link = Some(self.culprit);
+                for _ in 0..MAX_NEIGHBOURS {
+                    link = link.and_then(|cas| self.show_writer(self.found(cas)));
+                }
+                format!("found {value}, which only cas operations that come after it could write")
+            }
+            Cause::Overwritten { since, after, before } => {
+                self.show_writer(found);
+                let [since, after, before] = [since, after, before].map(|it| it.entry(self.log));
+                let between = after.zip(before).expect("nothing ends before the start");
+                self.overwritten(since, between)
+            }
+            Cause::NoOrder => self.no_order(),
+        }
+    }
+
+    fn never_written(&mut self, value: &str) -> String {
+        let found = self.found(self.culprit);
+        let attempts = self.log.entries.iter().filter(|entry| {
+            matches!(entry.kind, Kind::Failed | Kind::Mismatch)
+                && self.log.values(entry).next() == found
+        });
+        match attempts.min_by_key(|entry| entry.invoke.abs_diff(self.culprit.invoke)) {
+            Some(attempt) => {
+                format!("found {value}, although {} had no effect", self.name(attempt))
+            }
+            None => format!("found {value}, which nothing wrote"),
+        }
+    }
+
+    fn overwritten(&mut self, since: Option<&'a Entry>, between: (&'a Entry, &'a Entry)) -> String {
+        let found = self.found(self.culprit);
+        let lapse = if since.map_or(Some(None), |since| self.left(since)) == found {
+            "was out of date"
+        } else {
+            "continues a chain of cas operations that was broken"
+        };
+        let since = since.map_or_else(|| "the empty start".into(), |since| self.name(since));
+        let (after, before) = (self.name(between.0), self.name(between.1));
+        if after == before {
+            format!("{lapse}: {after} came between {since} and it")
+        } else {
+            self.show_writer(self.found(between.0));
+            format!(
+                "{lapse}: {after} came after {since}, and is tied by its value to {before}, which ended before it began"
+            )
+        }
+    }
+
+    /// The search names only the culprit. Most often a simple argument also rules it out; if not,
+    /// its surroundings are shown.
+    fn no_order(&mut self) -> String {
+        let (culprit, found) = (self.culprit, self.found(self.culprit));
+        let entries = self.log.entries.iter().filter(|entry| !std::ptr::eq(*entry, culprit));
+        let begun = entries.filter(|entry| entry.invoke <= culprit.complete);
+        let ended = begun.clone().filter(|entry| entry.complete < culprit.invoke);
+        let previous = ended.filter(|it| self.left(it).is_some()).max_by_key(|it| it.invoke);
+        let suits = |value| match found {
+            Some(found) => value == found,
+            None => Some(value) != self.log.values(culprit).nth(1),
+        };
+        let supplies = begun.clone().filter(|entry| self.put(entry).is_some_and(suits));
+        let supply = supplies.max_by_key(|entry| (entry.complete, entry.invoke));
+        let wanted = found.map_or_else(|| "another value".into(), show);
+
+        if supply.is_none() && !suits(None) {
+            return format!("found {wanted} before any write of it began");
+        }
+        if let Some(previous) = previous.filter(|it| !self.left(it).is_some_and(suits))
+            && supply.is_none_or(|supply| supply.complete < previous.invoke)
+        {
+            self.cast.extend(supply);
+            let previous = self.name(previous);
+            return format!(
+                "came after {previous}, and nothing could have left {wanted} in between"
+            );
+        }
+        let from = previous.map_or(0, |previous| previous.invoke);
+        let mut near: Vec<_> =
+            begun.filter(|it| it.complete >= from && self.left(it).is_some()).collect();
+        near.sort_by_key(|entry| {
+            let relevant = self.put(entry).is_some_and(suits) || self.found(entry) == found;
+            (entry.complete == NEVER && !relevant, Reverse(entry.invoke))
+        });
+        near.truncate(MAX_NEIGHBOURS);
+        for entry in previous.into_iter().chain(supply).chain(near) {
+            self.include(entry);
+        }
+        format!("cannot have found {wanted} in any order that also suits the operations around it")
+    }
+
+    /// The value that an operation says the key held.
+    fn found(&self, entry: &Entry) -> Option<Text<'a>> {
+        let position = match entry.kind {
+            Kind::Read => 0,
+            Kind::Cas => 1,
+            Kind::Mismatch => 2,
+            Kind::Siblings | Kind::Write | Kind::Failed => return None,
+        };
+        self.log.values(entry).nth(position)
+    }
+
+    fn put(&self, entry: &Entry) -> Option<Text<'a>> {
+        self.log.values(entry).next().filter(|_| matches!(entry.kind, Kind::Write | Kind::Cas))
+    }
+
+    /// The value that the key held just after an operation.
+    fn left(&self, entry: &Entry) -> Option<Text<'a>> {
+        self.put(entry).or_else(|| self.found(entry))
+    }
+
+    /// Shows the write of `value` that began nearest to the culprit.
+    fn show_writer(&mut self, value: Option<Text>) -> Option<&'a Entry> {
+        let value = value?;
+        let writers = self.log.entries.iter().filter(|entry| self.put(entry) == Some(value));
+        let writer = writers.min_by_key(|entry| entry.invoke.abs_diff(self.culprit.invoke))?;
+        self.include(writer);
+        Some(writer)
+    }
+
+    fn include(&mut self, entry: &'a Entry) {
+        if !self.cast.iter().any(|&other| std::ptr::eq(other, entry)) {
+            self.cast.push(entry);
+        }
+    }
+
+    fn name_source(&mut self, source: Source) -> String {
+        self.name(source.entry(self.log).expect("the start is neither late nor a cas"))
+    }
+
+    /// Names an operation, and shows it.
+    fn name(&mut self, entry: &'a Entry) -> String {
+        self.include(entry);
+        format!("client {}'s {} (line {})", entry.client, self.action(entry), entry.line)
+    }
+
+    fn action(&self, entry: &Entry) -> String {
+        let values: Vec<_> = self.log.values(entry).take(MAX_SIBLINGS + 1).map(show).collect();
+        let deletes = self.log.values(entry).next() == Some(None);
+        match (entry.kind, &values[..]) {
+            (Kind::Write, _) if deletes => "delete".into(),
+            (Kind::Write, [value]) => format!("write of {value}"),
+            (Kind::Failed, [value]) => format!("failed write of {value}"),
+            (Kind::Cas, [value, expect]) => format!("cas from {expect} to {value}"),
+            (Kind::Mismatch, [value, expect]) => format!("refused cas from {expect} to {value}"),
+            (Kind::Mismatch, [value, expect, saw]) => {
+                format!("refused cas from {expect} to {value} that saw {saw}")
+            }
+            _ if values.len() > MAX_SIBLINGS => {
+                format!("read of {} and more", values[..MAX_SIBLINGS].join(" and "))
+            }
+            _ => format!("read of {}", values.join(" and ")),
+        }
+    }
+
+    fn witness(&self, entry: &Entry) -> Witness {
+        Witness {
+            line: entry.line,
+            client: entry.client,
+            action: self.action(entry),
+            invoke: entry.invoke,
+            complete: (entry.complete != NEVER).then_some(entry.complete),
+            culprit: std::ptr::eq(entry, self.culprit),
+        }
+    }
+}
+
+/// A value as it reads in a sentence: bare if it is a plain word, else quoted and escaped, so that
+/// it can neither be mistaken for the sentence nor steer a terminal.
+fn show(value: Text) -> String {
+    let Some(value) = value else { return "null".into() };
+    let text = String::from_utf8_lossy(value);
+    let short: String = text.chars().take(MAX_VALUE_CHARS).collect();
+    let cut = if short.len() < text.len() { "…" } else { "" };
+    let plain = short.chars().all(|c| c.is_alphanumeric() || "-_.:/".contains(c));
+    if plain && !matches!(&*short, "" | "null") {
+        format!("{short}{cut}")
+    } else {
+        format!("{short:?}{cut}")
+    }
+}
