@@ -30,10 +30,12 @@ pub struct Config {
     /// How many applied entries stay in memory. A follower further behind gets a snapshot.
     pub snapshot_entries: u64,
     pub snapshot_chunk_bytes: usize,
-    /// Beyond this many sessions, the one that has been idle longest expires.
+    /// Beyond this many sessions, the idler half expires.
     pub max_sessions: usize,
     /// How many uncommitted entries, or waiting reads, a node holds before it refuses more.
     pub max_backlog: usize,
+    #[cfg(feature = "planted-bugs")]
+    pub mistake: Option<super::Mistake>,
 }
 
 /// How a node answers a read.
@@ -68,6 +70,25 @@ impl Config {
             snapshot_chunk_bytes: 256 << 10,
             max_sessions: 65_536,
             max_backlog: 65_536,
+            #[cfg(feature = "planted-bugs")]
+            mistake: None,
         }
+    }
+
+    pub(super) fn longest_timeout(&self) -> Duration {
+        self.election_timeout.end.max(self.election_timeout.start)
+    }
+
+    pub(super) fn entries_per_append(&self) -> usize {
+        if self.batching { self.max_batch_entries } else { 1 }
+    }
+
+    /// How long after a heartbeat leaves no node that answered it will help elect another leader,
+    /// on the leader's clock. `None` if reads use no lease, or nodes make no such promise.
+    pub(super) fn lease(&self) -> Option<Duration> {
+        let seconds =
+            self.election_timeout.start.as_secs_f64() / (1.0 + self.max_clock_drift.abs());
+        let promised = self.reads == ReadMode::Lease && self.check_quorum;
+        Duration::try_from_secs_f64(seconds).ok().filter(|_| promised)
     }
 }

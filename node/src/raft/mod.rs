@@ -1,5 +1,291 @@
-//! Raft, with a key-value state machine and its client.
+//! Raft, with a key-value state machine and its client. This file routes inputs to the roles and
+//! moves between them.
+//!
+//! A bare § cites Ongaro and Ousterhout, "In Search of an Understandable Consensus Algorithm"
+//! (extended version); the dissertation is Ongaro's "Consensus: Bridging Theory and Practice".
 
+mod client;
 mod config;
+mod election;
+mod entry;
+mod follower;
+mod follower_reads;
+mod leader;
+mod leader_reads;
+mod log;
+mod machine;
+mod membership;
+mod message;
+mod mistake;
+mod progress;
+mod record;
+mod replica;
+mod requests;
+mod safety;
+mod sessions;
+mod snapshot;
 
+pub use client::RaftClient;
 pub use config::{Config, ReadMode};
+pub use entry::{Entries, Entry, Payload, Position, Proposal, SessionId, Ticket};
+pub use message::Message;
+#[cfg(feature = "planted-bugs")]
+pub use mistake::Mistake;
+pub use record::Record;
+pub use safety::{Safety, Violation};
+
+use crate::{
+    Address, Checkpoint, Command, Context, Digest, Event, Inconsistent, Mark, Members, NodeId,
+    Operation, Protocol, Rng, Role, Status, Term, Time, Traffic,
+};
+use election::Candidate;
+use follower::Follower;
+use leader::Leader;
+use message::{Ballot, Order, Stamp};
+use replica::Replica;
+use requests::Gate;
+
+type Cx = Context<Raft>;
+
+/// One Raft node.
+pub struct Raft {
+    replica: Replica,
+    state: State,
+    gate: Gate,
+    rng: Rng,
+    /// When it stands for election, unless it leads.
+    election_at: Time,
+    /// Until then it has promised to help elect nobody.
+    held_until: Time,
+    last_turn: Time,
+    /// The role and term of the latest [`Event::Role`].
+    announced: Option<(Role, Term)>,
+    /// The term of the latest [`Event::Follows`].
+    followed: Term,
+}
+
+enum State {
+    Follower(Follower),
+    Candidate(Candidate),
+    Leader(Box<Leader>),
+}
+
+impl Raft {
+    fn role(&self) -> Role {
+        match self.state {
+            State::Follower(_) if self.replica.members().votes(self.replica.id) => Role::Follower,
+            State::Follower(_) => Role::Learner,
+            State::Candidate(Candidate { trial: true, .. }) => Role::PreCandidate,
+            State::Candidate(_) => Role::Candidate,
+            State::Leader(_) => Role::Leader,
+        }
+    }
+
+    fn announce(&mut self, cx: &mut Cx) {
+        let (role, term) = (self.role(), self.replica.term);
+        if self.announced.replace((role, term)) != Some((role, term)) {
+            cx.emit(Event::Role { role, term });
+        }
+    }
+
+    fn enter(&mut self, state: State, leader: Option<NodeId>, cx: &mut Cx) {
+        self.replica.leader = leader;
+        match std::mem::replace(&mut self.state, state) {
+            State::Follower(follower) => follower.reads.abandon(&self.replica, cx),
+            State::Candidate(_) => {}
+            State::Leader(leader) => {
+                leader.abandon(&mut self.replica, cx);
+                self.reset_election_timer(cx.now);
+            }
+        }
+        self.announce(cx);
+    }
+
+    fn follow(&mut self, leader: Option<NodeId>, cx: &mut Cx) {
+        self.enter(State::Follower(Follower::default()), leader, cx);
+    }
+
+    /// A later term ends any role. The election timer runs on, or a node that cannot win could
+    /// keep one that can from ever standing.
+    fn observe_term(&mut self, term: Term, cx: &mut Cx) {
+        if term > self.replica.term {
+            self.replica.set_vote(term, None, cx);
+            self.follow(None, cx);
+        }
+    }
+
+    fn receive_from_node(&mut self, from: NodeId, message: Message, cx: &mut Cx) {
+        match message {
+            Message::Lead { term, stamp, order } => self.led(from, term, stamp, order, cx),
+            Message::Follow { term, stamp, report } => match &mut self.state {
+                State::Leader(leader) if term == self.replica.term => {
+                    leader.reported(&self.replica, from, stamp, report, cx);
+                }
+                _ => {}
+            },
+            Message::Canvass { term, last, kind } => self.canvassed(from, term, last, kind, cx),
+            Message::PreVote { term, granted: true } => self.granted(from, term, true, cx),
+            Message::Vote { term, granted: true } => self.granted(from, term, false, cx),
+            Message::PreVote { term, .. }
+            | Message::Vote { term, .. }
+            | Message::Stale { term } => {
+                let removed = matches!(&self.state, State::Leader(l) if l.find(from).is_err());
+                if !removed {
+                    self.observe_term(term, cx);
+                }
+            }
+            Message::Forward(call) => self.called(call, Some(from), cx),
+            Message::Relay(response) => {
+                cx.send(response.ticket.session.client, Message::Response(response));
+            }
+            Message::Request(_) | Message::Response(_) | Message::Locate | Message::Located(_) => {}
+        }
+    }
+
+    fn led(&mut self, leader: NodeId, term: Term, stamp: Stamp, order: Order, cx: &mut Cx) {
+        if term < self.replica.term {
+            return cx.send(leader, Message::Stale { term: self.replica.term });
+        }
+        if term > self.replica.term {
+            self.replica.set_vote(term, None, cx);
+            self.follow(Some(leader), cx);
+        } else if self.replica.leader.is_none() {
+            self.follow(Some(leader), cx);
+        } else if self.replica.leader != Some(leader) {
+            // Only a wiped disk can give a term two leaders.
+            return;
+        }
+        if std::mem::replace(&mut self.followed, term) != term {
+            cx.emit(Event::Follows { leader, term });
+        }
+        self.hold_off(cx.now);
+        if matches!(order, Order::TakeOver) && self.may_stand() {
+            self.stand(Ballot::Transfer, cx);
+        } else if let State::Follower(follower) = &mut self.state {
+            follower.obey(&mut self.replica, stamp, order, cx);
+        }
+    }
+}
+
+impl Protocol for Raft {
+    type Config = Config;
+    type Message = Message;
+    type Record = Record;
+    type Client = RaftClient;
+
+    fn new(id: NodeId, config: Config, rng: Rng) -> Self {
+        Self {
+            replica: Replica::new(id, config),
+            state: State::Follower(Follower::default()),
+            gate: Gate::default(),
+            rng,
+            election_at: Time::NEVER,
+            held_until: Time::ZERO,
+            last_turn: Time::ZERO,
+            announced: None,
+            followed: Term(0),
+        }
+    }
+
+    fn replay(&mut self, record: Record) -> Result<(), Inconsistent> {
+        self.replica.replay(record)
+    }
+
+    fn start(&mut self, cx: &mut Cx) {
+        self.replica.recovered();
+        self.last_turn = cx.now;
+        if self.replica.term == Term(0) {
+            self.reset_election_timer(cx.now);
+        } else {
+            // It may have made that promise just before it went down.
+            self.hold_off(cx.now);
+        }
+        self.announce(cx);
+    }
+
+    fn receive(&mut self, from: Address, message: Message, cx: &mut Cx) {
+        match (from, message) {
+            (Address::Node(node), message) => self.receive_from_node(node, message, cx),
+            (Address::Client(_), Message::Request(call)) => self.called(call, None, cx),
+            (Address::Client(_), Message::Locate) => cx.send(from, Message::Located(self.view())),
+            (Address::Client(_), _) => {}
+        }
+    }
+
+    fn command(&mut self, command: Command, cx: &mut Cx) {
+        match (command, &mut self.state) {
+            (Command::Campaign, _) => self.campaign(cx),
+            (Command::Transfer(to), State::Leader(leader)) => {
+                leader.transfer(&self.replica, to, cx.now);
+            }
+            (Command::Reconfigure { voters, learners }, State::Leader(leader)) => {
+                leader.reconfigure(&mut self.replica, Members::settled(voters, learners), cx);
+            }
+            (Command::Withhold(nodes), State::Leader(leader)) => leader.withhold(&nodes),
+            _ => {}
+        }
+    }
+
+    fn durable(&mut self, mark: Mark, cx: &mut Cx) {
+        self.replica.synced(mark);
+        self.tally(cx);
+    }
+
+    fn advance(&mut self, cx: &mut Cx) {
+        self.last_turn = cx.now;
+        if cx.now >= self.election_at && !matches!(self.state, State::Leader(_)) {
+            self.election_timeout(cx);
+        }
+        // Compacting first leaves what this turn applies in the log, for `Safety` to see.
+        self.replica.compact(|replica| match &self.state {
+            State::Leader(leader) => leader.needed(replica, cx.now),
+            _ => replica.commit,
+        });
+        match &mut self.state {
+            State::Follower(follower) => follower.advance(&mut self.replica, cx),
+            State::Candidate(_) => self.replica.apply(cx),
+            State::Leader(leader) => {
+                if leader.advance(&mut self.replica, cx).is_break() {
+                    self.follow(None, cx);
+                }
+            }
+        }
+        self.announce(cx);
+    }
+
+    fn deadline(&self) -> Time {
+        match &self.state {
+            _ if self.replica.applied() < self.replica.commit => self.last_turn,
+            State::Leader(leader) => leader.heartbeat_at,
+            _ => self.election_at,
+        }
+    }
+
+    fn checkpoint(&self) -> Checkpoint<Self> {
+        self.replica.checkpoint()
+    }
+
+    fn status(&self) -> Status {
+        let replica = &self.replica;
+        Status {
+            role: self.role(),
+            term: replica.term,
+            leader: replica.leader,
+            last_index: replica.log.last().index,
+            commit: replica.commit,
+            applied: replica.applied(),
+            members: replica.machine.members.clone(),
+            owed: 0,
+            digests: vec![Digest { part: 0, hash: replica.machine.digest() }],
+        }
+    }
+
+    fn traffic(message: &Message) -> Traffic {
+        match message {
+            Message::Lead { order: Order::Append { .. }, .. } => Traffic::Write,
+            Message::Request(call) if call.proposal.operation == Operation::Get => Traffic::Read,
+            Message::Request(_) => Traffic::Write,
+            _ => Traffic::Other,
+        }
+    }
+}

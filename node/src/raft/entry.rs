@@ -1,0 +1,135 @@
+//! What a log holds, in runs that the log, the disk and every follower's messages share.
+
+use std::ops::{Add, Deref, Range, Sub};
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{ClientId, Index, Key, Members, Operation, Term};
+
+/// Names an entry. Positions are ordered as an election compares logs: by term, then index (§5.4.1).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub term: Term,
+    pub index: Index,
+}
+
+impl Add<u64> for Index {
+    type Output = Self;
+
+    fn add(self, count: u64) -> Self {
+        Self(self.0 + count)
+    }
+}
+
+impl Sub<u64> for Index {
+    type Output = Self;
+
+    fn sub(self, count: u64) -> Self {
+        Self(self.0 - count)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub term: Term,
+    pub payload: Payload,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Payload {
+    /// Opens a leader's term, so that it has an entry of its own to commit (§8).
+    Noop,
+    Members(Members),
+    Proposal(Proposal),
+}
+
+/// A client's operation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Proposal {
+    pub ticket: Ticket,
+    /// An index that was applied before any copy of this proposal could enter a log.
+    pub after: Index,
+    pub key: Key,
+    pub operation: Operation,
+}
+
+/// Names one operation, however often it is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Ticket {
+    pub session: SessionId,
+    pub sequence: u64,
+}
+
+/// A client has one session for each operation that it has in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SessionId {
+    pub client: ClientId,
+    pub slot: u32,
+}
+
+impl Entry {
+    /// Roughly the bytes that it takes in memory, which is more than it takes on the wire.
+    pub(super) fn weight(&self) -> usize {
+        let Payload::Proposal(Proposal { key, operation, .. }) = &self.payload else {
+            return size_of::<Self>();
+        };
+        let values = match operation {
+            Operation::Get | Operation::Delete => 0,
+            Operation::Put(value) => value.len(),
+            Operation::Cas { expect, value } => expect.as_ref().map_or(0, Key::len) + value.len(),
+        };
+        size_of::<Self>() + key.len() + values
+    }
+}
+
+/// Consecutive entries. Cloning and slicing copy none of them.
+#[derive(Clone, Debug)]
+pub struct Entries {
+    shared: Arc<[Entry]>,
+    range: Range<usize>,
+}
+
+impl Entries {
+    pub(super) fn slice(mut self, range: Range<usize>) -> Self {
+        assert!(range.end <= self.len());
+        self.range = self.range.start + range.start..self.range.start + range.end;
+        self
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.iter().map(Entry::weight).sum()
+    }
+}
+
+impl Deref for Entries {
+    type Target = [Entry];
+
+    fn deref(&self) -> &[Entry] {
+        &self.shared[self.range.clone()]
+    }
+}
+
+impl From<Arc<[Entry]>> for Entries {
+    fn from(shared: Arc<[Entry]>) -> Self {
+        Self { range: 0..shared.len(), shared }
+    }
+}
+
+impl FromIterator<Entry> for Entries {
+    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
+        Arc::from_iter(entries).into()
+    }
+}
+
+impl Serialize for Entries {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self[..].serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Entries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Arc::<[Entry]>::deserialize(deserializer).map(Self::from)
+    }
+}

@@ -1,0 +1,81 @@
+//! Linearizable reads at a follower (dissertation §6.4): it asks the leader for one read index for
+//! all the reads of a turn, and answers them when it has applied that far.
+
+use std::collections::VecDeque;
+
+use super::Cx;
+use super::machine::mix;
+use super::message::ReadBatch;
+use super::replica::Replica;
+use super::requests::Read;
+use crate::{Index, Reason, Time};
+
+#[derive(Default)]
+pub(super) struct FollowerReads {
+    /// The reads of this turn.
+    fresh: Vec<Read>,
+    batches: VecDeque<Batch>,
+    count: usize,
+}
+
+struct Batch {
+    id: ReadBatch,
+    reads: Vec<Read>,
+    index: Option<Index>,
+    expires: Time,
+}
+
+impl FollowerReads {
+    pub(super) fn len(&self) -> usize {
+        self.count
+    }
+
+    pub(super) fn push(&mut self, read: Read) {
+        self.fresh.push(read);
+        self.count += 1;
+    }
+
+    /// An index that is good for one batch is good for those that were waiting before it.
+    pub(super) fn confirmed(&mut self, id: ReadBatch, index: Index) {
+        if let Some(at) = self.batches.iter().position(|batch| batch.id == id) {
+            for batch in self.batches.range_mut(..=at) {
+                batch.index.get_or_insert(index);
+            }
+        }
+    }
+
+    /// Answers what it can. Returns a batch to ask the leader about, if there is a new one.
+    pub(super) fn advance(&mut self, replica: &Replica, cx: &mut Cx) -> Option<ReadBatch> {
+        let now = cx.now;
+        let ready = |batch: &Batch| batch.index.is_some_and(|index| index <= replica.applied());
+        while let Some(batch) = self.batches.pop_front_if(|b| ready(b) || b.expires <= now) {
+            self.count -= batch.reads.len();
+            for read in &batch.reads {
+                if ready(&batch) {
+                    read.serve(replica, cx);
+                } else {
+                    read.refuse(Reason::NoLeader, replica, cx);
+                }
+            }
+        }
+        if self.fresh.is_empty() {
+            return None;
+        }
+        // The name is a hash of every read that is waiting. A counter would start again after a
+        // restart, and a late answer to the old process could then confirm a newer read.
+        let earlier = self.batches.back().map_or(0, |batch| batch.id.0);
+        let id = ReadBatch(self.fresh.iter().fold(earlier, |hash, read| {
+            mix([hash, read.caller.ticket.session.client.0.into(), read.caller.attempt.0])
+        }));
+        let expires = now + 2 * replica.config.longest_timeout();
+        let reads = std::mem::take(&mut self.fresh);
+        self.batches.push_back(Batch { id, reads, index: None, expires });
+        Some(id)
+    }
+
+    pub(super) fn abandon(self, replica: &Replica, cx: &mut Cx) {
+        for read in self.batches.into_iter().flat_map(|batch| batch.reads).chain(self.fresh) {
+            read.refuse(Reason::NoLeader, replica, cx);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Who votes, and what a quorum of them is, also while consensus is joint (§6).
+
+use smallvec::SmallVec;
+
+use super::entry::{Entry, Payload};
+use crate::{Index, Members, NodeId};
+
+/// The latest membership in a node's log, which is in force whether or not it is committed.
+#[derive(Default)]
+pub(super) struct Membership {
+    pub(super) members: Members,
+    /// The index of its entry, or one that is applied if that entry is.
+    pub(super) since: Index,
+    pub(super) previous: Members,
+}
+
+impl Membership {
+    pub(super) fn applied(members: &Members, since: Index) -> Self {
+        Self { members: members.clone(), since, previous: Members::default() }
+    }
+
+    pub(super) fn appended<'a>(&mut self, entries: impl Iterator<Item = (Index, &'a Entry)>) {
+        for (index, entry) in entries {
+            if let Payload::Members(members) = &entry.payload {
+                self.previous = std::mem::replace(&mut self.members, members.clone());
+                self.since = index;
+            }
+        }
+    }
+
+    /// A voter that is being removed may hold the only log that can win, so it stands until it
+    /// knows that its removal is committed (dissertation §4.2.2).
+    pub(super) fn may_stand(&self, node: NodeId, commit: Index) -> bool {
+        self.members.votes(node) || (self.since > commit && self.previous.votes(node))
+    }
+}
+
+impl Members {
+    /// A membership that is not joint, with each list in order and no node twice.
+    pub(super) fn settled(mut voters: Vec<NodeId>, mut learners: Vec<NodeId>) -> Self {
+        learners.retain(|node| !voters.contains(node));
+        for list in [&mut voters, &mut learners] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        Self { voters, outgoing: Vec::new(), learners }
+    }
+
+    pub(super) fn votes(&self, node: NodeId) -> bool {
+        self.voters.contains(&node) || self.outgoing.contains(&node)
+    }
+
+    pub(super) fn all_voters(&self) -> impl Iterator<Item = NodeId> {
+        let leaving = self.outgoing.iter().filter(|node| !self.voters.contains(node));
+        self.voters.iter().chain(leaving).copied()
+    }
+
+    pub(super) fn everyone(&self) -> impl Iterator<Item = NodeId> {
+        self.all_voters().chain(self.learners.iter().copied().filter(|&node| !self.votes(node)))
+    }
+
+    /// The greatest value that a majority of the voters has reached, and while consensus is joint
+    /// a majority of the outgoing voters too.
+    pub(super) fn quorum<T: Ord + Copy + Default>(&self, of: impl Fn(NodeId) -> T) -> T {
+        let majority = |voters: &[NodeId]| {
+            let mut values: SmallVec<[T; 8]> = voters.iter().map(|&node| of(node)).collect();
+            values.sort_unstable();
+            values.get(voters.len().saturating_sub(1) / 2).copied()
+        };
+        let incoming = majority(&self.voters).unwrap_or_default();
+        majority(&self.outgoing).map_or(incoming, |outgoing| incoming.min(outgoing))
+    }
+}

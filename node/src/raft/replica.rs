@@ -1,0 +1,210 @@
+//! What a node keeps in every role: its term and vote, its log, how much of those is on disk, and
+//! the state machine that the log drives.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Cx;
+use super::config::{Config, ReadMode};
+use super::entry::{Entries, Payload, Position};
+use super::log::Log;
+use super::machine::Machine;
+use super::membership::Membership;
+use super::message::{Answer, Stamp, View};
+use super::mistake::planted;
+use super::record::Record;
+use super::requests::Caller;
+use super::snapshot::{Chunk, Incoming};
+use crate::{Event, Index, Mark, Members, NodeId, Reason, Term};
+
+/// Applied entries are kept up to this weight, for followers that come back.
+const RETAINED_BYTES: u64 = 8 << 20;
+/// For a follower that is answering, they are kept up to this much more than a snapshot weighs.
+const PINNED_BYTES: u64 = 24 << 20;
+/// A long backlog is applied over several turns, so that heartbeats get through.
+const MAX_APPLIED_PER_TURN: u64 = 8192;
+
+pub(super) struct Replica {
+    pub(super) id: NodeId,
+    pub(super) config: Config,
+    pub(super) term: Term,
+    pub(super) vote: Option<NodeId>,
+    /// The leader of `term`, while this node has faith in it.
+    pub(super) leader: Option<NodeId>,
+    pub(super) log: Log,
+    /// Never beyond the log, and never before what is applied.
+    pub(super) commit: Index,
+    pub(super) machine: Machine,
+    pub(super) membership: Membership,
+    /// The snapshot that is arriving, and the term and transfer that it belongs to.
+    pub(super) incoming: Option<(Term, Stamp, Incoming)>,
+    /// Whom to answer when an entry is applied, in the order of the log. Only a leader has any.
+    pub(super) callers: VecDeque<(Index, Caller)>,
+    /// The record of `term` and `vote`, until it is on disk.
+    unsynced_vote: Option<Mark>,
+    /// How far the log will be on disk at each mark.
+    unsynced_log: VecDeque<(Mark, Index)>,
+    synced: Index,
+}
+
+impl Replica {
+    pub(super) fn new(id: NodeId, config: Config) -> Self {
+        let members = Members::settled(config.voters.clone(), Vec::new());
+        Self {
+            id,
+            config,
+            term: Term(0),
+            vote: None,
+            leader: None,
+            log: Log::default(),
+            commit: Index(0),
+            membership: Membership::applied(&members, Index(0)),
+            machine: Machine { members, ..Machine::default() },
+            incoming: None,
+            callers: VecDeque::new(),
+            unsynced_vote: None,
+            unsynced_log: VecDeque::new(),
+            synced: Index(0),
+        }
+    }
+
+    pub(super) fn members(&self) -> &Members {
+        &self.membership.members
+    }
+
+    pub(super) fn applied(&self) -> Index {
+        self.machine.applied.index
+    }
+
+    pub(super) fn view(&self) -> View {
+        let local_reads = self.config.reads == ReadMode::Local;
+        View { term: self.term, leader: self.leader, applied: self.applied(), local_reads }
+    }
+
+    /// Every leader holds the committed entries, so those match whatever is known of their terms.
+    pub(super) fn matches(&self, position: Position) -> bool {
+        position.index <= self.commit || self.log.contains(position)
+    }
+
+    pub(super) fn set_vote(&mut self, term: Term, vote: Option<NodeId>, cx: &mut Cx) {
+        (self.term, self.vote) = (term, vote);
+        self.unsynced_vote = Some(cx.persist(Record::Vote { term, vote }));
+    }
+
+    pub(super) fn vote_is_durable(&self) -> bool {
+        self.unsynced_vote.is_none()
+    }
+
+    /// How much of the log would survive a crash.
+    pub(super) fn durable(&self) -> Index {
+        if planted!(self.config, AckBeforeSync) { self.log.last().index } else { self.synced }
+    }
+
+    pub(super) fn recovered(&mut self) {
+        self.incoming = None;
+        self.synced = self.log.last().index;
+    }
+
+    pub(super) fn synced(&mut self, mark: Mark) {
+        self.unsynced_vote.take_if(|vote| *vote <= mark);
+        while let Some((_, index)) = self.unsynced_log.pop_front_if(|(at, _)| *at <= mark) {
+            self.synced = index;
+        }
+    }
+
+    /// Makes `entries` the log from `first` on, in memory and on disk.
+    pub(super) fn write(&mut self, first: Index, entries: Entries, cx: &mut Cx) {
+        let record = Record::Entries { first, entries: entries.clone(), commit: self.commit };
+        self.splice(first, entries);
+        self.unsynced_log.push_back((cx.persist(record), self.log.last().index));
+    }
+
+    pub(super) fn splice(&mut self, first: Index, entries: Entries) {
+        if first <= self.log.last().index {
+            assert!(first > self.commit, "a committed entry is never overwritten");
+            self.log.truncate_after(first - 1);
+            self.discarded_after(first - 1);
+        }
+        self.membership.appended((first.0..).map(Index).zip(entries.iter()));
+        self.log.append(entries);
+    }
+
+    /// Adds the next chunk to the incoming snapshot. The last one replaces the state and the log.
+    pub(super) fn write_chunk(&mut self, chunk: Arc<Chunk>, cx: &mut Cx) {
+        let members = self.machine.members.clone();
+        let installed = self.stage(&chunk);
+        let mark = cx.persist(Record::Chunk(chunk));
+        if installed {
+            self.unsynced_log.push_back((mark, self.applied()));
+            cx.emit(Event::SnapshotInstalled { index: self.applied() });
+            if members != self.machine.members {
+                cx.emit(Event::Members(self.machine.members.clone()));
+            }
+        }
+    }
+
+    /// Returns whether the chunk completed a snapshot.
+    pub(super) fn stage(&mut self, chunk: &Chunk) -> bool {
+        let (.., incoming) = self.incoming.as_mut().expect("a snapshot has begun");
+        let Some(machine) = incoming.add(chunk) else { return false };
+        // The log either ends before the snapshot or conflicts with it, so none of it may stay.
+        self.log = Log::after(machine.applied);
+        self.machine = machine;
+        self.incoming = None;
+        self.discarded_after(self.commit);
+        self.commit = self.applied();
+        true
+    }
+
+    /// Forgets all that rested on the entries after `index`.
+    fn discarded_after(&mut self, index: Index) {
+        self.synced = self.synced.min(index);
+        for (_, unsynced) in &mut self.unsynced_log {
+            *unsynced = index.min(*unsynced);
+        }
+        if !(planted!(self.config, KeepMembership) && self.membership.since > index) {
+            self.membership = Membership::applied(&self.machine.members, self.applied());
+            self.membership.appended(self.log.iter_from(self.machine.applied.index + 1));
+        }
+    }
+
+    /// Applies committed entries, and answers whoever waits for them.
+    pub(super) fn apply(&mut self, cx: &mut Cx) {
+        let count = (self.commit.0 - self.applied().0).min(MAX_APPLIED_PER_TURN);
+        if count == 0 {
+            return;
+        }
+        let view = self.view();
+        for (index, entry) in self.log.iter_from(view.applied + 1).take(count as usize) {
+            let outcome = self.machine.apply(entry, &self.config);
+            if let Payload::Members(members) = &entry.payload {
+                cx.emit(Event::Members(members.clone()));
+            }
+            if let Some((_, caller)) = self.callers.pop_front_if(|(at, _)| *at == index) {
+                let expired = || caller.refusal(Reason::SessionExpired);
+                let answer = outcome.map_or_else(expired, Answer::Done);
+                caller.answer(answer, View { applied: index, ..view }, cx);
+            }
+        }
+    }
+
+    /// Drops old applied entries from memory. `needed` is the index after which some follower that
+    /// is answering still lacks entries.
+    pub(super) fn compact(&mut self, needed: impl Fn(&Self) -> Index) {
+        let applied = self.applied();
+        while let Some(end) = self.log.oldest_run_end().filter(|&end| end <= applied) {
+            let heavier = |bytes| {
+                self.log.weight() > bytes
+                    && self.log.weight() - self.log.weight_after(applied) > bytes
+            };
+            let surplus =
+                applied.0 - end.0 >= self.config.snapshot_entries || heavier(RETAINED_BYTES);
+            if !surplus
+                || (end > needed(self) && !heavier(PINNED_BYTES + self.machine.store.weight))
+            {
+                return;
+            }
+            self.log.compact();
+        }
+    }
+}
