@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Ring, is_quorum, quorums_overlap};
 use crate::{Consistency, NodeId};
+
+const MAX_VIRTUAL_NODES: u16 = 1024;
 
 /// A node and its place. Zones are counted within their region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,9 +65,10 @@ pub struct Config {
     pub abd: bool,
     /// Lets nodes further along the ring stand in for replicas that do not answer.
     pub sloppy: bool,
-    /// How long a write is kept for a replica that missed it. `None` keeps no hints.
+    /// How long a write is kept for a replica that missed it. `None` keeps no hints, except
+    /// that a stand-in keeps what it took until it has handed it over.
     pub hints: Option<Duration>,
-    /// How often a node compares its data with another's. `None` does so only on command.
+    /// How often a node compares its data with each peer's. `None` does so only on command.
     pub anti_entropy: Option<Duration>,
     /// How long a delete is remembered.
     pub tombstone_grace: Duration,
@@ -98,6 +102,55 @@ impl Config {
             virtual_nodes: 16,
         }
     }
+
+    /// Nodes, clients and rings must be given only settings that pass.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        let (replicas, nodes) = (self.replicas, self.nodes.len());
+        if !(1..=nodes).contains(&replicas) {
+            return Err(ConfigError::Replicas { replicas, nodes });
+        }
+        if !(1..=MAX_VIRTUAL_NODES).contains(&self.virtual_nodes) {
+            return Err(ConfigError::VirtualNodes);
+        }
+        for (name, level) in [("w", self.w), ("r", self.r)] {
+            let everyone = std::iter::repeat_n((0, true), replicas);
+            if level == Consistency::Count(0) || !is_quorum(level, 0, everyone) {
+                return Err(ConfigError::Level { name, replicas });
+            }
+        }
+        let spans =
+            [("replica_timeout", Some(self.replica_timeout)), ("anti_entropy", self.anti_entropy)];
+        if let Some(&(name, _)) = spans.iter().find(|(_, span)| *span == Some(Duration::ZERO)) {
+            return Err(ConfigError::Zero(name));
+        }
+        if self.abd { self.validate_abd() } else { Ok(()) }
+    }
+
+    fn validate_abd(&self) -> Result<(), ConfigError> {
+        if self.versions == Versions::Vectors {
+            Err(ConfigError::Abd("last-write-wins versions, not vectors"))
+        } else if self.sloppy {
+            Err(ConfigError::Abd("strict quorums, not sloppy ones"))
+        } else if !quorums_overlap(&Ring::new(self), self.w, self.r) {
+            Err(ConfigError::Abd("a w and an r that always share a replica, such as quorum"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ConfigError {
+    #[error("replicas is {replicas}, and must be from 1 to the cluster's size, {nodes}")]
+    Replicas { replicas: usize, nodes: usize },
+    #[error("virtual_nodes must be from 1 to {MAX_VIRTUAL_NODES}")]
+    VirtualNodes,
+    #[error("{name} must be from 1 to the number of replicas, {replicas}")]
+    Level { name: &'static str, replicas: usize },
+    #[error("{0} must be longer than zero")]
+    Zero(&'static str),
+    #[error("abd needs {0}")]
+    Abd(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,28 @@
 //! A Dynamo-style store: any node or client coordinates a request over a key's replicas.
+//!
+//! All that is known of a key is an [`Object`], and objects merge in any order to the same result.
+//! So a write, a read repair, a hint and anti-entropy are each only a way to move one.
 
+mod anti_entropy;
+mod client;
 mod config;
+mod coordinator;
+mod gate;
+mod hints;
+mod history;
+mod message;
+mod node;
+mod object;
+mod quorum;
+mod ring;
+mod round;
+mod router;
+mod table;
 
-pub use config::{ClientConfig, Config, Coordinator, ReadRepair, Site, Versions};
+pub use client::LeaderlessClient;
+pub use config::{ClientConfig, Config, ConfigError, Coordinator, ReadRepair, Site, Versions};
+pub use message::{Message, Record};
+pub use node::Leaderless;
+pub use object::Object;
+pub use quorum::{is_quorum, quorums_overlap};
+pub use ring::{ReplicaSet, Ring};

@@ -1,0 +1,136 @@
+//! Finds and mends the differences between two replicas, by descending their Merkle trees.
+//!
+//! One message goes back and forth, and each side answers from that message alone. Where hashes
+//! differ they are answered with the hashes below, then with lists of keys, then with objects.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Ring;
+use super::message::MAX_BULK_BYTES;
+use super::object::Object;
+use super::table::{Branch, Table};
+use crate::{Key, NodeId};
+
+/// A branch with no more keys than this is listed rather than descended.
+const FEW_KEYS: usize = 16;
+const MAX_HASHES: usize = 1 << 13;
+const MAX_LISTED_KEYS: usize = 1 << 12;
+
+/// One descent, named by the node that began it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Pass {
+    pub(super) initiator: NodeId,
+    pub(super) number: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub(super) pass: Pass,
+    /// Whether differences were left out for lack of room, so that another pass is needed.
+    pub(super) partial: bool,
+    hashes: Vec<(Branch, u64)>,
+    /// All of the sender's live keys under a branch, with their hashes.
+    listings: Vec<(Branch, BTreeMap<Key, u64>)>,
+    /// Objects to merge, and to answer if the receiver has more.
+    offers: Vec<(Key, Object)>,
+    answers: Vec<(Key, Object)>,
+}
+
+impl Comparison {
+    fn empty(pass: Pass, partial: bool) -> Self {
+        let (hashes, listings) = (Vec::new(), Vec::new());
+        Self { pass, partial, hashes, listings, offers: Vec::new(), answers: Vec::new() }
+    }
+
+    pub(super) fn opening(pass: Pass, sets: &[usize], table: &Table) -> Self {
+        let roots = sets.iter().map(|&set| Branch::root(set));
+        Self {
+            hashes: roots.map(|root| (root, table.hash(root))).collect(),
+            ..Self::empty(pass, false)
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.hashes.is_empty() && self.listings.is_empty() && self.objects().next().is_none()
+    }
+
+    pub(super) fn objects(&self) -> impl Iterator<Item = &(Key, Object)> {
+        self.offers.iter().chain(&self.answers)
+    }
+
+    /// The answer from a table into which [`objects`](Self::objects) have been merged.
+    pub(super) fn answer(&self, table: &Table, ring: &Ring) -> Self {
+        let reply = Self::empty(self.pass, self.partial);
+        let mut draft = Draft { table, ring, reply, listed: 0, bytes: 0 };
+        for (key, offered) in &self.offers {
+            let ours = draft.object(key);
+            if offered.merged(ours).is_some() && draft.fits(key, ours) {
+                draft.reply.answers.push((key.clone(), ours.clone()));
+            }
+        }
+        for (branch, theirs) in &self.listings {
+            draft.offer_differences(*branch, theirs);
+        }
+        for &(branch, hash) in &self.hashes {
+            if table.hash(branch) != hash {
+                draft.descend(branch);
+            }
+        }
+        draft.reply
+    }
+}
+
+/// An answer, and how full it is.
+struct Draft<'a> {
+    table: &'a Table,
+    ring: &'a Ring,
+    reply: Comparison,
+    listed: usize,
+    bytes: usize,
+}
+
+impl<'a> Draft<'a> {
+    fn object(&self, key: &Key) -> &'a Object {
+        self.table.object(&(self.ring.slot(key), key.clone()))
+    }
+
+    fn descend(&mut self, branch: Branch) {
+        if self.reply.hashes.len() >= MAX_HASHES || self.listed >= MAX_LISTED_KEYS {
+            self.reply.partial = true;
+        } else if branch.is_leaf() || self.table.under(branch).nth(FEW_KEYS).is_none() {
+            let keys = self.table.under(branch).map(|(key, entry)| (key.clone(), entry.hash));
+            let (_, keys) = self.reply.listings.push_mut((branch, keys.collect()));
+            self.listed += keys.len();
+        } else {
+            self.reply
+                .hashes
+                .extend(branch.children().map(|child| (child, self.table.hash(child))));
+        }
+    }
+
+    /// Offering a tombstone, or nothing at all, is also how a node asks for an object.
+    fn offer_differences(&mut self, branch: Branch, theirs: &BTreeMap<Key, u64>) {
+        let (table, ring) = (self.table, self.ring);
+        let hash = |key: &Key| table.get(&(ring.slot(key), key.clone())).map(|entry| entry.hash);
+        let changed = theirs.iter().filter(|&(key, &listed)| hash(key) != Some(listed));
+        let unlisted =
+            table.under(branch).map(|(key, _)| key).filter(|&key| !theirs.contains_key(key));
+        for key in changed.map(|(key, _)| key).chain(unlisted) {
+            let ours = self.object(key);
+            if !self.fits(key, ours) {
+                return;
+            }
+            self.reply.offers.push((key.clone(), ours.clone()));
+        }
+    }
+
+    /// Counts an object in, if there is any room left.
+    fn fits(&mut self, key: &Key, object: &Object) -> bool {
+        let fits = self.bytes < MAX_BULK_BYTES;
+        self.bytes += key.len() + object.size();
+        self.reply.partial |= !fits;
+        fits
+    }
+}

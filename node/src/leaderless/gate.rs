@@ -1,0 +1,57 @@
+//! Lets each of a client's writes through once. A copy that got in would be given a new version,
+//! and could undo a later write.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::message::Epoch;
+use crate::Address;
+
+/// A write that is overtaken by this many of its client's later ones is taken for a copy.
+const MAX_REMEMBERED_WRITES: usize = 1024;
+/// One more begins a new epoch.
+const MAX_CLIENTS: usize = 4096;
+
+pub(super) enum Admission {
+    First,
+    Copy,
+    /// The write names an epoch of which nothing is remembered.
+    Forgotten,
+}
+
+pub(super) struct Gate {
+    epoch: Epoch,
+    /// Each client's highest serial numbers, in order.
+    admitted: FxHashMap<Address, VecDeque<u64>>,
+}
+
+impl Gate {
+    pub(super) fn new(epoch: Epoch) -> Self {
+        Self { epoch, admitted: FxHashMap::default() }
+    }
+
+    pub(super) fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    pub(super) fn admit(&mut self, client: Address, epoch: Epoch, serial: u64) -> Admission {
+        if self.admitted.len() == MAX_CLIENTS && !self.admitted.contains_key(&client) {
+            *self = Self::new(Epoch(self.epoch.0.wrapping_add(1)));
+        }
+        if epoch != self.epoch {
+            return Admission::Forgotten;
+        }
+        let serials = self.admitted.entry(client).or_default();
+        let full = serials.len() == MAX_REMEMBERED_WRITES;
+        let Err(position) = serials.binary_search(&serial) else { return Admission::Copy };
+        if full && position == 0 {
+            return Admission::Copy;
+        }
+        serials.insert(position, serial);
+        if full {
+            serials.pop_front();
+        }
+        Admission::First
+    }
+}

@@ -1,0 +1,53 @@
+//! Sets of writes to one key, as version vectors that may have gaps.
+//!
+//! A plain version vector says "this writer's writes up to the fifth". Here a coordinator need not
+//! be a replica, so a read can meet its fifth write and miss its fourth, and a plain vector would
+//! have the next write replace a value that nobody saw.
+
+use serde::{Deserialize, Serialize};
+
+/// One life of one coordinator. A restart takes a new name, so no counter is ever used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Writer(pub(super) u64);
+
+/// Names a write: its coordinator's `counter`-th to that key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Dot {
+    pub(super) writer: Writer,
+    pub(super) counter: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Run {
+    first: Dot,
+    last: u64,
+}
+
+/// Runs are sorted and never touch, so equal sets are equal values.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History(Vec<Run>);
+
+impl History {
+    pub(super) fn of(dot: Dot) -> Self {
+        Self(vec![Run { first: dot, last: dot.counter }])
+    }
+
+    pub(super) fn contains(&self, dot: Dot) -> bool {
+        let before = &self.0[..self.0.partition_point(|run| run.first <= dot)];
+        before.last().is_some_and(|run| run.first.writer == dot.writer && dot.counter <= run.last)
+    }
+
+    pub(super) fn union(&self, other: &Self) -> Self {
+        let mut runs = [&self.0[..], &other.0[..]].concat();
+        runs.sort();
+        runs.dedup_by(|next, run| {
+            let touch = next.first.writer == run.first.writer
+                && next.first.counter <= run.last.saturating_add(1);
+            if touch {
+                run.last = run.last.max(next.last);
+            }
+            touch
+        });
+        Self(runs)
+    }
+}

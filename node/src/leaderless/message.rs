@@ -1,0 +1,90 @@
+//! What the leaderless store sends and what it stores.
+
+use serde::{Deserialize, Serialize};
+
+use super::anti_entropy::Comparison;
+use super::history::History;
+use super::object::Object;
+use crate::{Key, NodeId, Outcome, Request, Time};
+
+/// How much of its data a node puts in one message of hints or of anti-entropy.
+pub(super) const MAX_BULK_BYTES: usize = 1 << 20;
+
+/// Matches replicas' replies to one round of one coordinator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ticket(pub(super) u64);
+
+/// A stretch of a node's life throughout which it remembers the writes that it has coordinated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Epoch(pub(super) u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// A client asks whether a node is up.
+    Ping,
+    Pong(Epoch),
+    /// A client asks a node to coordinate.
+    Request {
+        serial: u64,
+        epoch: Epoch,
+        request: Request,
+        context: History,
+    },
+    Response {
+        serial: u64,
+        outcome: Outcome,
+        context: History,
+    },
+
+    /// A coordinator asks a replica.
+    Read {
+        ticket: Ticket,
+        key: Key,
+    },
+    /// A background read repair has no ticket, and gets no reply.
+    Write {
+        ticket: Option<Ticket>,
+        key: Key,
+        object: Object,
+        stand_in_for: Option<NodeId>,
+    },
+    Reply(Ticket, Reply),
+
+    /// A coordinator asks a node to keep a write for a replica that missed it.
+    Hint {
+        target: NodeId,
+        key: Key,
+        object: Object,
+    },
+    Handoff(Vec<(Key, Object)>),
+    /// The fingerprints of hints that are now durable at their target.
+    HandedOff(Vec<(Key, u64)>),
+
+    Compare(Box<Comparison>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Found(Object),
+    Stored,
+    /// The key has too many siblings, or a stand-in too many hints.
+    Refused,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Record {
+    Merge(Key, Object),
+    /// The key's tombstones passed their grace time.
+    Purge(Key),
+    Hint {
+        target: NodeId,
+        key: Key,
+        object: Object,
+        expires: Time,
+    },
+    /// The hint was delivered, or expired.
+    DropHint {
+        target: NodeId,
+        key: Key,
+    },
+}

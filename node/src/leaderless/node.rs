@@ -1,0 +1,407 @@
+//! A node of the leaderless store: a replica, a coordinator for clients, and a keeper of hints.
+
+use std::time::Duration;
+
+use rand::RngExt;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::anti_entropy::{Comparison, Pass};
+use super::coordinator::{Action, Clocks, Coordinator, Identity};
+use super::gate::{Admission, Gate};
+use super::hints::Hints;
+use super::history::{History, Writer};
+use super::message::{Epoch, Message, Record, Reply, Ticket};
+use super::object::Object;
+use super::table::{Branch, Place, Table};
+use super::{Config, LeaderlessClient, ReadRepair};
+use crate::{
+    Address, Checkpoint, Command, Context, Digest, Event, Inconsistent, Key, Mark, NodeId,
+    Operation, Outcome, Protocol, Reason, Request, Rng, Role, Status, Term, Time, Traffic,
+};
+
+/// How often a node tries a replica for which it has hints.
+const HANDOFF_INTERVAL: Duration = Duration::from_millis(250);
+/// A replica refuses a write that would add a sibling beyond these.
+const MAX_SIBLINGS: usize = 100;
+const MAX_EXPIRIES_PER_TURN: usize = 1024;
+
+/// Another node that holds some of the same keys.
+struct Peer {
+    id: NodeId,
+    sets: Vec<usize>,
+    /// The latest pass of anti-entropy that we began with it.
+    pass: u64,
+}
+
+pub struct Leaderless {
+    id: NodeId,
+    rng: Rng,
+    table: Table,
+    hints: Hints,
+    durable: Mark,
+    gate: Gate,
+    /// Its callers are clients, with their serial numbers.
+    coordinator: Coordinator<(Address, u64)>,
+    /// The replica sets that this node is in.
+    sets: Vec<usize>,
+    /// The next to be compared with is first.
+    peers: Vec<Peer>,
+    next_comparison: Time,
+    next_handoff: Time,
+    next_expiry: Time,
+}
+
+impl Protocol for Leaderless {
+    type Config = Config;
+    type Message = Message;
+    type Record = Record;
+    type Client = LeaderlessClient;
+
+    fn new(id: NodeId, config: Config, rng: Rng) -> Self {
+        let site = config.nodes.iter().find(|site| site.id == id).expect("the node is in the ring");
+        let identity = Identity { writer: Writer(0), region: site.region, node: Some(id) };
+        let coordinator = Coordinator::new(config, identity);
+        let all = coordinator.ring.replica_sets();
+        let holds = |node, set: usize| all[set].replicas.iter().any(|site| site.id == node);
+        let sets: Vec<usize> = (0..all.len()).filter(|&set| holds(id, set)).collect();
+        let peers = coordinator.config.nodes.iter().filter_map(|site| {
+            let sets: Vec<usize> =
+                sets.iter().copied().filter(|&set| holds(site.id, set)).collect();
+            (site.id != id && !sets.is_empty()).then_some(Peer { id: site.id, sets, pass: 0 })
+        });
+        Self {
+            id,
+            rng,
+            table: Table::default(),
+            hints: Hints::default(),
+            durable: Mark::default(),
+            gate: Gate::new(Epoch(0)),
+            peers: peers.collect(),
+            sets,
+            coordinator,
+            next_comparison: Time::NEVER,
+            next_handoff: Time::ZERO,
+            next_expiry: Time::NEVER,
+        }
+    }
+
+    fn replay(&mut self, record: Record) -> Result<(), Inconsistent> {
+        self.apply(record, Mark::default());
+        Ok(())
+    }
+
+    fn start(&mut self, cx: &mut Context<Self>) {
+        // New in every life, even with the same seed, or a disk restored from an old copy.
+        let origin = [self.id.0.into(), cx.now.0].map(u64::to_le_bytes);
+        let life = xxh3_64_with_seed(origin.as_flattened(), self.rng.random());
+        self.coordinator.rename(Writer(life));
+        self.gate = Gate::new(Epoch(life));
+        if let Some(interval) = self.comparison_interval() {
+            self.next_comparison = cx.now + interval.mul_f64(self.rng.random_range(0.5..1.0));
+        }
+        cx.emit(Event::Role { role: Role::Replica, term: Term(0) });
+    }
+
+    fn receive(&mut self, from: Address, message: Message, cx: &mut Context<Self>) {
+        match (message, from) {
+            (Message::Ping, _) => cx.send(from, Message::Pong(self.gate.epoch())),
+            (Message::Request { serial, epoch, request, context }, _) => {
+                if self.admit(from, serial, epoch, &request, cx) {
+                    self.coordinator.begin((from, serial), request, &context, clocks(cx));
+                }
+            }
+            (Message::Reply(ticket, reply), Address::Node(node)) => {
+                self.coordinator.receive(node, ticket, reply, clocks(cx));
+            }
+            (Message::Read { ticket, key }, _) => self.read(from, ticket, key, cx),
+            (Message::Write { ticket, key, object, stand_in_for }, _) => {
+                let stored = match stand_in_for {
+                    Some(target) => self.keep_hint(target, key, object, cx),
+                    None => self.write(key, object, cx),
+                };
+                if let Some(ticket) = ticket {
+                    let reply = if stored.is_some() { Reply::Stored } else { Reply::Refused };
+                    self.reply(from, ticket, reply, stored.unwrap_or_default(), cx);
+                }
+            }
+            (Message::Hint { target, key, object }, _) => {
+                self.keep_hint(target, key, object, cx);
+            }
+            (Message::Handoff(hints), _) => {
+                let receipts = hints.iter().map(|(key, object)| {
+                    self.merge(key, object, cx);
+                    (key.clone(), object.fingerprint(key))
+                });
+                let receipts = Message::HandedOff(receipts.collect());
+                cx.send_when_durable(from, receipts);
+            }
+            (Message::HandedOff(receipts), Address::Node(node)) => {
+                self.handed_off(node, receipts, cx)
+            }
+            (Message::Compare(comparison), Address::Node(node)) => {
+                self.compare(node, &comparison, cx)
+            }
+            (Message::Pong(_) | Message::Response { .. }, _) | (_, Address::Client(_)) => {}
+        }
+        self.act(cx);
+    }
+
+    fn command(&mut self, command: Command, cx: &mut Context<Self>) {
+        if command == Command::Repair {
+            self.next_handoff = cx.now;
+            (0..self.peers.len()).for_each(|peer| self.begin_pass(peer, cx));
+        }
+    }
+
+    fn durable(&mut self, mark: Mark, _: &mut Context<Self>) {
+        self.durable = mark;
+    }
+
+    fn advance(&mut self, cx: &mut Context<Self>) {
+        self.coordinator.advance(clocks(cx));
+        self.act(cx);
+        self.expire(cx);
+        if self.hints.len() > 0 && self.next_handoff <= cx.now {
+            self.next_handoff = cx.now + HANDOFF_INTERVAL;
+            // One hint tries the target. The rest follow when it answers.
+            for site in &self.config().nodes {
+                self.hand_off(site.id, 1, cx);
+            }
+        }
+        if self.next_comparison <= cx.now
+            && let Some(interval) = self.comparison_interval()
+        {
+            self.next_comparison = cx.now + interval;
+            self.begin_pass(0, cx);
+            self.peers.rotate_left(1);
+        }
+    }
+
+    fn deadline(&self) -> Time {
+        let handoff = if self.hints.len() > 0 { self.next_handoff } else { Time::NEVER };
+        self.coordinator.deadline().min(handoff).min(self.next_comparison).min(self.next_expiry)
+    }
+
+    fn checkpoint(&self) -> Checkpoint<Self> {
+        let objects = self.table.snapshot().map(|(key, object)| Record::Merge(key, object));
+        Box::new(objects.chain(self.hints.snapshot()))
+    }
+
+    fn status(&self) -> Status {
+        let digest = |&set| Digest { part: set as u64, hash: self.table.hash(Branch::root(set)) };
+        let digests = self.sets.iter().map(digest).collect();
+        Status { role: Role::Replica, owed: self.hints.len() as u64, digests, ..Status::default() }
+    }
+
+    fn traffic(message: &Message) -> Traffic {
+        match message {
+            Message::Read { .. } => Traffic::Read,
+            Message::Write { .. } => Traffic::Write,
+            _ => Traffic::Other,
+        }
+    }
+}
+
+fn clocks(cx: &Context<Leaderless>) -> Clocks {
+    Clocks { now: cx.now, wall: cx.wall }
+}
+
+impl Leaderless {
+    fn config(&self) -> &Config {
+        &self.coordinator.config
+    }
+
+    fn place(&self, key: Key) -> Place {
+        (self.coordinator.ring.slot(&key), key)
+    }
+
+    fn apply(&mut self, record: Record, mark: Mark) {
+        match record {
+            Record::Merge(key, object) => {
+                let place = self.place(key);
+                if let Some(merged) = self.table.object(&place).merged(&object) {
+                    self.table.set(place, merged, mark);
+                }
+            }
+            Record::Purge(key) => self.table.remove(&self.place(key)),
+            Record::Hint { target, key, object, expires } => {
+                self.hints.add(target, key, object, expires)
+            }
+            Record::DropHint { target, key } => self.hints.remove(target, &key),
+        }
+    }
+
+    fn commit(&mut self, record: Record, cx: &mut Context<Self>) -> Mark {
+        let mark = cx.persist(record.clone());
+        self.apply(record, mark);
+        mark
+    }
+
+    fn act(&mut self, cx: &mut Context<Self>) {
+        for action in self.coordinator.actions.drain(..) {
+            match action {
+                Action::Send(node, message) => cx.send(node, message),
+                Action::Finish((client, serial), outcome, context) => {
+                    cx.send(client, Message::Response { serial, outcome, context });
+                }
+            }
+        }
+    }
+
+    fn admit(
+        &mut self,
+        client: Address,
+        serial: u64,
+        epoch: Epoch,
+        request: &Request,
+        cx: &mut Context<Self>,
+    ) -> bool {
+        if request.operation == Operation::Get {
+            return true;
+        }
+        match self.gate.admit(client, epoch, serial) {
+            Admission::First => return true,
+            Admission::Copy => {}
+            Admission::Forgotten => {
+                let outcome = Outcome::Unknown(Reason::SessionExpired);
+                cx.send(client, Message::Pong(self.gate.epoch()));
+                cx.send(client, Message::Response { serial, outcome, context: History::default() });
+            }
+        }
+        false
+    }
+
+    /// Sends the reply once `mark` is durable.
+    fn reply(&self, to: Address, ticket: Ticket, reply: Reply, mark: Mark, cx: &mut Context<Self>) {
+        if mark <= self.durable {
+            cx.send(to, Message::Reply(ticket, reply));
+        } else {
+            cx.send_when_durable(to, Message::Reply(ticket, reply));
+        }
+    }
+
+    fn read(&self, from: Address, ticket: Ticket, key: Key, cx: &mut Context<Self>) {
+        let replicas = self.coordinator.ring.replicas(&key);
+        let (mut object, mut mark) = (Object::Absent, Mark::default());
+        if replicas.iter().all(|site| site.id != self.id) {
+            replicas.iter().for_each(|site| object.absorb(self.hints.get(site.id, &key)));
+            mark = Mark(u64::MAX);
+        } else if let Some(entry) = self.table.get(&self.place(key)) {
+            (object, mark) = (entry.object.clone(), entry.mark);
+        }
+        // A read that skips its write-back counts this answer as a copy that will last. Other
+        // reads promise only completed writes, which are durable already.
+        let counts_as_copy = self.config().abd || self.config().read_repair == ReadRepair::Blocking;
+        let mark = if counts_as_copy { mark } else { Mark::default() };
+        self.reply(from, ticket, Reply::Found(object), mark, cx);
+    }
+
+    /// Returns the mark at which the write is durable, or `None` if it is refused.
+    fn write(&mut self, key: Key, object: Object, cx: &mut Context<Self>) -> Option<Mark> {
+        let place = self.place(key);
+        let entry = self.table.get(&place);
+        let held = entry.map_or(&Object::Absent, |entry| &entry.object);
+        let Some(merged) = held.merged(&object) else {
+            return Some(entry.map_or(Mark::default(), |entry| entry.mark));
+        };
+        let siblings = |object: &Object| object.versions().count();
+        if siblings(&object) == 1 && siblings(&merged) > siblings(held).max(MAX_SIBLINGS) {
+            return None;
+        }
+        let mark = cx.persist(Record::Merge(place.1.clone(), object));
+        self.table.set(place, merged, mark);
+        Some(mark)
+    }
+
+    /// Takes what another node holds, which is never refused.
+    fn merge(&mut self, key: &Key, object: &Object, cx: &mut Context<Self>) {
+        if self.table.object(&self.place(key.clone())).merged(object).is_some() {
+            self.commit(Record::Merge(key.clone(), object.clone()), cx);
+        }
+    }
+
+    fn keep_hint(
+        &mut self,
+        target: NodeId,
+        key: Key,
+        object: Object,
+        cx: &mut Context<Self>,
+    ) -> Option<Mark> {
+        let expires = self.config().hints.map_or(Time::NEVER, |limit| cx.wall + limit);
+        (!self.hints.is_full())
+            .then(|| self.commit(Record::Hint { target, key, object, expires }, cx))
+    }
+
+    fn hand_off(&self, target: NodeId, most: usize, cx: &mut Context<Self>) {
+        let hints: Vec<_> = self.hints.batch(target, cx.wall).take(most).collect();
+        if !hints.is_empty() {
+            cx.send(target, Message::Handoff(hints));
+        }
+    }
+
+    fn handed_off(&mut self, target: NodeId, receipts: Vec<(Key, u64)>, cx: &mut Context<Self>) {
+        let before = self.hints.len();
+        for (key, fingerprint) in receipts {
+            // A hint that took in another write on the way is still owed.
+            if self.hints.get(target, &key).fingerprint(&key) == fingerprint {
+                self.commit(Record::DropHint { target, key }, cx);
+            }
+        }
+        if self.hints.len() < before {
+            self.hand_off(target, usize::MAX, cx);
+        }
+    }
+
+    /// Drops the tombstones and hints whose time has passed on the wall clock.
+    fn expire(&mut self, cx: &mut Context<Self>) {
+        self.next_expiry = cx.now;
+        for _ in 0..MAX_EXPIRIES_PER_TURN {
+            let (delete, hint) = (self.table.oldest_delete(), self.hints.next_to_expire());
+            let purge_at =
+                delete.map_or(Time::NEVER, |(at, _)| *at + self.config().tombstone_grace);
+            let next = hint.map_or(purge_at, |(expires, ..)| purge_at.min(*expires));
+            let record = match (delete, hint) {
+                (Some((_, (_, key))), _) if purge_at <= cx.wall => Record::Purge(key.clone()),
+                (_, Some((_, target, key))) if next <= cx.wall => {
+                    Record::DropHint { target: *target, key: key.clone() }
+                }
+                _ => {
+                    self.next_expiry =
+                        if next == Time::NEVER { next } else { cx.now + (next - cx.wall) };
+                    return;
+                }
+            };
+            self.commit(record, cx);
+        }
+    }
+
+    /// Peers take turns, so that each comes up once in a period.
+    fn comparison_interval(&self) -> Option<Duration> {
+        self.config().anti_entropy?.checked_div(self.peers.len() as u32)
+    }
+
+    fn begin_pass(&mut self, peer: usize, cx: &mut Context<Self>) {
+        let peer = &mut self.peers[peer];
+        peer.pass += 1;
+        let pass = Pass { initiator: self.id, number: peer.pass };
+        cx.send(
+            peer.id,
+            Message::Compare(Box::new(Comparison::opening(pass, &peer.sets, &self.table))),
+        );
+    }
+
+    fn compare(&mut self, from: NodeId, comparison: &Comparison, cx: &mut Context<Self>) {
+        comparison.objects().for_each(|(key, object)| self.merge(key, object, cx));
+        let answer = comparison.answer(&self.table, &self.coordinator.ring);
+        let Pass { initiator, number } = answer.pass;
+        if !answer.is_empty() || (answer.partial && initiator == from) {
+            // Waiting for the disk keeps a large repair from outrunning it.
+            cx.send_when_durable(from, Message::Compare(Box::new(answer)));
+        } else if answer.partial
+            // Only the latest pass has a sequel, so that passes never multiply.
+            && let Some(peer) = self.peers.iter().position(|peer| (peer.id, peer.pass) == (from, number))
+        {
+            self.begin_pass(peer, cx);
+        }
+    }
+}

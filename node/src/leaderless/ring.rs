@@ -1,0 +1,102 @@
+//! Consistent hashing: which nodes hold a key, and which stand in for them.
+
+use std::collections::BTreeMap;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Config, Site};
+
+/// Nodes that hold the same keys.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReplicaSet {
+    /// In order of their ids.
+    pub replicas: Vec<Site>,
+    /// Their part of all possible keys.
+    pub share: f64,
+}
+
+/// A virtual node. It takes the keys whose tokens lie between the previous point and itself.
+#[derive(Clone, Debug)]
+struct Point {
+    token: u64,
+    preference: Vec<Site>,
+    set: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ring {
+    points: Vec<Point>,
+    sets: Vec<ReplicaSet>,
+    replicas: usize,
+}
+
+impl Ring {
+    pub fn new(config: &Config) -> Self {
+        let mut tokens: Vec<(u64, usize)> = Vec::new();
+        for (node, site) in config.nodes.iter().enumerate() {
+            let name = |copy| (u32::from(site.id.0) << 16 | u32::from(copy)).to_le_bytes();
+            tokens.extend((0..config.virtual_nodes).map(|copy| (xxh3_64(&name(copy)), node)));
+        }
+        tokens.sort_unstable();
+
+        let mut ring = Self { points: Vec::new(), sets: Vec::new(), replicas: config.replicas };
+        let mut numbers = BTreeMap::new();
+        let mut previous = tokens.last().expect("a ring has a point").0;
+        for (position, &(token, _)) in tokens.iter().enumerate() {
+            let clockwise = tokens[position..].iter().chain(&tokens[..position]);
+            let mut met = vec![false; config.nodes.len()];
+            let distinct = clockwise.filter(|(_, node)| !std::mem::replace(&mut met[*node], true));
+            let sites = distinct.take(config.nodes.len()).map(|&(_, node)| config.nodes[node]);
+            let by_zone = take_turns(sites.collect(), |site| (site.region, site.zone));
+            let preference = take_turns(by_zone, |site| site.region);
+
+            let mut replicas = preference[..config.replicas].to_vec();
+            replicas.sort_by_key(|site| site.id);
+            let ids: Vec<_> = replicas.iter().map(|site| site.id).collect();
+            let set = *numbers.entry(ids).or_insert_with(|| {
+                ring.sets.push(ReplicaSet { replicas, share: 0.0 });
+                ring.sets.len() - 1
+            });
+            // A lone point is its own predecessor, and takes the whole ring.
+            let width = token.wrapping_sub(previous).wrapping_sub(1) as f64 + 1.0;
+            ring.sets[set].share += width / 2f64.powi(64);
+            ring.points.push(Point { token, preference, set });
+            previous = token;
+        }
+        ring
+    }
+
+    /// Every node, in the order in which it is given the key: the replicas, then the stand-ins.
+    /// Regions take turns, and within a region its zones do.
+    pub fn preference_list(&self, key: &[u8]) -> &[Site] {
+        &self.point(xxh3_64(key)).preference
+    }
+
+    pub fn replicas(&self, key: &[u8]) -> &[Site] {
+        &self.preference_list(key)[..self.replicas]
+    }
+
+    /// A set's position here is its `part` in a node's digests.
+    pub fn replica_sets(&self) -> &[ReplicaSet] {
+        &self.sets
+    }
+
+    /// The key's replica set in the upper half, and a hash of the key in the lower.
+    pub(super) fn slot(&self, key: &[u8]) -> u64 {
+        let token = xxh3_64(key);
+        (self.point(token).set as u64) << 32 | u64::from(token as u32)
+    }
+
+    fn point(&self, token: u64) -> &Point {
+        let next = self.points.partition_point(|point| point.token < token);
+        self.points.get(next).unwrap_or(&self.points[0])
+    }
+}
+
+/// Reorders so that every group's first comes before any group's second, and so on.
+fn take_turns<G: PartialEq>(sites: Vec<Site>, group: impl Fn(&Site) -> G) -> Vec<Site> {
+    let turn = |at: usize| sites[..at].iter().filter(|&s| group(s) == group(&sites[at])).count();
+    let mut order: Vec<usize> = (0..sites.len()).collect();
+    order.sort_by_cached_key(|&at| turn(at));
+    order.into_iter().map(|at| sites[at]).collect()
+}

@@ -1,0 +1,104 @@
+//! Chooses the node that coordinates for a client: the first in its order of preference that is up.
+
+use std::time::Duration;
+
+use super::message::{Epoch, Message};
+use crate::{ClientContext, ClientPolicy, NodeId, Time};
+
+/// How often a node that is not known to be up is asked, while another serves.
+const PING_INTERVAL: Duration = Duration::from_millis(250);
+const MIN_PING_INTERVAL: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    /// Not yet heard from. It is waited for, so that the first requests do not go further afield.
+    New,
+    Up(Epoch),
+    Down,
+}
+
+struct Route {
+    node: NodeId,
+    standing: Standing,
+    heard: Time,
+    pinged: Option<Time>,
+}
+
+pub(super) struct Router {
+    routes: Vec<Route>,
+    patience: Duration,
+    backoff: Duration,
+    /// When the nodes that are still new count as down.
+    greeting_ends: Option<Time>,
+}
+
+impl Router {
+    pub(super) fn new(policy: &ClientPolicy) -> Self {
+        let route =
+            |&node| Route { node, standing: Standing::New, heard: Time::ZERO, pinged: None };
+        Self {
+            routes: policy.nodes.iter().map(route).collect(),
+            patience: policy.attempt_timeout,
+            backoff: policy.backoff.clamp(MIN_PING_INTERVAL, PING_INTERVAL),
+            greeting_ends: None,
+        }
+    }
+
+    pub(super) fn choice(&self) -> Option<(NodeId, Epoch)> {
+        let route = self.routes.iter().find(|route| route.standing != Standing::Down)?;
+        if let Standing::Up(epoch) = route.standing { Some((route.node, epoch)) } else { None }
+    }
+
+    pub(super) fn heard(&mut self, node: NodeId, epoch: Option<Epoch>, now: Time) {
+        if let Some(route) = self.routes.iter_mut().find(|route| route.node == node) {
+            route.heard = now;
+            route.standing = epoch.map_or(route.standing, Standing::Up);
+        }
+    }
+
+    /// Takes the node to be down, unless it has been heard from after `since`.
+    pub(super) fn doubt(&mut self, node: NodeId, since: Time) {
+        if let Some(route) = self.routes.iter_mut().find(|r| r.node == node && r.heard <= since) {
+            route.standing = Standing::Down;
+        }
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut ClientContext<Message>) {
+        let greeting_ends = *self.greeting_ends.get_or_insert(cx.now + self.patience);
+        let interval = self.ping_interval();
+        for route in &mut self.routes {
+            if route.standing == Standing::New && greeting_ends <= cx.now {
+                route.standing = Standing::Down;
+            }
+            if route.next_ping(interval) <= cx.now {
+                route.pinged = Some(cx.now);
+                cx.sends.push((route.node, Message::Ping));
+            }
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        let interval = self.ping_interval();
+        let next = |route: &Route| match (route.standing, self.greeting_ends) {
+            (Standing::New, Some(end)) => route.next_ping(interval).min(end),
+            _ => route.next_ping(interval),
+        };
+        self.routes.iter().map(next).min().unwrap_or(Time::NEVER)
+    }
+
+    fn ping_interval(&self) -> Duration {
+        let stranded = self.routes.iter().all(|route| route.standing == Standing::Down);
+        if stranded { self.backoff } else { PING_INTERVAL }
+    }
+}
+
+impl Route {
+    fn next_ping(&self, interval: Duration) -> Time {
+        match self.standing {
+            Standing::Up(_) => Time::NEVER,
+            Standing::New | Standing::Down => {
+                self.pinged.map_or(Time::ZERO, |last| last + interval)
+            }
+        }
+    }
+}
