@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quorumbox_netem::{Burst, Delay};
+use quorumbox_netem::{Burst, Delay, LinkSpec};
 use quorumbox_node::NodeId;
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +88,13 @@ pub enum Action {
     Transfer(Target),
 }
 
+impl Action {
+    /// Whether it lasts a while and then heals. The others change the cluster for good.
+    pub fn is_undone(&self) -> bool {
+        !matches!(self, Self::Add(_) | Self::Promote(_) | Self::Remove(_) | Self::Replace { .. } | Self::Transfer(_))
+    }
+}
+
 /// New values for one direction of a link. `None` keeps the present one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LinkChange {
@@ -96,6 +103,18 @@ pub struct LinkChange {
     pub loss: Option<f64>,
     pub burst: Option<Burst>,
     pub bandwidth: Option<u64>,
+}
+
+impl LinkChange {
+    pub fn apply(&self, link: &mut LinkSpec) {
+        if let Some(delay) = &self.delay {
+            link.delay = delay.clone();
+        }
+        link.jitter = self.jitter.unwrap_or(link.jitter);
+        link.loss = self.loss.unwrap_or(link.loss);
+        link.burst = self.burst.or(link.burst);
+        link.bandwidth = self.bandwidth.or(link.bandwidth);
+    }
 }
 
 /// What happens to single messages on their way into a node, above TCP.
@@ -122,6 +141,29 @@ pub struct Failover {
     pub clusters: Option<usize>,
     /// How long a trial waits before it counts as not recovered.
     pub give_up_after: Duration,
+}
+
+impl Failover {
+    pub fn action(&self) -> Action {
+        let group = vec![if self.whole_region { Target::LeaderRegion } else { Target::Leader }];
+        match self.fault {
+            FailoverFault::Kill => Action::Kill(group),
+            FailoverFault::SilentDeath => Action::SilentDeath(group),
+            FailoverFault::Pause => Action::Pause(group),
+            FailoverFault::Isolate => Action::Isolate(group),
+        }
+    }
+
+    /// What each trial does, such as `kill the leader`.
+    pub fn describe(&self) -> String {
+        let verb = match self.fault {
+            FailoverFault::Kill => "kill",
+            FailoverFault::SilentDeath => "silent death of",
+            FailoverFault::Pause => "pause",
+            FailoverFault::Isolate => "isolate",
+        };
+        format!("{verb} the leader{}", if self.whole_region { "'s region" } else { "" })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,105 @@
+//! With the faults healed and the load stopped, waits for the replicas to agree.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use quorumbox_node::{Command, Index, NodeId, Time};
+
+use super::findings::Convergence;
+use super::order::Order;
+use super::rig::Rig;
+use crate::cell::System;
+
+pub(super) struct Converge {
+    /// When the last fault healed, if recovery from it is still being timed.
+    healed: Option<Time>,
+    /// Whether the last operation has ended. Only statuses from after that count.
+    drained: bool,
+    /// When to stop waiting for a leaderless store's own hints and anti-entropy, and repair it.
+    repair: Time,
+    give_up: Time,
+    /// How far the replicas had got, together, when that last changed.
+    applied: u64,
+}
+
+impl Converge {
+    pub(super) fn new(rig: &mut Rig<'_>, healed: Option<Time>) -> Self {
+        let repair = match &rig.cell.system {
+            System::Leaderless(config) => {
+                let mends_itself = config.hints.is_some() || config.anti_entropy.is_some();
+                let rounds = config.anti_entropy.unwrap_or_default() * 3;
+                let wait = rounds.clamp(Duration::from_secs(4), rig.patience());
+                if mends_itself && healed.is_some() { rig.now + wait } else { rig.now }
+            }
+            _ => Time::NEVER,
+        };
+        Self { healed, drained: false, repair, give_up: Time::NEVER, applied: 0 }
+    }
+
+    pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Convergence> {
+        if !self.drained {
+            (rig.load.in_flight() == 0).then_some(())?;
+            self.drained = true;
+            self.give_up = rig.now + rig.patience() * 2;
+            rig.view.forget_statuses();
+        }
+        rig.survey();
+        let standing = standing(rig);
+        if standing == Some(Convergence::Agreed) {
+            if let Some(healed) = self.healed {
+                rig.findings.converged_after = Some(rig.now - healed);
+            }
+            return standing;
+        }
+        if standing.is_some() && rig.due(self.repair) {
+            self.force_repair(rig);
+        }
+        // A replica with far to go gets as long as it needs, provided that it keeps moving.
+        let applied = rig.members.all().filter_map(|node| rig.view.status(node)).map(|status| status.applied.0).sum();
+        if applied > self.applied && has_steady_leader(rig) {
+            (self.applied, self.give_up) = (applied, self.give_up.max(rig.now + rig.patience()));
+        }
+        rig.due(self.give_up).then(|| match standing {
+            Some(diverged @ Convergence::Diverged(..)) => diverged,
+            Some(lagging) if has_steady_leader(rig) => lagging,
+            None if has_steady_leader(rig) => {
+                let silent = rig.members.all().find(|&node| rig.view.status(node).is_none());
+                Convergence::Lagging(silent.or(rig.members.all().last()).expect("a cluster has members"))
+            }
+            _ => Convergence::NoSteadyLeader,
+        })
+    }
+
+    fn force_repair(&mut self, rig: &mut Rig<'_>) {
+        if self.healed.take().is_some() {
+            rig.findings.remark("After the faults, the replicas did not agree until they were told to repair.");
+        }
+        rig.orders.extend(rig.members.all().map(|node| Order::Command(node, Command::Repair)));
+        self.repair = rig.now + (rig.slowest_rtt * 8).max(Duration::from_millis(250));
+    }
+}
+
+/// Whether nothing about leadership excuses a replica that lags.
+fn has_steady_leader(rig: &Rig<'_>) -> bool {
+    let long_since = |won: Time| rig.now - won >= rig.patience();
+    !rig.cell.system.has_leader()
+        || rig.view.leader().is_some() && rig.findings.elections.last().is_some_and(|last| long_since(last.at))
+}
+
+/// How the members' latest statuses compare, or `None` if there is nothing to compare yet.
+fn standing(rig: &Rig<'_>) -> Option<Convergence> {
+    rig.members.is_steady().then_some(())?;
+    let statuses: Vec<_> = rig.members.all().map(|node| Some((node, rig.view.status(node)?))).collect::<Option<_>>()?;
+    let end = if rig.cell.system.has_leader() { rig.view.leader_status()?.1.last_index } else { Index::default() };
+    if let Some((node, _)) = statuses.iter().find(|(_, status)| status.applied != end || status.owed > 0) {
+        return Some(Convergence::Lagging(*node));
+    }
+    let mut first_seen = BTreeMap::<u64, (NodeId, u64)>::new();
+    for (node, digest) in statuses.iter().flat_map(|(node, status)| status.digests.iter().map(move |digest| (*node, digest))) {
+        let (other, hash) = *first_seen.entry(digest.part).or_insert((node, digest.hash));
+        if hash != digest.hash {
+            return Some(Convergence::Diverged(other, node));
+        }
+    }
+    Some(Convergence::Agreed)
+}

@@ -1,0 +1,92 @@
+//! What an experiment learns about its cluster, beside the operations.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use quorumbox_node::{NodeId, Term, Time};
+
+use crate::results::Happening;
+
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// Empty for a cluster that ran failover trials.
+    pub recording: Range<Time>,
+    /// Who led when recording started.
+    pub leader: Option<NodeId>,
+    pub events: Vec<(Time, Happening)>,
+    pub elections: Vec<Election>,
+    pub faults: Vec<Struck>,
+    pub trials: Vec<Trial>,
+    /// From the healing of the last fault until the replicas agreed, where that could be seen.
+    pub converged_after: Option<Duration>,
+    pub convergence: Convergence,
+    /// The keys that the final read-back got no answer for.
+    pub unread_keys: usize,
+    pub remarks: Vec<String>,
+}
+
+impl Findings {
+    pub(super) fn remark(&mut self, remark: impl Into<String>) {
+        let remark = remark.into();
+        if !self.remarks.contains(&remark) {
+            self.remarks.push(remark);
+        }
+    }
+
+    /// Each way in which the cluster itself, whatever its clients saw, did what it must never do.
+    pub fn breaches(&self) -> Vec<String> {
+        let mut elections: Vec<_> = self.elections.iter().map(|won| (won.term, won.node)).collect();
+        elections.sort_unstable();
+        elections.dedup();
+        let mut breaches: Vec<_> = elections
+            .array_windows()
+            .filter(|[first, second]| first.0 == second.0)
+            .map(|[(term, a), (_, b)]| format!("Term {term} had two leaders, {a} and {b}."))
+            .collect();
+        match &self.convergence {
+            Convergence::Diverged(a, b) => {
+                breaches.push(format!("After every fault had healed, {a} and {b} still held different data."));
+            }
+            Convergence::Lagging(node) => {
+                breaches.push(format!("After every fault had healed, {node} never caught up with a steady leader."));
+            }
+            Convergence::Agreed | Convergence::NoSteadyLeader => {}
+        }
+        breaches
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Election {
+    pub at: Time,
+    pub node: NodeId,
+    pub term: Term,
+}
+
+/// A fault as it happened.
+#[derive(Clone, Debug)]
+pub struct Struck {
+    pub what: String,
+    pub during: Range<Time>,
+}
+
+/// Times from the fault. `None` is a trial that had not got that far when it gave up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trial {
+    pub leaderless: Option<Duration>,
+    pub outage: Option<Duration>,
+    pub downtime: Option<Duration>,
+    /// Whether some term ended with no leader.
+    pub split_vote: bool,
+}
+
+/// How the replicas stood once the faults had healed and the load had stopped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Convergence {
+    Agreed,
+    Diverged(NodeId, NodeId),
+    Lagging(NodeId),
+    /// Timeouts that are too tight for the links do this, so it is a result rather than a bug.
+    #[default]
+    NoSteadyLeader,
+}

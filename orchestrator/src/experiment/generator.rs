@@ -1,0 +1,292 @@
+//! The load: when each operation starts, from which site, and what it does.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::ops::Range;
+use std::time::Duration;
+
+use quorumbox_netem::{Rng, rng};
+use quorumbox_node::{Consistency, OpId, Outcome, Request, Time};
+use rand::RngExt;
+use rand_distr::{Exp1, Zipf};
+use rustc_hash::FxHashMap;
+
+use super::operation::{Codec, Ending, Finished, KeyId, Kind, Tag};
+use super::order::Order;
+use crate::cell::{Arrivals, Cell, KeyChoice, Load};
+
+/// A generator that has fallen behind still lets its driver collect outcomes this often.
+const MOST_STARTS_PER_TURN: usize = 1024;
+
+/// Which operations a load is made of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mix {
+    Workload,
+    OnlyPuts,
+}
+
+enum Schedule {
+    Stopped,
+    /// The next operation is due `slots` intervals after `origin`, so rounding never accumulates.
+    Open { origin: Time, interval_nanos: f64, slots: f64, arrivals: Arrivals },
+    /// The sites whose next operation waits for its moment, soonest first.
+    Closed { ready: VecDeque<(Time, usize)>, backing_off: VecDeque<(Time, usize)> },
+}
+
+/// An operation that has yet to be sent.
+#[derive(Clone, Copy)]
+pub(super) struct Planned {
+    pub(super) site: usize,
+    pub(super) key: KeyId,
+    pub(super) kind: Kind,
+    pub(super) intended: Time,
+    pub(super) consistency: Option<Consistency>,
+}
+
+struct InFlight {
+    planned: Planned,
+    invoke: Time,
+    /// Whether it holds one of a closed loop's places.
+    scheduled: bool,
+}
+
+pub(super) struct Generator<'a> {
+    cell: &'a Cell,
+    schedule: Schedule,
+    mix: Mix,
+    arrival_rng: Rng,
+    choice_rng: Rng,
+    zipf: Option<Zipf<f64>>,
+    /// What each site is owed of the load. Serving the one owed most spaces each site evenly.
+    credit: Vec<f64>,
+    codec: Codec,
+    submitted: u64,
+    keys_chosen: u64,
+    probes: BinaryHeap<Reverse<(Time, usize, KeyId)>>,
+    probes_planned: usize,
+    in_flight: FxHashMap<OpId, InFlight>,
+    /// The recording time, and how many operations that were due in it are still in flight.
+    window: Range<Time>,
+    in_window: usize,
+    /// Every key that may have been written, with the value last seen there, which a cas expects.
+    written: FxHashMap<KeyId, Option<Tag>>,
+}
+
+impl<'a> Generator<'a> {
+    pub(super) fn new(cell: &'a Cell, seed: u64) -> Self {
+        let workload = &cell.workload;
+        let zipf = match workload.key_choice {
+            KeyChoice::Zipf { exponent } => {
+                Some(Zipf::new(workload.keys as f64, exponent).expect("a profile has keys and a sound exponent"))
+            }
+            _ => None,
+        };
+        Self {
+            cell,
+            schedule: Schedule::Stopped,
+            mix: Mix::Workload,
+            arrival_rng: rng(seed, "arrivals"),
+            choice_rng: rng(seed, "operations"),
+            zipf,
+            credit: vec![0.0; cell.topology.clients.len()],
+            codec: Codec::new(workload.value_size),
+            submitted: 0,
+            keys_chosen: 0,
+            probes: BinaryHeap::new(),
+            probes_planned: 0,
+            in_flight: FxHashMap::default(),
+            window: Time::NEVER..Time::NEVER,
+            in_window: 0,
+            written: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn start(&mut self, now: Time, load: Load, mix: Mix) {
+        self.mix = mix;
+        self.schedule = match load {
+            // A random phase keeps clusters that run side by side from sending in step.
+            Load::Open { per_second, arrivals } => Schedule::Open {
+                origin: now,
+                interval_nanos: 1e9 / per_second,
+                slots: self.arrival_rng.random(),
+                arrivals,
+            },
+            Load::Closed { in_flight } => Schedule::Closed {
+                ready: (0..in_flight).map(|_| (now, self.next_site())).collect(),
+                backing_off: VecDeque::new(),
+            },
+        };
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.schedule = Schedule::Stopped;
+        self.probes.clear();
+    }
+
+    pub(super) fn watch(&mut self, window: Range<Time>) {
+        self.window = window;
+    }
+
+    pub(super) fn in_flight_from_window(&self) -> usize {
+        self.in_window
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    pub(super) fn written_keys(&self) -> Vec<KeyId> {
+        let mut keys: Vec<_> = self.written.keys().copied().collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    /// When the next operation is due.
+    pub(super) fn deadline(&self) -> Time {
+        self.next_arrival().min(self.probes.peek().map_or(Time::NEVER, |Reverse((due, ..))| *due))
+    }
+
+    fn next_arrival(&self) -> Time {
+        match &self.schedule {
+            Schedule::Stopped => Time::NEVER,
+            Schedule::Open { origin, interval_nanos, slots, .. } => {
+                *origin + Duration::from_nanos((slots * interval_nanos) as u64)
+            }
+            Schedule::Closed { ready, backing_off } => {
+                ready.front().into_iter().chain(backing_off.front()).map(|&(due, _)| due).min().unwrap_or(Time::NEVER)
+            }
+        }
+    }
+
+    pub(super) fn advance(&mut self, now: Time, orders: &mut Vec<Order>) {
+        while let Some(&Reverse((intended, site, key))) = self.probes.peek()
+            && intended <= now
+        {
+            self.probes.pop();
+            orders.push(self.submit(now, Planned { site, key, kind: Kind::Read, intended, consistency: None }));
+        }
+        for _ in 0..MOST_STARTS_PER_TURN {
+            let intended = self.next_arrival();
+            if intended > now {
+                break;
+            }
+            let site = self.take_arrival(intended);
+            let planned = self.plan(site, intended);
+            orders.push(self.launch(InFlight { planned, invoke: now, scheduled: true }));
+        }
+    }
+
+    /// Moves the schedule past the arrival that is due at `due`, and returns its site.
+    fn take_arrival(&mut self, due: Time) -> usize {
+        match &mut self.schedule {
+            Schedule::Stopped => unreachable!("a stopped schedule has nothing due"),
+            Schedule::Open { slots, arrivals, .. } => {
+                *slots += match arrivals {
+                    Arrivals::Even => 1.0,
+                    Arrivals::Poisson => self.arrival_rng.sample::<f64, _>(Exp1),
+                };
+                self.next_site()
+            }
+            Schedule::Closed { ready, backing_off } => {
+                let first = ready.pop_front_if(|(at, _)| *at == due).or_else(|| backing_off.pop_front());
+                first.expect("an arrival is due").1
+            }
+        }
+    }
+
+    fn next_site(&mut self) -> usize {
+        for (credit, site) in self.credit.iter_mut().zip(&self.cell.topology.clients) {
+            *credit += site.share;
+        }
+        let owed_most = self.credit.iter_mut().enumerate().rev().max_by(|a, b| a.1.total_cmp(b.1));
+        let (site, credit) = owed_most.expect("a cell has a client");
+        *credit -= 1.0;
+        site
+    }
+
+    /// Chooses the key and kind of an operation from this site.
+    pub(super) fn plan(&mut self, site: usize, intended: Time) -> Planned {
+        let workload = &self.cell.workload;
+        let key = KeyId(match (&self.zipf, workload.key_choice) {
+            (Some(zipf), _) => self.choice_rng.sample(zipf) as u64 - 1,
+            (None, KeyChoice::Sequential) => self.keys_chosen % workload.keys,
+            (None, _) => self.choice_rng.random_range(0..workload.keys),
+        });
+        self.keys_chosen += 1;
+
+        let reads = self.cell.topology.clients[site].reads.unwrap_or(workload.reads);
+        let is_read = self.choice_rng.random::<f64>() < reads;
+        let among_writes = self.choice_rng.random::<f64>() * (1.0 - workload.reads);
+        let value = self.next_tag();
+        let kind = match self.mix {
+            Mix::Workload if is_read => Kind::Read,
+            Mix::Workload if among_writes < workload.cas => {
+                Kind::Cas { expect: self.written.get(&key).copied().flatten(), value }
+            }
+            Mix::Workload if among_writes < workload.cas + workload.deletes => Kind::Write(None),
+            _ => Kind::Write(Some(value)),
+        };
+        Planned { site, key, kind, intended, consistency: None }
+    }
+
+    /// The tag for the next operation to be submitted.
+    pub(super) fn next_tag(&self) -> Tag {
+        Tag(self.submitted + 1)
+    }
+
+    /// Starts an operation outside the schedule.
+    pub(super) fn submit(&mut self, now: Time, planned: Planned) -> Order {
+        self.launch(InFlight { planned, invoke: now, scheduled: false })
+    }
+
+    fn launch(&mut self, op: InFlight) -> Order {
+        let Planned { site, key, kind, intended, consistency } = op.planned;
+        self.submitted += 1;
+        let id = OpId(self.submitted);
+        self.in_flight.insert(id, op);
+        self.in_window += usize::from(self.window.contains(&intended));
+        if kind != Kind::Read {
+            self.written.entry(key).or_default();
+        }
+        let request = Request { key: self.codec.key(key), operation: self.codec.operation(kind), consistency };
+        Order::Submit { site, id, request }
+    }
+
+    pub(super) fn finish(&mut self, now: Time, id: OpId, outcome: Outcome) -> Finished {
+        let op = self.in_flight.remove(&id).expect("an operation has one outcome");
+        let Planned { site, key, kind, intended, .. } = op.planned;
+        let ending = self.codec.ending(outcome);
+        self.in_window -= usize::from(self.window.contains(&intended));
+        if self.cell.workload.cas > 0.0 {
+            self.remember(key, kind, &ending);
+        }
+        if op.scheduled {
+            self.follow_up(now, site, key, &ending);
+        }
+        Finished { site, key, kind, intended, invoke: op.invoke, complete: now, ending }
+    }
+
+    fn remember(&mut self, key: KeyId, kind: Kind, ending: &Ending) {
+        let seen = match (kind, ending) {
+            (Kind::Write(value), Ending::Written) => value,
+            (Kind::Cas { value, .. }, Ending::Written) => Some(value),
+            (_, Ending::Read(value) | Ending::Mismatch(value)) => *value,
+            _ => return,
+        };
+        self.written.entry(key).and_modify(|value| *value = seen);
+    }
+
+    fn follow_up(&mut self, now: Time, site: usize, key: KeyId, ending: &Ending) {
+        match &mut self.schedule {
+            Schedule::Stopped => return,
+            Schedule::Open { .. } => {}
+            Schedule::Closed { ready, .. } if ending.error().is_none() => ready.push_back((now, site)),
+            Schedule::Closed { backing_off, .. } => backing_off.push_back((now + self.cell.patience.backoff, site)),
+        }
+        let delays = &self.cell.workload.read_after_write;
+        if self.mix == Mix::Workload && *ending == Ending::Written && !delays.is_empty() {
+            self.probes.push(Reverse((now + delays[self.probes_planned % delays.len()], site, key)));
+            self.probes_planned += 1;
+        }
+    }
+}

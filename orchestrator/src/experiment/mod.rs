@@ -1,0 +1,141 @@
+//! An experiment takes one cluster through its life: boot, load with faults or failover trials,
+//! convergence, and a read-back of every key written.
+//!
+//! It is a pure state machine. It sees operations go in and outcomes come out, and gives
+//! [`Order`]s that the live driver carries out on processes and the simulator on its event queue.
+
+mod converge;
+mod findings;
+mod generator;
+mod membership;
+mod operation;
+mod order;
+mod read_back;
+mod recording;
+mod rig;
+mod settle;
+mod strike;
+mod trials;
+mod view;
+mod world;
+
+use quorumbox_node::Time;
+
+pub use findings::{Convergence, Election, Findings, Struck, Trial};
+pub use operation::{Ending, Finished, KeyId, Kind, Tag};
+pub use order::{Conditions, Input, Milestone, Order, SyncTime};
+
+use crate::cell::Cell;
+use converge::Converge;
+use read_back::ReadBack;
+use recording::Recording;
+use rig::Rig;
+use settle::{Settle, Settled};
+use trials::Trials;
+
+/// What a cluster is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Script {
+    /// The cell's workload and faults.
+    Record,
+    /// This many of the cell's failover trials.
+    Trials(usize),
+}
+
+pub struct Experiment<'a> {
+    rig: Rig<'a>,
+    script: Script,
+    stage: Stage<'a>,
+}
+
+enum Stage<'a> {
+    Boot(Settle),
+    Record(Recording),
+    Trials(Trials<'a>),
+    Converge(Converge),
+    ReadBack(ReadBack),
+    Done,
+}
+
+impl<'a> Experiment<'a> {
+    /// Its time starts at zero.
+    pub fn new(cell: &'a Cell, script: Script, seed: u64) -> Self {
+        let mut rig = Rig::new(cell, seed);
+        rig.reconcile();
+        let stage = Stage::Boot(Settle::first(&mut rig));
+        Self { rig, script, stage }
+    }
+
+    /// Takes in something that happened at `at`. Call [`advance`](Self::advance) after a batch.
+    pub fn observe(&mut self, at: Time, input: Input) {
+        self.rig.observe(at, input);
+    }
+
+    pub fn advance(&mut self, now: Time) {
+        self.rig.begin_turn(now);
+        while let Some(next) = self.next_stage() {
+            self.stage = next;
+        }
+        self.rig.end_turn();
+    }
+
+    fn next_stage(&mut self) -> Option<Stage<'a>> {
+        let rig = &mut self.rig;
+        Some(match &mut self.stage {
+            Stage::Boot(settle) => {
+                if settle.advance(rig)? == Settled::GaveUp {
+                    rig.findings.remark("The cluster did not settle under the chosen leader before the load began.");
+                }
+                match (self.script, &rig.cell.failover) {
+                    (Script::Trials(count), Some(failover)) => Stage::Trials(Trials::new(failover, count, rig)),
+                    (Script::Trials(_), None) => panic!("trials need a cell with a failover section"),
+                    (Script::Record, _) => Stage::Record(Recording::new(rig)),
+                }
+            }
+            Stage::Record(recording) => Stage::Converge(recording.advance(rig)?),
+            Stage::Trials(trials) => Stage::Converge(trials.advance(rig)?),
+            Stage::Converge(converge) => {
+                rig.findings.convergence = converge.advance(rig)?;
+                Stage::ReadBack(ReadBack::new(rig))
+            }
+            Stage::ReadBack(read_back) => {
+                rig.findings.unread_keys = read_back.advance(rig)?;
+                Stage::Done
+            }
+            Stage::Done => return None,
+        })
+    }
+
+    /// When to call [`advance`](Self::advance) if nothing happens first.
+    pub fn deadline(&self) -> Time {
+        self.rig.deadline()
+    }
+
+    /// What the driver must now do, in this order.
+    pub fn orders(&mut self) -> impl Iterator<Item = Order> + '_ {
+        self.rig.orders.drain(..)
+    }
+
+    /// The operations that have ended since the last call, for the history.
+    pub fn finished(&mut self) -> impl Iterator<Item = Finished> + '_ {
+        self.rig.finished.drain(..)
+    }
+
+    /// Roughly how much of it is over, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        match &self.stage {
+            Stage::Boot(_) => 0.0,
+            Stage::Record(recording) => recording.progress(&self.rig),
+            Stage::Trials(trials) => trials.progress(&self.rig),
+            Stage::Converge(_) | Stage::ReadBack(_) | Stage::Done => 1.0,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self.stage, Stage::Done)
+    }
+
+    pub fn into_findings(self) -> Findings {
+        self.rig.findings
+    }
+}

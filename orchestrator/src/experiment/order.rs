@@ -1,0 +1,68 @@
+//! What passes between an experiment and its driver.
+
+use quorumbox_netem::{Delay, HostId, LinkSpec};
+use quorumbox_node::host::Clock;
+use quorumbox_node::{Command, Event, NodeId, OpId, Outcome, Request, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::cell::MessageFaults;
+
+#[derive(Debug)]
+pub enum Order {
+    /// Hand an operation to the client of this site.
+    Submit { site: usize, id: OpId, request: Request },
+    /// Start a node from whatever is on its disk.
+    Start(NodeId, Box<Conditions>),
+    Kill(NodeId),
+    /// Erase the disk of a node that is down.
+    Wipe(NodeId),
+    Pause(NodeId),
+    Resume(NodeId),
+    /// While a node is silent, nothing reaches or leaves its host, not even a reset.
+    Silence(NodeId, bool),
+    Impose(NodeId, Box<Conditions>),
+    Command(NodeId, Command),
+    AskStatus(NodeId),
+    SetLink { from: HostId, to: HostId, spec: Box<LinkSpec> },
+    /// Block, or let through again, the connections that `from` dialled to `to`.
+    SetCut { from: HostId, to: HostId, cut: bool },
+    Reached(Milestone),
+}
+
+#[derive(Debug)]
+pub enum Input {
+    Outcome(OpId, Outcome),
+    Event(NodeId, Event),
+    Status(NodeId, Box<Status>),
+}
+
+/// The moments between which a live driver checks its own timekeeping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// The warm-up has begun, and the links are as configured until the first `Fault`.
+    Load,
+    Fault,
+    MeasuringStarts,
+    MeasuringEnds,
+}
+
+/// The faults that a running node is under.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    pub sync: SyncTime,
+    pub clock: Clock,
+    pub messages: Option<MessageFaults>,
+}
+
+impl Conditions {
+    pub const NORMAL: Self =
+        Self { sync: SyncTime::Normal, clock: Clock { offset_nanos: 0, rate: 1.0 }, messages: None };
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SyncTime {
+    /// That of the node's own disk.
+    Normal,
+    Changed(Delay),
+    Stalled,
+}

@@ -1,0 +1,150 @@
+//! The cell's workload and fault schedule: a warm-up, the recording time, and a cool-down.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use quorumbox_node::Time;
+
+use super::converge::Converge;
+use super::findings::Struck;
+use super::generator::Mix;
+use super::order::{Milestone, Order};
+use super::rig::Rig;
+use super::strike::Blow;
+use super::view::CatchUp;
+use crate::cell::Fault;
+use crate::results::Happening;
+
+/// A generator this far behind at the end is left behind. Its lateness makes the cell untrusted.
+const LATEST_ARRIVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Recording {
+    began: Time,
+    window: Range<Time>,
+    phase: Phase,
+    /// How many of the cell's faults have had their moment.
+    faults_passed: usize,
+    in_force: Vec<InForce>,
+    /// When the last fault healed, until the replicas are seen to have caught up.
+    recovery: Option<(Time, CatchUp)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    WarmUp,
+    Record,
+    /// Load and faults go on until every recorded operation has ended, so that the last ones meet
+    /// the same cluster as the rest.
+    CoolDown,
+}
+
+struct InForce {
+    blow: Blow,
+    until: Time,
+    /// Its place in the findings.
+    position: usize,
+}
+
+impl Recording {
+    pub(super) fn new(rig: &mut Rig<'_>) -> Self {
+        let workload = &rig.cell.workload;
+        let start = rig.now + workload.warmup;
+        let window = start..start + workload.duration;
+        rig.findings.recording = window.clone();
+        rig.load.watch(window.clone());
+        rig.load.start(rig.now, workload.load, Mix::Workload);
+        rig.orders.push(Order::Reached(Milestone::Load));
+        Self { began: rig.now, window, phase: Phase::WarmUp, faults_passed: 0, in_force: Vec::new(), recovery: None }
+    }
+
+    pub(super) fn progress(&self, rig: &Rig<'_>) -> f64 {
+        (rig.now - self.began).div_duration_f64(self.window.end - self.began).min(1.0)
+    }
+
+    pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Converge> {
+        if self.phase == Phase::WarmUp {
+            rig.due(self.window.start).then_some(())?;
+            self.phase = Phase::Record;
+            rig.findings.leader = rig.view.leader();
+            rig.findings.events.push((self.window.start, Happening::RecordingStarted));
+            rig.orders.push(Order::Reached(Milestone::MeasuringStarts));
+        }
+        self.follow_schedule(rig);
+        self.watch_recovery(rig);
+        if self.phase == Phase::Record {
+            rig.due(self.window.end).then_some(())?;
+            self.phase = Phase::CoolDown;
+            rig.findings.events.push((self.window.end, Happening::RecordingEnded));
+        }
+        if rig.due(self.window.end + LATEST_ARRIVAL) && rig.load.deadline() < self.window.end {
+            rig.load.stop();
+        }
+        (rig.load.deadline() >= self.window.end && rig.load.in_flight_from_window() == 0).then(|| self.finish(rig))
+    }
+
+    fn follow_schedule(&mut self, rig: &mut Rig<'_>) {
+        // Healing comes first, so that a fault can start at the moment when another ends.
+        while let Some(position) = self.in_force.iter().position(|fault| rig.due(fault.until)) {
+            let fault = self.in_force.remove(position);
+            self.heal(fault, rig);
+        }
+        while let Some(fault) = rig.cell.faults.get(self.faults_passed)
+            && rig.due(self.window.start + fault.at)
+        {
+            self.faults_passed += 1;
+            self.strike(fault, rig);
+        }
+    }
+
+    fn strike(&mut self, fault: &Fault, rig: &mut Rig<'_>) {
+        rig.orders.push(Order::Reached(Milestone::Fault));
+        let Some(blow) = rig.strike(&fault.action) else {
+            return rig.findings.remark(format!("The fault at {:?} was left out: no node had the role that it aims at.", fault.at));
+        };
+        let position = rig.findings.faults.len();
+        rig.findings.faults.push(Struck { what: blow.what.clone(), during: rig.now..rig.now });
+        if fault.action.is_undone() {
+            // One that lasts to the end outlasts the cool-down too.
+            let end = fault.lasting.map(|lasting| self.window.start + fault.at + lasting);
+            let until = end.filter(|&end| end < self.window.end).unwrap_or(Time::NEVER);
+            rig.due(until);
+            self.in_force.push(InForce { blow, until, position });
+            (self.recovery, rig.findings.converged_after) = (None, None);
+        } else {
+            rig.world.end(blow.id);
+        }
+    }
+
+    fn heal(&mut self, fault: InForce, rig: &mut Rig<'_>) {
+        rig.findings.faults[fault.position].during.end = rig.now;
+        rig.heal(fault.blow);
+        if self.in_force.is_empty() {
+            rig.view.forget_statuses();
+            self.recovery = Some((rig.now, CatchUp::default()));
+        }
+    }
+
+    /// Replicas with no log have no position to compare while writes keep coming, so their
+    /// recovery is timed only from a fault that lasts to the end.
+    fn watch_recovery(&mut self, rig: &mut Rig<'_>) {
+        let Some((healed, catch_up)) = &mut self.recovery else { return };
+        if !rig.cell.system.has_leader() {
+            self.recovery = None;
+            return;
+        }
+        rig.survey();
+        if catch_up.reached(&rig.view, rig.members.all()) {
+            rig.findings.converged_after = Some(rig.now - *healed);
+            self.recovery = None;
+        }
+    }
+
+    fn finish(&mut self, rig: &mut Rig<'_>) -> Converge {
+        rig.orders.push(Order::Reached(Milestone::MeasuringEnds));
+        rig.load.stop();
+        while let Some(fault) = self.in_force.pop() {
+            self.heal(fault, rig);
+        }
+        Converge::new(rig, self.recovery.as_ref().map(|(healed, _)| *healed))
+    }
+}

@@ -1,0 +1,151 @@
+//! All that the stages of an experiment share: the load, the faults in force, what is known of the
+//! cluster, and the orders and findings so far.
+
+use std::time::Duration;
+
+use quorumbox_netem::{Rng, rng};
+use quorumbox_node::{Command, Event, NodeId, Role, Time};
+
+use super::findings::{Election, Findings};
+use super::generator::{Generator, Planned};
+use super::membership::Membership;
+use super::operation::Finished;
+use super::order::{Input, Order};
+use super::view::{Life, View};
+use super::world::World;
+use crate::cell::{Cell, TalksTo};
+use crate::results::Happening;
+
+pub(super) struct Rig<'a> {
+    pub(super) cell: &'a Cell,
+    pub(super) now: Time,
+    pub(super) rng: Rng,
+    pub(super) view: View,
+    pub(super) world: World,
+    pub(super) members: Membership,
+    pub(super) load: Generator<'a>,
+    pub(super) orders: Vec<Order>,
+    /// The operations that ended since the last turn.
+    pub(super) finished: Vec<Finished>,
+    pub(super) findings: Findings,
+    pub(super) slowest_rtt: Duration,
+    next_survey: Time,
+    wake: Time,
+}
+
+impl<'a> Rig<'a> {
+    pub(super) fn new(cell: &'a Cell, seed: u64) -> Self {
+        Self {
+            cell,
+            now: Time::ZERO,
+            rng: rng(seed, "experiment"),
+            view: View::new(cell.topology.nodes.len()),
+            world: World::new(&cell.topology),
+            members: Membership::new(&cell.raft.voters),
+            load: Generator::new(cell, seed),
+            orders: Vec::new(),
+            finished: Vec::new(),
+            findings: Findings::default(),
+            slowest_rtt: cell.topology.slowest_rtt(),
+            next_survey: Time::ZERO,
+            wake: Time::ZERO,
+        }
+    }
+
+    pub(super) fn begin_turn(&mut self, now: Time) {
+        self.now = now;
+        self.wake = Time::NEVER;
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        self.pursue_membership();
+        self.load.advance(self.now, &mut self.orders);
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        self.wake.min(self.load.deadline())
+    }
+
+    /// Whether `moment` has come. If not, there will be a turn when it does.
+    pub(super) fn due(&mut self, moment: Time) -> bool {
+        if moment > self.now {
+            self.wake = self.wake.min(moment);
+        }
+        moment <= self.now
+    }
+
+    /// Keeps the view's statuses fresh, for as long as some stage calls this every turn.
+    pub(super) fn survey(&mut self) {
+        if self.next_survey <= self.now {
+            self.orders.extend(self.view.running().map(Order::AskStatus));
+            self.next_survey = self.now + (self.slowest_rtt / 2).clamp(Duration::from_millis(5), Duration::from_millis(50));
+        }
+        self.due(self.next_survey);
+    }
+
+    /// Gives a command that may be lost or ignored, and so is repeated, but not before `again`.
+    pub(super) fn nudge(&mut self, again: &mut Time, node: NodeId, command: Command) {
+        if self.due(*again) {
+            self.orders.push(Order::Command(node, command));
+            *again = self.now + self.cell.raft.election_timeout.start.max(self.slowest_rtt * 4);
+        }
+    }
+
+    /// How long a healthy cluster could plausibly take to elect a leader and catch up.
+    pub(super) fn patience(&self) -> Duration {
+        (self.cell.raft.election_timeout.end * 10).max(self.slowest_rtt * 20).max(Duration::from_secs(15))
+    }
+
+    /// The site that sends the experiment's own operations: if possible, one not tied to a node.
+    pub(super) fn free_site(&self) -> usize {
+        let clients = &self.cell.topology.clients;
+        clients.iter().position(|site| !matches!(site.talks_to, TalksTo::Member(_))).unwrap_or(0)
+    }
+
+    pub(super) fn submit(&mut self, planned: Planned) {
+        self.orders.push(self.load.submit(self.now, planned));
+    }
+
+    pub(super) fn note(&mut self, happening: Happening) {
+        self.findings.events.push((self.now, happening));
+    }
+
+    pub(super) fn observe(&mut self, at: Time, input: Input) {
+        match input {
+            Input::Outcome(id, outcome) => self.finished.push(self.load.finish(at, id, outcome)),
+            Input::Event(node, event) => self.observe_event(at, node, event),
+            Input::Status(node, status) => {
+                let node = self.view.node_mut(node);
+                node.status = node.is_running().then_some(status);
+            }
+        }
+    }
+
+    fn observe_event(&mut self, at: Time, id: NodeId, event: Event) {
+        let node = self.view.node_mut(id);
+        let names = |ids: Vec<NodeId>| ids.iter().map(NodeId::to_string).collect();
+        let happening = match event {
+            Event::Role { role, term } => {
+                // A node's last events can arrive after it was killed.
+                if node.life == Life::Starting {
+                    node.life = Life::Up;
+                }
+                (node.role, node.term) = (role, term);
+                if role == Role::Leader {
+                    node.led = (term, at);
+                    self.findings.elections.push(Election { at, node: id, term });
+                }
+                Happening::Role { node: id.to_string(), role, term: term.0 }
+            }
+            Event::Follows { term, .. } => return node.led = (term, at),
+            Event::SnapshotInstalled { index } => Happening::SnapshotInstalled { node: id.to_string(), index: index.0 },
+            Event::Members(members) if node.role == Role::Leader => Happening::Members {
+                voters: names(members.voters),
+                outgoing: names(members.outgoing),
+                learners: names(members.learners),
+            },
+            Event::Members(_) => return,
+        };
+        self.findings.events.push((at, happening));
+    }
+}

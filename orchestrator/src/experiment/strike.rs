@@ -1,0 +1,191 @@
+//! Sets a fault going: looks up its targets as the cluster now stands, and says what it did.
+
+use quorumbox_netem::HostId;
+use quorumbox_node::host::Clock;
+use quorumbox_node::{Command, NodeId};
+
+use super::membership::Change;
+use super::order::{Order, SyncTime};
+use super::rig::Rig;
+use super::world::{Effect, FaultId, NodeEffect};
+use crate::cell::{Action, Place, Target};
+use crate::results::{Happening, millis};
+
+/// A fault in force.
+pub(super) struct Blow {
+    pub(super) id: FaultId,
+    pub(super) what: String,
+}
+
+/// The hosts that a group of targets stands for.
+#[derive(Default)]
+struct Aim {
+    nodes: Vec<NodeId>,
+    /// The hosts, clients included, that were named by their zone or region.
+    by_place: Vec<HostId>,
+    /// All of the above.
+    hosts: Vec<HostId>,
+    name: String,
+}
+
+impl Rig<'_> {
+    /// `None` if the fault aims at a role that nobody has.
+    pub(super) fn strike(&mut self, action: &Action) -> Option<Blow> {
+        let (what, effects) = self.work_out(action)?;
+        let blow = Blow { id: self.world.begin(effects), what };
+        self.note(Happening::Fault { what: blow.what.clone() });
+        let wiped = if let Action::Wipe(group) = action { self.aim(group)?.nodes } else { Vec::new() };
+        self.reconcile();
+        self.orders.extend(wiped.into_iter().map(Order::Wipe));
+        Some(blow)
+    }
+
+    pub(super) fn heal(&mut self, blow: Blow) {
+        self.world.end(blow.id);
+        self.note(Happening::Healed { what: blow.what });
+        self.reconcile();
+    }
+
+    fn work_out(&mut self, action: &Action) -> Option<(String, Vec<Effect>)> {
+        Some(match action {
+            Action::Kill(group) => {
+                let aim = self.aim(group)?;
+                // A site that goes dark sends no resets.
+                let silent = |node| aim.by_place.contains(&self.cell.topology.node_host(node));
+                let down = aim.nodes.iter().map(|&node| Effect::Node(node, NodeEffect::Down { silent: silent(node) }));
+                (format!("kill {}", aim.name), down.collect())
+            }
+            Action::SilentDeath(group) => self.on_nodes("silent death of", group, NodeEffect::Down { silent: true })?,
+            Action::Wipe(group) => self.on_nodes("wipe", group, NodeEffect::Down { silent: false })?,
+            Action::Pause(group) => self.on_nodes("pause", group, NodeEffect::Paused)?,
+            Action::Disk { nodes, sync: None } => self.on_nodes("stalled disk on", nodes, NodeEffect::Sync(SyncTime::Stalled))?,
+            Action::Disk { nodes, sync: Some(sync) } => {
+                let verb = format!("{} ms syncs on", (millis(sync.median()) * 10.0).round() / 10.0);
+                self.on_nodes(&verb, nodes, NodeEffect::Sync(SyncTime::Changed(sync.clone())))?
+            }
+            &Action::Clock { ref nodes, offset_nanos, rate } => {
+                self.on_nodes("wrong clock on", nodes, NodeEffect::Clock(Clock { offset_nanos, rate }))?
+            }
+            Action::Messages { nodes, faults } => {
+                self.on_nodes("unreliable messages to", nodes, NodeEffect::Messages(faults.clone()))?
+            }
+            Action::Isolate(group) => self.isolate(&self.aim(group)?),
+            Action::Partition(groups) => partition(&groups.iter().map(|group| self.aim(group)).collect::<Option<Vec<_>>>()?),
+            Action::Cut { from, to, both_ways } => self.on_links("cut", from, to, *both_ways, Effect::Cut)?,
+            Action::Link { from, to, both_ways, change } => {
+                self.on_links("changed link", from, to, *both_ways, |a, b| Effect::Link(a, b, change.clone()))?
+            }
+            Action::Add(node) => self.change(Change::Add(*node)),
+            Action::Promote(node) => self.change(Change::Promote(*node)),
+            Action::Remove(target) => self.change(Change::Remove(self.one(target)?)),
+            Action::Replace { old, new } => self.change(Change::Replace { old: self.one(old)?, new: *new }),
+            Action::Transfer(target) => {
+                let heir = self.one(target)?;
+                self.orders.push(Order::Command(self.view.leader()?, Command::Transfer(heir)));
+                (format!("transfer leadership to {heir}"), Vec::new())
+            }
+        })
+    }
+
+    fn change(&mut self, change: Change) -> (String, Vec<Effect>) {
+        self.members.request(change);
+        (change.to_string(), Vec::new())
+    }
+
+    fn on_nodes(&self, verb: &str, group: &[Target], effect: NodeEffect) -> Option<(String, Vec<Effect>)> {
+        let aim = self.aim(group)?;
+        Some((format!("{verb} {}", aim.name), aim.nodes.iter().map(|&node| Effect::Node(node, effect.clone())).collect()))
+    }
+
+    fn on_links(
+        &self,
+        verb: &str,
+        from: &[Target],
+        to: &[Target],
+        both_ways: bool,
+        effect: impl Fn(HostId, HostId) -> Effect,
+    ) -> Option<(String, Vec<Effect>)> {
+        let (from, to) = (self.aim(from)?, self.aim(to)?);
+        let back = pairs(&to, &from).filter(|_| both_ways);
+        let effects = pairs(&from, &to).chain(back).map(|(a, b)| effect(a, b)).collect();
+        Some((format!("{verb} {} {} {}", from.name, if both_ways { "↔" } else { "→" }, to.name), effects))
+    }
+
+    /// A node keeps its links to clients; a place loses those to the clients outside it.
+    fn isolate(&self, aim: &Aim) -> (String, Vec<Effect>) {
+        let topology = &self.cell.topology;
+        let mut effects = Vec::new();
+        for &inside in &aim.hosts {
+            let outside = topology.hosts().filter(|host| !aim.hosts.contains(host));
+            for other in outside.filter(|&host| aim.by_place.contains(&inside) || topology.node_on(host).is_some()) {
+                effects.extend([Effect::Cut(inside, other), Effect::Cut(other, inside)]);
+            }
+        }
+        (format!("isolate {}", aim.name), effects)
+    }
+
+    fn one(&self, target: &Target) -> Option<NodeId> {
+        self.aim(std::slice::from_ref(target))?.nodes.first().copied()
+    }
+
+    fn aim(&self, group: &[Target]) -> Option<Aim> {
+        let topology = &self.cell.topology;
+        // In the midst of an election, "the leader" is the last one.
+        let leader = self.view.leader().or(self.findings.elections.last().map(|won| won.node));
+        let mut aim = Aim::default();
+        let mut names = Vec::new();
+        for target in group {
+            let mut take = |node: NodeId| {
+                aim.nodes.push(node);
+                node
+            };
+            names.push(match target {
+                Target::Node(node) => take(*node).to_string(),
+                Target::Leader => format!("{} (leader)", take(leader?)),
+                Target::Follower => {
+                    let follows = |node: &NodeId| Some(*node) != leader && self.view.node(*node).is_running();
+                    format!("{} (follower)", take(self.members.voters().find(follows)?))
+                }
+                Target::Followers => {
+                    aim.nodes.extend(self.members.all().filter(|&node| Some(node) != leader));
+                    format!("the followers of {}", leader?)
+                }
+                Target::Place(place) => {
+                    self.take_place(&mut aim, place);
+                    place.to_string()
+                }
+                Target::LeaderRegion => {
+                    let place = Place { zone: None, ..topology.node(leader?).place.clone() };
+                    self.take_place(&mut aim, &place);
+                    format!("{place} (leader's region)")
+                }
+            });
+        }
+        aim.hosts = aim.nodes.iter().map(|&node| topology.node_host(node)).chain(aim.by_place.clone()).collect();
+        aim.name = names.join(" and ");
+        Some(aim)
+    }
+
+    fn take_place(&self, aim: &mut Aim, place: &Place) {
+        let topology = &self.cell.topology;
+        for host in topology.hosts().filter(|&host| place.contains(topology.place(host))) {
+            aim.by_place.push(host);
+            aim.nodes.extend(topology.node_on(host));
+        }
+    }
+}
+
+fn pairs<'a>(from: &'a Aim, to: &'a Aim) -> impl Iterator<Item = (HostId, HostId)> + 'a {
+    from.hosts.iter().flat_map(|&a| to.hosts.iter().map(move |&b| (a, b))).filter(|(a, b)| a != b)
+}
+
+fn partition(sides: &[Aim]) -> (String, Vec<Effect>) {
+    let mut effects = Vec::new();
+    for (position, side) in sides.iter().enumerate() {
+        for (a, b) in sides[..position].iter().flat_map(|other| pairs(side, other)) {
+            effects.extend([Effect::Cut(a, b), Effect::Cut(b, a)]);
+        }
+    }
+    let names: Vec<_> = sides.iter().map(|side| side.name.as_str()).collect();
+    (format!("partition {}", names.join(" | ")), effects)
+}

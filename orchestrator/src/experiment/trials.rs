@@ -1,0 +1,193 @@
+//! Failover trials. Each starts from a whole, caught-up cluster under light load, takes the leader
+//! out at a random moment, times the recovery, and brings the old leader back.
+
+use std::time::Duration;
+
+use quorumbox_node::{Command, Index, NodeId, Term, Time};
+use rand::RngExt;
+
+use super::converge::Converge;
+use super::findings::Trial;
+use super::generator::{Mix, Planned};
+use super::operation::{Ending, KeyId, Kind};
+use super::order::{Milestone, Order};
+use super::rig::Rig;
+use super::settle::{Settle, Settled};
+use super::strike::Blow;
+use crate::cell::{Arrivals, Failover, Load};
+
+pub(super) struct Trials<'a> {
+    failover: &'a Failover,
+    wanted: usize,
+    step: Step,
+    /// When the trial under way stops trying to set itself up.
+    give_up: Time,
+}
+
+enum Step {
+    Settle(Settle),
+    /// Waits for a write sent since then to succeed, which shows that clients have found the leader.
+    Serve(Time),
+    /// Waits, with the load stopped, for all logs to be equal.
+    Level,
+    /// Waits for one more entry to reach all but the lagging followers.
+    Lag { level: Index, lagging: Vec<NodeId> },
+    Countdown { until: Time, term: Term },
+    Outage(Box<Outage>),
+}
+
+struct Outage {
+    blow: Option<Blow>,
+    struck: Time,
+    old_leader: NodeId,
+    old_term: Term,
+    /// How many elections had been won before.
+    elections: usize,
+    trial: Trial,
+}
+
+impl<'a> Trials<'a> {
+    pub(super) fn new(failover: &'a Failover, wanted: usize, rig: &mut Rig<'_>) -> Self {
+        let trials = Self { failover, wanted, step: Step::Serve(rig.now), give_up: rig.now + rig.patience() * 2 };
+        trials.start_load(rig);
+        rig.orders.push(Order::Reached(Milestone::MeasuringStarts));
+        trials
+    }
+
+    pub(super) fn progress(&self, rig: &Rig<'_>) -> f64 {
+        rig.findings.trials.len() as f64 / self.wanted as f64
+    }
+
+    fn start_load(&self, rig: &mut Rig<'_>) {
+        let load = Load::Open { per_second: self.failover.per_second, arrivals: Arrivals::Even };
+        rig.load.start(rig.now, load, Mix::OnlyPuts);
+    }
+
+    pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Converge> {
+        while rig.findings.trials.len() < self.wanted {
+            if !matches!(self.step, Step::Outage(_)) && rig.due(self.give_up) {
+                rig.findings.remark("Some failover trials did not run, because the cluster would not settle.");
+                break;
+            }
+            self.step = self.next_step(rig)?;
+        }
+        rig.load.stop();
+        rig.orders.push(Order::Reached(Milestone::MeasuringEnds));
+        Some(Converge::new(rig, None))
+    }
+
+    fn next_step(&mut self, rig: &mut Rig<'_>) -> Option<Step> {
+        Some(match &mut self.step {
+            Step::Settle(settle) => match settle.advance(rig)? {
+                Settled::Ready => Step::Serve(rig.now),
+                Settled::GaveUp => Step::Settle(Settle::again(rig)),
+            },
+            Step::Serve(since) => {
+                first_write_since(*since, rig)?;
+                if self.failover.lagging == 0 {
+                    return Some(self.countdown(Duration::ZERO, rig));
+                }
+                rig.load.stop();
+                rig.view.forget_statuses();
+                Step::Level
+            }
+            Step::Level => self.withhold(rig)?,
+            Step::Lag { level, lagging } => {
+                rig.survey();
+                let ahead = |node| rig.view.status(node).map(|status| status.last_index > *level);
+                let behind = |node| lagging.contains(&node);
+                if lagging.iter().any(|&node| ahead(node) == Some(true)) {
+                    return Some(self.start_over(rig));
+                }
+                (rig.load.in_flight() == 0 && rig.members.all().all(|node| ahead(node) == Some(!behind(node)))).then_some(())?;
+                // A whole round of heartbeats must follow the append, to restart all timers together.
+                self.countdown(rig.cell.raft.heartbeat, rig)
+            }
+            &mut Step::Countdown { until, term } => {
+                rig.due(until).then_some(())?;
+                self.strike(term, rig).unwrap_or_else(|| self.start_over(rig))
+            }
+            Step::Outage(outage) => {
+                let trial = outage.advance(self.failover.give_up_after, rig)?;
+                rig.findings.trials.push(trial);
+                self.give_up = rig.now + rig.patience() * 2;
+                Step::Settle(Settle::again(rig))
+            }
+        })
+    }
+
+    fn start_over(&self, rig: &mut Rig<'_>) -> Step {
+        if self.failover.lagging > 0 {
+            rig.orders.extend(rig.view.leader().map(|leader| Order::Command(leader, Command::Withhold(Vec::new()))));
+            self.start_load(rig);
+        }
+        Step::Settle(Settle::again(rig))
+    }
+
+    fn withhold(&self, rig: &mut Rig<'_>) -> Option<Step> {
+        rig.survey();
+        let (leader, status) = rig.view.leader_status()?;
+        let level = status.last_index;
+        let is_level = |node| rig.view.status(node).is_some_and(|status| status.last_index == level);
+        (rig.load.in_flight() == 0 && rig.members.all().all(is_level)).then_some(())?;
+
+        let followers: Vec<_> = rig.members.voters().filter(|&node| node != leader).collect();
+        let lagging = followers[followers.len().saturating_sub(self.failover.lagging)..].to_vec();
+        rig.orders.push(Order::Command(leader, Command::Withhold(lagging.clone())));
+        let kind = Kind::Write(Some(rig.load.next_tag()));
+        rig.submit(Planned { site: rig.free_site(), key: KeyId(0), kind, intended: rig.now, consistency: None });
+        Some(Step::Lag { level, lagging })
+    }
+
+    /// Picks a moment that is uniform over the cycle of heartbeats, and at least one write long.
+    fn countdown(&self, least: Duration, rig: &mut Rig<'_>) -> Step {
+        let heartbeat = rig.cell.raft.heartbeat;
+        let cycles = (1.0 / self.failover.per_second / heartbeat.as_secs_f64()).ceil();
+        let until = rig.now + least + heartbeat.mul_f64(cycles * rig.rng.random::<f64>());
+        let term = rig.view.leader().map(|leader| rig.view.node(leader).term).unwrap_or_default();
+        Step::Countdown { until, term }
+    }
+
+    /// `None` if the cluster is no longer under the leader that it settled with.
+    fn strike(&self, old_term: Term, rig: &mut Rig<'_>) -> Option<Step> {
+        let chosen = |leader: &NodeId| rig.cell.leader.is_none_or(|wanted| wanted == *leader);
+        let old_leader = rig.view.leader().filter(chosen)?;
+        rig.members.all().all(|node| rig.view.node(node).term == old_term).then_some(())?;
+        let blow = Some(rig.strike(&self.failover.action())?);
+        if self.failover.lagging > 0 {
+            self.start_load(rig);
+        }
+        let elections = rig.findings.elections.len();
+        Some(Step::Outage(Box::new(Outage { blow, struck: rig.now, old_leader, old_term, elections, trial: Trial::default() })))
+    }
+}
+
+impl Outage {
+    fn advance(&mut self, give_up_after: Duration, rig: &mut Rig<'_>) -> Option<Trial> {
+        let Self { struck, old_term, trial, .. } = self;
+        let won = rig.findings.elections[self.elections..].iter().filter(|won| won.term > *old_term).min_by_key(|won| won.at);
+        trial.leaderless = won.map(|won| won.at - *struck);
+        let leaderless_terms = won.map_or_else(|| rig.view.highest_term().0, |won| won.term.0 - 1);
+        trial.split_vote = leaderless_terms > old_term.0;
+        trial.outage = trial.outage.or_else(|| first_write_since(*struck, rig).map(|acknowledged| acknowledged - *struck));
+        trial.downtime = trial.downtime.or_else(|| all_led_since(self.old_leader, *old_term, rig).map(|heard| heard - *struck));
+
+        let recovered = trial.leaderless.is_some() && trial.outage.is_some() && trial.downtime.is_some();
+        (recovered || rig.due(*struck + give_up_after)).then_some(())?;
+        rig.heal(self.blow.take().expect("an outage ends once"));
+        Some(self.trial)
+    }
+}
+
+/// When a write sent after `since` was acknowledged, if one was in this turn.
+fn first_write_since(since: Time, rig: &Rig<'_>) -> Option<Time> {
+    rig.finished.iter().find(|op| op.ending == Ending::Written && op.invoke >= since).map(|op| op.complete)
+}
+
+/// When the last survivor heard from the present leader, if all have and it is a new one.
+fn all_led_since(old_leader: NodeId, old_term: Term, rig: &Rig<'_>) -> Option<Time> {
+    let leader = rig.view.leader()?;
+    let term = Some(rig.view.node(leader).term).filter(|&term| term > old_term)?;
+    let survivors = rig.view.running().filter(|&node| node != old_leader && !rig.world.is_cut(leader, node));
+    survivors.map(|node| rig.view.node(node).led).try_fold(Time::ZERO, |last, (led, at)| (led == term).then(|| last.max(at)))
+}

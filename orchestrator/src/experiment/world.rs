@@ -1,0 +1,174 @@
+//! The faults in force, and the orders that make the cluster match them.
+//!
+//! The state of every node and link is worked out afresh from all the faults in force, so that
+//! overlapping faults combine and each can heal without undoing another.
+
+use quorumbox_netem::{HostId, LinkSpec};
+use quorumbox_node::NodeId;
+use quorumbox_node::host::Clock;
+
+use super::order::{Conditions, Order, SyncTime};
+use super::rig::Rig;
+use super::view::Life;
+use crate::cell::{LinkChange, MessageFaults, Topology};
+use crate::results::Happening;
+
+/// A fault whose targets have been looked up.
+pub(super) enum Effect {
+    Node(NodeId, NodeEffect),
+    Cut(HostId, HostId),
+    Link(HostId, HostId, LinkChange),
+}
+
+#[derive(Clone)]
+pub(super) enum NodeEffect {
+    Down { silent: bool },
+    Paused,
+    Sync(SyncTime),
+    Clock(Clock),
+    Messages(MessageFaults),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct FaultId(usize);
+
+pub(super) struct World {
+    in_force: Vec<(FaultId, Vec<Effect>)>,
+    faults_begun: usize,
+    /// What the driver was last told.
+    state: State,
+}
+
+struct State {
+    nodes: Vec<NodeState>,
+    /// Indexed `[from][to]`. A link with no spec is as configured.
+    links: Vec<Vec<LinkState>>,
+}
+
+#[derive(Clone)]
+struct NodeState {
+    down: bool,
+    silent: bool,
+    paused: bool,
+    conditions: Conditions,
+}
+
+#[derive(Clone, Default)]
+struct LinkState {
+    cut: bool,
+    spec: Option<Box<LinkSpec>>,
+}
+
+impl State {
+    /// Every node down, and the network as configured.
+    fn unstarted(topology: &Topology) -> Self {
+        let node = NodeState { down: true, silent: false, paused: false, conditions: Conditions::NORMAL };
+        let hosts = topology.links.len();
+        Self { nodes: vec![node; topology.nodes.len()], links: vec![vec![LinkState::default(); hosts]; hosts] }
+    }
+
+    fn suffer(&mut self, effect: &Effect, topology: &Topology) {
+        match effect {
+            Effect::Node(id, effect) => {
+                let node = &mut self.nodes[id.position()];
+                match effect {
+                    NodeEffect::Down { silent } => (node.down, node.silent) = (true, node.silent || *silent),
+                    NodeEffect::Paused => node.paused = true,
+                    NodeEffect::Sync(sync) => node.conditions.sync = sync.clone(),
+                    NodeEffect::Clock(clock) => node.conditions.clock = *clock,
+                    NodeEffect::Messages(faults) => node.conditions.messages = Some(faults.clone()),
+                }
+            }
+            Effect::Cut(from, to) => self.links[from.0][to.0].cut = true,
+            Effect::Link(from, to, change) => {
+                let configured = || Box::new(topology.links[from.0][to.0].clone());
+                change.apply(self.links[from.0][to.0].spec.get_or_insert_with(configured));
+            }
+        }
+    }
+}
+
+impl World {
+    pub(super) fn new(topology: &Topology) -> Self {
+        Self { in_force: Vec::new(), faults_begun: 0, state: State::unstarted(topology) }
+    }
+
+    /// Takes effect at the next [`Rig::reconcile`], as does [`end`](Self::end).
+    pub(super) fn begin(&mut self, effects: Vec<Effect>) -> FaultId {
+        self.faults_begun += 1;
+        let id = FaultId(self.faults_begun);
+        self.in_force.push((id, effects));
+        id
+    }
+
+    pub(super) fn end(&mut self, fault: FaultId) {
+        self.in_force.retain(|(id, _)| *id != fault);
+    }
+
+    pub(super) fn is_cut(&self, from: NodeId, to: NodeId) -> bool {
+        self.state.links[from.position()][to.position()].cut
+    }
+}
+
+impl Rig<'_> {
+    pub(super) fn reconcile(&mut self) {
+        let topology = &self.cell.topology;
+        let mut wanted = State::unstarted(topology);
+        for node in self.members.hosted() {
+            wanted.nodes[node.position()].down = false;
+        }
+        for effect in self.world.in_force.iter().flat_map(|(_, effects)| effects) {
+            wanted.suffer(effect, topology);
+        }
+        self.reconcile_links(&wanted);
+        for (id, node) in topology.node_ids().zip(&mut wanted.nodes) {
+            node.paused &= !node.down;
+            self.reconcile_node(id, &self.world.state.nodes[id.position()].clone(), node);
+        }
+        self.world.state = wanted;
+    }
+
+    fn reconcile_links(&mut self, wanted: &State) {
+        let topology = &self.cell.topology;
+        for (from, to) in topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to))) {
+            let (was, now) = (&self.world.state.links[from.0][to.0], &wanted.links[from.0][to.0]);
+            if was.cut != now.cut {
+                self.orders.push(Order::SetCut { from, to, cut: now.cut });
+            }
+            if was.spec != now.spec {
+                let spec = now.spec.clone().unwrap_or_else(|| Box::new(topology.links[from.0][to.0].clone()));
+                self.orders.push(Order::SetLink { from, to, spec });
+            }
+        }
+    }
+
+    fn reconcile_node(&mut self, id: NodeId, was: &NodeState, now: &NodeState) {
+        if was.silent != now.silent {
+            self.orders.push(Order::Silence(id, now.silent));
+        }
+        let node = self.view.node_mut(id);
+        node.paused = now.paused;
+        if now.down {
+            if !was.down {
+                (node.life, node.status) = (Life::Down, None);
+                self.orders.push(Order::Kill(id));
+                self.note(Happening::Down { node: id.to_string() });
+            }
+            return;
+        }
+        if was.down {
+            node.life = Life::Starting;
+            self.orders.push(Order::Start(id, Box::new(now.conditions.clone())));
+        } else if was.conditions != now.conditions {
+            self.orders.push(Order::Impose(id, Box::new(now.conditions.clone())));
+        }
+        if now.paused && !was.paused {
+            node.status = None;
+            self.orders.push(Order::Pause(id));
+            self.note(Happening::Paused { node: id.to_string() });
+        } else if was.paused && !now.paused {
+            self.orders.push(Order::Resume(id));
+            self.note(Happening::Resumed { node: id.to_string() });
+        }
+    }
+}
