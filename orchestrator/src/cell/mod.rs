@@ -8,7 +8,7 @@ mod workload;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use quorumbox_node::{NodeId, leaderless, raft};
+use quorumbox_node::{ClientPolicy, NodeId, leaderless, raft};
 use serde::{Deserialize, Serialize};
 
 pub use fault::{Action, Failover, FailoverFault, Fault, Group, LinkChange, MessageFaults, Target};
@@ -35,6 +35,18 @@ impl Cell {
     /// The number of nodes at the start. Any further ones in the topology join by a fault.
     pub fn size(&self) -> usize {
         self.raft.voters.len()
+    }
+
+    pub fn client_policy(&self, site: usize) -> ClientPolicy {
+        let talks_to = self.topology.clients[site].talks_to;
+        let mut nodes = match talks_to {
+            TalksTo::Member(node) => vec![node],
+            TalksTo::Leader | TalksTo::Nearest => self.topology.nodes_by_nearness(site),
+        };
+        nodes.sort_by_key(|node| !self.raft.voters.contains(node));
+        let Patience { deadline, attempt_timeout, retry, backoff } = self.patience;
+        let follow_leader = talks_to == TalksTo::Leader;
+        ClientPolicy { nodes, follow_leader, deadline, attempt_timeout, retry, backoff }
     }
 }
 

@@ -33,6 +33,10 @@ use rig::Rig;
 use settle::{Settle, Settled};
 use trials::Trials;
 
+/// The time at which every experiment starts: late enough that a clock which a fault sets back
+/// still reads more than zero.
+pub const START: Time = Time(1_000_000_000_000_000);
+
 /// What a cluster is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Script {
@@ -58,7 +62,6 @@ enum Stage<'a> {
 }
 
 impl<'a> Experiment<'a> {
-    /// Its time starts at zero.
     pub fn new(cell: &'a Cell, script: Script, seed: u64) -> Self {
         let mut rig = Rig::new(cell, seed);
         rig.reconcile();

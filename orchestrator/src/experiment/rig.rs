@@ -6,6 +6,7 @@ use std::time::Duration;
 use quorumbox_netem::{Rng, rng};
 use quorumbox_node::{Command, Event, NodeId, Role, Time};
 
+use super::START;
 use super::findings::{Election, Findings};
 use super::generator::{Generator, Planned};
 use super::membership::Membership;
@@ -37,7 +38,7 @@ impl<'a> Rig<'a> {
     pub(super) fn new(cell: &'a Cell, seed: u64) -> Self {
         Self {
             cell,
-            now: Time::ZERO,
+            now: START,
             rng: rng(seed, "experiment"),
             view: View::new(cell.topology.nodes.len()),
             world: World::new(&cell.topology),

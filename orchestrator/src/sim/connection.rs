@@ -1,0 +1,192 @@
+//! A simulated TCP connection from a node or a client site to a node: its handshake, a stream each
+//! way, resets, and the dialler's patience when it gets stuck.
+
+use std::time::Duration;
+
+use quorumbox_netem::{Link, Stream};
+use quorumbox_node::Time;
+use quorumbox_node::live::DIAL_INTERVAL;
+
+const HANDSHAKE_BYTES: usize = 60;
+
+/// The links that a connection crosses: from the dialler, and back.
+pub(super) type Path<'a> = [&'a mut Link; 2];
+
+pub(super) struct Connection<M> {
+    state: State<M>,
+    blocked: bool,
+    stuck_after: Duration,
+}
+
+enum State<M> {
+    Closed,
+    Dialling(Dialling<M>),
+    Open(Box<Open<M>>),
+}
+
+struct Dialling<M> {
+    waiting: Vec<(M, usize)>,
+    next_handshake: Time,
+    answered: Time,
+    give_up: Time,
+}
+
+struct Open<M> {
+    /// The life of the node that accepted it, until that node has reset it.
+    life: Option<u32>,
+    out: Stream<M>,
+    /// `None` is a reset.
+    back: Stream<Option<M>>,
+    /// When `out` last delivered something, or ceased to be empty.
+    moved: Time,
+}
+
+pub(super) enum Arrival<M> {
+    Opened,
+    AtNode(M),
+    AtDialler(M),
+    /// The dialler learns that the connection was refused, reset or stuck.
+    Lost,
+}
+
+impl<M> Connection<M> {
+    pub(super) fn new(stuck_after: Duration) -> Self {
+        Self { state: State::Closed, blocked: false, stuck_after }
+    }
+
+    pub(super) fn leads_to(&self, life: Option<u32>) -> bool {
+        matches!(&self.state, State::Open(open) if open.life == life)
+    }
+
+    /// Drops whatever an open connection holds. One that is being dialled is hurried.
+    pub(super) fn dial(&mut self, now: Time) {
+        if let State::Dialling(dialling) = &mut self.state {
+            dialling.next_handshake = now;
+        } else {
+            let give_up = now + self.stuck_after;
+            self.state = State::Dialling(Dialling { waiting: Vec::new(), next_handshake: now, answered: Time::NEVER, give_up });
+        }
+    }
+
+    pub(super) fn close(&mut self) {
+        self.state = State::Closed;
+    }
+
+    /// Call after a change to either link, or to whether packets can pass.
+    pub(super) fn refresh(&mut self, blocked: bool, path: &Path<'_>) {
+        self.blocked = blocked;
+        if let State::Open(open) = &mut self.state {
+            open.out.set_cut(blocked);
+            open.back.set_cut(blocked);
+            open.out.set_round_trip(round_trip(path));
+            open.back.set_round_trip(round_trip(path));
+        }
+    }
+
+    #[inline]
+    pub(super) fn send(&mut self, now: Time, link: &mut Link, message: M, bytes: usize) {
+        match &mut self.state {
+            State::Open(open) => {
+                if open.out.is_empty() {
+                    open.moved = now;
+                }
+                open.out.send(now.into(), link, message, bytes);
+            }
+            State::Dialling(dialling) => dialling.waiting.push((message, bytes)),
+            State::Closed => {
+                self.dial(now);
+                self.send(now, link, message, bytes);
+            }
+        }
+    }
+
+    /// Sends to the dialler, unless the node has been told nothing of this connection.
+    #[inline]
+    pub(super) fn reply(&mut self, now: Time, link: &mut Link, message: M, bytes: usize) {
+        if let State::Open(open) = &mut self.state
+            && open.life.is_some()
+        {
+            open.back.send(now.into(), link, Some(message), bytes);
+        }
+    }
+
+    /// The node's end is gone, and its kernel says so.
+    pub(super) fn reset(&mut self, now: Time, link: &mut Link) {
+        if let State::Open(open) = &mut self.state
+            && open.life.take().is_some()
+        {
+            open.back.send(now.into(), link, None, 0);
+        }
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self) -> Time {
+        match &self.state {
+            State::Closed => Time::NEVER,
+            State::Dialling(dialling) => dialling.next_handshake.min(dialling.answered).min(dialling.give_up),
+            State::Open(open) => {
+                let out = open.out.deadline().map_or(Time::NEVER, |due| Time::from(due).min(open.moved + self.stuck_after));
+                out.min(open.back.deadline().map_or(Time::NEVER, Time::from))
+            }
+        }
+    }
+
+    /// The next thing that has happened by `now`. `life` is the node's, if it is up.
+    #[inline]
+    pub(super) fn poll(&mut self, now: Time, path: Path<'_>, life: Option<u32>) -> Option<Arrival<M>> {
+        let open = match &mut self.state {
+            State::Closed => return None,
+            State::Dialling(_) => return self.poll_handshake(now, path, life),
+            State::Open(open) => open,
+        };
+        let [out, back] = path;
+        while let Some(message) = open.out.receive(now.into(), out) {
+            open.moved = now;
+            if life.is_some() && open.life == life {
+                return Some(Arrival::AtNode(message));
+            } else if open.life.take().is_some() {
+                open.back.send(now.into(), back, None, 0);
+            }
+        }
+        match open.back.receive(now.into(), back) {
+            Some(Some(message)) => Some(Arrival::AtDialler(message)),
+            None if open.out.is_empty() || now < open.moved + self.stuck_after => None,
+            _ => {
+                self.close();
+                Some(Arrival::Lost)
+            }
+        }
+    }
+
+    #[cold]
+    fn poll_handshake(&mut self, now: Time, path: Path<'_>, life: Option<u32>) -> Option<Arrival<M>> {
+        let State::Dialling(dialling) = &mut self.state else { return None };
+        if dialling.next_handshake <= now {
+            dialling.next_handshake = now + DIAL_INTERVAL;
+            // The answer is drawn as of now, since a link cannot be asked about the future.
+            let legs = [0, 1].map(|leg| path[leg].transmit(now.into(), HANDSHAKE_BYTES));
+            if let ([Some(there), Some(back)], false) = (legs, self.blocked) {
+                dialling.answered = dialling.answered.min(Time::from(there) + (Time::from(back) - now));
+            }
+        }
+        if now < dialling.answered.min(dialling.give_up) {
+            return None;
+        }
+        if now < dialling.answered || life.is_none() {
+            self.close();
+            return Some(Arrival::Lost);
+        }
+        let waiting = std::mem::take(&mut dialling.waiting);
+        let trip = round_trip(&path);
+        self.state = State::Open(Box::new(Open { life, out: Stream::new(trip), back: Stream::new(trip), moved: now }));
+        self.refresh(self.blocked, &path);
+        for (message, bytes) in waiting {
+            self.send(now, path[0], message, bytes);
+        }
+        Some(Arrival::Opened)
+    }
+}
+
+fn round_trip(path: &Path<'_>) -> Duration {
+    path[0].median_delay() + path[1].median_delay()
+}

@@ -1,0 +1,93 @@
+//! A simulated node: a host, its emulated disk, and the bytes that outlive a crash.
+
+use std::time::Duration;
+
+use quorumbox_netem::{Delay, Rng};
+use quorumbox_node::host::{Host, HostConfig};
+use quorumbox_node::storage::{Durability, MemoryStore, StorageError};
+use quorumbox_node::{Address, Protocol, Time};
+
+use crate::builtin::{DiskModel, Life};
+use crate::cell::Disk;
+use crate::experiment::Conditions;
+
+/// What `fsync: real` takes where there is no real disk.
+pub const ASSUMED_SYNC: Duration = Duration::from_millis(1);
+
+pub(super) struct Machine<P: Protocol> {
+    life: Life,
+    store: MemoryStore,
+    pub(super) process: Option<Process<P>>,
+}
+
+pub(super) struct Process<P: Protocol> {
+    pub(super) host: Host<P>,
+    pub(super) disk: DiskModel,
+    /// What has reached a paused process's sockets.
+    pub(super) paused: Option<Vec<(Address, P::Message)>>,
+}
+
+impl<P: Protocol> Machine<P> {
+    pub(super) fn new(life: Life) -> Self {
+        Self { life, store: MemoryStore::new(), process: None }
+    }
+
+    /// Which life it is in, if it is up.
+    pub(super) fn life(&self) -> Option<u32> {
+        self.process.as_ref().map(|_| self.life.number)
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        self.life.number == 0
+    }
+
+    pub(super) fn start(&mut self, now: Time, config: P::Config, host_config: HostConfig) -> Result<(), StorageError> {
+        let host = self.life.boot(config, &mut self.store, host_config, now)?;
+        let disk = self.life.disk(match &self.life.node.disk {
+            Disk::Emulated(sync) => sync.clone(),
+            Disk::Real => Delay::Constant(ASSUMED_SYNC),
+        });
+        self.process = Some(Process { host, disk, paused: None });
+        Ok(())
+    }
+
+    /// Writes that were under way reach the disk in part, if at all.
+    pub(super) fn crash(&mut self, rng: &mut Rng) {
+        let process = self.process.take().expect("only a running node is killed");
+        process.disk.in_flight().for_each(|job| job.tear(&mut self.store, rng));
+        self.life.number += 1;
+    }
+
+    pub(super) fn wipe(&mut self) {
+        self.store = MemoryStore::new();
+    }
+
+    pub(super) fn impose(&mut self, now: Time, conditions: &Conditions) {
+        let process = self.process.as_mut().expect("conditions are imposed on a running node");
+        self.life.impose(conditions, &mut process.host, now);
+        process.disk.set(now, &conditions.sync);
+    }
+
+    #[inline]
+    pub(super) fn receive(&mut self, now: Time, from: Address, message: P::Message) {
+        match &mut self.process {
+            Some(Process { paused: Some(backlog), .. }) => backlog.push((from, message)),
+            Some(process) => process.host.receive(now, from, message),
+            None => {}
+        }
+    }
+
+    /// Completes the syncs that are due and ends the host's turn, unless it is down or paused.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Time) -> Option<&mut Process<P>> {
+        let process = self.process.as_mut().filter(|process| process.paused.is_none())?;
+        while let Some((_, job)) = process.disk.pop_due(now) {
+            job.apply(&mut self.store, Durability::Sync).expect("memory takes any write");
+            let lane = job.lane();
+            drop(job);
+            process.host.disk_done(now, lane);
+        }
+        process.host.advance(now);
+        Some(process)
+    }
+}

@@ -1,0 +1,140 @@
+//! The simulated network: a link for each ordered pair of hosts, and over them a connection from
+//! each host to each node.
+
+use quorumbox_netem::{HostId, Link, LinkSpec, rng};
+use quorumbox_node::Time;
+use quorumbox_node::live::{CLIENT_STUCK_AFTER, PEER_STUCK_AFTER};
+use serde::Serialize;
+
+use super::connection::{Arrival, Connection, Path};
+use crate::cell::Topology;
+
+/// A connection, by who dialled it and to which node's host.
+#[derive(Clone, Copy)]
+pub(super) struct Route {
+    pub(super) from: HostId,
+    pub(super) to: HostId,
+}
+
+pub(super) struct Network<M> {
+    hosts: usize,
+    /// These three are indexed by [`number`](Self::number).
+    links: Vec<Link>,
+    connections: Vec<Connection<M>>,
+    cut: Vec<bool>,
+    silent: Vec<bool>,
+}
+
+impl<M: Serialize> Network<M> {
+    pub(super) fn new(topology: &Topology, seed: u64) -> Self {
+        let hosts = topology.links.len();
+        let routes = || topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to)));
+        let link = |(from, to): (HostId, HostId)| {
+            Link::new(topology.links[from.0][to.0].clone(), rng(seed, &format!("link {} {}", from.0, to.0)))
+        };
+        let patience = |from| if topology.node_on(from).is_some() { PEER_STUCK_AFTER } else { CLIENT_STUCK_AFTER };
+        Self {
+            hosts,
+            links: routes().map(link).collect(),
+            connections: routes().map(|(from, _)| Connection::new(patience(from))).collect(),
+            cut: vec![false; hosts * hosts],
+            silent: vec![false; hosts],
+        }
+    }
+
+    pub(super) fn routes(&self) -> usize {
+        self.connections.len()
+    }
+
+    pub(super) fn number(&self, route: Route) -> usize {
+        route.from.0 * self.hosts + route.to.0
+    }
+
+    pub(super) fn route(&self, number: usize) -> Route {
+        Route { from: HostId(number / self.hosts), to: HostId(number % self.hosts) }
+    }
+
+    pub(super) fn connection(&mut self, route: Route) -> &mut Connection<M> {
+        self.parts(route).0
+    }
+
+    #[inline]
+    fn parts(&mut self, route: Route) -> (&mut Connection<M>, Path<'_>) {
+        let (out, back) = (self.number(route), self.number(route.reversed()));
+        let path = self.links.get_disjoint_mut([out, back]).expect("no host dials itself");
+        (&mut self.connections[out], path)
+    }
+
+    #[inline]
+    pub(super) fn send(&mut self, now: Time, route: Route, message: M) {
+        let (connection, [link, _]) = self.parts(route);
+        let bytes = size(&message, link);
+        connection.send(now, link, message, bytes);
+    }
+
+    #[inline]
+    pub(super) fn reply(&mut self, now: Time, route: Route, message: M) {
+        let (connection, [_, link]) = self.parts(route);
+        let bytes = size(&message, link);
+        connection.reply(now, link, message, bytes);
+    }
+
+    pub(super) fn reset(&mut self, now: Time, route: Route) {
+        let (connection, [_, link]) = self.parts(route);
+        connection.reset(now, link);
+    }
+
+    #[inline]
+    pub(super) fn poll(&mut self, now: Time, route: Route, life: Option<u32>) -> Option<Arrival<M>> {
+        let (connection, path) = self.parts(route);
+        connection.poll(now, path, life)
+    }
+
+    pub(super) fn is_silent(&self, host: HostId) -> bool {
+        self.silent[host.0]
+    }
+
+    pub(super) fn set_link(&mut self, route: Route, spec: LinkSpec) {
+        self.parts(route).1[0].set_spec(spec);
+        self.refresh(route);
+    }
+
+    pub(super) fn set_cut(&mut self, route: Route, cut: bool) {
+        let number = self.number(route);
+        self.cut[number] = cut;
+        self.refresh(route);
+    }
+
+    pub(super) fn set_silent(&mut self, host: HostId, silent: bool) {
+        self.silent[host.0] = silent;
+        for other in (0..self.hosts).map(HostId).filter(|&other| other != host) {
+            self.refresh(Route { from: host, to: other });
+        }
+    }
+
+    /// Brings the connections between two hosts up to date, whichever of them dialled.
+    fn refresh(&mut self, between: Route) {
+        for route in [between, between.reversed()] {
+            let blocked = self.cut[self.number(route)] || self.is_silent(route.from) || self.is_silent(route.to);
+            let (connection, path) = self.parts(route);
+            connection.refresh(blocked, &path);
+        }
+    }
+}
+
+impl Route {
+    pub(super) fn reversed(self) -> Self {
+        Self { from: self.to, to: self.from }
+    }
+}
+
+/// A message's size on the wire, which is worked out only for a link that it matters to.
+#[inline]
+fn size(message: &impl Serialize, link: &Link) -> usize {
+    const PREFIX_BYTES: usize = size_of::<u32>();
+    let spec = link.spec();
+    if spec.loss == 0.0 && spec.burst.is_none() && spec.bandwidth.is_none() {
+        return 0;
+    }
+    PREFIX_BYTES + postcard::experimental::serialized_size(message).expect("a message can be encoded")
+}
