@@ -27,6 +27,12 @@ impl Topology {
         (0..self.links.len()).map(HostId)
     }
 
+    /// Each pair of hosts that talk: every node with every later node, and with every client site.
+    pub fn pairs(&self) -> impl Iterator<Item = (HostId, HostId)> + use<> {
+        let hosts = self.links.len();
+        (0..self.nodes.len()).flat_map(move |a| (a + 1..hosts).map(move |b| (HostId(a), HostId(b))))
+    }
+
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id.position()]
     }

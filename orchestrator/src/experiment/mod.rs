@@ -46,6 +46,14 @@ pub enum Script {
     Trials(usize),
 }
 
+/// Whoever a driver reports to while an experiment runs. An error from it ends the experiment.
+pub trait Observer {
+    fn operation(&mut self, operation: Finished) -> anyhow::Result<()>;
+
+    /// Called now and then with [`Experiment::progress`].
+    fn progress(&mut self, fraction: f64) -> anyhow::Result<()>;
+}
+
 pub struct Experiment<'a> {
     rig: Rig<'a>,
     script: Script,

@@ -19,7 +19,7 @@ pub use machine::ASSUMED_SYNC;
 
 use crate::builtin::{self, BuiltIn, Life};
 use crate::cell::{Cell, Load};
-use crate::experiment::{Conditions, Experiment, Findings, Finished, Input, Order, START, Script};
+use crate::experiment::{Conditions, Experiment, Findings, Input, Observer, Order, START, Script};
 use agenda::Agenda;
 use connection::Arrival;
 use machine::Machine;
@@ -30,14 +30,8 @@ use network::{Network, Route};
 const CLOSED_LOOP_STEP: Duration = Duration::from_micros(2);
 const TURNS_PER_PROGRESS: u32 = 1 << 14;
 
-/// Follows a simulation, and may end it with an error.
-pub trait Observer<P> {
-    fn operation(&mut self, operation: Finished) -> Result<()>;
-
-    fn progress(&mut self, _fraction: f64) -> Result<()> {
-        Ok(())
-    }
-
+/// Looks inside the nodes, as only a simulation can, and may end it with an error.
+pub trait Inspector<P> {
     fn node_started(&mut self, _node: NodeId) {}
 
     /// Called after each of a node's turns.
@@ -46,13 +40,16 @@ pub trait Observer<P> {
     }
 }
 
+impl<P> Inspector<P> for () {}
+
 /// Runs a whole experiment. The same arguments always give the same operations and findings.
 pub fn simulate<P: BuiltIn>(
     cell: &Cell,
     script: Script,
     seed: u64,
     host_config: HostConfig,
-    observer: &mut impl Observer<P>,
+    observer: &mut dyn Observer,
+    inspector: &mut impl Inspector<P>,
 ) -> Result<Findings> {
     let topology = &cell.topology;
     let network = Network::new(topology, seed);
@@ -62,6 +59,7 @@ pub fn simulate<P: BuiltIn>(
         cell,
         host_config,
         observer,
+        inspector,
         now: START,
         agenda: Agenda::new(network.routes() + topology.links.len() + 1),
         experiment: Experiment::new(cell, script, seed),
@@ -77,10 +75,11 @@ pub fn simulate<P: BuiltIn>(
 }
 
 /// On the agenda, connections come first, then hosts, then the experiment.
-struct Simulation<'a, P: BuiltIn, O> {
+struct Simulation<'a, P: BuiltIn, I> {
     cell: &'a Cell,
     host_config: HostConfig,
-    observer: &'a mut O,
+    observer: &'a mut dyn Observer,
+    inspector: &'a mut I,
     now: Time,
     agenda: Agenda,
     experiment: Experiment<'a>,
@@ -93,7 +92,7 @@ struct Simulation<'a, P: BuiltIn, O> {
     crash_rng: Rng,
 }
 
-impl<P: BuiltIn, O: Observer<P>> Simulation<'_, P, O> {
+impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
     fn run(mut self) -> Result<Findings> {
         self.wake_experiment(START);
         let mut turns = 0u32;
@@ -192,7 +191,7 @@ impl<P: BuiltIn, O: Observer<P>> Simulation<'_, P, O> {
         let first_life = machine.is_new();
         machine.start(self.now, P::node_config(self.cell), self.host_config).with_context(|| format!("{node} cannot restart"))?;
         machine.impose(self.now, conditions);
-        self.observer.node_started(node);
+        self.inspector.node_started(node);
         let here = topology.node_host(node);
         for other in topology.hosts().filter(|&other| other != here) {
             let route = Route { from: here, to: other };
@@ -313,7 +312,7 @@ impl<P: BuiltIn, O: Observer<P>> Simulation<'_, P, O> {
             };
             self.agenda.wake_by(self.network.number(route), self.network.connection(route).deadline());
         }
-        self.observer.node_turn(node, process.host.protocol())?;
+        self.inspector.node_turn(node, process.host.protocol())?;
         let deadline = process.host.deadline().min(process.disk.deadline());
         self.wake_host(here, deadline);
         if any_event {

@@ -1,0 +1,148 @@
+//! The backend for quorumbox's own protocols: this program as the nodes, and their own clients.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use anyhow::Result;
+use quorumbox_netem::HostId;
+use quorumbox_node::live::{Connector, Dial};
+use quorumbox_node::{self as node, Event, NodeId, OpId, Outcome, Request, Time};
+use tokio::net::TcpSocket;
+
+use super::Timer;
+use super::backend::{Backend, Site};
+use super::control::{FromNode, Launch, Line, ToNode};
+use super::readings::DiskTimes;
+use crate::builtin::{self, BuiltIn, Life};
+use crate::experiment::{Conditions, Input};
+
+pub(super) struct BuiltInBackend<'a, P: BuiltIn> {
+    site: Site<'a>,
+    nodes: Vec<NodeEnd>,
+    clients: Vec<Connector<P::Client, Timer>>,
+    outcomes: Vec<(OpId, Outcome)>,
+}
+
+struct NodeEnd {
+    next_life: Life,
+    line: Option<Line<ToNode, FromNode>>,
+    /// Whether the clients have dialled it ahead of need, which they do when it first listens.
+    dialled: bool,
+    disk_times: DiskTimes,
+}
+
+impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
+    pub(super) fn new(site: Site<'a>) -> Result<Self> {
+        let topology = &site.cell.topology;
+        let connector = |number| {
+            let (network, here) = (site.network.clone(), topology.client_host(number));
+            let dial: Dial = Box::new(move |node| {
+                Ok((network.enter(here, TcpSocket::new_v4)??, network.dial_address(here, HostId(node.position()))))
+            });
+            let client = builtin::client::<P>(site.cell, number, site.seed);
+            Ok(Connector::new(builtin::client_id(number), client, site.clock.timer(Duration::ZERO)?, dial))
+        };
+        let clients = (0..topology.clients.len()).map(connector).collect::<Result<_>>()?;
+        let end = |id| NodeEnd {
+            next_life: Life::first(site.cell, id, site.seed),
+            line: None,
+            dialled: false,
+            disk_times: DiskTimes::default(),
+        };
+        Ok(Self { nodes: topology.node_ids().map(end).collect(), clients, outcomes: Vec::new(), site })
+    }
+
+    fn tell(&mut self, node: NodeId, message: &ToNode) {
+        if let Some(line) = &mut self.nodes[node.position()].line {
+            line.send(message);
+        }
+    }
+
+    fn tell_all(&mut self, message: &ToNode) {
+        self.site.cell.topology.node_ids().for_each(|node| self.tell(node, message));
+    }
+
+    fn poll_node(&mut self, id: NodeId, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) {
+        let end = &mut self.nodes[id.position()];
+        while let Some(Poll::Ready(message)) = end.line.as_mut().map(|line| line.poll_next(cx)) {
+            match message {
+                None => end.line = None,
+                Some(FromNode::Event(at, event)) => {
+                    if matches!(event, Event::Role { .. }) && !std::mem::replace(&mut end.dialled, true) {
+                        self.clients.iter_mut().for_each(|client| client.connect([id]));
+                    }
+                    inputs.push((at, Input::Event(id, event)));
+                }
+                Some(FromNode::Status(status)) => inputs.push((self.site.clock.now(), Input::Status(id, status))),
+                Some(FromNode::DiskTimes(times)) => end.disk_times = times,
+            }
+        }
+    }
+}
+
+impl<P: BuiltIn> Backend for BuiltInBackend<'_, P> {
+    fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
+        let Site { cell, network, clock, spin, .. } = &self.site;
+        let (end, here) = (&mut self.nodes[node.position()], cell.topology.node_host(node));
+        let address = |peer| (peer, network.dial_address(here, cell.topology.node_host(peer)));
+        let launch = Launch {
+            life: end.next_life.clone(),
+            system: cell.system.clone(),
+            raft: cell.raft.clone(),
+            conditions: conditions.clone(),
+            clock: *clock,
+            spin: *spin,
+            listen: network.listen_address(here),
+            peers: cell.topology.node_ids().map(address).collect(),
+        };
+        end.next_life.number += 1;
+        let (ours, theirs) = UnixStream::pair()?;
+        end.line.insert(Line::new(ours)?).send(&ToNode::Launch(Box::new(launch)));
+
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg("node").arg(folder).stdin(OwnedFd::from(theirs));
+        Ok(command)
+    }
+
+    fn impose(&mut self, node: NodeId, conditions: &Conditions) {
+        self.tell(node, &ToNode::Impose(Box::new(conditions.clone())));
+    }
+
+    fn command(&mut self, node: NodeId, command: node::Command) {
+        self.tell(node, &ToNode::Command(command));
+    }
+
+    fn ask_status(&mut self, node: NodeId) {
+        self.tell(node, &ToNode::AskStatus);
+    }
+
+    fn submit(&mut self, site: usize, id: OpId, request: Request) {
+        self.clients[site].submit(id, request);
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
+        for client in &mut self.clients {
+            client.poll_outcomes(cx, &mut self.outcomes);
+            let now = self.site.clock.now();
+            inputs.extend(self.outcomes.drain(..).map(|(id, outcome)| (now, Input::Outcome(id, outcome))));
+        }
+        self.site.cell.topology.node_ids().for_each(|id| self.poll_node(id, cx, inputs));
+        Ok(())
+    }
+
+    fn start_timing_disks(&mut self) {
+        self.tell_all(&ToNode::StartTimingDisk);
+    }
+
+    fn stop_timing_disks(&mut self) {
+        self.tell_all(&ToNode::AskDiskTimes);
+    }
+
+    fn disk_times(&mut self) -> Vec<DiskTimes> {
+        self.nodes.iter_mut().map(|end| std::mem::take(&mut end.disk_times)).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! A live cluster: carries out an experiment's orders on real processes and a real network.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::task::Context;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+use quorumbox_netem::NetworkSpec;
+use quorumbox_node::Time;
+use quorumbox_node::leaderless::Leaderless;
+use quorumbox_node::raft::Raft;
+
+use super::backend::{Backend, Site};
+use super::built_in::BuiltInBackend;
+use super::processes::Processes;
+use super::readings::{Instruments, Readings};
+use super::{Clock, Stage};
+use crate::cell::{Cell, System};
+use crate::experiment::{Input, Order};
+
+/// Its processes belong to the thread that made it: on Linux they die when that thread ends.
+pub struct Cluster<'a> {
+    /// First, so that they are gone before their network is.
+    pub processes: Processes,
+    backend: Box<dyn Backend + 'a>,
+    instruments: Instruments,
+    pub site: Site<'a>,
+}
+
+impl<'a> Cluster<'a> {
+    /// Builds the network, within a runtime. Nodes will keep their data and logs in `folder`.
+    pub fn new(stage: &'a Stage, cell: &'a Cell, seed: u64, spin: Duration, folder: &Path) -> Result<Self> {
+        let fabric = if cell.topology.direct { stage.fabric.direct() } else { stage.fabric.clone() };
+        let network = Arc::new(fabric.network(NetworkSpec { links: cell.topology.links.clone(), seed })?);
+        let site = Site { cell, seed, network, clock: Clock::starting_now(), spin };
+        let backend: Box<dyn Backend> = match cell.system {
+            System::Raft => Box::new(BuiltInBackend::<Raft>::new(site.clone())?),
+            System::Leaderless(_) => Box::new(BuiltInBackend::<Leaderless>::new(site.clone())?),
+            System::Etcd | System::External => anyhow::bail!("this build cannot run {}", cell.system.name()),
+        };
+        let processes = Processes::new(folder, cell.topology.nodes.len());
+        Ok(Self { processes, backend, instruments: Instruments::default(), site })
+    }
+
+    pub fn carry_out(&mut self, order: Order) -> Result<()> {
+        let (network, topology) = (&self.site.network, &self.site.cell.topology);
+        match order {
+            Order::Submit { site, id, request } => self.backend.submit(site, id, request),
+            Order::Start(node, conditions) => {
+                let command = self.backend.prepare(node, &self.processes.vacate(node)?, &conditions)?;
+                network.enter(topology.node_host(node), || self.processes.spawn(node, command))??;
+            }
+            Order::Kill(node) => self.processes.signal(node, Signal::SIGKILL),
+            Order::Pause(node) => self.processes.signal(node, Signal::SIGSTOP),
+            Order::Resume(node) => self.processes.signal(node, Signal::SIGCONT),
+            Order::Wipe(node) => std::fs::remove_dir_all(self.processes.vacate(node)?)?,
+            Order::Silence(node, silent) => network.set_silent(topology.node_host(node), silent),
+            Order::Impose(node, conditions) => self.backend.impose(node, &conditions),
+            Order::Command(node, command) => self.backend.command(node, command),
+            Order::AskStatus(node) => self.backend.ask_status(node),
+            Order::SetLink { from, to, spec } => network.set_link(from, to, *spec),
+            Order::SetCut { from, to, cut } => network.set_cut(from, to, cut),
+            Order::Reached(milestone) => self.instruments.pass(milestone, &self.site, &self.processes, &mut *self.backend)?,
+        }
+        Ok(())
+    }
+
+    /// Sends what the orders left to send, and appends what has happened.
+    pub fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
+        self.backend.poll(cx, inputs)
+    }
+
+    pub fn finish(mut self) -> Result<Readings> {
+        self.processes.check()?;
+        Ok(self.instruments.finish(&mut *self.backend))
+    }
+}

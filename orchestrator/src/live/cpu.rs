@@ -1,0 +1,38 @@
+//! Who has had the cores, from Linux's `/proc`. A closed loop keeps them all busy by design, so
+//! only this can tell it that another program took a share.
+
+use std::fs;
+
+/// In clock ticks.
+pub(super) struct CpuTime {
+    all: u64,
+    /// Spent in any program, or stolen by the hypervisor.
+    used: u64,
+    ours: u64,
+}
+
+impl CpuTime {
+    /// `nodes` are the process ids that, with this process, count as ours. See proc_stat(5) and
+    /// proc_pid_stat(5) for the fields.
+    pub(super) fn read(nodes: impl Iterator<Item = u32>) -> Option<Self> {
+        let system = fs::read_to_string("/proc/stat").ok()?;
+        let [user, nice, kernel, idle, io_wait, irq, soft_irq, steal] = numbers(system.split_whitespace().skip(1))?;
+        let used = user + nice + kernel + steal;
+        let ours = nodes.chain([std::process::id()]).filter_map(|id| {
+            let process = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+            // Its own user and kernel time, then that of the children it has reaped.
+            let times: [u64; 4] = numbers(process.rsplit_once(')')?.1.split_whitespace().skip(11))?;
+            Some(times.iter().sum::<u64>())
+        });
+        Some(Self { all: used + idle + io_wait + irq + soft_irq, used, ours: ours.sum() })
+    }
+
+    pub(super) fn foreign_share_since(&self, then: &Self) -> f64 {
+        let foreign = (self.used + then.ours).saturating_sub(then.used + self.ours);
+        foreign as f64 / self.all.saturating_sub(then.all).max(1) as f64
+    }
+}
+
+fn numbers<'a, const N: usize>(words: impl Iterator<Item = &'a str>) -> Option<[u64; N]> {
+    words.take(N).map(|word| word.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+}

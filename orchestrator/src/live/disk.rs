@@ -1,0 +1,75 @@
+//! A node process's disk: the emulated sync time, and then either a plain write or the real thing.
+
+use std::io;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use quorumbox_netem::Delay;
+use quorumbox_node::live::{self, RealDisk, Timer as _};
+use quorumbox_node::storage::{Durability, FileStore, Job, Lane, StorageError};
+
+use super::Timer;
+use super::readings::{DiskTimes, Timings};
+use crate::builtin::{DiskModel, Life};
+use crate::cell::Disk;
+use crate::experiment::SyncTime;
+
+pub(super) struct NodeDisk {
+    model: DiskModel,
+    timer: Timer,
+    medium: Medium,
+    lateness: Timings,
+}
+
+enum Medium {
+    /// The page cache, which outlives a process as a disk does.
+    Unsynced(FileStore),
+    Real(RealDisk),
+}
+
+impl NodeDisk {
+    pub(super) fn new(life: &Life, store: FileStore, timer: Timer) -> io::Result<Self> {
+        let (sync, medium) = match &life.node.disk {
+            Disk::Emulated(sync) => (sync.clone(), Medium::Unsynced(store)),
+            Disk::Real => (Delay::Constant(Duration::ZERO), Medium::Real(RealDisk::new(store)?)),
+        };
+        Ok(Self { model: life.disk(sync), timer, medium, lateness: Timings::default() })
+    }
+
+    pub(super) fn set(&mut self, sync: &SyncTime) {
+        self.model.set(self.timer.now(), sync);
+    }
+
+    pub(super) fn take_times(&mut self) -> DiskTimes {
+        let mut syncs = match &mut self.medium {
+            Medium::Unsynced(_) => Vec::new(),
+            Medium::Real(disk) => disk.take_sync_times(),
+        };
+        syncs.sort_unstable();
+        DiskTimes { lateness: std::mem::take(&mut self.lateness), real_sync: syncs.get(syncs.len() / 2).copied() }
+    }
+}
+
+impl live::Disk for NodeDisk {
+    fn submit(&mut self, job: Job) {
+        self.model.submit(self.timer.now(), job);
+    }
+
+    fn poll_done(&mut self, cx: &mut Context<'_>) -> Poll<Result<Lane, StorageError>> {
+        while self.timer.poll_until(cx, self.model.deadline()).is_ready() {
+            let (due, job) = self.model.pop_due(self.timer.now()).expect("the timer is never early");
+            match &mut self.medium {
+                Medium::Real(disk) => disk.submit(job),
+                Medium::Unsynced(store) => {
+                    job.apply(store, Durability::NoSync)?;
+                    self.lateness.record(self.timer.now() - due);
+                    return Poll::Ready(Ok(job.lane()));
+                }
+            }
+        }
+        match &mut self.medium {
+            Medium::Real(disk) => disk.poll_done(cx),
+            Medium::Unsynced(_) => Poll::Pending,
+        }
+    }
+}

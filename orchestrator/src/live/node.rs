@@ -1,0 +1,74 @@
+//! The life of a node process, as `quorumbox node` runs it.
+
+use std::future::poll_fn;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use quorumbox_node::host::HostConfig;
+use quorumbox_node::leaderless::Leaderless;
+use quorumbox_node::live::{Server, listen};
+use quorumbox_node::raft::Raft;
+use quorumbox_node::storage::FileStore;
+use quorumbox_node::Protocol;
+
+use super::control::{FromNode, Launch, Line, ToNode};
+use super::disk::NodeDisk;
+use crate::cell::System;
+use crate::experiment::START;
+
+/// Serves from the data in `folder` until the orchestrator goes away.
+pub fn serve(folder: &Path) -> Result<()> {
+    // A closed line ends a node that is running. This also ends one that is paused.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    runtime.block_on(async {
+        let stdin = std::io::stdin().as_fd().try_clone_to_owned()?;
+        let not_launched = "a node is started by `quorumbox run` or `quorumbox up`, not by hand";
+        let mut line = Line::new(stdin.into()).context(not_launched)?;
+        let Some(ToNode::Launch(launch)) = poll_fn(|cx| line.poll_next(cx)).await else { bail!(not_launched) };
+        match launch.system.clone() {
+            System::Raft => run::<Raft>(launch.raft.clone(), *launch, folder, line).await,
+            System::Leaderless(config) => run::<Leaderless>(config, *launch, folder, line).await,
+            System::Etcd | System::External => unreachable!("other servers have their own programs"),
+        }
+    })
+}
+
+async fn run<P: Protocol>(config: P::Config, launch: Launch, folder: &Path, mut line: Line<FromNode, ToNode>) -> Result<()> {
+    let Launch { life, conditions, clock, spin, listen: address, peers, .. } = launch;
+    let mut store = FileStore::open(folder)?;
+    let mut host = life.boot::<P>(config, &mut store, HostConfig::default(), clock.now())?;
+    let mut disk = NodeDisk::new(&life, store, clock.timer(spin)?)?;
+    life.impose(&conditions, &mut host, clock.now());
+    disk.set(&conditions.sync);
+    let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
+    let mut server = Server::new(host, listener, peers, disk, clock.timer(Duration::ZERO)?);
+    loop {
+        let message = tokio::select! {
+            biased;
+            event = server.next_event() => {
+                let (at, event) = event?;
+                tracing::info!("{:.6} {} {event:?}", (at - START).as_secs_f64(), life.id);
+                line.send(&FromNode::Event(at, event));
+                continue;
+            }
+            message = poll_fn(|cx| line.poll_next(cx)) => message,
+        };
+        match message {
+            None => return Ok(()),
+            Some(ToNode::Launch(_)) => unreachable!("a node is launched once"),
+            Some(ToNode::Command(command)) => server.host_mut().command(clock.now(), command),
+            Some(ToNode::Impose(conditions)) => {
+                life.impose(&conditions, server.host_mut(), clock.now());
+                server.disk_mut().set(&conditions.sync);
+            }
+            Some(ToNode::AskStatus) => line.send(&FromNode::Status(Box::new(server.host().protocol().status()))),
+            Some(ToNode::StartTimingDisk) => drop(server.disk_mut().take_times()),
+            Some(ToNode::AskDiskTimes) => line.send(&FromNode::DiskTimes(server.disk_mut().take_times())),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A cluster's processes, their data folders and their logs. Dropping it kills them all.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use quorumbox_node::NodeId;
+
+const LOG_TAIL_BYTES: u64 = 8192;
+const LOG_TAIL_LINES: usize = 20;
+
+pub struct Processes {
+    folder: PathBuf,
+    nodes: Vec<Option<Process>>,
+}
+
+/// Each leads a process group, which keeps the terminal's Ctrl-C from it and lets a signal reach
+/// whatever it has started in turn.
+struct Process {
+    child: Child,
+    /// Whether its death was asked for.
+    killed: bool,
+}
+
+impl Process {
+    fn signal(&self, signal: Signal) {
+        // It fails only if the group has just died, which `check` finds out.
+        let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), signal);
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+        let _ = self.child.wait();
+    }
+}
+
+pub fn log_name(node: NodeId) -> String {
+    format!("{node}.log")
+}
+
+impl Processes {
+    pub(super) fn new(folder: &Path, nodes: usize) -> Self {
+        Self { folder: folder.to_owned(), nodes: (0..nodes).map(|_| None).collect() }
+    }
+
+    /// The node's data folder, once its last life has let go of it.
+    pub(super) fn vacate(&mut self, node: NodeId) -> io::Result<PathBuf> {
+        self.nodes[node.position()] = None;
+        let data = self.folder.join(node.to_string());
+        fs::create_dir_all(&data)?;
+        Ok(data)
+    }
+
+    pub(super) fn spawn(&mut self, node: NodeId, mut command: Command) -> Result<()> {
+        let log = File::options().create(true).append(true).open(self.folder.join(log_name(node)))?;
+        command.stdout(log.try_clone()?).stderr(log).process_group(0);
+        let child = command.spawn().with_context(|| format!("cannot start {node} as {:?}", command.get_program()))?;
+        self.nodes[node.position()] = Some(Process { child, killed: false });
+        Ok(())
+    }
+
+    /// Does not wait for SIGKILL to take effect.
+    pub(super) fn signal(&mut self, node: NodeId, signal: Signal) {
+        let process = self.nodes[node.position()].as_mut().expect("only a started node is signalled");
+        process.killed |= signal == Signal::SIGKILL;
+        process.signal(signal);
+    }
+
+    /// The process id of each node that should be alive.
+    pub fn ids(&self) -> impl Iterator<Item = (NodeId, u32)> + '_ {
+        let alive = self.nodes.iter().enumerate().filter_map(|(position, process)| Some((position, process.as_ref()?)));
+        alive.filter(|(_, process)| !process.killed).map(|(position, process)| (NodeId::at(position), process.child.id()))
+    }
+
+    /// Fails if a node has died unasked.
+    pub(super) fn check(&mut self) -> Result<()> {
+        for (position, process) in self.nodes.iter_mut().enumerate() {
+            if let Some(Process { child, killed: false }) = process
+                && let Some(status) = child.try_wait()?
+            {
+                let node = NodeId::at(position);
+                let tail = tail(&self.folder.join(log_name(node)))?;
+                bail!("{node} died unasked ({status}). The end of its log:\n{tail}");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Processes {
+    /// Signals all before waiting for any, so that the last ones have no time for an election.
+    fn drop(&mut self) {
+        self.nodes.iter().flatten().for_each(|process| process.signal(Signal::SIGKILL));
+    }
+}
+
+fn tail(log: &Path) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;
+    file.read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<_> = text.lines().map(|line| format!("  {line}")).collect();
+    Ok(lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n"))
+}

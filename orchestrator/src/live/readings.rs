@@ -1,0 +1,130 @@
+//! How well the instrument kept time while it measured: the raw material of the self-check.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use quorumbox_netem::{HostId, Network, PairRtts, Probe, Stats, core_wait};
+use quorumbox_node::Time;
+use serde::{Deserialize, Serialize};
+
+use super::backend::{Backend, Site};
+use super::cpu::CpuTime;
+use super::processes::Processes;
+use crate::experiment::Milestone;
+use crate::results::Server;
+
+/// However many links there are, their probes add no more than this to the load.
+const MOST_PROBES_PER_SECOND: u32 = 200;
+const SHORTEST_PROBE_INTERVAL: Duration = Duration::from_millis(25);
+
+#[derive(Default)]
+pub struct Readings {
+    pub links: Vec<PairRtts>,
+    pub switch: Stats,
+    /// By node.
+    pub disks: Vec<DiskTimes>,
+    /// The greatest share of the time that any node spent waiting for a core.
+    pub core_wait: Option<f64>,
+    /// The share of all cores' time that went to other programs, or to other virtual machines.
+    pub foreign_cpu: Option<f64>,
+    pub server: Option<Server>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct DiskTimes {
+    /// By how much emulated syncs overran.
+    pub lateness: Timings,
+    /// The median sync of a real disk.
+    pub real_sync: Option<Duration>,
+}
+
+/// A small histogram, exact to 1%, that can be sent between processes.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "Vec<(u64, u64)>", from = "Vec<(u64, u64)>")]
+pub struct Timings(pub hdrhistogram::Histogram<u64>);
+
+impl Timings {
+    pub fn record(&mut self, time: Duration) {
+        self.0.record(Time::from(time).0).expect("the histogram grows as needed");
+    }
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self(hdrhistogram::Histogram::new(2).expect("two significant digits are within the crate's range"))
+    }
+}
+
+impl From<Timings> for Vec<(u64, u64)> {
+    fn from(timings: Timings) -> Self {
+        timings.0.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value())).collect()
+    }
+}
+
+impl From<Vec<(u64, u64)>> for Timings {
+    fn from(counts: Vec<(u64, u64)>) -> Self {
+        let mut timings = Self::default();
+        for (nanos, count) in counts {
+            timings.0.record_n(nanos, count).expect("the histogram grows as needed");
+        }
+        timings
+    }
+}
+
+/// Takes the readings as an experiment passes its milestones.
+#[derive(Default)]
+pub(super) struct Instruments {
+    readings: Readings,
+    probe: Option<Probe>,
+    baseline: Option<Baseline>,
+}
+
+struct Baseline {
+    at: Time,
+    core_waits: BTreeMap<u32, Duration>,
+    cpu: Option<CpuTime>,
+}
+
+impl Instruments {
+    pub(super) fn pass(&mut self, milestone: Milestone, site: &Site<'_>, processes: &Processes, backend: &mut dyn Backend) -> Result<()> {
+        let ids = || processes.ids().map(|(_, id)| id);
+        let core_waits = || ids().filter_map(|id| Some((id, core_wait(id)?)));
+        match milestone {
+            Milestone::Load if site.cell.topology.direct => {}
+            Milestone::Load => self.probe = Some(probe(&site.network, site.cell.topology.pairs().collect())?),
+            Milestone::Fault => self.stop_probing(),
+            Milestone::MeasuringStarts => {
+                site.network.take_stats();
+                backend.start_timing_disks();
+                self.baseline = Some(Baseline { at: site.clock.now(), core_waits: core_waits().collect(), cpu: CpuTime::read(ids()) });
+            }
+            Milestone::MeasuringEnds => {
+                let baseline = self.baseline.take().expect("measuring starts before it ends");
+                let elapsed = site.clock.now() - baseline.at;
+                let waited = core_waits().map(|(id, wait)| wait.saturating_sub(baseline.core_waits.get(&id).copied().unwrap_or_default()));
+                self.readings.core_wait = waited.max().map(|wait| wait.div_duration_f64(elapsed));
+                self.readings.foreign_cpu = CpuTime::read(ids()).zip(baseline.cpu).map(|(now, then)| now.foreign_share_since(&then));
+                self.readings.switch = site.network.take_stats();
+                backend.stop_timing_disks();
+                self.stop_probing();
+            }
+        }
+        Ok(())
+    }
+
+    fn stop_probing(&mut self) {
+        if let Some(probe) = self.probe.take() {
+            self.readings.links = probe.finish();
+        }
+    }
+
+    pub(super) fn finish(self, backend: &mut dyn Backend) -> Readings {
+        Readings { disks: backend.disk_times(), server: backend.server(), ..self.readings }
+    }
+}
+
+fn probe(network: &Network, pairs: Vec<(HostId, HostId)>) -> Result<Probe> {
+    let interval = Duration::from_secs(pairs.len() as u64) / MOST_PROBES_PER_SECOND;
+    Ok(network.probe(&pairs, interval.clamp(SHORTEST_PROBE_INTERVAL, Duration::from_millis(500)))?)
+}
