@@ -1,0 +1,105 @@
+//! Figures about leadership: failover trials, and elections that nothing called for.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use quorumbox_node::Time;
+
+use super::tally::Count;
+use crate::cell::{Cell, Failover};
+use crate::experiment::{Findings, Trial};
+use crate::results::{FailoverSummary, NeedlessElections, millis};
+
+/// The distributions over a cell's trials.
+#[derive(Default)]
+pub(super) struct FailoverTally {
+    pub(super) leaderless: Count,
+    pub(super) outage: Count,
+    pub(super) downtime: Count,
+    trials: u64,
+    split_votes: u64,
+}
+
+impl FailoverTally {
+    pub(super) fn of<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Self {
+        let mut tally = Self::default();
+        for trial in trials {
+            tally.leaderless.add(trial.leaderless);
+            tally.outage.add(trial.outage);
+            tally.downtime.add(trial.downtime);
+            tally.trials += 1;
+            tally.split_votes += u64::from(trial.split_vote);
+        }
+        tally
+    }
+
+    pub(super) fn summary(&self, failover: &Failover, clusters: usize) -> Option<FailoverSummary> {
+        (self.trials > 0).then(|| FailoverSummary {
+            fault: failover.describe(),
+            trials: self.trials,
+            clusters,
+            leaderless: self.leaderless.latency(Duration::ZERO),
+            outage: self.outage.latency(Duration::ZERO),
+            downtime: self.downtime.latency(Duration::ZERO),
+            split_votes: self.split_votes as f64 / self.trials as f64,
+        })
+    }
+}
+
+pub(super) fn won_in(findings: &Findings, period: &Range<Time>) -> u64 {
+    findings.elections.iter().filter(|won| period.contains(&won.at)).count() as u64
+}
+
+/// `None` if no part of any recording was free of faults.
+pub(super) fn needless<'a>(cell: &Cell, recordings: impl IntoIterator<Item = &'a Findings>) -> Option<NeedlessElections> {
+    // An election this soon after a fault may still be its doing.
+    let aftermath = cell.raft.election_timeout.end * 2 + cell.topology.slowest_rtt() * 4;
+    let (mut count, mut observed) = (0, Duration::ZERO);
+    for findings in recordings {
+        let end = findings.recording.end;
+        let disturbances = findings.faults.iter().map(|fault| fault.during.start..fault.during.end + aftermath);
+        let mut calm_from = findings.recording.start;
+        for disturbed in disturbances.chain(std::iter::once(end..end)) {
+            let calm = calm_from..disturbed.start.min(end);
+            count += won_in(findings, &calm);
+            observed += calm.end - calm.start;
+            calm_from = calm_from.max(disturbed.end);
+        }
+    }
+    let hours = observed.as_secs_f64() / 3600.0;
+    (observed >= cell.raft.election_timeout.start).then(|| NeedlessElections {
+        count,
+        observed_ms: millis(observed),
+        per_hour: count as f64 / hours,
+        per_hour_at_most: poisson_upper_bound(count) / hours,
+    })
+}
+
+/// The mean under which `count` or fewer events have a chance of 5%.
+fn poisson_upper_bound(count: u64) -> f64 {
+    let chance_of_so_few = |mean: f64| {
+        let log_terms = (1..=count).scan(-mean, |log_term, k| {
+            *log_term += (mean / k as f64).ln();
+            Some(*log_term)
+        });
+        log_terms.chain([-mean]).map(f64::exp).sum::<f64>()
+    };
+    let (mut low, mut high) = (count as f64, 3.0 * count as f64 + 5.0);
+    while high - low > 1e-6 {
+        let middle = low.midpoint(high);
+        *(if chance_of_so_few(middle) > 0.05 { &mut low } else { &mut high }) = middle;
+    }
+    high
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_poisson_bound_is_half_the_chi_squared_point() {
+        for (count, bound) in [(0, 2.996), (1, 4.744), (10, 16.962), (100, 118.079)] {
+            assert!((poisson_upper_bound(count) - bound).abs() < 1e-3, "{count}");
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Splits cells into jobs, one cluster each, and decides which may run side by side.
+//!
+//! Clusters that mostly wait, on far links or on election timeouts, share the host up to a budget.
+//! Those whose figures are made of microseconds, or of the host's own speed, have it to themselves.
+
+use std::time::Duration;
+
+use quorumbox_netem::rng;
+use rand::RngExt;
+
+use crate::cell::{Cell, Disk, Load, System};
+use crate::experiment::Script;
+
+/// Cells are taken this many at a time, so that a long run has finished cells to keep early on.
+const CELLS_PER_ROUND: usize = 16;
+/// A cell whose ideal latency is below this runs alone.
+const ALONE_BELOW: Duration = Duration::from_millis(10);
+const MOST_PROCESSES: f64 = 320.0;
+/// The messages a second that clusters side by side may send in all, as measured to keep the
+/// switch punctual on two cores. Trials get fewer, since they also start processes.
+const MOST_RECORDING_MESSAGES: f64 = 28_000.0;
+const MOST_TRIAL_MESSAGES: f64 = 14_000.0;
+/// How many built-in nodes a server that is not built in counts as.
+const FOREIGN_WEIGHT: f64 = 4.0;
+/// Fewer would spend more time on starting clusters than on trials.
+const LEAST_TRIALS_PER_CLUSTER: usize = 3;
+/// A simulated restart replays the whole log, which a fresh cluster keeps short.
+const SIMULATED_TRIALS_PER_CLUSTER: usize = 20;
+
+/// A cell, and what scheduling needs to know of its prediction.
+pub(super) struct Demand<'a> {
+    pub(super) cell: &'a Cell,
+    pub(super) ideal: Duration,
+    /// The failover trials that it will really run.
+    pub(super) trials: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Job {
+    pub(super) cell: usize,
+    /// Its number among the cell's clusters.
+    pub(super) cluster: usize,
+    pub(super) script: Script,
+    pub(super) seed: u64,
+}
+
+pub(super) struct Schedule<'a> {
+    pub(super) demands: Vec<Demand<'a>>,
+    pub(super) repeats: usize,
+    pub(super) seed: u64,
+    pub(super) simulated: bool,
+}
+
+/// A share of the host.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    processes: f64,
+    messages: f64,
+}
+
+impl Cost {
+    /// Each limit is 1.
+    const WHOLE_HOST: Self = Self { processes: 1.0, messages: 1.0 };
+
+    fn plus(self, other: Self) -> Self {
+        Self { processes: self.processes + other.processes, messages: self.messages + other.messages }
+    }
+
+    fn greatest(self) -> f64 {
+        self.processes.max(self.messages)
+    }
+}
+
+impl Schedule<'_> {
+    /// Every job, in waves that run one after another.
+    pub(super) fn waves(&self) -> Vec<Vec<Job>> {
+        let cells: Vec<_> = (0..self.demands.len()).collect();
+        let mut waves = Vec::new();
+        for round in cells.chunks(CELLS_PER_ROUND) {
+            // Repeats are there to show how runs differ, so they never share a moment.
+            for repeat in 0..self.repeats {
+                waves.extend(self.pack(round.iter().map(|&cell| self.job(cell, repeat, Script::Record)), 1.0));
+            }
+            waves.extend(self.pack(self.trial_jobs(round), 1.0));
+        }
+        waves
+    }
+
+    /// Waves for jobs that were disturbed: recordings alone, and trials with more room.
+    pub(super) fn second_waves(&self, jobs: Vec<Job>) -> Vec<Vec<Job>> {
+        let (recordings, trials): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.script == Script::Record);
+        recordings.into_iter().map(|job| vec![job]).chain(self.pack(trials, 0.5)).collect()
+    }
+
+    fn job(&self, cell: usize, cluster: usize, script: Script) -> Job {
+        Job { cell, cluster, script, seed: rng(self.seed, &format!("cluster {cluster}")).random() }
+    }
+
+    /// Gives each cell as many clusters as lets all of the round's run at once.
+    fn trial_jobs(&self, round: &[usize]) -> Vec<Job> {
+        let cells = || round.iter().copied().filter(|&cell| self.demands[cell].trials > 0);
+        let one_each = cells().map(|cell| self.cost(cell, Script::Trials(1))).fold(Cost::default(), Cost::plus);
+        let mut jobs = Vec::new();
+        for cell in cells() {
+            let Demand { cell: config, trials, .. } = self.demands[cell];
+            let wanted = if self.simulated {
+                trials.div_ceil(SIMULATED_TRIALS_PER_CLUSTER)
+            } else {
+                (one_each.greatest().recip() as usize).min(trials / LEAST_TRIALS_PER_CLUSTER)
+            };
+            let most = config.failover.as_ref().and_then(|failover| failover.clusters).unwrap_or(usize::MAX);
+            // The longest cluster sets the pace, so take the fewest that keep it that short.
+            let clusters = trials.div_ceil(trials.div_ceil(wanted.min(most).max(1)));
+            let share = |number| Script::Trials((trials + number) / clusters);
+            jobs.extend((0..clusters).map(|number| self.job(cell, self.repeats + number, share(number))));
+        }
+        jobs
+    }
+
+    fn pack(&self, jobs: impl IntoIterator<Item = Job>, room: f64) -> Vec<Vec<Job>> {
+        let mut waves: Vec<(Cost, Vec<Job>)> = Vec::new();
+        for job in jobs {
+            let cost = self.cost(job.cell, job.script);
+            match waves.iter_mut().find(|(used, _)| self.simulated || used.plus(cost).greatest() <= room) {
+                Some((used, wave)) => {
+                    *used = used.plus(cost);
+                    wave.push(job);
+                }
+                None => waves.push((cost, vec![job])),
+            }
+        }
+        waves.into_iter().map(|(_, wave)| wave).collect()
+    }
+
+    /// Whether the job's figures are so fine that its timers should spin.
+    pub(super) fn is_delicate(&self, job: &Job) -> bool {
+        job.script == Script::Record && self.demands[job.cell].ideal < ALONE_BELOW
+    }
+
+    fn cost(&self, cell: usize, script: Script) -> Cost {
+        let Demand { cell, ideal, .. } = self.demands[cell];
+        let real_disk = cell.topology.nodes.iter().any(|node| node.disk == Disk::Real);
+        let (per_second, most_messages) = match (script, cell.workload.load, &cell.failover) {
+            (Script::Trials(_), _, Some(failover)) => (failover.per_second, MOST_TRIAL_MESSAGES),
+            (_, Load::Open { per_second, .. }, _) if ideal >= ALONE_BELOW && !real_disk => {
+                let probes = if cell.workload.read_after_write.is_empty() { 0.0 } else { per_second };
+                (per_second + probes, MOST_RECORDING_MESSAGES)
+            }
+            _ => return Cost::WHOLE_HOST,
+        };
+        let nodes = cell.topology.nodes.len() as f64;
+        let heartbeats = if cell.system.has_leader() { cell.raft.heartbeat.as_secs_f64().recip() } else { 0.0 };
+        let weight = if matches!(cell.system, System::Etcd | System::External) { FOREIGN_WEIGHT } else { 1.0 };
+        let messages = 2.0 * (nodes * per_second + (nodes - 1.0) * heartbeats);
+        Cost { processes: weight * nodes / MOST_PROCESSES, messages: weight * messages / most_messages }
+    }
+
+    /// About how long the job takes in real time, or in virtual time if simulated.
+    pub(super) fn estimate(&self, job: &Job) -> Duration {
+        let cell = self.demands[job.cell].cell;
+        let rtt = cell.topology.slowest_rtt();
+        let around = rtt * 12 + Duration::from_millis(200);
+        match job.script {
+            Script::Record => around + cell.workload.warmup + cell.workload.duration,
+            Script::Trials(trials) => around + (cell.raft.election_timeout.start.mul_f64(1.4) + rtt * 8).mul_f64(trials as f64),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Judges whether the instrument kept time well enough for a cluster's figures to be believed.
+//!
+//! Each tolerance is the larger of a floor, which an ordinary laptop meets, and a share of the
+//! figure that the error would distort.
+
+use std::time::Duration;
+
+use quorumbox_netem::PairRtts;
+
+use super::tally::{Samples, Tally};
+use crate::cell::{Cell, Load};
+use crate::experiment::{Findings, Script};
+use crate::live::{Readings, Timings};
+use crate::results::{Check, Histogram, millis, percentile_ms};
+
+struct Tolerance {
+    name: &'static str,
+    quantile: f64,
+    floor_ms: f64,
+    share: f64,
+}
+
+/// Lateness at a percentile is held against latency at the same percentile.
+const LATENESS: [Tolerance; 3] = [
+    Tolerance { name: "p50", quantile: 0.5, floor_ms: 0.2, share: 0.01 },
+    Tolerance { name: "p99", quantile: 0.99, floor_ms: 1.0, share: 0.03 },
+    Tolerance { name: "p99.9", quantile: 0.999, floor_ms: 5.0, share: 0.1 },
+];
+/// In trials it is held against the least election timeout.
+const TRIAL_LATENESS: Tolerance = Tolerance { name: "p99", quantile: 0.99, floor_ms: 3.0, share: 0.05 };
+const RTT_FLOOR_MS: f64 = 0.25;
+const RTT_SHARE: f64 = 0.02;
+/// Fewer probes than this say nothing about a link.
+const LEAST_PROBES: usize = 5;
+const MOST_CORE_WAIT_PERCENT: f64 = 20.0;
+const MOST_FOREIGN_CPU_PERCENT: f64 = 15.0;
+
+pub(super) struct Evidence<'a> {
+    pub(super) cell: &'a Cell,
+    pub(super) script: Script,
+    pub(super) findings: &'a Findings,
+    pub(super) samples: &'a Samples,
+    pub(super) generator_lateness: &'a Timings,
+    pub(super) readings: &'a Readings,
+}
+
+impl Evidence<'_> {
+    pub(super) fn checks(&self) -> Vec<Check> {
+        let overflowed = self.readings.switch.overflowed as f64;
+        let mut checks = vec![check("packets lost by overflow", overflowed, 0.0, "packets")];
+        match (self.script, self.cell.workload.load) {
+            (Script::Trials(_), _) => {
+                let timeout_ms = millis(self.cell.raft.election_timeout.start);
+                checks.extend(self.lateness(&TRIAL_LATENESS, timeout_ms, " during trials"));
+            }
+            // It fills the cores on purpose, so everything in it waits for them.
+            (Script::Record, Load::Closed { .. }) => {
+                let foreign = self.readings.foreign_cpu.map(|share| share * 100.0);
+                checks.extend(foreign.map(|share| check("CPU taken by other programs", share, MOST_FOREIGN_CPU_PERCENT, "%")));
+            }
+            (Script::Record, Load::Open { .. }) => checks.extend(self.open_loop_checks()),
+        }
+        checks
+    }
+
+    fn open_loop_checks(&self) -> Vec<Check> {
+        let tally = Tally::of([(self.samples, &self.findings.recording)], None);
+        let mut checks: Vec<_> = self.worst_link().into_iter().collect();
+        for tolerance in &LATENESS {
+            let quoted = [&tally.writes, &tally.reads].map(|count| percentile_ms(&count.successes, tolerance.quantile));
+            // A run too short to quote its p99 still quotes its mean and maximum.
+            let typical_ms = tally.writes.successes.mean().max(tally.reads.successes.mean()) / 1e6;
+            let figure_ms = quoted.into_iter().flatten().reduce(f64::min).or((tolerance.quantile <= 0.99).then_some(typical_ms));
+            checks.extend(figure_ms.into_iter().flat_map(|figure_ms| self.lateness(tolerance, figure_ms, "")));
+        }
+        let waiting = self.readings.core_wait.map(|share| share * 100.0);
+        checks.extend(waiting.map(|share| check("a node's wait for a core", share, MOST_CORE_WAIT_PERCENT, "%")));
+        checks
+    }
+
+    fn lateness(&self, tolerance: &Tolerance, figure_ms: f64, when: &str) -> Vec<Check> {
+        let mut disks = Timings::default().0;
+        self.readings.disks.iter().for_each(|disk| disks.add(&disk.lateness.0).expect("the histogram grows as needed"));
+        let parts: [(_, &Histogram); 3] =
+            [("switch", &self.readings.switch.lateness), ("disk", &disks), ("generator", &self.generator_lateness.0)];
+        let limit = tolerance.floor_ms.max(tolerance.share * figure_ms);
+        let judge = |(part, lateness): (_, &Histogram)| {
+            let late_ms = lateness.value_at_quantile(tolerance.quantile) as f64 / 1e6;
+            check(&format!("{part} lateness{when}, {}", tolerance.name), late_ms, limit, "ms")
+        };
+        parts.into_iter().filter(|(_, lateness)| !lateness.is_empty()).map(judge).collect()
+    }
+
+    fn worst_link(&self) -> Option<Check> {
+        let topology = &self.cell.topology;
+        let judge = |pair: &PairRtts| {
+            let configured_ms = millis(topology.rtt(pair.from, pair.to));
+            let error_ms = (millis(median(&pair.rtts)?) - configured_ms).abs();
+            let limit = RTT_FLOOR_MS.max(RTT_SHARE * configured_ms) + self.sampling_error_ms(pair);
+            let what = format!("RTT error between {} and {}", topology.host_name(pair.from), topology.host_name(pair.to));
+            Some(check(&what, error_ms, limit, "ms"))
+        };
+        let probed = self.readings.links.iter().filter(|pair| pair.rtts.len() >= LEAST_PROBES);
+        probed.filter_map(judge).max_by(|a, b| (a.value / a.limit).total_cmp(&(b.value / b.limit)))
+    }
+
+    /// How far the probes' median may lie from the configured one with the instrument perfect.
+    fn sampling_error_ms(&self, pair: &PairRtts) -> f64 {
+        /// Four standard errors of a median, in standard deviations of one sample.
+        const MARGIN: f64 = 4.0 * 1.25;
+        const PACKET_BITS: f64 = 1500.0 * 8.0;
+        let links = &self.cell.topology.links;
+        let leg = |link: &quorumbox_netem::LinkSpec| {
+            let spread_ms = millis(link.delay.quantile(0.84) - link.delay.quantile(0.16));
+            // Medians of skewed delays do not add up, and a narrow link queues probes behind the load.
+            let queue_ms = link.bandwidth.map_or(0.0, |bits| 64.0 * PACKET_BITS / bits as f64 * 1e3);
+            MARGIN * (millis(link.jitter) + spread_ms / 2.0) / (pair.rtts.len() as f64).sqrt() + spread_ms / 2.0 + queue_ms
+        };
+        leg(&links[pair.from.0][pair.to.0]) + leg(&links[pair.to.0][pair.from.0])
+    }
+}
+
+fn check(what: &str, value: f64, limit: f64, unit: &str) -> Check {
+    Check { what: what.to_owned(), value, limit, unit: unit.to_owned() }
+}
+
+pub(super) fn median(times: &[Duration]) -> Option<Duration> {
+    let mut sorted = times.to_vec();
+    sorted.sort_unstable();
+    sorted.get(sorted.len() / 2).copied()
+}
+
+/// Of each kind of check, the one that came nearest to its limit or went furthest past it.
+pub(super) fn worst<'a>(checks: impl IntoIterator<Item = &'a Check>) -> Vec<Check> {
+    let mut worst = indexmap::IndexMap::<&str, &Check>::new();
+    for check in checks {
+        let kept = worst.entry(&check.what).or_insert(check);
+        if check.value - check.limit > kept.value - kept.limit {
+            *kept = check;
+        }
+    }
+    worst.into_values().cloned().collect()
+}
