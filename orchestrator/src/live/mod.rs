@@ -25,7 +25,7 @@ use tokio::task::coop::unconstrained;
 
 pub use clock::{Clock, Timer};
 pub use engine::{PROBE_COMMAND, packet_engine_refusal, report_packet_engine};
-pub use node::serve;
+pub use node::{role_line, serve};
 pub use processes::log_name;
 pub use readings::{DiskTimes, Readings, Timings};
 

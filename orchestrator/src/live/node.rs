@@ -11,7 +11,7 @@ use quorumbox_node::leaderless::Leaderless;
 use quorumbox_node::live::{Server, listen};
 use quorumbox_node::raft::Raft;
 use quorumbox_node::storage::FileStore;
-use quorumbox_node::Protocol;
+use quorumbox_node::{Event, Protocol, Role, Time};
 
 use super::control::{FromNode, Launch, Line, ToNode};
 use super::disk::NodeDisk;
@@ -52,7 +52,9 @@ async fn run<P: Protocol>(config: P::Config, launch: Launch, folder: &Path, mut 
             biased;
             event = server.next_event() => {
                 let (at, event) = event?;
-                tracing::info!("{:.6} {} {event:?}", (at - START).as_secs_f64(), life.id);
+                if let Event::Role { role, term } = event {
+                    tracing::info!("{}", role_line(at, &life.id.to_string(), role, term.0));
+                }
                 line.send(&FromNode::Event(at, event));
                 continue;
             }
@@ -71,4 +73,9 @@ async fn run<P: Protocol>(config: P::Config, launch: Launch, folder: &Path, mut 
             Some(ToNode::AskDiskTimes) => line.send(&FromNode::DiskTimes(server.disk_mut().take_times())),
         }
     }
+}
+
+/// How a node's log tells of a change of role.
+pub fn role_line(at: Time, node: &str, role: Role, term: u64) -> String {
+    format!("{:.6} s: {node} is {role:?} in term {term}", (at - START).as_secs_f64()).to_lowercase()
 }

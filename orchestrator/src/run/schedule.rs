@@ -155,8 +155,13 @@ impl Schedule<'_> {
         Cost { processes: weight * nodes / MOST_PROCESSES, messages: weight * messages / most_messages }
     }
 
-    /// About how long the job takes in real time, or in virtual time if simulated.
-    pub(super) fn estimate(&self, job: &Job) -> Duration {
+    /// About how long a wave takes, or if simulated, how much virtual time it covers.
+    pub(super) fn estimate(&self, wave: &[Job]) -> Duration {
+        let lengths = wave.iter().map(|job| self.length(job));
+        if self.simulated { lengths.sum() } else { lengths.max().unwrap_or_default() }
+    }
+
+    fn length(&self, job: &Job) -> Duration {
         let cell = self.demands[job.cell].cell;
         let rtt = cell.topology.slowest_rtt();
         let around = rtt * 12 + Duration::from_millis(200);

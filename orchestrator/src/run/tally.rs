@@ -13,6 +13,8 @@ use crate::results::{Histogram, Latency, MeasuredClient, histogram, millis};
 pub(super) struct Sample {
     pub(super) intended: Time,
     pub(super) complete: Time,
+    /// How long after `intended` it was sent, up to about four seconds.
+    late_nanos: u32,
     pub(super) site: u16,
     pub(super) is_read: bool,
     pub(super) error: Option<Reason>,
@@ -23,6 +25,7 @@ impl Sample {
         Self {
             intended: operation.intended,
             complete: operation.complete,
+            late_nanos: (operation.invoke - operation.intended).as_nanos().try_into().unwrap_or(u32::MAX),
             site: operation.site as u16,
             is_read: operation.kind == Kind::Read,
             error: operation.ending.error(),
@@ -31,6 +34,10 @@ impl Sample {
 
     pub(super) fn latency(&self) -> Duration {
         self.complete - self.intended
+    }
+
+    pub(super) fn sent_late(&self) -> Duration {
+        Duration::from_nanos(self.late_nanos.into())
     }
 
     fn is_from(&self, site: Option<usize>) -> bool {
@@ -143,7 +150,7 @@ mod tests {
     use super::*;
 
     fn write(intended: u64, complete: u64, error: Option<Reason>) -> Sample {
-        Sample { intended: Time(intended), complete: Time(complete), site: 0, is_read: false, error }
+        Sample { intended: Time(intended), complete: Time(complete), late_nanos: 0, site: 0, is_read: false, error }
     }
 
     #[test]

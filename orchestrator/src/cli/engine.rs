@@ -1,0 +1,88 @@
+//! The choice of engine, for the commands that start clusters.
+
+use anyhow::anyhow;
+use clap::ValueEnum;
+use quorumbox_netem::{self as netem, Fabric};
+
+use crate::cell::System;
+use crate::exit::Error;
+use crate::live::{Stage, packet_engine_refusal};
+use crate::profile::Plan;
+use crate::results::{Engine, RunInfo};
+use crate::run::Driver;
+
+#[derive(clap::Args, Default)]
+pub struct EngineArgs {
+    /// What carries the traffic
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub engine: Wanted,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Wanted {
+    /// `packet` where this host allows it, and otherwise `relay`
+    #[default]
+    Auto,
+    /// Real processes in network namespaces, with delay and loss for each IP packet (Linux)
+    Packet,
+    /// Real processes on loopback, with a TCP relay on each link
+    Relay,
+    /// The same code in virtual time
+    Sim,
+}
+
+pub struct Choice {
+    engine: Engine,
+    reason: String,
+}
+
+impl EngineArgs {
+    /// Starts nothing that lasts.
+    pub fn choose(&self, plan: &Plan) -> Result<Choice, Error> {
+        let asked = |engine| Choice { engine, reason: "it was asked for".to_owned() };
+        let choice = match self.engine {
+            Wanted::Sim => asked(Engine::Sim),
+            Wanted::Relay => asked(Engine::Relay),
+            Wanted::Packet => match packet_engine_refusal()? {
+                None => asked(Engine::Packet),
+                Some(refusal) => return Err(anyhow!("the packet engine cannot run here: {refusal}").into()),
+            },
+            Wanted::Auto => match packet_engine_refusal()? {
+                None => Choice { engine: Engine::Packet, reason: "this host allows network namespaces".to_owned() },
+                Some(refusal) => Choice { engine: Engine::Relay, reason: format!("the packet engine {refusal}") },
+            },
+        };
+        let foreign = plan.cells.iter().map(|planned| &planned.cell).find(|cell| matches!(cell.system, System::Etcd | System::External));
+        match foreign {
+            Some(cell) if choice.engine != Engine::Packet => {
+                Err(anyhow!("{} needs the packet engine, and this is the {} engine: {}", cell.system.name(), choice.engine, choice.reason).into())
+            }
+            _ => Ok(choice),
+        }
+    }
+}
+
+impl Choice {
+    pub fn start(self, plan: &Plan) -> Result<(Driver, RunInfo), Error> {
+        let fabric = match self.engine {
+            Engine::Packet => Some(Fabric::start(netem::Engine::Packet)?),
+            Engine::Relay => Some(Fabric::start(netem::Engine::Relay)?),
+            Engine::Sim => None,
+        };
+        let info = RunInfo {
+            engine: self.engine,
+            engine_reason: self.reason,
+            seed: plan.seed,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            host: fabric.as_ref().map(|_| describe_host()).transpose()?,
+            congestion_control: fabric.as_ref().and_then(Fabric::congestion_control).map(str::to_owned),
+            unfinished: Vec::new(),
+        };
+        Ok((fabric.map_or(Driver::Sim, |fabric| Driver::Live(Stage { fabric })), info))
+    }
+}
+
+pub fn describe_host() -> anyhow::Result<String> {
+    let (system, cores) = (nix::sys::utsname::uname()?, std::thread::available_parallelism()?);
+    Ok(format!("{} {} on {}, {cores} cores", system.sysname().display(), system.release().display(), system.machine().display()))
+}

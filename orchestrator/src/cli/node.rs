@@ -1,0 +1,17 @@
+//! `quorumbox node`: how the orchestrator starts this program as one of a cluster's nodes.
+
+use std::path::PathBuf;
+
+use crate::exit::{Error, Exit};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The node's data folder
+    folder: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<Exit, Error> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).with_level(false).init();
+    crate::live::serve(&args.folder)?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,110 @@
+//! Writes a cell's folder from its takes.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::history::stamp;
+use super::summarize::Takes;
+use super::take::{Take, cannot_write};
+use super::tally::Tally;
+use super::timeline::timeline;
+use crate::exit::Error;
+use crate::experiment::START;
+use crate::live::log_name;
+use crate::results::{EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Histogram, Interval, LATENCY_HLOG, write_hlog};
+
+/// An interval of `latency.hlog` is a second long, unless that would make more than this many.
+const MOST_INTERVALS: u32 = 120;
+/// The logs of the nodes of every cluster but the first.
+const FURTHER_LOGS: &str = "clusters";
+
+impl Takes<'_> {
+    pub(super) fn archive(&self, folder: &Folder) -> Result<(), Error> {
+        let (cell, first) = (self.cell(), &self.first().take);
+        let dir = folder.cell_dir(&cell.name)?;
+        folder.write_timeline(&cell.name, &timeline(cell, &first.findings, &first.samples))?;
+        self.write_latency(&dir)?;
+        self.write_failover(&dir)?;
+        let files = || {
+            self.write_history(&dir.join(HISTORY))?;
+            self.write_events(&dir.join(EVENTS))?;
+            self.all.iter().try_for_each(|judged| self.keep_logs(&judged.take, &dir))
+        };
+        Ok(files().with_context(|| cannot_write(&dir))?)
+    }
+
+    fn write_latency(&self, dir: &Path) -> Result<(), Error> {
+        let first = &self.first().take;
+        let step = Duration::from_secs((self.cell().workload.duration / MOST_INTERVALS).as_secs_f64().ceil().max(1.0) as u64);
+        let intervals = self.recordings().flat_map(|judged| {
+            let Take { began, findings, samples, .. } = &judged.take;
+            let (window, offset) = (&findings.recording, began.duration_since(first.began).unwrap_or_default());
+            let starts = std::iter::successors(Some(window.start), move |&start| Some(start + step));
+            starts.take_while(|start| *start < window.end).flat_map(move |start| {
+                let period = start..window.end.min(start + step);
+                let Tally { writes, reads, .. } = Tally::of([(samples, &period)], None);
+                let (start, length) = (offset + (start - START), period.end - start);
+                let tagged = [("write", writes.successes), ("read", reads.successes)].into_iter();
+                tagged.filter(|(_, histogram)| !histogram.is_empty()).map(move |(tag, histogram)| Interval { tag, start, length, histogram })
+            })
+        });
+        write_hlog(&dir.join(LATENCY_HLOG), first.began, intervals)
+    }
+
+    /// Trials have no one time axis, so each distribution is a single interval.
+    fn write_failover(&self, dir: &Path) -> Result<(), Error> {
+        let trials = || self.all.iter().map(|judged| &judged.take).filter(|take| !take.findings.trials.is_empty());
+        let Some(began) = trials().map(|take| take.began).min() else { return Ok(()) };
+        let length = trials().filter_map(|take| take.findings.events.last()).map(|(at, _)| *at - START).max().unwrap_or_default();
+        let interval = |(tag, histogram): (_, Histogram)| Interval { tag, start: Duration::ZERO, length, histogram };
+        let tally = self.failover();
+        let tagged = [("leaderless", tally.leaderless), ("outage", tally.outage), ("downtime", tally.downtime)];
+        write_hlog(&dir.join(FAILOVER_HLOG), began, tagged.map(|(tag, count)| interval((tag, count.successes))))
+    }
+
+    fn write_history(&self, path: &Path) -> io::Result<()> {
+        fs::rename(self.first().take.history(), path)?;
+        let mut history = File::options().append(true).open(path)?;
+        self.all[1..].iter().try_for_each(|judged| io::copy(&mut File::open(judged.take.history())?, &mut history).map(drop))
+    }
+
+    fn write_events(&self, path: &Path) -> io::Result<()> {
+        let mut file = BufWriter::new(File::create(path)?);
+        for Take { job, findings, .. } in self.all.iter().map(|judged| &judged.take) {
+            for (at, event) in &findings.events {
+                serde_json::to_writer(&mut file, &EventLine { at: stamp(*at), cluster: job.cluster, event: event.clone() })?;
+                file.write_all(b"\n")?;
+            }
+        }
+        file.flush()
+    }
+
+    fn keep_logs(&self, take: &Take, dir: &Path) -> io::Result<()> {
+        let cluster = take.job.cluster;
+        for node in self.cell().topology.node_ids() {
+            let (name, log) = (log_name(node), take.folder.path().join(log_name(node)));
+            if take.readings.is_none() && cluster == 0 {
+                fs::write(dir.join(name), simulated_log(take, &node.to_string()))?;
+            } else if log.exists() && cluster == 0 {
+                fs::rename(log, dir.join(name))?;
+            } else if log.exists() {
+                fs::create_dir_all(dir.join(FURTHER_LOGS))?;
+                fs::rename(log, dir.join(FURTHER_LOGS).join(format!("c{cluster}-{name}")))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A simulated node has no output of its own, so its log is its role changes.
+fn simulated_log(take: &Take, name: &str) -> String {
+    let line = |(at, event): &(_, Happening)| match event {
+        Happening::Role { node, role, term } if node == name => Some(crate::live::role_line(*at, node, *role, *term) + "\n"),
+        _ => None,
+    };
+    take.findings.events.iter().filter_map(line).collect()
+}

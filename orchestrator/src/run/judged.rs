@@ -1,0 +1,43 @@
+//! A take with its verdicts: on the cluster, from its history, and on the instrument.
+
+use anyhow::Result;
+use quorumbox_checker::Verdict;
+
+use super::audit::Audit;
+use super::self_check::Evidence;
+use super::take::Take;
+use crate::cell::{Action, Cell, System};
+use crate::results::Check;
+
+pub(super) struct Judged {
+    pub(super) take: Take,
+    pub(super) audit: Audit,
+    pub(super) checks: Vec<Check>,
+    /// The guarantees that it broke, as sentences.
+    pub(super) broken: Vec<String>,
+    pub(super) attempt: u32,
+}
+
+impl Judged {
+    pub(super) fn new(mut take: Take, cell: &Cell, promises_linearizability: bool, attempt: u32) -> Result<Self> {
+        let audit = Audit::of(&take.history(), &take.findings.recording)?;
+        let mut broken = take.findings.breaches();
+        // A voter that forgets its log and its vote voids all of Raft's guarantees.
+        let wiped = cell.faults.iter().any(|fault| matches!(fault.action, Action::Wipe(_)));
+        if wiped && !matches!(cell.system, System::Leaderless(_)) {
+            take.findings.remarks.append(&mut broken);
+        }
+        if promises_linearizability && audit.report.verdict == Verdict::NotLinearizable {
+            broken.push("The history is not linearizable.".to_owned());
+        }
+        let checks = take.readings.as_ref().map_or_else(Vec::new, |readings| {
+            let Take { job, findings, samples, generator_lateness, .. } = &take;
+            Evidence { cell, script: job.script, findings, samples, generator_lateness, readings }.checks()
+        });
+        Ok(Self { take, audit, checks, broken, attempt })
+    }
+
+    pub(super) fn failed_check(&self) -> Option<&Check> {
+        self.checks.iter().find(|check| !check.passed())
+    }
+}

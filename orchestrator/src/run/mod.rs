@@ -1,0 +1,251 @@
+//! A run: takes every cell of a plan through its experiments, runs disturbed ones again, and
+//! writes each cell into the result folder as soon as it is finished.
+
+mod archive;
+mod audit;
+mod elections;
+mod history;
+mod judged;
+mod progress;
+mod schedule;
+mod self_check;
+mod summarize;
+mod take;
+mod tally;
+mod timeline;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use quorumbox_checker::Verdict;
+use rayon::prelude::*;
+use tempfile::TempDir;
+
+pub use history::Scribe;
+
+use crate::exit::Error;
+use crate::experiment::Script;
+use crate::live::Stage;
+use crate::predict;
+use crate::profile::Plan;
+use crate::results::{CellSummary, Folder, HISTORY, RunInfo, Summary};
+use audit::Audit;
+use judged::Judged;
+use progress::Progress;
+use schedule::{Demand, Job, Schedule};
+use summarize::Takes;
+use take::Take;
+
+/// A disturbed job gets this many attempts in all.
+const ATTEMPTS: u32 = 2;
+/// How long the timers of a job with a low ideal latency spin before each deadline.
+const SPIN: Duration = Duration::from_micros(30);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+
+pub enum Driver {
+    Live(Stage),
+    Sim,
+}
+
+pub struct Run<'a> {
+    pub plan: &'a Plan,
+    pub driver: &'a Driver,
+    pub info: RunInfo,
+    pub repeats: usize,
+    pub folder: &'a Folder,
+    /// Once set, the run stops and keeps what it has.
+    pub stop: &'a AtomicBool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+struct Runner<'a> {
+    run: Run<'a>,
+    prediction: Summary,
+    schedule: Schedule<'a>,
+    /// Inside the result folder, so that `fsync: real` meets the disk that the user chose.
+    scratch: TempDir,
+    progress: Progress,
+    cells: Vec<CellState>,
+}
+
+#[derive(Default)]
+struct CellState {
+    jobs_left: usize,
+    takes: Vec<Judged>,
+    summary: Option<CellSummary>,
+}
+
+impl Run<'_> {
+    /// Returns the summary of the cells that have results, and why the run stopped if it did.
+    pub fn execute(self) -> Result<(Summary, Option<Error>), Error> {
+        let prediction = predict::summary(self.plan);
+        let demands = self.plan.cells.iter().zip(&prediction.cells).map(|(planned, predicted)| {
+            let cell = &planned.cell;
+            let trials = cell.failover.as_ref().filter(|_| why_no_trials(predicted).is_none()).map_or(0, |failover| failover.trials);
+            Demand { cell, ideal: Duration::from_secs_f64(predicted.ideal_ms / 1e3), trials }
+        });
+        let simulated = matches!(self.driver, Driver::Sim);
+        let schedule = Schedule { demands: demands.collect(), repeats: self.repeats, seed: self.info.seed, simulated };
+        let waves = schedule.waves();
+        let mut cells: Vec<_> = self.plan.cells.iter().map(|_| CellState::default()).collect();
+        waves.iter().flatten().for_each(|job| cells[job.cell].jobs_left += 1);
+        let progress = Progress::new(waves.iter().map(|wave| schedule.estimate(wave)).sum(), simulated);
+        let scratch = TempDir::with_prefix_in(".scratch-", self.folder.path()).with_context(|| take::cannot_write(self.folder.path()))?;
+
+        let mut runner = Runner { run: self, prediction, schedule, scratch, progress, cells };
+        let stopped = waves.into_iter().try_for_each(|wave| runner.run_wave(wave, 1)).err();
+        let salvaged = runner.salvage();
+        Ok((runner.summary(), stopped.or(salvaged.err())))
+    }
+}
+
+fn why_no_trials(cell: &CellSummary) -> Option<String> {
+    if cell.leaderless.is_some() {
+        Some("it has no leader to lose".to_owned())
+    } else {
+        (cell.survives.nodes == 0).then(|| format!("a cluster of {} tolerates no failure", cell.size))
+    }
+}
+
+impl Runner<'_> {
+    fn run_wave(&mut self, jobs: Vec<Job>, attempt: u32) -> Result<(), Error> {
+        self.progress.begin_wave(self.describe(&jobs), jobs.len(), self.schedule.estimate(&jobs));
+        let (mut again, mut failure) = (Vec::new(), None);
+        for outcome in self.take_all(&jobs, attempt) {
+            match outcome {
+                // Of a failure and the interruptions that it caused, the failure is the news.
+                Err(error) if failure.is_none() || !error.is::<Interrupted>() => failure = Some(error),
+                Err(_) => {}
+                Ok(judged) => {
+                    let job = judged.take.job;
+                    // A broken guarantee stands, however disturbed the run that showed it.
+                    if let Some(check) = judged.failed_check().filter(|_| attempt < ATTEMPTS && judged.broken.is_empty()) {
+                        if again.last().is_none_or(|last: &Job| last.cell != job.cell) {
+                            let (name, unit) = (&self.run.plan.cells[job.cell].cell.name.dir, &check.unit);
+                            let (what, value, limit) = (&check.what, check.value, check.limit);
+                            self.progress.say(&format!("{name} was disturbed ({what}: {value:.2} {unit}, limit {limit:.2}), so it runs again"));
+                        }
+                        again.push(job);
+                    } else {
+                        self.cells[job.cell].jobs_left -= 1;
+                    }
+                    // A disturbed take is kept until there is a better one.
+                    let takes = &mut self.cells[job.cell].takes;
+                    takes.retain(|kept| kept.take.job.cluster != job.cluster);
+                    takes.push(judged);
+                }
+            }
+        }
+        self.finish_cells(|cell| cell.jobs_left == 0)?;
+        failure.map_or(Ok(()), Err)?;
+        let waves = self.schedule.second_waves(again);
+        self.progress.expect_more(waves.iter().map(|wave| self.schedule.estimate(wave)).sum());
+        waves.into_iter().try_for_each(|wave| self.run_wave(wave, attempt + 1))
+    }
+
+    fn describe(&self, jobs: &[Job]) -> String {
+        let mut names: Vec<_> = jobs.iter().map(|job| self.run.plan.cells[job.cell].cell.name.dir.as_str()).collect();
+        names.dedup();
+        let work = if jobs[0].script == Script::Record { "measuring" } else { "failover trials of" };
+        format!("{work} {}", names.join(", "))
+    }
+
+    fn take_all(&self, jobs: &[Job], attempt: u32) -> Vec<Result<Judged>> {
+        let failed = AtomicBool::new(false);
+        let take = |(position, &job): (usize, &Job)| {
+            let progress = |fraction| {
+                self.progress.report(position, fraction);
+                ensure!(!self.run.stop.load(Ordering::Relaxed) && !failed.load(Ordering::Relaxed), Interrupted);
+                Ok(())
+            };
+            let cell = &self.run.plan.cells[job.cell].cell;
+            let spin = if self.schedule.is_delicate(&job) { SPIN } else { Duration::ZERO };
+            let take = progress(0.0).and_then(|()| Take::run(self.run.driver, cell, job, spin, self.scratch.path(), &progress));
+            self.progress.report(position, 1.0);
+            take.inspect_err(|_| failed.store(true, Ordering::Relaxed)).with_context(|| cell.name.dir.clone())
+        };
+        let judge = |take: Result<Take>| {
+            let take = take?;
+            let (cell, predicted) = (&self.run.plan.cells[take.job.cell].cell, &self.prediction.cells[take.job.cell]);
+            Judged::new(take, cell, predicted.setup.guarantees_linearizability, attempt)
+        };
+        thread::scope(|scope| {
+            let main = thread::current();
+            let work = scope.spawn(move || {
+                let judged = match self.run.driver {
+                    Driver::Sim => jobs.par_iter().enumerate().map(take).map(judge).collect(),
+                    // Judging takes the cores, so it waits until every cluster has stopped.
+                    Driver::Live(_) => side_by_side(jobs, take).into_par_iter().map(judge).collect(),
+                };
+                main.unpark();
+                judged
+            });
+            while !work.is_finished() {
+                self.progress.draw();
+                thread::park_timeout(REDRAW_INTERVAL);
+            }
+            join(work)
+        })
+    }
+
+    /// Keeps the cells that were measured but whose failover trials or repeats were cut short.
+    fn salvage(&mut self) -> Result<(), Error> {
+        self.finish_cells(|cell| cell.takes.iter().any(|judged| judged.take.job.cluster == 0))
+    }
+
+    fn finish_cells(&mut self, ready: impl Fn(&CellState) -> bool + Sync) -> Result<(), Error> {
+        let (plan, folder, prediction) = (self.run.plan, self.run.folder, &self.prediction);
+        let waiting = self.cells.par_iter_mut().enumerate().filter(|(_, cell)| cell.summary.is_none() && ready(cell));
+        let finished = waiting.map(|(position, state)| {
+            let mut takes = Takes { planned: &plan.cells[position], all: std::mem::take(&mut state.takes) };
+            takes.all.sort_by_key(|judged| judged.take.job.cluster);
+            takes.archive(folder)?;
+            if takes.all[1..].iter().any(|judged| judged.audit.report.verdict == Verdict::NotLinearizable) {
+                // An explanation cites lines, which have moved now that the histories are one file.
+                let whole = folder.cell_dir(&takes.cell().name)?.join(HISTORY);
+                let report = Audit::of(&whole, &Default::default())?.report;
+                if report.verdict == Verdict::NotLinearizable {
+                    takes.all[0].audit.report = report;
+                }
+            }
+            let stopped = (takes.recordings().count() == takes.all.len()).then(|| "the run stopped before them".to_owned());
+            let skipped = takes.cell().failover.as_ref().and(why_no_trials(&prediction.cells[position]).or(stopped));
+            state.summary = Some(takes.summary(skipped));
+            Ok(())
+        });
+        let outcomes: Vec<Result<(), Error>> = finished.collect();
+        if !outcomes.is_empty() {
+            folder.write_summary(&self.summary())?;
+        }
+        outcomes.into_iter().collect()
+    }
+
+    fn summary(&self) -> Summary {
+        let states = self.run.plan.cells.iter().zip(&self.cells);
+        let unfinished = states.filter(|(_, state)| state.jobs_left > 0 || state.summary.is_none());
+        let unfinished = unfinished.map(|(planned, _)| planned.cell.name.dir.clone()).collect();
+        Summary {
+            run: Some(RunInfo { unfinished, ..self.run.info.clone() }),
+            cells: self.cells.iter().filter_map(|state| state.summary.clone()).collect(),
+            ..self.prediction.clone()
+        }
+    }
+}
+
+/// Gives each job a thread, which its processes live and die with.
+fn side_by_side(jobs: &[Job], take: impl Fn((usize, &Job)) -> Result<Take> + Sync) -> Vec<Result<Take>> {
+    thread::scope(|scope| {
+        let spawn = |job| thread::Builder::new().name("cluster".to_owned()).spawn_scoped(scope, { let take = &take; move || take(job) });
+        let threads: Vec<_> = jobs.iter().enumerate().map(spawn).collect();
+        threads.into_iter().map(|thread| join(thread.context("cannot start a thread")?)).collect()
+    })
+}
+
+fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -1,0 +1,140 @@
+//! Puts a cell's takes together as its entry in the summary.
+
+use indexmap::IndexMap;
+use quorumbox_checker::Verdict;
+
+use super::audit::freshness_by_age;
+use super::elections::{self, FailoverTally};
+use super::judged::Judged;
+use super::self_check::{median, worst};
+use super::tally::Tally;
+use super::timeline;
+use crate::cell::{Cell, Disk, Load};
+use crate::experiment::{Convergence, Script};
+use crate::predict::{self, Observed};
+use crate::profile::PlannedCell;
+use crate::results::{CellSummary, Measured, Repeat, SelfCheck, millis};
+use crate::sim::ASSUMED_SYNC;
+
+/// A cell's takes in the order of their clusters: recordings, of which there is at least one, and
+/// then trials.
+pub(super) struct Takes<'a> {
+    pub(super) planned: &'a PlannedCell,
+    pub(super) all: Vec<Judged>,
+}
+
+impl Takes<'_> {
+    pub(super) fn cell(&self) -> &Cell {
+        &self.planned.cell
+    }
+
+    pub(super) fn first(&self) -> &Judged {
+        &self.all[0]
+    }
+
+    pub(super) fn recordings(&self) -> impl Iterator<Item = &Judged> {
+        self.all.iter().filter(|judged| judged.take.job.script == Script::Record)
+    }
+
+    pub(super) fn failover(&self) -> FailoverTally {
+        FailoverTally::of(self.all.iter().flat_map(|judged| &judged.take.findings.trials))
+    }
+
+    pub(super) fn summary(&self, failover_skipped: Option<String>) -> CellSummary {
+        let (cell, first) = (self.cell(), &self.first().take);
+        let sync = |node: usize| match &first.readings {
+            Some(readings) => readings.disks.get(node).and_then(|disk| disk.real_sync),
+            None => Some(ASSUMED_SYNC).filter(|_| cell.topology.nodes[node].disk == Disk::Real),
+        };
+        let observed = Observed { leader: first.findings.leader, sync: (0..cell.topology.nodes.len()).map(sync).collect() };
+        let mut summary = predict::cell(self.planned, &observed);
+
+        for (site, client) in summary.clients.iter_mut().enumerate() {
+            client.measured = Some(tally(self.recordings(), Some(site)).figures());
+        }
+        for pair in first.readings.iter().flat_map(|readings| &readings.links) {
+            let [a, b] = [pair.from, pair.to].map(|host| cell.topology.host_name(host));
+            let link = summary.links.iter_mut().find(|link| [&link.from, &link.to] == [&a, &b] || [&link.from, &link.to] == [&b, &a]);
+            link.into_iter().for_each(|link| link.measured_rtt_ms = median(&pair.rtts).map(millis));
+        }
+        summary.measured = Some(self.measured(failover_skipped));
+        summary
+    }
+
+    fn measured(&self, failover_skipped: Option<String>) -> Measured {
+        let (cell, first) = (self.cell(), &self.first().take);
+        let pooled = tally(self.recordings(), None).figures();
+        let findings = || self.recordings().map(|judged| &judged.take.findings);
+        let reads = || self.recordings().flat_map(|judged| &judged.audit.reads);
+        let stale_reads = reads().filter(|read| read.stale).count() as u64;
+        let can_be_stale = stale_reads > 0 || !cell.system.has_leader() || !cell.workload.read_after_write.is_empty();
+        let repeat = |judged| {
+            let figures = tally([judged], None).figures();
+            Repeat { write: figures.write, read: figures.read }
+        };
+        let repeats = self.recordings().count();
+        let gravest = |verdict| self.all.iter().map(|judged| &judged.audit.report).find(|report| report.verdict == verdict);
+        let report = gravest(Verdict::NotLinearizable).or(gravest(Verdict::Unknown)).unwrap_or(&self.first().audit.report);
+        Measured {
+            write: pooled.write,
+            read: pooled.read,
+            error_reasons: self.error_reasons(),
+            stale_reads,
+            lost_writes: self.all.iter().map(|judged| judged.audit.lost_writes).sum(),
+            freshness: if can_be_stale { freshness_by_age(reads(), &cell.workload.read_after_write) } else { Vec::new() },
+            new_leaders: findings().map(|findings| elections::won_in(findings, &findings.recording)).sum(),
+            needless_elections: elections::needless(cell, findings()).filter(|_| cell.system.has_leader()),
+            longest_outage_ms: pooled.longest_outage_ms,
+            converged_after_ms: first.findings.converged_after.map(millis),
+            faults: timeline::faults(cell, &first.findings, &first.samples),
+            failover: cell.failover.as_ref().and_then(|failover| self.failover().summary(failover, self.all.len() - repeats)),
+            failover_skipped,
+            repeats: if repeats > 1 { self.recordings().map(repeat).collect() } else { Vec::new() },
+            verdict: report.verdict,
+            violation: report.explanation.clone(),
+            broken: distinct(self.all.iter().flat_map(|judged| judged.broken.clone())),
+            remarks: distinct(self.remarks()),
+            trusted: self.all.iter().all(|judged| judged.failed_check().is_none()),
+            self_check: SelfCheck {
+                attempts: self.all.iter().map(|judged| judged.attempt).max().unwrap_or(1),
+                checks: worst(self.all.iter().flat_map(|judged| &judged.checks)),
+            },
+            server: first.readings.as_ref().and_then(|readings| readings.server.clone()),
+        }
+    }
+
+    fn error_reasons(&self) -> IndexMap<String, u64> {
+        let mut counts = std::collections::BTreeMap::<_, u64>::new();
+        let samples = self.recordings().flat_map(|judged| judged.take.samples.due_in(&judged.take.findings.recording));
+        samples.filter_map(|sample| sample.error).for_each(|reason| *counts.entry(reason).or_default() += 1);
+        counts.into_iter().map(|(reason, count)| (reason.to_string(), count)).collect()
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let (cell, findings) = (self.cell(), || self.all.iter().map(|judged| &judged.take.findings));
+        let mut remarks: Vec<_> = findings().flat_map(|findings| findings.remarks.clone()).collect();
+        let unread: usize = findings().map(|findings| findings.unread_keys).sum();
+        if findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
+            remarks.push("The cluster found no steady leader at the end, so its replicas were not compared and its keys not read back.".to_owned());
+        } else if unread > 0 {
+            remarks.push(format!("The final read-back got no answer for {unread} keys, so a lost write there would go unseen."));
+        }
+        if self.first().take.readings.is_none() {
+            if cell.topology.nodes.iter().any(|node| node.disk == Disk::Real) {
+                remarks.push(format!("A simulation has no real disk: its syncs take {ASSUMED_SYNC:?}."));
+            }
+            if matches!(cell.workload.load, Load::Closed { .. }) {
+                remarks.push("A simulated node computes in no time, so this throughput is only an upper bound.".to_owned());
+            }
+        }
+        remarks
+    }
+}
+
+fn tally<'a>(recordings: impl IntoIterator<Item = &'a Judged>, site: Option<usize>) -> Tally {
+    Tally::of(recordings.into_iter().map(|judged| (&judged.take.samples, &judged.take.findings.recording)), site)
+}
+
+fn distinct(sentences: impl IntoIterator<Item = String>) -> Vec<String> {
+    sentences.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}

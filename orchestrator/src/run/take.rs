@@ -1,0 +1,106 @@
+//! A take is one attempt at one job: running it with either driver, and what it leaves behind.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use quorumbox_node::host::HostConfig;
+use quorumbox_node::leaderless::Leaderless;
+use quorumbox_node::raft::Raft;
+use tempfile::TempDir;
+
+use super::Driver;
+use super::history::Scribe;
+use super::schedule::Job;
+use super::tally::{Sample, Samples};
+use crate::cell::{Cell, System};
+use crate::experiment::{Findings, Finished, Observer, Script};
+use crate::live::{self, Readings, Timings};
+use crate::results::HISTORY;
+use crate::sim::simulate;
+
+const HISTORY_BUFFER_BYTES: usize = 32 << 10;
+
+pub(super) struct Take {
+    pub(super) job: Job,
+    /// Holds the history, and each live node's log and data.
+    pub(super) folder: TempDir,
+    pub(super) began: SystemTime,
+    pub(super) findings: Findings,
+    /// Empty for trials.
+    pub(super) samples: Samples,
+    pub(super) generator_lateness: Timings,
+    /// `None` for a simulation.
+    pub(super) readings: Option<Readings>,
+}
+
+struct Recorder<'a> {
+    path: &'a Path,
+    history: BufWriter<File>,
+    scribe: Scribe,
+    samples: Option<Vec<Sample>>,
+    lateness: Timings,
+    progress: &'a dyn Fn(f64) -> Result<()>,
+}
+
+impl Observer for Recorder<'_> {
+    fn operation(&mut self, operation: Finished) -> Result<()> {
+        match &mut self.samples {
+            Some(samples) => samples.push(Sample::of(&operation)),
+            None => self.lateness.record(operation.invoke - operation.intended),
+        }
+        let written = self.scribe.with_record(&operation, |record| record.write_line(&mut self.history));
+        written.with_context(|| cannot_write(self.path))
+    }
+
+    fn progress(&mut self, fraction: f64) -> Result<()> {
+        (self.progress)(fraction)
+    }
+}
+
+pub(super) fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+impl Take {
+    /// Runs the job on the calling thread, in a new folder under `scratch`.
+    pub(super) fn run(driver: &Driver, cell: &Cell, job: Job, spin: Duration, scratch: &Path, progress: &dyn Fn(f64) -> Result<()>) -> Result<Self> {
+        let folder = TempDir::with_prefix_in("cluster-", scratch).with_context(|| cannot_write(scratch))?;
+        let path = folder.path().join(HISTORY);
+        let file = File::create(&path).with_context(|| cannot_write(&path))?;
+        let mut recorder = Recorder {
+            path: &path,
+            history: BufWriter::with_capacity(HISTORY_BUFFER_BYTES, file),
+            scribe: Scribe::for_cluster(job.cluster),
+            samples: (job.script == Script::Record).then(Vec::new),
+            lateness: Timings::default(),
+            progress,
+        };
+        let Job { script, seed, .. } = job;
+        let (began, findings, readings) = match driver {
+            Driver::Live(stage) => {
+                let began = SystemTime::now();
+                let (findings, readings) = live::drive(stage, cell, script, seed, spin, folder.path(), &mut recorder)?;
+                (began, findings, Some(readings))
+            }
+            Driver::Sim => {
+                let simulate = match cell.system {
+                    System::Raft => simulate::<Raft>,
+                    System::Leaderless(_) => simulate::<Leaderless>,
+                    System::Etcd | System::External => unreachable!("only built-in systems are simulated"),
+                };
+                (SystemTime::UNIX_EPOCH, simulate(cell, script, seed, HostConfig::default(), &mut recorder, &mut ())?, None)
+            }
+        };
+        recorder.history.flush().with_context(|| cannot_write(&path))?;
+        let (samples, mut generator_lateness) = (Samples::new(recorder.samples.unwrap_or_default()), recorder.lateness);
+        samples.due_in(&findings.recording).iter().for_each(|sample| generator_lateness.record(sample.sent_late()));
+        Ok(Self { job, folder, began, findings, samples, generator_lateness, readings })
+    }
+
+    pub(super) fn history(&self) -> PathBuf {
+        self.folder.path().join(HISTORY)
+    }
+}
