@@ -3,5 +3,8 @@
 //! Data flows one way: a profile resolves to cells, each cell is run as experiments by the live
 //! driver or the simulator, the results go to a folder, and a report reads that folder.
 
+pub mod cell;
 pub mod cli;
 pub mod exit;
+pub mod experiment;
+pub mod results;

@@ -40,9 +40,13 @@ impl BuiltIn for Leaderless {
     fn client_config(cell: &Cell, site: usize) -> leaderless::ClientConfig {
         let store = Self::node_config(cell);
         let region_of = |id| &cell.topology.node(id).place.region;
-        let local = store.nodes.iter().find(|node| *region_of(node.id) == cell.topology.clients[site].place.region);
+        let local = store
+            .nodes
+            .iter()
+            .find(|node| *region_of(node.id) == cell.topology.clients[site].place.region);
         // In a region with no nodes, a client counts the nearest node's region as its own.
-        let home = local.unwrap_or_else(|| &store.nodes[cell.topology.nodes_by_nearness(site)[0].position()]);
+        let home = local
+            .unwrap_or_else(|| &store.nodes[cell.topology.nodes_by_nearness(site)[0].position()]);
         leaderless::ClientConfig { region: home.region, store }
     }
 }
@@ -94,6 +98,10 @@ impl Life {
     pub fn impose<P: Protocol>(&self, conditions: &Conditions, host: &mut Host<P>, now: Time) {
         host.set_clock(now, conditions.clock);
         let rng = self.rng(&format!("messages from {}", now.0));
-        host.set_shaper(shaper::for_node(self.node.service.clone(), conditions.messages.clone(), rng));
+        host.set_shaper(shaper::for_node(
+            self.node.service.clone(),
+            conditions.messages.clone(),
+            rng,
+        ));
     }
 }

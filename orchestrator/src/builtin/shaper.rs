@@ -13,7 +13,11 @@ struct Fates {
     rng: Rng,
 }
 
-pub(super) fn for_node(service: Option<Service>, faults: Option<MessageFaults>, rng: Rng) -> Option<Box<dyn Shaper>> {
+pub(super) fn for_node(
+    service: Option<Service>,
+    faults: Option<MessageFaults>,
+    rng: Rng,
+) -> Option<Box<dyn Shaper>> {
     (service.is_some() || faults.is_some()).then(|| Box::new(Fates { service, faults, rng }) as _)
 }
 
@@ -27,7 +31,9 @@ impl Shaper for Fates {
                     let half = both.sample(&mut self.rng) / 2;
                     (half, half)
                 }
-                Legs::Each { request, reply } => (request.sample(&mut self.rng), reply.sample(&mut self.rng)),
+                Legs::Each { request, reply } => {
+                    (request.sample(&mut self.rng), reply.sample(&mut self.rng))
+                }
             };
             fate.copies = u8::from(!self.rng.random_bool(service.unanswered));
         }

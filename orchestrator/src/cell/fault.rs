@@ -91,7 +91,14 @@ pub enum Action {
 impl Action {
     /// Whether it lasts a while and then heals. The others change the cluster for good.
     pub fn is_undone(&self) -> bool {
-        !matches!(self, Self::Add(_) | Self::Promote(_) | Self::Remove(_) | Self::Replace { .. } | Self::Transfer(_))
+        !matches!(
+            self,
+            Self::Add(_)
+                | Self::Promote(_)
+                | Self::Remove(_)
+                | Self::Replace { .. }
+                | Self::Transfer(_)
+        )
     }
 }
 

@@ -45,18 +45,33 @@ impl EngineArgs {
             Wanted::Relay => asked(Engine::Relay),
             Wanted::Packet => match packet_engine_refusal()? {
                 None => asked(Engine::Packet),
-                Some(refusal) => return Err(anyhow!("the packet engine cannot run here: {refusal}").into()),
+                Some(refusal) => {
+                    return Err(anyhow!("the packet engine cannot run here: {refusal}").into());
+                }
             },
             Wanted::Auto => match packet_engine_refusal()? {
-                None => Choice { engine: Engine::Packet, reason: "this host allows network namespaces".to_owned() },
-                Some(refusal) => Choice { engine: Engine::Relay, reason: format!("the packet engine {refusal}") },
+                None => Choice {
+                    engine: Engine::Packet,
+                    reason: "this host allows network namespaces".to_owned(),
+                },
+                Some(refusal) => {
+                    Choice { engine: Engine::Relay, reason: format!("the packet engine {refusal}") }
+                }
             },
         };
-        let foreign = plan.cells.iter().map(|planned| &planned.cell).find(|cell| matches!(cell.system, System::Etcd | System::External));
+        let foreign = plan
+            .cells
+            .iter()
+            .map(|planned| &planned.cell)
+            .find(|cell| matches!(cell.system, System::Etcd | System::External));
         match foreign {
-            Some(cell) if choice.engine != Engine::Packet => {
-                Err(anyhow!("{} needs the packet engine, and this is the {} engine: {}", cell.system.name(), choice.engine, choice.reason).into())
-            }
+            Some(cell) if choice.engine != Engine::Packet => Err(anyhow!(
+                "{} needs the packet engine, and this is the {} engine: {}",
+                cell.system.name(),
+                choice.engine,
+                choice.reason
+            )
+            .into()),
             _ => Ok(choice),
         }
     }
@@ -75,7 +90,10 @@ impl Choice {
             seed: plan.seed,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             host: fabric.as_ref().map(|_| describe_host()).transpose()?,
-            congestion_control: fabric.as_ref().and_then(Fabric::congestion_control).map(str::to_owned),
+            congestion_control: fabric
+                .as_ref()
+                .and_then(Fabric::congestion_control)
+                .map(str::to_owned),
             unfinished: Vec::new(),
         };
         Ok((fabric.map_or(Driver::Sim, |fabric| Driver::Live(Stage { fabric })), info))
@@ -84,5 +102,10 @@ impl Choice {
 
 pub fn describe_host() -> anyhow::Result<String> {
     let (system, cores) = (nix::sys::utsname::uname()?, std::thread::available_parallelism()?);
-    Ok(format!("{} {} on {}, {cores} cores", system.sysname().display(), system.release().display(), system.machine().display()))
+    Ok(format!(
+        "{} {} on {}, {cores} cores",
+        system.sysname().display(),
+        system.release().display(),
+        system.machine().display()
+    ))
 }

@@ -47,10 +47,16 @@ pub fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     let stop = stop_on_signals()?;
     folder.write_profile(&plan.resolved_yaml)?;
     let (driver, info) = choice.start(plan)?;
-    note(&format!("Running {} with the {} engine: {}.", plan.name.escape_debug(), info.engine, info.engine_reason));
+    note(&format!(
+        "Running {} with the {} engine: {}.",
+        plan.name.escape_debug(),
+        info.engine,
+        info.engine_reason
+    ));
 
     let repeats = options.repeat.map_or(1, |repeats| repeats.get().into());
-    let (summary, stopped) = Run { plan, driver: &driver, info, repeats, folder: &folder, stop: &stop }.execute()?;
+    let (summary, stopped) =
+        Run { plan, driver: &driver, info, repeats, folder: &folder, stop: &stop }.execute()?;
     let mut saved = folder.write_summary(&summary);
     if !summary.cells.is_empty() {
         saved = saved.and_then(|()| report::write(folder.path()).map(drop));
@@ -68,7 +74,10 @@ pub fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     let Some(mut error) = stopped.or(saved.err()) else { return Ok(exit) };
     if error.cause.is::<Interrupted>() {
         let (kept, planned) = (summary.cells.len(), plan.cells.len());
-        error.cause = anyhow!("interrupted: {} has results for {kept} of {planned} cells", folder.path().display());
+        error.cause = anyhow!(
+            "interrupted: {} has results for {kept} of {planned} cells",
+            folder.path().display()
+        );
     }
     Err(Error { exit: exit.max(error.exit), ..error })
 }

@@ -55,7 +55,12 @@ impl Converge {
             self.force_repair(rig);
         }
         // A replica with far to go gets as long as it needs, provided that it keeps moving.
-        let applied = rig.members.all().filter_map(|node| rig.view.status(node)).map(|status| status.applied.0).sum();
+        let applied = rig
+            .members
+            .all()
+            .filter_map(|node| rig.view.status(node))
+            .map(|status| status.applied.0)
+            .sum();
         if applied > self.applied && has_steady_leader(rig) {
             (self.applied, self.give_up) = (applied, self.give_up.max(rig.now + rig.patience()));
         }
@@ -64,7 +69,9 @@ impl Converge {
             Some(lagging) if has_steady_leader(rig) => lagging,
             None if has_steady_leader(rig) => {
                 let silent = rig.members.all().find(|&node| rig.view.status(node).is_none());
-                Convergence::Lagging(silent.or(rig.members.all().last()).expect("a cluster has members"))
+                Convergence::Lagging(
+                    silent.or(rig.members.all().last()).expect("a cluster has members"),
+                )
             }
             _ => Convergence::NoSteadyLeader,
         })
@@ -72,7 +79,9 @@ impl Converge {
 
     fn force_repair(&mut self, rig: &mut Rig<'_>) {
         if self.healed.take().is_some() {
-            rig.findings.remark("After the faults, the replicas did not agree until they were told to repair.");
+            rig.findings.remark(
+                "After the faults, the replicas did not agree until they were told to repair.",
+            );
         }
         rig.orders.extend(rig.members.all().map(|node| Order::Command(node, Command::Repair)));
         self.repair = rig.now + (rig.slowest_rtt * 8).max(Duration::from_millis(250));
@@ -83,19 +92,33 @@ impl Converge {
 fn has_steady_leader(rig: &Rig<'_>) -> bool {
     let long_since = |won: Time| rig.now - won >= rig.patience();
     !rig.cell.system.has_leader()
-        || rig.view.leader().is_some() && rig.findings.elections.last().is_some_and(|last| long_since(last.at))
+        || rig.view.leader().is_some()
+            && rig.findings.elections.last().is_some_and(|last| long_since(last.at))
 }
 
 /// How the members' latest statuses compare, or `None` if there is nothing to compare yet.
 fn standing(rig: &Rig<'_>) -> Option<Convergence> {
     rig.members.is_steady().then_some(())?;
-    let statuses: Vec<_> = rig.members.all().map(|node| Some((node, rig.view.status(node)?))).collect::<Option<_>>()?;
-    let end = if rig.cell.system.has_leader() { rig.view.leader_status()?.1.last_index } else { Index::default() };
-    if let Some((node, _)) = statuses.iter().find(|(_, status)| status.applied != end || status.owed > 0) {
+    let statuses: Vec<_> = rig
+        .members
+        .all()
+        .map(|node| Some((node, rig.view.status(node)?)))
+        .collect::<Option<_>>()?;
+    let end = if rig.cell.system.has_leader() {
+        rig.view.leader_status()?.1.last_index
+    } else {
+        Index::default()
+    };
+    if let Some((node, _)) =
+        statuses.iter().find(|(_, status)| status.applied != end || status.owed > 0)
+    {
         return Some(Convergence::Lagging(*node));
     }
     let mut first_seen = BTreeMap::<u64, (NodeId, u64)>::new();
-    for (node, digest) in statuses.iter().flat_map(|(node, status)| status.digests.iter().map(move |digest| (*node, digest))) {
+    for (node, digest) in statuses
+        .iter()
+        .flat_map(|(node, status)| status.digests.iter().map(move |digest| (*node, digest)))
+    {
         let (other, hash) = *first_seen.entry(digest.part).or_insert((node, digest.hash));
         if hash != digest.hash {
             return Some(Convergence::Diverged(other, node));

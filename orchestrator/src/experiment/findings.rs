@@ -45,10 +45,14 @@ impl Findings {
             .collect();
         match &self.convergence {
             Convergence::Diverged(a, b) => {
-                breaches.push(format!("After every fault had healed, {a} and {b} still held different data."));
+                breaches.push(format!(
+                    "After every fault had healed, {a} and {b} still held different data."
+                ));
             }
             Convergence::Lagging(node) => {
-                breaches.push(format!("After every fault had healed, {node} never caught up with a steady leader."));
+                breaches.push(format!(
+                    "After every fault had healed, {node} never caught up with a steady leader."
+                ));
             }
             Convergence::Agreed | Convergence::NoSteadyLeader => {}
         }

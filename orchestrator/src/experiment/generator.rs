@@ -28,9 +28,17 @@ pub(super) enum Mix {
 enum Schedule {
     Stopped,
     /// The next operation is due `slots` intervals after `origin`, so rounding never accumulates.
-    Open { origin: Time, interval_nanos: f64, slots: f64, arrivals: Arrivals },
+    Open {
+        origin: Time,
+        interval_nanos: f64,
+        slots: f64,
+        arrivals: Arrivals,
+    },
     /// The sites whose next operation waits for its moment, soonest first.
-    Closed { ready: VecDeque<(Time, usize)>, backing_off: VecDeque<(Time, usize)> },
+    Closed {
+        ready: VecDeque<(Time, usize)>,
+        backing_off: VecDeque<(Time, usize)>,
+    },
 }
 
 /// An operation that has yet to be sent.
@@ -76,9 +84,10 @@ impl<'a> Generator<'a> {
     pub(super) fn new(cell: &'a Cell, seed: u64) -> Self {
         let workload = &cell.workload;
         let zipf = match workload.key_choice {
-            KeyChoice::Zipf { exponent } => {
-                Some(Zipf::new(workload.keys as f64, exponent).expect("a profile has keys and a sound exponent"))
-            }
+            KeyChoice::Zipf { exponent } => Some(
+                Zipf::new(workload.keys as f64, exponent)
+                    .expect("a profile has keys and a sound exponent"),
+            ),
             _ => None,
         };
         Self {
@@ -152,9 +161,13 @@ impl<'a> Generator<'a> {
             Schedule::Open { origin, interval_nanos, slots, .. } => {
                 *origin + Duration::from_nanos((slots * interval_nanos) as u64)
             }
-            Schedule::Closed { ready, backing_off } => {
-                ready.front().into_iter().chain(backing_off.front()).map(|&(due, _)| due).min().unwrap_or(Time::NEVER)
-            }
+            Schedule::Closed { ready, backing_off } => ready
+                .front()
+                .into_iter()
+                .chain(backing_off.front())
+                .map(|&(due, _)| due)
+                .min()
+                .unwrap_or(Time::NEVER),
         }
     }
 
@@ -163,7 +176,12 @@ impl<'a> Generator<'a> {
             && intended <= now
         {
             self.probes.pop();
-            orders.push(self.submit(now, Planned { site, key, kind: Kind::Read, intended, consistency: None }));
+            orders.push(
+                self.submit(
+                    now,
+                    Planned { site, key, kind: Kind::Read, intended, consistency: None },
+                ),
+            );
         }
         for _ in 0..MOST_STARTS_PER_TURN {
             let intended = self.next_arrival();
@@ -188,7 +206,8 @@ impl<'a> Generator<'a> {
                 self.next_site()
             }
             Schedule::Closed { ready, backing_off } => {
-                let first = ready.pop_front_if(|(at, _)| *at == due).or_else(|| backing_off.pop_front());
+                let first =
+                    ready.pop_front_if(|(at, _)| *at == due).or_else(|| backing_off.pop_front());
                 first.expect("an arrival is due").1
             }
         }
@@ -248,7 +267,11 @@ impl<'a> Generator<'a> {
         if kind != Kind::Read {
             self.written.entry(key).or_default();
         }
-        let request = Request { key: self.codec.key(key), operation: self.codec.operation(kind), consistency };
+        let request = Request {
+            key: self.codec.key(key),
+            operation: self.codec.operation(kind),
+            consistency,
+        };
         Order::Submit { site, id, request }
     }
 
@@ -280,12 +303,20 @@ impl<'a> Generator<'a> {
         match &mut self.schedule {
             Schedule::Stopped => return,
             Schedule::Open { .. } => {}
-            Schedule::Closed { ready, .. } if ending.error().is_none() => ready.push_back((now, site)),
-            Schedule::Closed { backing_off, .. } => backing_off.push_back((now + self.cell.patience.backoff, site)),
+            Schedule::Closed { ready, .. } if ending.error().is_none() => {
+                ready.push_back((now, site))
+            }
+            Schedule::Closed { backing_off, .. } => {
+                backing_off.push_back((now + self.cell.patience.backoff, site))
+            }
         }
         let delays = &self.cell.workload.read_after_write;
         if self.mix == Mix::Workload && *ending == Ending::Written && !delays.is_empty() {
-            self.probes.push(Reverse((now + delays[self.probes_planned % delays.len()], site, key)));
+            self.probes.push(Reverse((
+                now + delays[self.probes_planned % delays.len()],
+                site,
+                key,
+            )));
             self.probes_planned += 1;
         }
     }

@@ -79,8 +79,12 @@ impl Membership {
             Change::Add(node) => _ = self.learners.insert(node),
             Change::Promote(node) => _ = self.voters.insert(self.learners.take(&node)?),
             Change::Remove(node) if self.voters().eq([node]) => return None,
-            Change::Remove(node) => under_way.leaving = Some(self.voters.take(&node).or(self.learners.take(&node))?),
-            Change::Replace { old, .. } if self.voters.len() < 3 && self.voters.contains(&old) => return None,
+            Change::Remove(node) => {
+                under_way.leaving = Some(self.voters.take(&node).or(self.learners.take(&node))?)
+            }
+            Change::Replace { old, .. } if self.voters.len() < 3 && self.voters.contains(&old) => {
+                return None;
+            }
             Change::Replace { old, new } => {
                 self.voters.take(&old).or(self.learners.take(&old))?;
                 self.voters.insert(new);
@@ -101,7 +105,9 @@ impl Rig<'_> {
             } else if let Some(change) = self.members.waiting.pop_front() {
                 self.members.under_way = self.members.begin(change);
                 if self.members.under_way.is_none() {
-                    self.findings.remark(format!("Could not {change}: the membership of the moment did not allow it."));
+                    self.findings.remark(format!(
+                        "Could not {change}: the membership of the moment did not allow it."
+                    ));
                 }
                 self.view.forget_statuses();
             }
@@ -123,13 +129,20 @@ impl Rig<'_> {
         if same(&present.voters, &wanted.voters) && same(&present.learners, &wanted.learners) {
             return true;
         }
-        let newcomers: Vec<_> = wanted.voters().filter(|node| !present.voters.contains(node)).collect();
+        let newcomers: Vec<_> =
+            wanted.voters().filter(|node| !present.voters.contains(node)).collect();
         let learners = wanted.learners.iter().copied();
         if !newcomers.iter().all(|node| present.learners.contains(node)) {
-            let command = Command::Reconfigure { voters: present.voters.clone(), learners: learners.chain(newcomers).collect() };
+            let command = Command::Reconfigure {
+                voters: present.voters.clone(),
+                learners: learners.chain(newcomers).collect(),
+            };
             self.nudge(&mut change.admit_again, leader, command);
         } else if change.catch_up.reached(&self.view, newcomers.into_iter()) {
-            let command = Command::Reconfigure { voters: wanted.voters().collect(), learners: learners.collect() };
+            let command = Command::Reconfigure {
+                voters: wanted.voters().collect(),
+                learners: learners.collect(),
+            };
             self.nudge(&mut change.finish_again, leader, command);
         }
         false

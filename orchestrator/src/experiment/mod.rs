@@ -95,11 +95,17 @@ impl<'a> Experiment<'a> {
         Some(match &mut self.stage {
             Stage::Boot(settle) => {
                 if settle.advance(rig)? == Settled::GaveUp {
-                    rig.findings.remark("The cluster did not settle under the chosen leader before the load began.");
+                    rig.findings.remark(
+                        "The cluster did not settle under the chosen leader before the load began.",
+                    );
                 }
                 match (self.script, &rig.cell.failover) {
-                    (Script::Trials(count), Some(failover)) => Stage::Trials(Trials::new(failover, count, rig)),
-                    (Script::Trials(_), None) => panic!("trials need a cell with a failover section"),
+                    (Script::Trials(count), Some(failover)) => {
+                        Stage::Trials(Trials::new(failover, count, rig))
+                    }
+                    (Script::Trials(_), None) => {
+                        panic!("trials need a cell with a failover section")
+                    }
                     (Script::Record, _) => Stage::Record(Recording::new(rig)),
                 }
             }

@@ -30,7 +30,10 @@ pub enum Kind {
     Read,
     /// `None` is a delete.
     Write(Option<Tag>),
-    Cas { expect: Option<Tag>, value: Tag },
+    Cas {
+        expect: Option<Tag>,
+        value: Tag,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,14 +96,16 @@ impl Codec {
             Kind::Read => Operation::Get,
             Kind::Write(Some(tag)) => Operation::Put(self.value(tag)),
             Kind::Write(None) => Operation::Delete,
-            Kind::Cas { expect, value } => {
-                Operation::Cas { expect: expect.map(|tag| self.value(tag)), value: self.value(value) }
-            }
+            Kind::Cas { expect, value } => Operation::Cas {
+                expect: expect.map(|tag| self.value(tag)),
+                value: self.value(value),
+            },
         }
     }
 
     pub(super) fn ending(&self, outcome: Outcome) -> Ending {
-        let tag = |value: Option<Value>| value.map(|value| self.tag(&value).unwrap_or(Tag::CORRUPT));
+        let tag =
+            |value: Option<Value>| value.map(|value| self.tag(&value).unwrap_or(Tag::CORRUPT));
         match outcome {
             Outcome::Written => Ending::Written,
             Outcome::Read(value) => Ending::Read(tag(value)),
@@ -112,7 +117,8 @@ impl Codec {
     }
 
     fn tag(&self, value: &[u8]) -> Option<Tag> {
-        let (digits, padding) = value.split_at(value.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let (digits, padding) =
+            value.split_at(value.iter().take_while(|byte| byte.is_ascii_digit()).count());
         let damage = padding.iter().fold(0, |damage, byte| damage | (byte ^ PADDING));
         let intact = damage == 0 && value.len() == self.value_size.max(digits.len());
         str::from_utf8(digits).ok()?.parse().ok().filter(|_| intact).map(Tag)

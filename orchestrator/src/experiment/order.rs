@@ -10,7 +10,11 @@ use crate::cell::MessageFaults;
 #[derive(Debug)]
 pub enum Order {
     /// Hand an operation to the client of this site.
-    Submit { site: usize, id: OpId, request: Request },
+    Submit {
+        site: usize,
+        id: OpId,
+        request: Request,
+    },
     /// Start a node from whatever is on its disk.
     Start(NodeId, Box<Conditions>),
     Kill(NodeId),
@@ -23,9 +27,17 @@ pub enum Order {
     Impose(NodeId, Box<Conditions>),
     Command(NodeId, Command),
     AskStatus(NodeId),
-    SetLink { from: HostId, to: HostId, spec: Box<LinkSpec> },
+    SetLink {
+        from: HostId,
+        to: HostId,
+        spec: Box<LinkSpec>,
+    },
     /// Block, or let through again, the connections that `from` dialled to `to`.
-    SetCut { from: HostId, to: HostId, cut: bool },
+    SetCut {
+        from: HostId,
+        to: HostId,
+        cut: bool,
+    },
     Reached(Milestone),
 }
 
@@ -55,8 +67,11 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    pub const NORMAL: Self =
-        Self { sync: SyncTime::Normal, clock: Clock { offset_nanos: 0, rate: 1.0 }, messages: None };
+    pub const NORMAL: Self = Self {
+        sync: SyncTime::Normal,
+        clock: Clock { offset_nanos: 0, rate: 1.0 },
+        messages: None,
+    };
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -33,8 +33,11 @@ impl ReadBack {
             *failures += 1;
             if *failures < TRIES { self.keys.push_back(failed.key) } else { self.unanswered += 1 }
         }
-        if self.unanswered < MOST_UNANSWERED && rig.findings.convergence != Convergence::NoSteadyLeader {
-            let window = (MOST_BYTES_IN_FLIGHT / rig.cell.workload.value_size.max(1)).clamp(4, MOST_IN_FLIGHT);
+        if self.unanswered < MOST_UNANSWERED
+            && rig.findings.convergence != Convergence::NoSteadyLeader
+        {
+            let window = (MOST_BYTES_IN_FLIGHT / rig.cell.workload.value_size.max(1))
+                .clamp(4, MOST_IN_FLIGHT);
             let (site, consistency) = (rig.free_site(), Some(Consistency::All));
             while rig.load.in_flight() < window
                 && let Some(key) = self.keys.pop_front()

@@ -54,7 +54,14 @@ impl Recording {
         rig.load.watch(window.clone());
         rig.load.start(rig.now, workload.load, Mix::Workload);
         rig.orders.push(Order::Reached(Milestone::Load));
-        Self { began: rig.now, window, phase: Phase::WarmUp, faults_passed: 0, in_force: Vec::new(), recovery: None }
+        Self {
+            began: rig.now,
+            window,
+            phase: Phase::WarmUp,
+            faults_passed: 0,
+            in_force: Vec::new(),
+            recovery: None,
+        }
     }
 
     pub(super) fn progress(&self, rig: &Rig<'_>) -> f64 {
@@ -79,7 +86,8 @@ impl Recording {
         if rig.due(self.window.end + LATEST_ARRIVAL) && rig.load.deadline() < self.window.end {
             rig.load.stop();
         }
-        (rig.load.deadline() >= self.window.end && rig.load.in_flight_from_window() == 0).then(|| self.finish(rig))
+        (rig.load.deadline() >= self.window.end && rig.load.in_flight_from_window() == 0)
+            .then(|| self.finish(rig))
     }
 
     fn follow_schedule(&mut self, rig: &mut Rig<'_>) {
@@ -99,7 +107,10 @@ impl Recording {
     fn strike(&mut self, fault: &Fault, rig: &mut Rig<'_>) {
         rig.orders.push(Order::Reached(Milestone::Fault));
         let Some(blow) = rig.strike(&fault.action) else {
-            return rig.findings.remark(format!("The fault at {:?} was left out: no node had the role that it aims at.", fault.at));
+            return rig.findings.remark(format!(
+                "The fault at {:?} was left out: no node had the role that it aims at.",
+                fault.at
+            ));
         };
         let position = rig.findings.faults.len();
         rig.findings.faults.push(Struck { what: blow.what.clone(), during: rig.now..rig.now });

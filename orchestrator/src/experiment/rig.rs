@@ -79,7 +79,8 @@ impl<'a> Rig<'a> {
     pub(super) fn survey(&mut self) {
         if self.next_survey <= self.now {
             self.orders.extend(self.view.running().map(Order::AskStatus));
-            self.next_survey = self.now + (self.slowest_rtt / 2).clamp(Duration::from_millis(5), Duration::from_millis(50));
+            self.next_survey = self.now
+                + (self.slowest_rtt / 2).clamp(Duration::from_millis(5), Duration::from_millis(50));
         }
         self.due(self.next_survey);
     }
@@ -94,7 +95,9 @@ impl<'a> Rig<'a> {
 
     /// How long a healthy cluster could plausibly take to elect a leader and catch up.
     pub(super) fn patience(&self) -> Duration {
-        (self.cell.raft.election_timeout.end * 10).max(self.slowest_rtt * 20).max(Duration::from_secs(15))
+        (self.cell.raft.election_timeout.end * 10)
+            .max(self.slowest_rtt * 20)
+            .max(Duration::from_secs(15))
     }
 
     /// The site that sends the experiment's own operations: if possible, one not tied to a node.
@@ -139,7 +142,9 @@ impl<'a> Rig<'a> {
                 Happening::Role { node: id.to_string(), role, term: term.0 }
             }
             Event::Follows { term, .. } => return node.led = (term, at),
-            Event::SnapshotInstalled { index } => Happening::SnapshotInstalled { node: id.to_string(), index: index.0 },
+            Event::SnapshotInstalled { index } => {
+                Happening::SnapshotInstalled { node: id.to_string(), index: index.0 }
+            }
             Event::Members(members) if node.role == Role::Leader => Happening::Members {
                 voters: names(members.voters),
                 outgoing: names(members.outgoing),

@@ -37,7 +37,11 @@ impl Settle {
     }
 
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Settled> {
-        if self.is_ready(rig) { Some(Settled::Ready) } else { rig.due(self.give_up).then_some(Settled::GaveUp) }
+        if self.is_ready(rig) {
+            Some(Settled::Ready)
+        } else {
+            rig.due(self.give_up).then_some(Settled::GaveUp)
+        }
     }
 
     fn is_ready(&mut self, rig: &mut Rig<'_>) -> bool {

@@ -34,7 +34,8 @@ impl Rig<'_> {
         let (what, effects) = self.work_out(action)?;
         let blow = Blow { id: self.world.begin(effects), what };
         self.note(Happening::Fault { what: blow.what.clone() });
-        let wiped = if let Action::Wipe(group) = action { self.aim(group)?.nodes } else { Vec::new() };
+        let wiped =
+            if let Action::Wipe(group) = action { self.aim(group)?.nodes } else { Vec::new() };
         self.reconcile();
         self.orders.extend(wiped.into_iter().map(Order::Wipe));
         Some(blow)
@@ -52,33 +53,54 @@ impl Rig<'_> {
                 let aim = self.aim(group)?;
                 // A site that goes dark sends no resets.
                 let silent = |node| aim.by_place.contains(&self.cell.topology.node_host(node));
-                let down = aim.nodes.iter().map(|&node| Effect::Node(node, NodeEffect::Down { silent: silent(node) }));
+                let down = aim
+                    .nodes
+                    .iter()
+                    .map(|&node| Effect::Node(node, NodeEffect::Down { silent: silent(node) }));
                 (format!("kill {}", aim.name), down.collect())
             }
-            Action::SilentDeath(group) => self.on_nodes("silent death of", group, NodeEffect::Down { silent: true })?,
-            Action::Wipe(group) => self.on_nodes("wipe", group, NodeEffect::Down { silent: false })?,
+            Action::SilentDeath(group) => {
+                self.on_nodes("silent death of", group, NodeEffect::Down { silent: true })?
+            }
+            Action::Wipe(group) => {
+                self.on_nodes("wipe", group, NodeEffect::Down { silent: false })?
+            }
             Action::Pause(group) => self.on_nodes("pause", group, NodeEffect::Paused)?,
-            Action::Disk { nodes, sync: None } => self.on_nodes("stalled disk on", nodes, NodeEffect::Sync(SyncTime::Stalled))?,
+            Action::Disk { nodes, sync: None } => {
+                self.on_nodes("stalled disk on", nodes, NodeEffect::Sync(SyncTime::Stalled))?
+            }
             Action::Disk { nodes, sync: Some(sync) } => {
                 let verb = format!("{} ms syncs on", (millis(sync.median()) * 10.0).round() / 10.0);
                 self.on_nodes(&verb, nodes, NodeEffect::Sync(SyncTime::Changed(sync.clone())))?
             }
-            &Action::Clock { ref nodes, offset_nanos, rate } => {
-                self.on_nodes("wrong clock on", nodes, NodeEffect::Clock(Clock { offset_nanos, rate }))?
-            }
-            Action::Messages { nodes, faults } => {
-                self.on_nodes("unreliable messages to", nodes, NodeEffect::Messages(faults.clone()))?
-            }
+            &Action::Clock { ref nodes, offset_nanos, rate } => self.on_nodes(
+                "wrong clock on",
+                nodes,
+                NodeEffect::Clock(Clock { offset_nanos, rate }),
+            )?,
+            Action::Messages { nodes, faults } => self.on_nodes(
+                "unreliable messages to",
+                nodes,
+                NodeEffect::Messages(faults.clone()),
+            )?,
             Action::Isolate(group) => self.isolate(&self.aim(group)?),
-            Action::Partition(groups) => partition(&groups.iter().map(|group| self.aim(group)).collect::<Option<Vec<_>>>()?),
-            Action::Cut { from, to, both_ways } => self.on_links("cut", from, to, *both_ways, Effect::Cut)?,
+            Action::Partition(groups) => {
+                partition(&groups.iter().map(|group| self.aim(group)).collect::<Option<Vec<_>>>()?)
+            }
+            Action::Cut { from, to, both_ways } => {
+                self.on_links("cut", from, to, *both_ways, Effect::Cut)?
+            }
             Action::Link { from, to, both_ways, change } => {
-                self.on_links("changed link", from, to, *both_ways, |a, b| Effect::Link(a, b, change.clone()))?
+                self.on_links("changed link", from, to, *both_ways, |a, b| {
+                    Effect::Link(a, b, change.clone())
+                })?
             }
             Action::Add(node) => self.change(Change::Add(*node)),
             Action::Promote(node) => self.change(Change::Promote(*node)),
             Action::Remove(target) => self.change(Change::Remove(self.one(target)?)),
-            Action::Replace { old, new } => self.change(Change::Replace { old: self.one(old)?, new: *new }),
+            Action::Replace { old, new } => {
+                self.change(Change::Replace { old: self.one(old)?, new: *new })
+            }
             Action::Transfer(target) => {
                 let heir = self.one(target)?;
                 self.orders.push(Order::Command(self.view.leader()?, Command::Transfer(heir)));
@@ -92,9 +114,17 @@ impl Rig<'_> {
         (change.to_string(), Vec::new())
     }
 
-    fn on_nodes(&self, verb: &str, group: &[Target], effect: NodeEffect) -> Option<(String, Vec<Effect>)> {
+    fn on_nodes(
+        &self,
+        verb: &str,
+        group: &[Target],
+        effect: NodeEffect,
+    ) -> Option<(String, Vec<Effect>)> {
         let aim = self.aim(group)?;
-        Some((format!("{verb} {}", aim.name), aim.nodes.iter().map(|&node| Effect::Node(node, effect.clone())).collect()))
+        Some((
+            format!("{verb} {}", aim.name),
+            aim.nodes.iter().map(|&node| Effect::Node(node, effect.clone())).collect(),
+        ))
     }
 
     fn on_links(
@@ -108,7 +138,10 @@ impl Rig<'_> {
         let (from, to) = (self.aim(from)?, self.aim(to)?);
         let back = pairs(&to, &from).filter(|_| both_ways);
         let effects = pairs(&from, &to).chain(back).map(|(a, b)| effect(a, b)).collect();
-        Some((format!("{verb} {} {} {}", from.name, if both_ways { "↔" } else { "→" }, to.name), effects))
+        Some((
+            format!("{verb} {} {} {}", from.name, if both_ways { "↔" } else { "→" }, to.name),
+            effects,
+        ))
     }
 
     /// A node keeps its links to clients; a place loses those to the clients outside it.
@@ -117,7 +150,9 @@ impl Rig<'_> {
         let mut effects = Vec::new();
         for &inside in &aim.hosts {
             let outside = topology.hosts().filter(|host| !aim.hosts.contains(host));
-            for other in outside.filter(|&host| aim.by_place.contains(&inside) || topology.node_on(host).is_some()) {
+            for other in outside
+                .filter(|&host| aim.by_place.contains(&inside) || topology.node_on(host).is_some())
+            {
                 effects.extend([Effect::Cut(inside, other), Effect::Cut(other, inside)]);
             }
         }
@@ -143,7 +178,8 @@ impl Rig<'_> {
                 Target::Node(node) => take(*node).to_string(),
                 Target::Leader => format!("{} (leader)", take(leader?)),
                 Target::Follower => {
-                    let follows = |node: &NodeId| Some(*node) != leader && self.view.node(*node).is_running();
+                    let follows =
+                        |node: &NodeId| Some(*node) != leader && self.view.node(*node).is_running();
                     format!("{} (follower)", take(self.members.voters().find(follows)?))
                 }
                 Target::Followers => {
@@ -161,7 +197,12 @@ impl Rig<'_> {
                 }
             });
         }
-        aim.hosts = aim.nodes.iter().map(|&node| topology.node_host(node)).chain(aim.by_place.clone()).collect();
+        aim.hosts = aim
+            .nodes
+            .iter()
+            .map(|&node| topology.node_host(node))
+            .chain(aim.by_place.clone())
+            .collect();
         aim.name = names.join(" and ");
         Some(aim)
     }

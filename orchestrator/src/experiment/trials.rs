@@ -31,8 +31,14 @@ enum Step {
     /// Waits, with the load stopped, for all logs to be equal.
     Level,
     /// Waits for one more entry to reach all but the lagging followers.
-    Lag { level: Index, lagging: Vec<NodeId> },
-    Countdown { until: Time, term: Term },
+    Lag {
+        level: Index,
+        lagging: Vec<NodeId>,
+    },
+    Countdown {
+        until: Time,
+        term: Term,
+    },
     Outage(Box<Outage>),
 }
 
@@ -48,7 +54,12 @@ struct Outage {
 
 impl<'a> Trials<'a> {
     pub(super) fn new(failover: &'a Failover, wanted: usize, rig: &mut Rig<'_>) -> Self {
-        let trials = Self { failover, wanted, step: Step::Serve(rig.now), give_up: rig.now + rig.patience() * 2 };
+        let trials = Self {
+            failover,
+            wanted,
+            step: Step::Serve(rig.now),
+            give_up: rig.now + rig.patience() * 2,
+        };
         trials.start_load(rig);
         rig.orders.push(Order::Reached(Milestone::MeasuringStarts));
         trials
@@ -66,7 +77,9 @@ impl<'a> Trials<'a> {
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Converge> {
         while rig.findings.trials.len() < self.wanted {
             if !matches!(self.step, Step::Outage(_)) && rig.due(self.give_up) {
-                rig.findings.remark("Some failover trials did not run, because the cluster would not settle.");
+                rig.findings.remark(
+                    "Some failover trials did not run, because the cluster would not settle.",
+                );
                 break;
             }
             self.step = self.next_step(rig)?;
@@ -99,7 +112,9 @@ impl<'a> Trials<'a> {
                 if lagging.iter().any(|&node| ahead(node) == Some(true)) {
                     return Some(self.start_over(rig));
                 }
-                (rig.load.in_flight() == 0 && rig.members.all().all(|node| ahead(node) == Some(!behind(node)))).then_some(())?;
+                (rig.load.in_flight() == 0
+                    && rig.members.all().all(|node| ahead(node) == Some(!behind(node))))
+                .then_some(())?;
                 // A whole round of heartbeats must follow the append, to restart all timers together.
                 self.countdown(rig.cell.raft.heartbeat, rig)
             }
@@ -118,7 +133,11 @@ impl<'a> Trials<'a> {
 
     fn start_over(&self, rig: &mut Rig<'_>) -> Step {
         if self.failover.lagging > 0 {
-            rig.orders.extend(rig.view.leader().map(|leader| Order::Command(leader, Command::Withhold(Vec::new()))));
+            rig.orders.extend(
+                rig.view
+                    .leader()
+                    .map(|leader| Order::Command(leader, Command::Withhold(Vec::new()))),
+            );
             self.start_load(rig);
         }
         Step::Settle(Settle::again(rig))
@@ -128,14 +147,21 @@ impl<'a> Trials<'a> {
         rig.survey();
         let (leader, status) = rig.view.leader_status()?;
         let level = status.last_index;
-        let is_level = |node| rig.view.status(node).is_some_and(|status| status.last_index == level);
+        let is_level =
+            |node| rig.view.status(node).is_some_and(|status| status.last_index == level);
         (rig.load.in_flight() == 0 && rig.members.all().all(is_level)).then_some(())?;
 
         let followers: Vec<_> = rig.members.voters().filter(|&node| node != leader).collect();
         let lagging = followers[followers.len().saturating_sub(self.failover.lagging)..].to_vec();
         rig.orders.push(Order::Command(leader, Command::Withhold(lagging.clone())));
         let kind = Kind::Write(Some(rig.load.next_tag()));
-        rig.submit(Planned { site: rig.free_site(), key: KeyId(0), kind, intended: rig.now, consistency: None });
+        rig.submit(Planned {
+            site: rig.free_site(),
+            key: KeyId(0),
+            kind,
+            intended: rig.now,
+            consistency: None,
+        });
         Some(Step::Lag { level, lagging })
     }
 
@@ -158,21 +184,36 @@ impl<'a> Trials<'a> {
             self.start_load(rig);
         }
         let elections = rig.findings.elections.len();
-        Some(Step::Outage(Box::new(Outage { blow, struck: rig.now, old_leader, old_term, elections, trial: Trial::default() })))
+        Some(Step::Outage(Box::new(Outage {
+            blow,
+            struck: rig.now,
+            old_leader,
+            old_term,
+            elections,
+            trial: Trial::default(),
+        })))
     }
 }
 
 impl Outage {
     fn advance(&mut self, give_up_after: Duration, rig: &mut Rig<'_>) -> Option<Trial> {
         let Self { struck, old_term, trial, .. } = self;
-        let won = rig.findings.elections[self.elections..].iter().filter(|won| won.term > *old_term).min_by_key(|won| won.at);
+        let won = rig.findings.elections[self.elections..]
+            .iter()
+            .filter(|won| won.term > *old_term)
+            .min_by_key(|won| won.at);
         trial.leaderless = won.map(|won| won.at - *struck);
         let leaderless_terms = won.map_or_else(|| rig.view.highest_term().0, |won| won.term.0 - 1);
         trial.split_vote = leaderless_terms > old_term.0;
-        trial.outage = trial.outage.or_else(|| first_write_since(*struck, rig).map(|acknowledged| acknowledged - *struck));
-        trial.downtime = trial.downtime.or_else(|| all_led_since(self.old_leader, *old_term, rig).map(|heard| heard - *struck));
+        trial.outage = trial
+            .outage
+            .or_else(|| first_write_since(*struck, rig).map(|acknowledged| acknowledged - *struck));
+        trial.downtime = trial.downtime.or_else(|| {
+            all_led_since(self.old_leader, *old_term, rig).map(|heard| heard - *struck)
+        });
 
-        let recovered = trial.leaderless.is_some() && trial.outage.is_some() && trial.downtime.is_some();
+        let recovered =
+            trial.leaderless.is_some() && trial.outage.is_some() && trial.downtime.is_some();
         (recovered || rig.due(*struck + give_up_after)).then_some(())?;
         rig.heal(self.blow.take().expect("an outage ends once"));
         Some(self.trial)
@@ -181,13 +222,19 @@ impl Outage {
 
 /// When a write sent after `since` was acknowledged, if one was in this turn.
 fn first_write_since(since: Time, rig: &Rig<'_>) -> Option<Time> {
-    rig.finished.iter().find(|op| op.ending == Ending::Written && op.invoke >= since).map(|op| op.complete)
+    rig.finished
+        .iter()
+        .find(|op| op.ending == Ending::Written && op.invoke >= since)
+        .map(|op| op.complete)
 }
 
 /// When the last survivor heard from the present leader, if all have and it is a new one.
 fn all_led_since(old_leader: NodeId, old_term: Term, rig: &Rig<'_>) -> Option<Time> {
     let leader = rig.view.leader()?;
     let term = Some(rig.view.node(leader).term).filter(|&term| term > old_term)?;
-    let survivors = rig.view.running().filter(|&node| node != old_leader && !rig.world.is_cut(leader, node));
-    survivors.map(|node| rig.view.node(node).led).try_fold(Time::ZERO, |last, (led, at)| (led == term).then(|| last.max(at)))
+    let survivors =
+        rig.view.running().filter(|&node| node != old_leader && !rig.world.is_cut(leader, node));
+    survivors
+        .map(|node| rig.view.node(node).led)
+        .try_fold(Time::ZERO, |last, (led, at)| (led == term).then(|| last.max(at)))
 }

@@ -49,7 +49,9 @@ impl View {
 
     /// Of the running nodes that think they lead, the one with the highest term.
     pub(super) fn leader(&self) -> Option<NodeId> {
-        self.running().filter(|&id| self.node(id).role == Role::Leader).max_by_key(|&id| self.node(id).term)
+        self.running()
+            .filter(|&id| self.node(id).role == Role::Leader)
+            .max_by_key(|&id| self.node(id).term)
     }
 
     pub(super) fn highest_term(&self) -> Term {
@@ -64,7 +66,8 @@ impl View {
     pub(super) fn leader_status(&self) -> Option<(NodeId, &Status)> {
         let leader = self.leader()?;
         let status = self.status(leader)?;
-        (status.role == Role::Leader && status.term == self.node(leader).term).then_some((leader, status))
+        (status.role == Role::Leader && status.term == self.node(leader).term)
+            .then_some((leader, status))
     }
 
     pub(super) fn forget_statuses(&mut self) {
@@ -84,7 +87,9 @@ impl CatchUp {
         let Some((leader, led)) = view.leader_status() else { return false };
         self.goal.take_if(|(term, _)| *term != led.term);
         let (term, index) = *self.goal.get_or_insert((led.term, led.last_index));
-        let follows = |status: &Status| status.term == term && status.leader == Some(leader) && status.last_index >= index;
+        let follows = |status: &Status| {
+            status.term == term && status.leader == Some(leader) && status.last_index >= index
+        };
         led.commit >= index && nodes.all(|node| view.status(node).is_some_and(follows))
     }
 }

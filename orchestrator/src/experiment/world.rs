@@ -62,9 +62,13 @@ struct LinkState {
 impl State {
     /// Every node down, and the network as configured.
     fn unstarted(topology: &Topology) -> Self {
-        let node = NodeState { down: true, silent: false, paused: false, conditions: Conditions::NORMAL };
+        let node =
+            NodeState { down: true, silent: false, paused: false, conditions: Conditions::NORMAL };
         let hosts = topology.links.len();
-        Self { nodes: vec![node; topology.nodes.len()], links: vec![vec![LinkState::default(); hosts]; hosts] }
+        Self {
+            nodes: vec![node; topology.nodes.len()],
+            links: vec![vec![LinkState::default(); hosts]; hosts],
+        }
     }
 
     fn suffer(&mut self, effect: &Effect, topology: &Topology) {
@@ -72,7 +76,9 @@ impl State {
             Effect::Node(id, effect) => {
                 let node = &mut self.nodes[id.position()];
                 match effect {
-                    NodeEffect::Down { silent } => (node.down, node.silent) = (true, node.silent || *silent),
+                    NodeEffect::Down { silent } => {
+                        (node.down, node.silent) = (true, node.silent || *silent)
+                    }
                     NodeEffect::Paused => node.paused = true,
                     NodeEffect::Sync(sync) => node.conditions.sync = sync.clone(),
                     NodeEffect::Clock(clock) => node.conditions.clock = *clock,
@@ -130,13 +136,18 @@ impl Rig<'_> {
 
     fn reconcile_links(&mut self, wanted: &State) {
         let topology = &self.cell.topology;
-        for (from, to) in topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to))) {
+        for (from, to) in
+            topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to)))
+        {
             let (was, now) = (&self.world.state.links[from.0][to.0], &wanted.links[from.0][to.0]);
             if was.cut != now.cut {
                 self.orders.push(Order::SetCut { from, to, cut: now.cut });
             }
             if was.spec != now.spec {
-                let spec = now.spec.clone().unwrap_or_else(|| Box::new(topology.links[from.0][to.0].clone()));
+                let spec = now
+                    .spec
+                    .clone()
+                    .unwrap_or_else(|| Box::new(topology.links[from.0][to.0].clone()));
                 self.orders.push(Order::SetLink { from, to, spec });
             }
         }

@@ -41,10 +41,18 @@ impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
         let connector = |number| {
             let (network, here) = (site.network.clone(), topology.client_host(number));
             let dial: Dial = Box::new(move |node| {
-                Ok((network.enter(here, TcpSocket::new_v4)??, network.dial_address(here, HostId(node.position()))))
+                Ok((
+                    network.enter(here, TcpSocket::new_v4)??,
+                    network.dial_address(here, HostId(node.position())),
+                ))
             });
             let client = builtin::client::<P>(site.cell, number, site.seed);
-            Ok(Connector::new(builtin::client_id(number), client, site.clock.timer(Duration::ZERO)?, dial))
+            Ok(Connector::new(
+                builtin::client_id(number),
+                client,
+                site.clock.timer(Duration::ZERO)?,
+                dial,
+            ))
         };
         let clients = (0..topology.clients.len()).map(connector).collect::<Result<_>>()?;
         let end = |id| NodeEnd {
@@ -53,7 +61,12 @@ impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
             dialled: false,
             disk_times: DiskTimes::default(),
         };
-        Ok(Self { nodes: topology.node_ids().map(end).collect(), clients, outcomes: Vec::new(), site })
+        Ok(Self {
+            nodes: topology.node_ids().map(end).collect(),
+            clients,
+            outcomes: Vec::new(),
+            site,
+        })
     }
 
     fn tell(&mut self, node: NodeId, message: &ToNode) {
@@ -72,12 +85,16 @@ impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
             match message {
                 None => end.line = None,
                 Some(FromNode::Event(at, event)) => {
-                    if matches!(event, Event::Role { .. }) && !std::mem::replace(&mut end.dialled, true) {
+                    if matches!(event, Event::Role { .. })
+                        && !std::mem::replace(&mut end.dialled, true)
+                    {
                         self.clients.iter_mut().for_each(|client| client.connect([id]));
                     }
                     inputs.push((at, Input::Event(id, event)));
                 }
-                Some(FromNode::Status(status)) => inputs.push((self.site.clock.now(), Input::Status(id, status))),
+                Some(FromNode::Status(status)) => {
+                    inputs.push((self.site.clock.now(), Input::Status(id, status)))
+                }
                 Some(FromNode::DiskTimes(times)) => end.disk_times = times,
             }
         }
@@ -128,7 +145,9 @@ impl<P: BuiltIn> Backend for BuiltInBackend<'_, P> {
         for client in &mut self.clients {
             client.poll_outcomes(cx, &mut self.outcomes);
             let now = self.site.clock.now();
-            inputs.extend(self.outcomes.drain(..).map(|(id, outcome)| (now, Input::Outcome(id, outcome))));
+            inputs.extend(
+                self.outcomes.drain(..).map(|(id, outcome)| (now, Input::Outcome(id, outcome))),
+            );
         }
         self.site.cell.topology.node_ids().for_each(|id| self.poll_node(id, cx, inputs));
         Ok(())

@@ -31,14 +31,24 @@ pub struct Cluster<'a> {
 
 impl<'a> Cluster<'a> {
     /// Builds the network, within a runtime. Nodes will keep their data and logs in `folder`.
-    pub fn new(stage: &'a Stage, cell: &'a Cell, seed: u64, spin: Duration, folder: &Path) -> Result<Self> {
-        let fabric = if cell.topology.direct { stage.fabric.direct() } else { stage.fabric.clone() };
-        let network = Arc::new(fabric.network(NetworkSpec { links: cell.topology.links.clone(), seed })?);
+    pub fn new(
+        stage: &'a Stage,
+        cell: &'a Cell,
+        seed: u64,
+        spin: Duration,
+        folder: &Path,
+    ) -> Result<Self> {
+        let fabric =
+            if cell.topology.direct { stage.fabric.direct() } else { stage.fabric.clone() };
+        let network =
+            Arc::new(fabric.network(NetworkSpec { links: cell.topology.links.clone(), seed })?);
         let site = Site { cell, seed, network, clock: Clock::starting_now(), spin };
         let backend: Box<dyn Backend> = match cell.system {
             System::Raft => Box::new(BuiltInBackend::<Raft>::new(site.clone())?),
             System::Leaderless(_) => Box::new(BuiltInBackend::<Leaderless>::new(site.clone())?),
-            System::Etcd | System::External => anyhow::bail!("this build cannot run {}", cell.system.name()),
+            System::Etcd | System::External => {
+                anyhow::bail!("this build cannot run {}", cell.system.name())
+            }
         };
         let processes = Processes::new(folder, cell.topology.nodes.len());
         Ok(Self { processes, backend, instruments: Instruments::default(), site })
@@ -49,8 +59,10 @@ impl<'a> Cluster<'a> {
         match order {
             Order::Submit { site, id, request } => self.backend.submit(site, id, request),
             Order::Start(node, conditions) => {
-                let command = self.backend.prepare(node, &self.processes.vacate(node)?, &conditions)?;
-                network.enter(topology.node_host(node), || self.processes.spawn(node, command))??;
+                let command =
+                    self.backend.prepare(node, &self.processes.vacate(node)?, &conditions)?;
+                network
+                    .enter(topology.node_host(node), || self.processes.spawn(node, command))??;
             }
             Order::Kill(node) => self.processes.signal(node, Signal::SIGKILL),
             Order::Pause(node) => self.processes.signal(node, Signal::SIGSTOP),
@@ -62,7 +74,9 @@ impl<'a> Cluster<'a> {
             Order::AskStatus(node) => self.backend.ask_status(node),
             Order::SetLink { from, to, spec } => network.set_link(from, to, *spec),
             Order::SetCut { from, to, cut } => network.set_cut(from, to, cut),
-            Order::Reached(milestone) => self.instruments.pass(milestone, &self.site, &self.processes, &mut *self.backend)?,
+            Order::Reached(milestone) => {
+                self.instruments.pass(milestone, &self.site, &self.processes, &mut *self.backend)?
+            }
         }
         Ok(())
     }

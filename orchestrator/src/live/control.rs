@@ -61,13 +61,15 @@ pub(super) struct Line<Out, In> {
 impl<Out: Serialize, In: DeserializeOwned> Line<Out, In> {
     pub(super) fn new(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        let frames = Framed::new(tokio::net::UnixStream::from_std(socket)?, LengthDelimitedCodec::new());
+        let frames =
+            Framed::new(tokio::net::UnixStream::from_std(socket)?, LengthDelimitedCodec::new());
         Ok(Self { frames, messages: PhantomData })
     }
 
     /// The message leaves with the next poll.
     pub(super) fn send(&mut self, message: &Out) {
-        let frame = Bytes::from(postcard::to_stdvec(message).expect("a control message can be encoded"));
+        let frame =
+            Bytes::from(postcard::to_stdvec(message).expect("a control message can be encoded"));
         self.frames.start_send_unpin(frame).expect("a control message fits a frame");
     }
 
@@ -78,6 +80,9 @@ impl<Out: Serialize, In: DeserializeOwned> Line<Out, In> {
             let _ = SinkExt::<Bytes>::poll_flush_unpin(&mut self.frames, cx);
         }
         let frame = ready!(self.frames.poll_next_unpin(cx)).and_then(Result::ok);
-        Poll::Ready(frame.map(|frame| postcard::from_bytes(&frame).expect("both ends are the same program")))
+        Poll::Ready(
+            frame
+                .map(|frame| postcard::from_bytes(&frame).expect("both ends are the same program")),
+        )
     }
 }

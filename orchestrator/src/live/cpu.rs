@@ -16,7 +16,8 @@ impl CpuTime {
     /// proc_pid_stat(5) for the fields.
     pub(super) fn read(nodes: impl Iterator<Item = u32>) -> Option<Self> {
         let system = fs::read_to_string("/proc/stat").ok()?;
-        let [user, nice, kernel, idle, io_wait, irq, soft_irq, steal] = numbers(system.split_whitespace().skip(1))?;
+        let [user, nice, kernel, idle, io_wait, irq, soft_irq, steal] =
+            numbers(system.split_whitespace().skip(1))?;
         let used = user + nice + kernel + steal;
         let ours = nodes.chain([std::process::id()]).filter_map(|id| {
             let process = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;

@@ -46,7 +46,10 @@ impl NodeDisk {
             Medium::Real(disk) => disk.take_sync_times(),
         };
         syncs.sort_unstable();
-        DiskTimes { lateness: std::mem::take(&mut self.lateness), real_sync: syncs.get(syncs.len() / 2).copied() }
+        DiskTimes {
+            lateness: std::mem::take(&mut self.lateness),
+            real_sync: syncs.get(syncs.len() / 2).copied(),
+        }
     }
 }
 
@@ -57,7 +60,8 @@ impl live::Disk for NodeDisk {
 
     fn poll_done(&mut self, cx: &mut Context<'_>) -> Poll<Result<Lane, StorageError>> {
         while self.timer.poll_until(cx, self.model.deadline()).is_ready() {
-            let (due, job) = self.model.pop_due(self.timer.now()).expect("the timer is never early");
+            let (due, job) =
+                self.model.pop_due(self.timer.now()).expect("the timer is never early");
             match &mut self.medium {
                 Medium::Real(disk) => disk.submit(job),
                 Medium::Unsynced(store) => {

@@ -12,10 +12,16 @@ pub const PROBE_COMMAND: &str = "probe-packet-engine";
 /// undo, so a child does it.
 pub fn packet_engine_refusal() -> Result<Option<Refusal>> {
     let ask = || -> Result<_> {
-        let child = Command::new(std::env::current_exe()?).arg(PROBE_COMMAND).stderr(Stdio::inherit()).output()?;
+        let child = Command::new(std::env::current_exe()?)
+            .arg(PROBE_COMMAND)
+            .stderr(Stdio::inherit())
+            .output()?;
         if child.status.code().is_none() {
             let reason = format!("the attempt to make a namespace ended with {}", child.status);
-            return Ok(Some(Refusal { reason, remedy: "run outside the sandbox, or use the relay engine".to_owned() }));
+            return Ok(Some(Refusal {
+                reason,
+                remedy: "run outside the sandbox, or use the relay engine".to_owned(),
+            }));
         }
         Ok(serde_json::from_slice(&child.stdout)?)
     };

@@ -29,16 +29,25 @@ pub fn serve(folder: &Path) -> Result<()> {
         let stdin = std::io::stdin().as_fd().try_clone_to_owned()?;
         let not_launched = "a node is started by `quorumbox run` or `quorumbox up`, not by hand";
         let mut line = Line::new(stdin.into()).context(not_launched)?;
-        let Some(ToNode::Launch(launch)) = poll_fn(|cx| line.poll_next(cx)).await else { bail!(not_launched) };
+        let Some(ToNode::Launch(launch)) = poll_fn(|cx| line.poll_next(cx)).await else {
+            bail!(not_launched)
+        };
         match launch.system.clone() {
             System::Raft => run::<Raft>(launch.raft.clone(), *launch, folder, line).await,
             System::Leaderless(config) => run::<Leaderless>(config, *launch, folder, line).await,
-            System::Etcd | System::External => unreachable!("other servers have their own programs"),
+            System::Etcd | System::External => {
+                unreachable!("other servers have their own programs")
+            }
         }
     })
 }
 
-async fn run<P: Protocol>(config: P::Config, launch: Launch, folder: &Path, mut line: Line<FromNode, ToNode>) -> Result<()> {
+async fn run<P: Protocol>(
+    config: P::Config,
+    launch: Launch,
+    folder: &Path,
+    mut line: Line<FromNode, ToNode>,
+) -> Result<()> {
     let Launch { life, conditions, clock, spin, listen: address, peers, .. } = launch;
     let mut store = FileStore::open(folder)?;
     let mut host = life.boot::<P>(config, &mut store, HostConfig::default(), clock.now())?;
@@ -68,9 +77,13 @@ async fn run<P: Protocol>(config: P::Config, launch: Launch, folder: &Path, mut 
                 life.impose(&conditions, server.host_mut(), clock.now());
                 server.disk_mut().set(&conditions.sync);
             }
-            Some(ToNode::AskStatus) => line.send(&FromNode::Status(Box::new(server.host().protocol().status()))),
+            Some(ToNode::AskStatus) => {
+                line.send(&FromNode::Status(Box::new(server.host().protocol().status())))
+            }
             Some(ToNode::StartTimingDisk) => drop(server.disk_mut().take_times()),
-            Some(ToNode::AskDiskTimes) => line.send(&FromNode::DiskTimes(server.disk_mut().take_times())),
+            Some(ToNode::AskDiskTimes) => {
+                line.send(&FromNode::DiskTimes(server.disk_mut().take_times()))
+            }
         }
     }
 }

@@ -59,24 +59,34 @@ impl Processes {
     }
 
     pub(super) fn spawn(&mut self, node: NodeId, mut command: Command) -> Result<()> {
-        let log = File::options().create(true).append(true).open(self.folder.join(log_name(node)))?;
+        let log =
+            File::options().create(true).append(true).open(self.folder.join(log_name(node)))?;
         command.stdout(log.try_clone()?).stderr(log).process_group(0);
-        let child = command.spawn().with_context(|| format!("cannot start {node} as {:?}", command.get_program()))?;
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot start {node} as {:?}", command.get_program()))?;
         self.nodes[node.position()] = Some(Process { child, killed: false });
         Ok(())
     }
 
     /// Does not wait for SIGKILL to take effect.
     pub(super) fn signal(&mut self, node: NodeId, signal: Signal) {
-        let process = self.nodes[node.position()].as_mut().expect("only a started node is signalled");
+        let process =
+            self.nodes[node.position()].as_mut().expect("only a started node is signalled");
         process.killed |= signal == Signal::SIGKILL;
         process.signal(signal);
     }
 
     /// The process id of each node that should be alive.
     pub fn ids(&self) -> impl Iterator<Item = (NodeId, u32)> + '_ {
-        let alive = self.nodes.iter().enumerate().filter_map(|(position, process)| Some((position, process.as_ref()?)));
-        alive.filter(|(_, process)| !process.killed).map(|(position, process)| (NodeId::at(position), process.child.id()))
+        let alive = self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter_map(|(position, process)| Some((position, process.as_ref()?)));
+        alive
+            .filter(|(_, process)| !process.killed)
+            .map(|(position, process)| (NodeId::at(position), process.child.id()))
     }
 
     /// Fails if a node has died unasked.

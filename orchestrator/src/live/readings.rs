@@ -52,13 +52,20 @@ impl Timings {
 
 impl Default for Timings {
     fn default() -> Self {
-        Self(hdrhistogram::Histogram::new(2).expect("two significant digits are within the crate's range"))
+        Self(
+            hdrhistogram::Histogram::new(2)
+                .expect("two significant digits are within the crate's range"),
+        )
     }
 }
 
 impl From<Timings> for Vec<(u64, u64)> {
     fn from(timings: Timings) -> Self {
-        timings.0.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value())).collect()
+        timings
+            .0
+            .iter_recorded()
+            .map(|step| (step.value_iterated_to(), step.count_at_value()))
+            .collect()
     }
 }
 
@@ -87,24 +94,40 @@ struct Baseline {
 }
 
 impl Instruments {
-    pub(super) fn pass(&mut self, milestone: Milestone, site: &Site<'_>, processes: &Processes, backend: &mut dyn Backend) -> Result<()> {
+    pub(super) fn pass(
+        &mut self,
+        milestone: Milestone,
+        site: &Site<'_>,
+        processes: &Processes,
+        backend: &mut dyn Backend,
+    ) -> Result<()> {
         let ids = || processes.ids().map(|(_, id)| id);
         let core_waits = || ids().filter_map(|id| Some((id, core_wait(id)?)));
         match milestone {
             Milestone::Load if site.cell.topology.direct => {}
-            Milestone::Load => self.probe = Some(probe(&site.network, site.cell.topology.pairs().collect())?),
+            Milestone::Load => {
+                self.probe = Some(probe(&site.network, site.cell.topology.pairs().collect())?)
+            }
             Milestone::Fault => self.stop_probing(),
             Milestone::MeasuringStarts => {
                 site.network.take_stats();
                 backend.start_timing_disks();
-                self.baseline = Some(Baseline { at: site.clock.now(), core_waits: core_waits().collect(), cpu: CpuTime::read(ids()) });
+                self.baseline = Some(Baseline {
+                    at: site.clock.now(),
+                    core_waits: core_waits().collect(),
+                    cpu: CpuTime::read(ids()),
+                });
             }
             Milestone::MeasuringEnds => {
                 let baseline = self.baseline.take().expect("measuring starts before it ends");
                 let elapsed = site.clock.now() - baseline.at;
-                let waited = core_waits().map(|(id, wait)| wait.saturating_sub(baseline.core_waits.get(&id).copied().unwrap_or_default()));
+                let waited = core_waits().map(|(id, wait)| {
+                    wait.saturating_sub(baseline.core_waits.get(&id).copied().unwrap_or_default())
+                });
                 self.readings.core_wait = waited.max().map(|wait| wait.div_duration_f64(elapsed));
-                self.readings.foreign_cpu = CpuTime::read(ids()).zip(baseline.cpu).map(|(now, then)| now.foreign_share_since(&then));
+                self.readings.foreign_cpu = CpuTime::read(ids())
+                    .zip(baseline.cpu)
+                    .map(|(now, then)| now.foreign_share_since(&then));
                 self.readings.switch = site.network.take_stats();
                 backend.stop_timing_disks();
                 self.stop_probing();
@@ -126,5 +149,6 @@ impl Instruments {
 
 fn probe(network: &Network, pairs: Vec<(HostId, HostId)>) -> Result<Probe> {
     let interval = Duration::from_secs(pairs.len() as u64) / MOST_PROBES_PER_SECOND;
-    Ok(network.probe(&pairs, interval.clamp(SHORTEST_PROBE_INTERVAL, Duration::from_millis(500)))?)
+    Ok(network
+        .probe(&pairs, interval.clamp(SHORTEST_PROBE_INTERVAL, Duration::from_millis(500)))?)
 }

@@ -15,7 +15,10 @@ use super::timeline::timeline;
 use crate::exit::Error;
 use crate::experiment::START;
 use crate::live::log_name;
-use crate::results::{EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Histogram, Interval, LATENCY_HLOG, write_hlog};
+use crate::results::{
+    EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Histogram, Interval,
+    LATENCY_HLOG, write_hlog,
+};
 
 /// An interval of `latency.hlog` is a second long, unless that would make more than this many.
 const MOST_INTERVALS: u32 = 120;
@@ -39,17 +42,23 @@ impl Takes<'_> {
 
     fn write_latency(&self, dir: &Path) -> Result<(), Error> {
         let first = &self.first().take;
-        let step = Duration::from_secs((self.cell().workload.duration / MOST_INTERVALS).as_secs_f64().ceil().max(1.0) as u64);
+        let step = Duration::from_secs(
+            (self.cell().workload.duration / MOST_INTERVALS).as_secs_f64().ceil().max(1.0) as u64,
+        );
         let intervals = self.recordings().flat_map(|judged| {
             let Take { began, findings, samples, .. } = &judged.take;
-            let (window, offset) = (&findings.recording, began.duration_since(first.began).unwrap_or_default());
-            let starts = std::iter::successors(Some(window.start), move |&start| Some(start + step));
+            let (window, offset) =
+                (&findings.recording, began.duration_since(first.began).unwrap_or_default());
+            let starts =
+                std::iter::successors(Some(window.start), move |&start| Some(start + step));
             starts.take_while(|start| *start < window.end).flat_map(move |start| {
                 let period = start..window.end.min(start + step);
                 let Tally { writes, reads, .. } = Tally::of([(samples, &period)], None);
                 let (start, length) = (offset + (start - START), period.end - start);
                 let tagged = [("write", writes.successes), ("read", reads.successes)].into_iter();
-                tagged.filter(|(_, histogram)| !histogram.is_empty()).map(move |(tag, histogram)| Interval { tag, start, length, histogram })
+                tagged
+                    .filter(|(_, histogram)| !histogram.is_empty())
+                    .map(move |(tag, histogram)| Interval { tag, start, length, histogram })
             })
         });
         write_hlog(&dir.join(LATENCY_HLOG), first.began, intervals)
@@ -57,26 +66,53 @@ impl Takes<'_> {
 
     /// Trials have no one time axis, so each distribution is a single interval.
     fn write_failover(&self, dir: &Path) -> Result<(), Error> {
-        let trials = || self.all.iter().map(|judged| &judged.take).filter(|take| !take.findings.trials.is_empty());
+        let trials = || {
+            self.all
+                .iter()
+                .map(|judged| &judged.take)
+                .filter(|take| !take.findings.trials.is_empty())
+        };
         let Some(began) = trials().map(|take| take.began).min() else { return Ok(()) };
-        let length = trials().filter_map(|take| take.findings.events.last()).map(|(at, _)| *at - START).max().unwrap_or_default();
-        let interval = |(tag, histogram): (_, Histogram)| Interval { tag, start: Duration::ZERO, length, histogram };
+        let length = trials()
+            .filter_map(|take| take.findings.events.last())
+            .map(|(at, _)| *at - START)
+            .max()
+            .unwrap_or_default();
+        let interval = |(tag, histogram): (_, Histogram)| Interval {
+            tag,
+            start: Duration::ZERO,
+            length,
+            histogram,
+        };
         let tally = self.failover();
-        let tagged = [("leaderless", tally.leaderless), ("outage", tally.outage), ("downtime", tally.downtime)];
-        write_hlog(&dir.join(FAILOVER_HLOG), began, tagged.map(|(tag, count)| interval((tag, count.successes))))
+        let tagged = [
+            ("leaderless", tally.leaderless),
+            ("outage", tally.outage),
+            ("downtime", tally.downtime),
+        ];
+        write_hlog(
+            &dir.join(FAILOVER_HLOG),
+            began,
+            tagged.map(|(tag, count)| interval((tag, count.successes))),
+        )
     }
 
     fn write_history(&self, path: &Path) -> io::Result<()> {
         fs::rename(self.first().take.history(), path)?;
         let mut history = File::options().append(true).open(path)?;
-        self.all[1..].iter().try_for_each(|judged| io::copy(&mut File::open(judged.take.history())?, &mut history).map(drop))
+        self.all[1..].iter().try_for_each(|judged| {
+            io::copy(&mut File::open(judged.take.history())?, &mut history).map(drop)
+        })
     }
 
     fn write_events(&self, path: &Path) -> io::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
         for Take { job, findings, .. } in self.all.iter().map(|judged| &judged.take) {
             for (at, event) in &findings.events {
-                serde_json::to_writer(&mut file, &EventLine { at: stamp(*at), cluster: job.cluster, event: event.clone() })?;
+                serde_json::to_writer(
+                    &mut file,
+                    &EventLine { at: stamp(*at), cluster: job.cluster, event: event.clone() },
+                )?;
                 file.write_all(b"\n")?;
             }
         }
@@ -103,7 +139,9 @@ impl Takes<'_> {
 /// A simulated node has no output of its own, so its log is its role changes.
 fn simulated_log(take: &Take, name: &str) -> String {
     let line = |(at, event): &(_, Happening)| match event {
-        Happening::Role { node, role, term } if node == name => Some(crate::live::role_line(*at, node, *role, *term) + "\n"),
+        Happening::Role { node, role, term } if node == name => {
+            Some(crate::live::role_line(*at, node, *role, *term) + "\n")
+        }
         _ => None,
     };
     take.findings.events.iter().filter_map(line).collect()

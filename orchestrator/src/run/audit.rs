@@ -31,21 +31,33 @@ impl Audit {
             read => read.with_context(|| format!("cannot read {} back", path.display()))?,
         };
         let quorumbox_checker::Freshness { mut reads, lost_writes } = freshness(&history);
-        reads.retain(|read| !recording.is_empty() && (stamp(recording.start)..stamp(recording.end)).contains(&read.invoke));
+        reads.retain(|read| {
+            !recording.is_empty()
+                && (stamp(recording.start)..stamp(recording.end)).contains(&read.invoke)
+        });
         Ok(Self { report: check(&history, &Budget::default()), reads, lost_writes })
     }
 }
 
 /// The chance of a fresh read by its age: at each of the `probes`' delays, if there are any.
-pub(super) fn freshness_by_age<'a>(reads: impl Iterator<Item = &'a ReadFreshness>, probes: &[Duration]) -> Vec<Freshness> {
+pub(super) fn freshness_by_age<'a>(
+    reads: impl Iterator<Item = &'a ReadFreshness>,
+    probes: &[Duration],
+) -> Vec<Freshness> {
     let mut groups = std::collections::BTreeMap::<u128, (Vec<Duration>, u64)>::new();
-    for (age, stale) in reads.filter_map(|read| Some((Duration::from_nanos(read.since_write?), read.stale))) {
-        let nearest_probe = probes.iter().min_by_key(|delay| delay.abs_diff(age)).map(Duration::as_nanos);
-        let group = nearest_probe.unwrap_or_else(|| ((age.as_micros() as f64).log10() * GROUPS_PER_DECADE) as u128);
+    for (age, stale) in
+        reads.filter_map(|read| Some((Duration::from_nanos(read.since_write?), read.stale)))
+    {
+        let nearest_probe =
+            probes.iter().min_by_key(|delay| delay.abs_diff(age)).map(Duration::as_nanos);
+        let group = nearest_probe
+            .unwrap_or_else(|| ((age.as_micros() as f64).log10() * GROUPS_PER_DECADE) as u128);
         let (ages, fresh) = groups.entry(group).or_default();
         ages.push(age);
         *fresh += u64::from(!stale);
     }
-    let point = |(ages, fresh): (Vec<_>, _)| Some(Freshness { after_ms: millis(median(&ages)?), reads: ages.len() as u64, fresh });
+    let point = |(ages, fresh): (Vec<_>, _)| {
+        Some(Freshness { after_ms: millis(median(&ages)?), reads: ages.len() as u64, fresh })
+    };
     groups.into_values().filter_map(point).collect()
 }

@@ -51,13 +51,17 @@ pub(super) fn won_in(findings: &Findings, period: &Range<Time>) -> u64 {
 }
 
 /// `None` if no part of any recording was free of faults.
-pub(super) fn needless<'a>(cell: &Cell, recordings: impl IntoIterator<Item = &'a Findings>) -> Option<NeedlessElections> {
+pub(super) fn needless<'a>(
+    cell: &Cell,
+    recordings: impl IntoIterator<Item = &'a Findings>,
+) -> Option<NeedlessElections> {
     // An election this soon after a fault may still be its doing.
     let aftermath = cell.raft.election_timeout.end * 2 + cell.topology.slowest_rtt() * 4;
     let (mut count, mut observed) = (0, Duration::ZERO);
     for findings in recordings {
         let end = findings.recording.end;
-        let disturbances = findings.faults.iter().map(|fault| fault.during.start..fault.during.end + aftermath);
+        let disturbances =
+            findings.faults.iter().map(|fault| fault.during.start..fault.during.end + aftermath);
         let mut calm_from = findings.recording.start;
         for disturbed in disturbances.chain(std::iter::once(end..end)) {
             let calm = calm_from..disturbed.start.min(end);

@@ -24,10 +24,17 @@ pub fn stamp(time: Time) -> u64 {
 
 impl Scribe {
     pub fn for_cluster(cluster: usize) -> Self {
-        Self { key_prefix: if cluster == 0 { String::new() } else { format!("c{cluster}/") }, ..Self::default() }
+        Self {
+            key_prefix: if cluster == 0 { String::new() } else { format!("c{cluster}/") },
+            ..Self::default()
+        }
     }
 
-    pub fn with_record<T>(&mut self, operation: &Finished, take: impl FnOnce(&Record<'_>) -> T) -> T {
+    pub fn with_record<T>(
+        &mut self,
+        operation: &Finished,
+        take: impl FnOnce(&Record<'_>) -> T,
+    ) -> T {
         self.key.clone_from(&self.key_prefix);
         self.error.clear();
         write!(self.key, "{}", operation.key).expect("a string takes any write");
@@ -36,7 +43,9 @@ impl Scribe {
         }
         let [first, second, third] = &mut self.values;
         let siblings: Vec<_> = match &operation.ending {
-            Ending::Siblings(tags) => tags.iter().map(|tag| tag.map(|tag| tag.0.to_string())).collect(),
+            Ending::Siblings(tags) => {
+                tags.iter().map(|tag| tag.map(|tag| tag.0.to_string())).collect()
+            }
             _ => Vec::new(),
         };
         let siblings: Vec<_> = siblings.iter().map(Option::as_deref).collect();
@@ -45,7 +54,9 @@ impl Scribe {
             (Kind::Read, Ending::Siblings(_)) => Op::Siblings(&siblings),
             (Kind::Read, _) => Op::Read(None),
             (Kind::Write(tag), _) => Op::Write(text(first, tag)),
-            (Kind::Cas { expect, value }, _) => Op::Cas { expect: text(first, expect), value: text(second, Some(value)) },
+            (Kind::Cas { expect, value }, _) => {
+                Op::Cas { expect: text(first, expect), value: text(second, Some(value)) }
+            }
         };
         let outcome = match operation.ending {
             Ending::Written | Ending::Read(_) | Ending::Siblings(_) => Outcome::Ok,

@@ -19,7 +19,12 @@ pub(super) struct Judged {
 }
 
 impl Judged {
-    pub(super) fn new(mut take: Take, cell: &Cell, promises_linearizability: bool, attempt: u32) -> Result<Self> {
+    pub(super) fn new(
+        mut take: Take,
+        cell: &Cell,
+        promises_linearizability: bool,
+        attempt: u32,
+    ) -> Result<Self> {
         let audit = Audit::of(&take.history(), &take.findings.recording)?;
         let mut broken = take.findings.breaches();
         // A voter that forgets its log and its vote voids all of Raft's guarantees.
@@ -32,7 +37,8 @@ impl Judged {
         }
         let checks = take.readings.as_ref().map_or_else(Vec::new, |readings| {
             let Take { job, findings, samples, generator_lateness, .. } = &take;
-            Evidence { cell, script: job.script, findings, samples, generator_lateness, readings }.checks()
+            Evidence { cell, script: job.script, findings, samples, generator_lateness, readings }
+                .checks()
         });
         Ok(Self { take, audit, checks, broken, attempt })
     }

@@ -86,16 +86,27 @@ impl Run<'_> {
         let prediction = predict::summary(self.plan);
         let demands = self.plan.cells.iter().zip(&prediction.cells).map(|(planned, predicted)| {
             let cell = &planned.cell;
-            let trials = cell.failover.as_ref().filter(|_| why_no_trials(predicted).is_none()).map_or(0, |failover| failover.trials);
+            let trials = cell
+                .failover
+                .as_ref()
+                .filter(|_| why_no_trials(predicted).is_none())
+                .map_or(0, |failover| failover.trials);
             Demand { cell, ideal: Duration::from_secs_f64(predicted.ideal_ms / 1e3), trials }
         });
         let simulated = matches!(self.driver, Driver::Sim);
-        let schedule = Schedule { demands: demands.collect(), repeats: self.repeats, seed: self.info.seed, simulated };
+        let schedule = Schedule {
+            demands: demands.collect(),
+            repeats: self.repeats,
+            seed: self.info.seed,
+            simulated,
+        };
         let waves = schedule.waves();
         let mut cells: Vec<_> = self.plan.cells.iter().map(|_| CellState::default()).collect();
         waves.iter().flatten().for_each(|job| cells[job.cell].jobs_left += 1);
-        let progress = Progress::new(waves.iter().map(|wave| schedule.estimate(wave)).sum(), simulated);
-        let scratch = TempDir::with_prefix_in(".scratch-", self.folder.path()).with_context(|| take::cannot_write(self.folder.path()))?;
+        let progress =
+            Progress::new(waves.iter().map(|wave| schedule.estimate(wave)).sum(), simulated);
+        let scratch = TempDir::with_prefix_in(".scratch-", self.folder.path())
+            .with_context(|| take::cannot_write(self.folder.path()))?;
 
         let mut runner = Runner { run: self, prediction, schedule, scratch, progress, cells };
         let stopped = waves.into_iter().try_for_each(|wave| runner.run_wave(wave, 1)).err();
@@ -108,7 +119,8 @@ fn why_no_trials(cell: &CellSummary) -> Option<String> {
     if cell.leaderless.is_some() {
         Some("it has no leader to lose".to_owned())
     } else {
-        (cell.survives.nodes == 0).then(|| format!("a cluster of {} tolerates no failure", cell.size))
+        (cell.survives.nodes == 0)
+            .then(|| format!("a cluster of {} tolerates no failure", cell.size))
     }
 }
 
@@ -119,14 +131,20 @@ impl Runner<'_> {
         for outcome in self.take_all(&jobs, attempt) {
             match outcome {
                 // Of a failure and the interruptions that it caused, the failure is the news.
-                Err(error) if failure.is_none() || !error.is::<Interrupted>() => failure = Some(error),
+                Err(error) if failure.is_none() || !error.is::<Interrupted>() => {
+                    failure = Some(error)
+                }
                 Err(_) => {}
                 Ok(judged) => {
                     let job = judged.take.job;
                     // A broken guarantee stands, however disturbed the run that showed it.
-                    if let Some(check) = judged.failed_check().filter(|_| attempt < ATTEMPTS && judged.broken.is_empty()) {
+                    if let Some(check) = judged
+                        .failed_check()
+                        .filter(|_| attempt < ATTEMPTS && judged.broken.is_empty())
+                    {
                         if again.last().is_none_or(|last: &Job| last.cell != job.cell) {
-                            let (name, unit) = (&self.run.plan.cells[job.cell].cell.name.dir, &check.unit);
+                            let (name, unit) =
+                                (&self.run.plan.cells[job.cell].cell.name.dir, &check.unit);
                             let (what, value, limit) = (&check.what, check.value, check.limit);
                             self.progress.say(&format!("{name} was disturbed ({what}: {value:.2} {unit}, limit {limit:.2}), so it runs again"));
                         }
@@ -149,9 +167,11 @@ impl Runner<'_> {
     }
 
     fn describe(&self, jobs: &[Job]) -> String {
-        let mut names: Vec<_> = jobs.iter().map(|job| self.run.plan.cells[job.cell].cell.name.dir.as_str()).collect();
+        let mut names: Vec<_> =
+            jobs.iter().map(|job| self.run.plan.cells[job.cell].cell.name.dir.as_str()).collect();
         names.dedup();
-        let work = if jobs[0].script == Script::Record { "measuring" } else { "failover trials of" };
+        let work =
+            if jobs[0].script == Script::Record { "measuring" } else { "failover trials of" };
         format!("{work} {}", names.join(", "))
     }
 
@@ -160,18 +180,25 @@ impl Runner<'_> {
         let take = |(position, &job): (usize, &Job)| {
             let progress = |fraction| {
                 self.progress.report(position, fraction);
-                ensure!(!self.run.stop.load(Ordering::Relaxed) && !failed.load(Ordering::Relaxed), Interrupted);
+                ensure!(
+                    !self.run.stop.load(Ordering::Relaxed) && !failed.load(Ordering::Relaxed),
+                    Interrupted
+                );
                 Ok(())
             };
             let cell = &self.run.plan.cells[job.cell].cell;
             let spin = if self.schedule.is_delicate(&job) { SPIN } else { Duration::ZERO };
-            let take = progress(0.0).and_then(|()| Take::run(self.run.driver, cell, job, spin, self.scratch.path(), &progress));
+            let take = progress(0.0).and_then(|()| {
+                Take::run(self.run.driver, cell, job, spin, self.scratch.path(), &progress)
+            });
             self.progress.report(position, 1.0);
-            take.inspect_err(|_| failed.store(true, Ordering::Relaxed)).with_context(|| cell.name.dir.clone())
+            take.inspect_err(|_| failed.store(true, Ordering::Relaxed))
+                .with_context(|| cell.name.dir.clone())
         };
         let judge = |take: Result<Take>| {
             let take = take?;
-            let (cell, predicted) = (&self.run.plan.cells[take.job.cell].cell, &self.prediction.cells[take.job.cell]);
+            let (cell, predicted) =
+                (&self.run.plan.cells[take.job.cell].cell, &self.prediction.cells[take.job.cell]);
             Judged::new(take, cell, predicted.setup.guarantees_linearizability, attempt)
         };
         thread::scope(|scope| {
@@ -180,7 +207,9 @@ impl Runner<'_> {
                 let judged = match self.run.driver {
                     Driver::Sim => jobs.par_iter().enumerate().map(take).map(judge).collect(),
                     // Judging takes the cores, so it waits until every cluster has stopped.
-                    Driver::Live(_) => side_by_side(jobs, take).into_par_iter().map(judge).collect(),
+                    Driver::Live(_) => {
+                        side_by_side(jobs, take).into_par_iter().map(judge).collect()
+                    }
                 };
                 main.unpark();
                 judged
@@ -200,12 +229,20 @@ impl Runner<'_> {
 
     fn finish_cells(&mut self, ready: impl Fn(&CellState) -> bool + Sync) -> Result<(), Error> {
         let (plan, folder, prediction) = (self.run.plan, self.run.folder, &self.prediction);
-        let waiting = self.cells.par_iter_mut().enumerate().filter(|(_, cell)| cell.summary.is_none() && ready(cell));
+        let waiting = self
+            .cells
+            .par_iter_mut()
+            .enumerate()
+            .filter(|(_, cell)| cell.summary.is_none() && ready(cell));
         let finished = waiting.map(|(position, state)| {
-            let mut takes = Takes { planned: &plan.cells[position], all: std::mem::take(&mut state.takes) };
+            let mut takes =
+                Takes { planned: &plan.cells[position], all: std::mem::take(&mut state.takes) };
             takes.all.sort_by_key(|judged| judged.take.job.cluster);
             takes.archive(folder)?;
-            if takes.all[1..].iter().any(|judged| judged.audit.report.verdict == Verdict::NotLinearizable) {
+            if takes.all[1..]
+                .iter()
+                .any(|judged| judged.audit.report.verdict == Verdict::NotLinearizable)
+            {
                 // An explanation cites lines, which have moved now that the histories are one file.
                 let whole = folder.cell_dir(&takes.cell().name)?.join(HISTORY);
                 let report = Audit::of(&whole, &Default::default())?.report;
@@ -213,8 +250,13 @@ impl Runner<'_> {
                     takes.all[0].audit.report = report;
                 }
             }
-            let stopped = (takes.recordings().count() == takes.all.len()).then(|| "the run stopped before them".to_owned());
-            let skipped = takes.cell().failover.as_ref().and(why_no_trials(&prediction.cells[position]).or(stopped));
+            let stopped = (takes.recordings().count() == takes.all.len())
+                .then(|| "the run stopped before them".to_owned());
+            let skipped = takes
+                .cell()
+                .failover
+                .as_ref()
+                .and(why_no_trials(&prediction.cells[position]).or(stopped));
             state.summary = Some(takes.summary(skipped));
             Ok(())
         });
@@ -238,9 +280,17 @@ impl Runner<'_> {
 }
 
 /// Gives each job a thread, which its processes live and die with.
-fn side_by_side(jobs: &[Job], take: impl Fn((usize, &Job)) -> Result<Take> + Sync) -> Vec<Result<Take>> {
+fn side_by_side(
+    jobs: &[Job],
+    take: impl Fn((usize, &Job)) -> Result<Take> + Sync,
+) -> Vec<Result<Take>> {
     thread::scope(|scope| {
-        let spawn = |job| thread::Builder::new().name("cluster".to_owned()).spawn_scoped(scope, { let take = &take; move || take(job) });
+        let spawn = |job| {
+            thread::Builder::new().name("cluster".to_owned()).spawn_scoped(scope, {
+                let take = &take;
+                move || take(job)
+            })
+        };
         let threads: Vec<_> = jobs.iter().enumerate().map(spawn).collect();
         threads.into_iter().map(|thread| join(thread.context("cannot start a thread")?)).collect()
     })

@@ -25,12 +25,19 @@ impl Progress {
     /// from its pace so far.
     pub(super) fn new(expected: Duration, simulated: bool) -> Self {
         let left = move |state: &ProgressState, text: &mut dyn std::fmt::Write| {
-            let expected = Duration::from_millis(state.len().unwrap_or(0).saturating_sub(state.pos()));
+            let expected =
+                Duration::from_millis(state.len().unwrap_or(0).saturating_sub(state.pos()));
             let left = if simulated { state.eta() } else { expected };
-            let _ = write!(text, "{}", humantime::format_duration(Duration::from_secs(left.as_secs() + 1)));
+            let _ = write!(
+                text,
+                "{}",
+                humantime::format_duration(Duration::from_secs(left.as_secs() + 1))
+            );
         };
-        let style = ProgressStyle::with_template("{bar:30} about {left} left  {wide_msg}").expect("the template is valid");
-        let bar = ProgressBar::new(expected.as_millis() as u64).with_style(style.with_key("left", left));
+        let style = ProgressStyle::with_template("{bar:30} about {left} left  {wide_msg}")
+            .expect("the template is valid");
+        let bar =
+            ProgressBar::new(expected.as_millis() as u64).with_style(style.with_key("left", left));
         Self { bar, wave: Mutex::default() }
     }
 
@@ -41,7 +48,12 @@ impl Progress {
     pub(super) fn begin_wave(&self, message: String, jobs: usize, expected: Duration) {
         let mut wave = self.wave.lock().expect("nothing panics under this lock");
         let from = wave.from + wave.length;
-        *wave = Wave { from, length: expected.as_millis() as u64, fractions: vec![0.0; jobs], done: 0.0 };
+        *wave = Wave {
+            from,
+            length: expected.as_millis() as u64,
+            fractions: vec![0.0; jobs],
+            done: 0.0,
+        };
         self.bar.set_position(from);
         self.bar.set_message(message);
     }
@@ -55,7 +67,8 @@ impl Progress {
 
     pub(super) fn draw(&self) {
         let wave = self.wave.lock().expect("nothing panics under this lock");
-        let position = wave.from + (wave.length as f64 * wave.done / wave.fractions.len() as f64) as u64;
+        let position =
+            wave.from + (wave.length as f64 * wave.done / wave.fractions.len() as f64) as u64;
         drop(wave);
         self.bar.set_position(position);
     }

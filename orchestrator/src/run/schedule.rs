@@ -63,7 +63,10 @@ impl Cost {
     const WHOLE_HOST: Self = Self { processes: 1.0, messages: 1.0 };
 
     fn plus(self, other: Self) -> Self {
-        Self { processes: self.processes + other.processes, messages: self.messages + other.messages }
+        Self {
+            processes: self.processes + other.processes,
+            messages: self.messages + other.messages,
+        }
     }
 
     fn greatest(self) -> f64 {
@@ -79,7 +82,12 @@ impl Schedule<'_> {
         for round in cells.chunks(CELLS_PER_ROUND) {
             // Repeats are there to show how runs differ, so they never share a moment.
             for repeat in 0..self.repeats {
-                waves.extend(self.pack(round.iter().map(|&cell| self.job(cell, repeat, Script::Record)), 1.0));
+                waves.extend(
+                    self.pack(
+                        round.iter().map(|&cell| self.job(cell, repeat, Script::Record)),
+                        1.0,
+                    ),
+                );
             }
             waves.extend(self.pack(self.trial_jobs(round), 1.0));
         }
@@ -88,7 +96,8 @@ impl Schedule<'_> {
 
     /// Waves for jobs that were disturbed: recordings alone, and trials with more room.
     pub(super) fn second_waves(&self, jobs: Vec<Job>) -> Vec<Vec<Job>> {
-        let (recordings, trials): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.script == Script::Record);
+        let (recordings, trials): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| job.script == Script::Record);
         recordings.into_iter().map(|job| vec![job]).chain(self.pack(trials, 0.5)).collect()
     }
 
@@ -99,7 +108,9 @@ impl Schedule<'_> {
     /// Gives each cell as many clusters as lets all of the round's run at once.
     fn trial_jobs(&self, round: &[usize]) -> Vec<Job> {
         let cells = || round.iter().copied().filter(|&cell| self.demands[cell].trials > 0);
-        let one_each = cells().map(|cell| self.cost(cell, Script::Trials(1))).fold(Cost::default(), Cost::plus);
+        let one_each = cells()
+            .map(|cell| self.cost(cell, Script::Trials(1)))
+            .fold(Cost::default(), Cost::plus);
         let mut jobs = Vec::new();
         for cell in cells() {
             let Demand { cell: config, trials, .. } = self.demands[cell];
@@ -108,11 +119,17 @@ impl Schedule<'_> {
             } else {
                 (one_each.greatest().recip() as usize).min(trials / LEAST_TRIALS_PER_CLUSTER)
             };
-            let most = config.failover.as_ref().and_then(|failover| failover.clusters).unwrap_or(usize::MAX);
+            let most = config
+                .failover
+                .as_ref()
+                .and_then(|failover| failover.clusters)
+                .unwrap_or(usize::MAX);
             // The longest cluster sets the pace, so take the fewest that keep it that short.
             let clusters = trials.div_ceil(trials.div_ceil(wanted.min(most).max(1)));
             let share = |number| Script::Trials((trials + number) / clusters);
-            jobs.extend((0..clusters).map(|number| self.job(cell, self.repeats + number, share(number))));
+            jobs.extend(
+                (0..clusters).map(|number| self.job(cell, self.repeats + number, share(number))),
+            );
         }
         jobs
     }
@@ -121,7 +138,10 @@ impl Schedule<'_> {
         let mut waves: Vec<(Cost, Vec<Job>)> = Vec::new();
         for job in jobs {
             let cost = self.cost(job.cell, job.script);
-            match waves.iter_mut().find(|(used, _)| self.simulated || used.plus(cost).greatest() <= room) {
+            match waves
+                .iter_mut()
+                .find(|(used, _)| self.simulated || used.plus(cost).greatest() <= room)
+            {
                 Some((used, wave)) => {
                     *used = used.plus(cost);
                     wave.push(job);
@@ -143,16 +163,25 @@ impl Schedule<'_> {
         let (per_second, most_messages) = match (script, cell.workload.load, &cell.failover) {
             (Script::Trials(_), _, Some(failover)) => (failover.per_second, MOST_TRIAL_MESSAGES),
             (_, Load::Open { per_second, .. }, _) if ideal >= ALONE_BELOW && !real_disk => {
-                let probes = if cell.workload.read_after_write.is_empty() { 0.0 } else { per_second };
+                let probes =
+                    if cell.workload.read_after_write.is_empty() { 0.0 } else { per_second };
                 (per_second + probes, MOST_RECORDING_MESSAGES)
             }
             _ => return Cost::WHOLE_HOST,
         };
         let nodes = cell.topology.nodes.len() as f64;
-        let heartbeats = if cell.system.has_leader() { cell.raft.heartbeat.as_secs_f64().recip() } else { 0.0 };
-        let weight = if matches!(cell.system, System::Etcd | System::External) { FOREIGN_WEIGHT } else { 1.0 };
+        let heartbeats =
+            if cell.system.has_leader() { cell.raft.heartbeat.as_secs_f64().recip() } else { 0.0 };
+        let weight = if matches!(cell.system, System::Etcd | System::External) {
+            FOREIGN_WEIGHT
+        } else {
+            1.0
+        };
         let messages = 2.0 * (nodes * per_second + (nodes - 1.0) * heartbeats);
-        Cost { processes: weight * nodes / MOST_PROCESSES, messages: weight * messages / most_messages }
+        Cost {
+            processes: weight * nodes / MOST_PROCESSES,
+            messages: weight * messages / most_messages,
+        }
     }
 
     /// About how long a wave takes, or if simulated, how much virtual time it covers.
@@ -167,7 +196,11 @@ impl Schedule<'_> {
         let around = rtt * 12 + Duration::from_millis(200);
         match job.script {
             Script::Record => around + cell.workload.warmup + cell.workload.duration,
-            Script::Trials(trials) => around + (cell.raft.election_timeout.start.mul_f64(1.4) + rtt * 8).mul_f64(trials as f64),
+            Script::Trials(trials) => {
+                around
+                    + (cell.raft.election_timeout.start.mul_f64(1.4) + rtt * 8)
+                        .mul_f64(trials as f64)
+            }
         }
     }
 }

@@ -27,7 +27,8 @@ const LATENESS: [Tolerance; 3] = [
     Tolerance { name: "p99.9", quantile: 0.999, floor_ms: 5.0, share: 0.1 },
 ];
 /// In trials it is held against the least election timeout.
-const TRIAL_LATENESS: Tolerance = Tolerance { name: "p99", quantile: 0.99, floor_ms: 3.0, share: 0.05 };
+const TRIAL_LATENESS: Tolerance =
+    Tolerance { name: "p99", quantile: 0.99, floor_ms: 3.0, share: 0.05 };
 const RTT_FLOOR_MS: f64 = 0.25;
 const RTT_SHARE: f64 = 0.02;
 /// Fewer probes than this say nothing about a link.
@@ -56,7 +57,9 @@ impl Evidence<'_> {
             // It fills the cores on purpose, so everything in it waits for them.
             (Script::Record, Load::Closed { .. }) => {
                 let foreign = self.readings.foreign_cpu.map(|share| share * 100.0);
-                checks.extend(foreign.map(|share| check("CPU taken by other programs", share, MOST_FOREIGN_CPU_PERCENT, "%")));
+                checks.extend(foreign.map(|share| {
+                    check("CPU taken by other programs", share, MOST_FOREIGN_CPU_PERCENT, "%")
+                }));
             }
             (Script::Record, Load::Open { .. }) => checks.extend(self.open_loop_checks()),
         }
@@ -67,22 +70,38 @@ impl Evidence<'_> {
         let tally = Tally::of([(self.samples, &self.findings.recording)], None);
         let mut checks: Vec<_> = self.worst_link().into_iter().collect();
         for tolerance in &LATENESS {
-            let quoted = [&tally.writes, &tally.reads].map(|count| percentile_ms(&count.successes, tolerance.quantile));
+            let quoted = [&tally.writes, &tally.reads]
+                .map(|count| percentile_ms(&count.successes, tolerance.quantile));
             // A run too short to quote its p99 still quotes its mean and maximum.
             let typical_ms = tally.writes.successes.mean().max(tally.reads.successes.mean()) / 1e6;
-            let figure_ms = quoted.into_iter().flatten().reduce(f64::min).or((tolerance.quantile <= 0.99).then_some(typical_ms));
-            checks.extend(figure_ms.into_iter().flat_map(|figure_ms| self.lateness(tolerance, figure_ms, "")));
+            let figure_ms = quoted
+                .into_iter()
+                .flatten()
+                .reduce(f64::min)
+                .or((tolerance.quantile <= 0.99).then_some(typical_ms));
+            checks.extend(
+                figure_ms.into_iter().flat_map(|figure_ms| self.lateness(tolerance, figure_ms, "")),
+            );
         }
         let waiting = self.readings.core_wait.map(|share| share * 100.0);
-        checks.extend(waiting.map(|share| check("a node's wait for a core", share, MOST_CORE_WAIT_PERCENT, "%")));
+        checks
+            .extend(waiting.map(|share| {
+                check("a node's wait for a core", share, MOST_CORE_WAIT_PERCENT, "%")
+            }));
         checks
     }
 
     fn lateness(&self, tolerance: &Tolerance, figure_ms: f64, when: &str) -> Vec<Check> {
         let mut disks = Timings::default().0;
-        self.readings.disks.iter().for_each(|disk| disks.add(&disk.lateness.0).expect("the histogram grows as needed"));
-        let parts: [(_, &Histogram); 3] =
-            [("switch", &self.readings.switch.lateness), ("disk", &disks), ("generator", &self.generator_lateness.0)];
+        self.readings
+            .disks
+            .iter()
+            .for_each(|disk| disks.add(&disk.lateness.0).expect("the histogram grows as needed"));
+        let parts: [(_, &Histogram); 3] = [
+            ("switch", &self.readings.switch.lateness),
+            ("disk", &disks),
+            ("generator", &self.generator_lateness.0),
+        ];
         let limit = tolerance.floor_ms.max(tolerance.share * figure_ms);
         let judge = |(part, lateness): (_, &Histogram)| {
             let late_ms = lateness.value_at_quantile(tolerance.quantile) as f64 / 1e6;
@@ -97,7 +116,11 @@ impl Evidence<'_> {
             let configured_ms = millis(topology.rtt(pair.from, pair.to));
             let error_ms = (millis(median(&pair.rtts)?) - configured_ms).abs();
             let limit = RTT_FLOOR_MS.max(RTT_SHARE * configured_ms) + self.sampling_error_ms(pair);
-            let what = format!("RTT error between {} and {}", topology.host_name(pair.from), topology.host_name(pair.to));
+            let what = format!(
+                "RTT error between {} and {}",
+                topology.host_name(pair.from),
+                topology.host_name(pair.to)
+            );
             Some(check(&what, error_ms, limit, "ms"))
         };
         let probed = self.readings.links.iter().filter(|pair| pair.rtts.len() >= LEAST_PROBES);
@@ -113,8 +136,11 @@ impl Evidence<'_> {
         let leg = |link: &quorumbox_netem::LinkSpec| {
             let spread_ms = millis(link.delay.quantile(0.84) - link.delay.quantile(0.16));
             // Medians of skewed delays do not add up, and a narrow link queues probes behind the load.
-            let queue_ms = link.bandwidth.map_or(0.0, |bits| 64.0 * PACKET_BITS / bits as f64 * 1e3);
-            MARGIN * (millis(link.jitter) + spread_ms / 2.0) / (pair.rtts.len() as f64).sqrt() + spread_ms / 2.0 + queue_ms
+            let queue_ms =
+                link.bandwidth.map_or(0.0, |bits| 64.0 * PACKET_BITS / bits as f64 * 1e3);
+            MARGIN * (millis(link.jitter) + spread_ms / 2.0) / (pair.rtts.len() as f64).sqrt()
+                + spread_ms / 2.0
+                + queue_ms
         };
         leg(&links[pair.from.0][pair.to.0]) + leg(&links[pair.to.0][pair.from.0])
     }

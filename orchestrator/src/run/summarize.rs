@@ -46,7 +46,10 @@ impl Takes<'_> {
             Some(readings) => readings.disks.get(node).and_then(|disk| disk.real_sync),
             None => Some(ASSUMED_SYNC).filter(|_| cell.topology.nodes[node].disk == Disk::Real),
         };
-        let observed = Observed { leader: first.findings.leader, sync: (0..cell.topology.nodes.len()).map(sync).collect() };
+        let observed = Observed {
+            leader: first.findings.leader,
+            sync: (0..cell.topology.nodes.len()).map(sync).collect(),
+        };
         let mut summary = predict::cell(self.planned, &observed);
 
         for (site, client) in summary.clients.iter_mut().enumerate() {
@@ -54,7 +57,9 @@ impl Takes<'_> {
         }
         for pair in first.readings.iter().flat_map(|readings| &readings.links) {
             let [a, b] = [pair.from, pair.to].map(|host| cell.topology.host_name(host));
-            let link = summary.links.iter_mut().find(|link| [&link.from, &link.to] == [&a, &b] || [&link.from, &link.to] == [&b, &a]);
+            let link = summary.links.iter_mut().find(|link| {
+                [&link.from, &link.to] == [&a, &b] || [&link.from, &link.to] == [&b, &a]
+            });
             link.into_iter().for_each(|link| link.measured_rtt_ms = median(&pair.rtts).map(millis));
         }
         summary.measured = Some(self.measured(failover_skipped));
@@ -67,27 +72,46 @@ impl Takes<'_> {
         let findings = || self.recordings().map(|judged| &judged.take.findings);
         let reads = || self.recordings().flat_map(|judged| &judged.audit.reads);
         let stale_reads = reads().filter(|read| read.stale).count() as u64;
-        let can_be_stale = stale_reads > 0 || !cell.system.has_leader() || !cell.workload.read_after_write.is_empty();
+        let can_be_stale = stale_reads > 0
+            || !cell.system.has_leader()
+            || !cell.workload.read_after_write.is_empty();
         let repeat = |judged| {
             let figures = tally([judged], None).figures();
             Repeat { write: figures.write, read: figures.read }
         };
         let repeats = self.recordings().count();
-        let gravest = |verdict| self.all.iter().map(|judged| &judged.audit.report).find(|report| report.verdict == verdict);
-        let report = gravest(Verdict::NotLinearizable).or(gravest(Verdict::Unknown)).unwrap_or(&self.first().audit.report);
+        let gravest = |verdict| {
+            self.all
+                .iter()
+                .map(|judged| &judged.audit.report)
+                .find(|report| report.verdict == verdict)
+        };
+        let report = gravest(Verdict::NotLinearizable)
+            .or(gravest(Verdict::Unknown))
+            .unwrap_or(&self.first().audit.report);
         Measured {
             write: pooled.write,
             read: pooled.read,
             error_reasons: self.error_reasons(),
             stale_reads,
             lost_writes: self.all.iter().map(|judged| judged.audit.lost_writes).sum(),
-            freshness: if can_be_stale { freshness_by_age(reads(), &cell.workload.read_after_write) } else { Vec::new() },
-            new_leaders: findings().map(|findings| elections::won_in(findings, &findings.recording)).sum(),
-            needless_elections: elections::needless(cell, findings()).filter(|_| cell.system.has_leader()),
+            freshness: if can_be_stale {
+                freshness_by_age(reads(), &cell.workload.read_after_write)
+            } else {
+                Vec::new()
+            },
+            new_leaders: findings()
+                .map(|findings| elections::won_in(findings, &findings.recording))
+                .sum(),
+            needless_elections: elections::needless(cell, findings())
+                .filter(|_| cell.system.has_leader()),
             longest_outage_ms: pooled.longest_outage_ms,
             converged_after_ms: first.findings.converged_after.map(millis),
             faults: timeline::faults(cell, &first.findings, &first.samples),
-            failover: cell.failover.as_ref().and_then(|failover| self.failover().summary(failover, self.all.len() - repeats)),
+            failover: cell
+                .failover
+                .as_ref()
+                .and_then(|failover| self.failover().summary(failover, self.all.len() - repeats)),
             failover_skipped,
             repeats: if repeats > 1 { self.recordings().map(repeat).collect() } else { Vec::new() },
             verdict: report.verdict,
@@ -105,14 +129,20 @@ impl Takes<'_> {
 
     fn error_reasons(&self) -> IndexMap<String, u64> {
         let mut counts = std::collections::BTreeMap::<_, u64>::new();
-        let samples = self.recordings().flat_map(|judged| judged.take.samples.due_in(&judged.take.findings.recording));
-        samples.filter_map(|sample| sample.error).for_each(|reason| *counts.entry(reason).or_default() += 1);
+        let samples = self
+            .recordings()
+            .flat_map(|judged| judged.take.samples.due_in(&judged.take.findings.recording));
+        samples
+            .filter_map(|sample| sample.error)
+            .for_each(|reason| *counts.entry(reason).or_default() += 1);
         counts.into_iter().map(|(reason, count)| (reason.to_string(), count)).collect()
     }
 
     fn remarks(&self) -> Vec<String> {
-        let (cell, findings) = (self.cell(), || self.all.iter().map(|judged| &judged.take.findings));
-        let mut remarks: Vec<_> = findings().flat_map(|findings| findings.remarks.clone()).collect();
+        let (cell, findings) =
+            (self.cell(), || self.all.iter().map(|judged| &judged.take.findings));
+        let mut remarks: Vec<_> =
+            findings().flat_map(|findings| findings.remarks.clone()).collect();
         let unread: usize = findings().map(|findings| findings.unread_keys).sum();
         if findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
             remarks.push("The cluster found no steady leader at the end, so its replicas were not compared and its keys not read back.".to_owned());
@@ -121,7 +151,9 @@ impl Takes<'_> {
         }
         if self.first().take.readings.is_none() {
             if cell.topology.nodes.iter().any(|node| node.disk == Disk::Real) {
-                remarks.push(format!("A simulation has no real disk: its syncs take {ASSUMED_SYNC:?}."));
+                remarks.push(format!(
+                    "A simulation has no real disk: its syncs take {ASSUMED_SYNC:?}."
+                ));
             }
             if matches!(cell.workload.load, Load::Closed { .. }) {
                 remarks.push("A simulated node computes in no time, so this throughput is only an upper bound.".to_owned());
@@ -132,7 +164,12 @@ impl Takes<'_> {
 }
 
 fn tally<'a>(recordings: impl IntoIterator<Item = &'a Judged>, site: Option<usize>) -> Tally {
-    Tally::of(recordings.into_iter().map(|judged| (&judged.take.samples, &judged.take.findings.recording)), site)
+    Tally::of(
+        recordings
+            .into_iter()
+            .map(|judged| (&judged.take.samples, &judged.take.findings.recording)),
+        site,
+    )
 }
 
 fn distinct(sentences: impl IntoIterator<Item = String>) -> Vec<String> {

@@ -51,7 +51,8 @@ impl Observer for Recorder<'_> {
             Some(samples) => samples.push(Sample::of(&operation)),
             None => self.lateness.record(operation.invoke - operation.intended),
         }
-        let written = self.scribe.with_record(&operation, |record| record.write_line(&mut self.history));
+        let written =
+            self.scribe.with_record(&operation, |record| record.write_line(&mut self.history));
         written.with_context(|| cannot_write(self.path))
     }
 
@@ -66,8 +67,16 @@ pub(super) fn cannot_write(path: &Path) -> String {
 
 impl Take {
     /// Runs the job on the calling thread, in a new folder under `scratch`.
-    pub(super) fn run(driver: &Driver, cell: &Cell, job: Job, spin: Duration, scratch: &Path, progress: &dyn Fn(f64) -> Result<()>) -> Result<Self> {
-        let folder = TempDir::with_prefix_in("cluster-", scratch).with_context(|| cannot_write(scratch))?;
+    pub(super) fn run(
+        driver: &Driver,
+        cell: &Cell,
+        job: Job,
+        spin: Duration,
+        scratch: &Path,
+        progress: &dyn Fn(f64) -> Result<()>,
+    ) -> Result<Self> {
+        let folder =
+            TempDir::with_prefix_in("cluster-", scratch).with_context(|| cannot_write(scratch))?;
         let path = folder.path().join(HISTORY);
         let file = File::create(&path).with_context(|| cannot_write(&path))?;
         let mut recorder = Recorder {
@@ -82,21 +91,32 @@ impl Take {
         let (began, findings, readings) = match driver {
             Driver::Live(stage) => {
                 let began = SystemTime::now();
-                let (findings, readings) = live::drive(stage, cell, script, seed, spin, folder.path(), &mut recorder)?;
+                let (findings, readings) =
+                    live::drive(stage, cell, script, seed, spin, folder.path(), &mut recorder)?;
                 (began, findings, Some(readings))
             }
             Driver::Sim => {
                 let simulate = match cell.system {
                     System::Raft => simulate::<Raft>,
                     System::Leaderless(_) => simulate::<Leaderless>,
-                    System::Etcd | System::External => unreachable!("only built-in systems are simulated"),
+                    System::Etcd | System::External => {
+                        unreachable!("only built-in systems are simulated")
+                    }
                 };
-                (SystemTime::UNIX_EPOCH, simulate(cell, script, seed, HostConfig::default(), &mut recorder, &mut ())?, None)
+                (
+                    SystemTime::UNIX_EPOCH,
+                    simulate(cell, script, seed, HostConfig::default(), &mut recorder, &mut ())?,
+                    None,
+                )
             }
         };
         recorder.history.flush().with_context(|| cannot_write(&path))?;
-        let (samples, mut generator_lateness) = (Samples::new(recorder.samples.unwrap_or_default()), recorder.lateness);
-        samples.due_in(&findings.recording).iter().for_each(|sample| generator_lateness.record(sample.sent_late()));
+        let (samples, mut generator_lateness) =
+            (Samples::new(recorder.samples.unwrap_or_default()), recorder.lateness);
+        samples
+            .due_in(&findings.recording)
+            .iter()
+            .for_each(|sample| generator_lateness.record(sample.sent_late()));
         Ok(Self { job, folder, began, findings, samples, generator_lateness, readings })
     }
 

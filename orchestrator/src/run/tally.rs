@@ -25,7 +25,10 @@ impl Sample {
         Self {
             intended: operation.intended,
             complete: operation.complete,
-            late_nanos: (operation.invoke - operation.intended).as_nanos().try_into().unwrap_or(u32::MAX),
+            late_nanos: (operation.invoke - operation.intended)
+                .as_nanos()
+                .try_into()
+                .unwrap_or(u32::MAX),
             site: operation.site as u16,
             is_read: operation.kind == Kind::Read,
             error: operation.ending.error(),
@@ -72,14 +75,19 @@ impl Samples {
 
     fn longest_outage(&self, period: &Range<Time>, site: Option<usize>) -> Duration {
         let acknowledged = within(&self.acknowledgements, period, |&(at, _)| at).iter();
-        let moments = acknowledged.filter(|(_, to)| site.is_none_or(|site| site == usize::from(*to))).map(|&(at, _)| at);
-        let gaps = moments.chain([period.end]).scan(period.start, |last, at| Some(at - std::mem::replace(last, at)));
+        let moments = acknowledged
+            .filter(|(_, to)| site.is_none_or(|site| site == usize::from(*to)))
+            .map(|&(at, _)| at);
+        let gaps = moments
+            .chain([period.end])
+            .scan(period.start, |last, at| Some(at - std::mem::replace(last, at)));
         gaps.max().unwrap_or_default()
     }
 }
 
 fn within<'a, T>(sorted: &'a [T], period: &Range<Time>, time: impl Fn(&T) -> Time) -> &'a [T] {
-    let [start, end] = [period.start, period.end].map(|edge| sorted.partition_point(|item| time(item) < edge));
+    let [start, end] =
+        [period.start, period.end].map(|edge| sorted.partition_point(|item| time(item) < edge));
     &sorted[start..end.max(start)]
 }
 
@@ -106,7 +114,9 @@ impl Count {
     /// `None` stands for a failure.
     pub(super) fn add(&mut self, time: Option<Duration>) {
         match time {
-            Some(time) => self.successes.record(Time::from(time).0).expect("the histogram grows as needed"),
+            Some(time) => {
+                self.successes.record(Time::from(time).0).expect("the histogram grows as needed")
+            }
             None => self.errors += 1,
         }
     }
@@ -122,9 +132,13 @@ impl Count {
 
 impl Tally {
     /// `site` of `None` takes all sites.
-    pub(super) fn of<'a>(periods: impl IntoIterator<Item = (&'a Samples, &'a Range<Time>)>, site: Option<usize>) -> Self {
+    pub(super) fn of<'a>(
+        periods: impl IntoIterator<Item = (&'a Samples, &'a Range<Time>)>,
+        site: Option<usize>,
+    ) -> Self {
         let (writes, reads) = Default::default();
-        let mut tally = Self { writes, reads, span: Duration::ZERO, longest_outage: Duration::ZERO };
+        let mut tally =
+            Self { writes, reads, span: Duration::ZERO, longest_outage: Duration::ZERO };
         for (samples, period) in periods {
             for sample in samples.due_in(period).iter().filter(|sample| sample.is_from(site)) {
                 let count = if sample.is_read { &mut tally.reads } else { &mut tally.writes };
@@ -150,13 +164,25 @@ mod tests {
     use super::*;
 
     fn write(intended: u64, complete: u64, error: Option<Reason>) -> Sample {
-        Sample { intended: Time(intended), complete: Time(complete), late_nanos: 0, site: 0, is_read: false, error }
+        Sample {
+            intended: Time(intended),
+            complete: Time(complete),
+            late_nanos: 0,
+            site: 0,
+            is_read: false,
+            error,
+        }
     }
 
     #[test]
     fn an_operation_belongs_to_the_period_in_which_it_was_due() {
         let late = Some(Reason::Deadline);
-        let samples = Samples::new(vec![write(990, 1010, None), write(1100, 1500, late), write(1990, 2600, None), write(2000, 2610, None)]);
+        let samples = Samples::new(vec![
+            write(990, 1010, None),
+            write(1100, 1500, late),
+            write(1990, 2600, None),
+            write(2000, 2610, None),
+        ]);
         let figures = Tally::of([(&samples, &(Time(1000)..Time(2000)))], None).figures();
         let write = figures.write.unwrap();
         assert_eq!((write.count, write.errors, write.max_ms), (1, 1, Some(610e-6)));

@@ -10,7 +10,10 @@ use super::elections::won_in;
 use super::tally::{Samples, Tally};
 use crate::cell::Cell;
 use crate::experiment::Findings;
-use crate::results::{AroundFault, ClientTimeline, Condition, FaultSummary, Happening, NodeState, NodeTimeline, Step, Timeline, millis};
+use crate::results::{
+    AroundFault, ClientTimeline, Condition, FaultSummary, Happening, NodeState, NodeTimeline, Step,
+    Timeline, millis,
+};
 
 const MOST_STEPS: usize = 200;
 /// Steps are made long enough for a site to have this many operations in each.
@@ -20,7 +23,8 @@ const SHORTEST_PERIOD: Duration = Duration::from_millis(5);
 
 pub(super) fn timeline(cell: &Cell, findings: &Findings, samples: &Samples) -> Timeline {
     let (window, sites) = (&findings.recording, &cell.topology.clients);
-    let count = (samples.due_in(window).len() / sites.len() / OPERATIONS_PER_STEP).clamp(1, MOST_STEPS);
+    let count =
+        (samples.due_in(window).len() / sites.len() / OPERATIONS_PER_STEP).clamp(1, MOST_STEPS);
     let step_ms = millis(window.end - window.start) / count as f64;
     let mut steps = vec![vec![Step::default(); count]; sites.len()];
     for sample in samples.all().iter().filter(|sample| window.contains(&sample.complete)) {
@@ -35,7 +39,10 @@ pub(super) fn timeline(cell: &Cell, findings: &Findings, samples: &Samples) -> T
         step.mean_ms = Some(mean_ms + (latency_ms - mean_ms) / step.succeeded as f64);
         step.max_ms = Some(latency_ms.max(step.max_ms.unwrap_or_default()));
     }
-    let clients = sites.iter().zip(steps).map(|(site, steps)| ClientTimeline { place: site.name.clone(), steps });
+    let clients = sites
+        .iter()
+        .zip(steps)
+        .map(|(site, steps)| ClientTimeline { place: site.name.clone(), steps });
     let nodes = cell.topology.node_ids().map(|id| node_timeline(id.to_string(), findings));
     Timeline { step_ms, clients: clients.collect(), nodes: nodes.collect() }
 }
@@ -63,18 +70,28 @@ fn node_timeline(name: String, findings: &Findings) -> NodeTimeline {
 
 pub(super) fn faults(cell: &Cell, findings: &Findings, samples: &Samples) -> Vec<FaultSummary> {
     let window = &findings.recording;
-    let periods: Vec<_> = findings.faults.iter().map(|fault| fault.during.start..fault.during.end.min(window.end)).collect();
+    let periods: Vec<_> = findings
+        .faults
+        .iter()
+        .map(|fault| fault.during.start..fault.during.end.min(window.end))
+        .collect();
     let summarize = |(fault, during): (&crate::experiment::Struck, &Range<Time>)| {
         // Faults that start together share their `before`, and those that end together their `after`.
         let earlier = periods.iter().filter(|other| other.start < during.start);
-        let previous = earlier.map(|other| if other.end <= during.start { other.end } else { other.start }).max();
+        let previous = earlier
+            .map(|other| if other.end <= during.start { other.end } else { other.start })
+            .max();
         let later = periods.iter().filter(|other| other.end > during.end);
-        let next = later.map(|other| if other.start >= during.end { other.start } else { other.end }).min();
-        let next_start = periods.iter().map(|other| other.start).filter(|&start| start > during.start).min();
+        let next = later
+            .map(|other| if other.start >= during.end { other.start } else { other.end })
+            .min();
+        let next_start =
+            periods.iter().map(|other| other.start).filter(|&start| start > during.start).min();
 
         let around = |(site, client): (usize, &crate::cell::ClientSite)| {
             let figures = |period: Range<Time>| {
-                (period.end - period.start >= SHORTEST_PERIOD).then(|| Tally::of([(samples, &period)], Some(site)).figures())
+                (period.end - period.start >= SHORTEST_PERIOD)
+                    .then(|| Tally::of([(samples, &period)], Some(site)).figures())
             };
             AroundFault {
                 place: client.name.clone(),

@@ -64,7 +64,12 @@ impl<M> Connection<M> {
             dialling.next_handshake = now;
         } else {
             let give_up = now + self.stuck_after;
-            self.state = State::Dialling(Dialling { waiting: Vec::new(), next_handshake: now, answered: Time::NEVER, give_up });
+            self.state = State::Dialling(Dialling {
+                waiting: Vec::new(),
+                next_handshake: now,
+                answered: Time::NEVER,
+                give_up,
+            });
         }
     }
 
@@ -123,9 +128,14 @@ impl<M> Connection<M> {
     pub(super) fn deadline(&self) -> Time {
         match &self.state {
             State::Closed => Time::NEVER,
-            State::Dialling(dialling) => dialling.next_handshake.min(dialling.answered).min(dialling.give_up),
+            State::Dialling(dialling) => {
+                dialling.next_handshake.min(dialling.answered).min(dialling.give_up)
+            }
             State::Open(open) => {
-                let out = open.out.deadline().map_or(Time::NEVER, |due| Time::from(due).min(open.moved + self.stuck_after));
+                let out = open
+                    .out
+                    .deadline()
+                    .map_or(Time::NEVER, |due| Time::from(due).min(open.moved + self.stuck_after));
                 out.min(open.back.deadline().map_or(Time::NEVER, Time::from))
             }
         }
@@ -133,7 +143,12 @@ impl<M> Connection<M> {
 
     /// The next thing that has happened by `now`. `life` is the node's, if it is up.
     #[inline]
-    pub(super) fn poll(&mut self, now: Time, path: Path<'_>, life: Option<u32>) -> Option<Arrival<M>> {
+    pub(super) fn poll(
+        &mut self,
+        now: Time,
+        path: Path<'_>,
+        life: Option<u32>,
+    ) -> Option<Arrival<M>> {
         let open = match &mut self.state {
             State::Closed => return None,
             State::Dialling(_) => return self.poll_handshake(now, path, life),
@@ -159,14 +174,20 @@ impl<M> Connection<M> {
     }
 
     #[cold]
-    fn poll_handshake(&mut self, now: Time, path: Path<'_>, life: Option<u32>) -> Option<Arrival<M>> {
+    fn poll_handshake(
+        &mut self,
+        now: Time,
+        path: Path<'_>,
+        life: Option<u32>,
+    ) -> Option<Arrival<M>> {
         let State::Dialling(dialling) = &mut self.state else { return None };
         if dialling.next_handshake <= now {
             dialling.next_handshake = now + DIAL_INTERVAL;
             // The answer is drawn as of now, since a link cannot be asked about the future.
             let legs = [0, 1].map(|leg| path[leg].transmit(now.into(), HANDSHAKE_BYTES));
             if let ([Some(there), Some(back)], false) = (legs, self.blocked) {
-                dialling.answered = dialling.answered.min(Time::from(there) + (Time::from(back) - now));
+                dialling.answered =
+                    dialling.answered.min(Time::from(there) + (Time::from(back) - now));
             }
         }
         if now < dialling.answered.min(dialling.give_up) {
@@ -178,7 +199,12 @@ impl<M> Connection<M> {
         }
         let waiting = std::mem::take(&mut dialling.waiting);
         let trip = round_trip(&path);
-        self.state = State::Open(Box::new(Open { life, out: Stream::new(trip), back: Stream::new(trip), moved: now }));
+        self.state = State::Open(Box::new(Open {
+            life,
+            out: Stream::new(trip),
+            back: Stream::new(trip),
+            moved: now,
+        }));
         self.refresh(self.blocked, &path);
         for (message, bytes) in waiting {
             self.send(now, path[0], message, bytes);

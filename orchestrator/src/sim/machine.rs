@@ -41,7 +41,12 @@ impl<P: Protocol> Machine<P> {
         self.life.number == 0
     }
 
-    pub(super) fn start(&mut self, now: Time, config: P::Config, host_config: HostConfig) -> Result<(), StorageError> {
+    pub(super) fn start(
+        &mut self,
+        now: Time,
+        config: P::Config,
+        host_config: HostConfig,
+    ) -> Result<(), StorageError> {
         let host = self.life.boot(config, &mut self.store, host_config, now)?;
         let disk = self.life.disk(match &self.life.node.disk {
             Disk::Emulated(sync) => sync.clone(),

@@ -101,7 +101,9 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
             self.now = self.now.max(time);
             match part.checked_sub(self.network.routes()) {
                 None => self.connection_turn(self.network.route(part))?,
-                Some(host) if host < self.cell.topology.links.len() => self.host_turn(HostId(host))?,
+                Some(host) if host < self.cell.topology.links.len() => {
+                    self.host_turn(HostId(host))?
+                }
                 Some(_) => self.experiment_turn()?,
             }
             turns = turns.wrapping_add(1);
@@ -158,7 +160,9 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
                 }
                 self.node_turn(node)?;
             }
-            Order::Silence(node, silent) => self.network.set_silent(topology.node_host(node), silent),
+            Order::Silence(node, silent) => {
+                self.network.set_silent(topology.node_host(node), silent)
+            }
             Order::Impose(node, conditions) => {
                 self.machines[node.position()].impose(now, &conditions);
                 self.node_turn(node)?;
@@ -189,7 +193,9 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
         let topology = &self.cell.topology;
         let machine = &mut self.machines[node.position()];
         let first_life = machine.is_new();
-        machine.start(self.now, P::node_config(self.cell), self.host_config).with_context(|| format!("{node} cannot restart"))?;
+        machine
+            .start(self.now, P::node_config(self.cell), self.host_config)
+            .with_context(|| format!("{node} cannot restart"))?;
         machine.impose(self.now, conditions);
         self.inspector.node_started(node);
         let here = topology.node_host(node);
@@ -229,7 +235,9 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
     fn connection_turn(&mut self, route: Route) -> Result<()> {
         let (now, node) = (self.now, NodeId::at(route.to.0));
         let site = route.from.0.checked_sub(self.machines.len());
-        let dialler = site.map_or(Address::Node(NodeId::at(route.from.0)), |site| builtin::client_id(site).into());
+        let dialler = site.map_or(Address::Node(NodeId::at(route.from.0)), |site| {
+            builtin::client_id(site).into()
+        });
         let (mut stirred_node, mut stirred_client) = (false, false);
         while let Some(arrival) = self.network.poll(now, route, self.machines[route.to.0].life()) {
             match (arrival, site.map(|site| &mut self.clients[site])) {
@@ -264,14 +272,17 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
     }
 
     fn host_turn(&mut self, host: HostId) -> Result<()> {
-        let Some(site) = host.0.checked_sub(self.machines.len()) else { return self.node_turn(NodeId::at(host.0)) };
+        let Some(site) = host.0.checked_sub(self.machines.len()) else {
+            return self.node_turn(NodeId::at(host.0));
+        };
         let (client, cx) = &mut self.clients[site];
         cx.now = self.now;
         client.advance(cx);
         for (node, message) in cx.sends.drain(..) {
             let route = Route { from: host, to: HostId(node.position()) };
             self.network.send(self.now, route, message);
-            self.agenda.wake_by(self.network.number(route), self.network.connection(route).deadline());
+            self.agenda
+                .wake_by(self.network.number(route), self.network.connection(route).deadline());
         }
         let (deadline, any_ended) = (client.deadline(), !cx.outcomes.is_empty());
         for (id, outcome) in cx.outcomes.drain(..) {
@@ -310,7 +321,8 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
                     continue;
                 }
             };
-            self.agenda.wake_by(self.network.number(route), self.network.connection(route).deadline());
+            self.agenda
+                .wake_by(self.network.number(route), self.network.connection(route).deadline());
         }
         self.inspector.node_turn(node, process.host.protocol())?;
         let deadline = process.host.deadline().min(process.disk.deadline());

@@ -28,11 +28,17 @@ pub(super) struct Network<M> {
 impl<M: Serialize> Network<M> {
     pub(super) fn new(topology: &Topology, seed: u64) -> Self {
         let hosts = topology.links.len();
-        let routes = || topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to)));
+        let routes =
+            || topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to)));
         let link = |(from, to): (HostId, HostId)| {
-            Link::new(topology.links[from.0][to.0].clone(), rng(seed, &format!("link {} {}", from.0, to.0)))
+            Link::new(
+                topology.links[from.0][to.0].clone(),
+                rng(seed, &format!("link {} {}", from.0, to.0)),
+            )
         };
-        let patience = |from| if topology.node_on(from).is_some() { PEER_STUCK_AFTER } else { CLIENT_STUCK_AFTER };
+        let patience = |from| {
+            if topology.node_on(from).is_some() { PEER_STUCK_AFTER } else { CLIENT_STUCK_AFTER }
+        };
         Self {
             hosts,
             links: routes().map(link).collect(),
@@ -85,7 +91,12 @@ impl<M: Serialize> Network<M> {
     }
 
     #[inline]
-    pub(super) fn poll(&mut self, now: Time, route: Route, life: Option<u32>) -> Option<Arrival<M>> {
+    pub(super) fn poll(
+        &mut self,
+        now: Time,
+        route: Route,
+        life: Option<u32>,
+    ) -> Option<Arrival<M>> {
         let (connection, path) = self.parts(route);
         connection.poll(now, path, life)
     }
@@ -115,7 +126,9 @@ impl<M: Serialize> Network<M> {
     /// Brings the connections between two hosts up to date, whichever of them dialled.
     fn refresh(&mut self, between: Route) {
         for route in [between, between.reversed()] {
-            let blocked = self.cut[self.number(route)] || self.is_silent(route.from) || self.is_silent(route.to);
+            let blocked = self.cut[self.number(route)]
+                || self.is_silent(route.from)
+                || self.is_silent(route.to);
             let (connection, path) = self.parts(route);
             connection.refresh(blocked, &path);
         }
@@ -136,5 +149,6 @@ fn size(message: &impl Serialize, link: &Link) -> usize {
     if spec.loss == 0.0 && spec.burst.is_none() && spec.bandwidth.is_none() {
         return 0;
     }
-    PREFIX_BYTES + postcard::experimental::serialized_size(message).expect("a message can be encoded")
+    PREFIX_BYTES
+        + postcard::experimental::serialized_size(message).expect("a message can be encoded")
 }
