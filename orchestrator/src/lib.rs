@@ -3,8 +3,11 @@
 //! Data flows one way: a profile resolves to cells, each cell is run as experiments by the live
 //! driver or the simulator, the results go to a folder, and a report reads that folder.
 
+pub mod builtin;
 pub mod cell;
 pub mod cli;
 pub mod exit;
 pub mod experiment;
+pub mod live;
 pub mod results;
+pub mod sim;
