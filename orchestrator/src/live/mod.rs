@@ -23,15 +23,16 @@ use quorumbox_node::Time;
 use quorumbox_node::live::Timer as _;
 use tokio::task::coop::unconstrained;
 
+pub use backend::{Backend, Site};
 pub use clock::{Clock, Timer};
+pub use cluster::Cluster;
 pub use engine::{PROBE_COMMAND, packet_engine_refusal, report_packet_engine};
 pub use node::{role_line, serve};
-pub use processes::log_name;
+pub use processes::{Processes, log_name};
 pub use readings::{DiskTimes, Readings, Timings};
 
 use crate::cell::Cell;
 use crate::experiment::{Experiment, Findings, Finished, Input, Observer, Script};
-use cluster::Cluster;
 
 /// How often the driver looks for dead nodes and reports progress.
 const ROUNDS_INTERVAL: Duration = Duration::from_millis(100);
