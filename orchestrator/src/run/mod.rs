@@ -24,6 +24,7 @@ use rayon::prelude::*;
 use tempfile::TempDir;
 
 pub use history::Scribe;
+pub use self_check::P99_LATENESS_FLOOR_MS;
 
 use crate::exit::Error;
 use crate::experiment::Script;

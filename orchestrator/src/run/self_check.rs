@@ -20,10 +20,11 @@ struct Tolerance {
     share: f64,
 }
 
+pub const P99_LATENESS_FLOOR_MS: f64 = 1.0;
 /// Lateness at a percentile is held against latency at the same percentile.
 const LATENESS: [Tolerance; 3] = [
     Tolerance { name: "p50", quantile: 0.5, floor_ms: 0.2, share: 0.01 },
-    Tolerance { name: "p99", quantile: 0.99, floor_ms: 1.0, share: 0.03 },
+    Tolerance { name: "p99", quantile: 0.99, floor_ms: P99_LATENESS_FLOOR_MS, share: 0.03 },
     Tolerance { name: "p99.9", quantile: 0.999, floor_ms: 5.0, share: 0.1 },
 ];
 /// In trials it is held against the least election timeout.
