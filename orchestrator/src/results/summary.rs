@@ -24,6 +24,13 @@ pub struct Summary {
     pub cells: Vec<CellSummary>,
 }
 
+impl Summary {
+    /// The text of `summary.json`, which is also what `--json` prints.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a summary has only strings for keys") + "\n"
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunInfo {
     pub engine: Engine,

@@ -1,0 +1,43 @@
+//! What every form of a report opens with: the table, the conclusions and any problems.
+
+use super::problems::{self, Problem};
+use super::study::Study;
+use super::table::Table;
+use super::{conditions, findings, overview};
+use crate::results::Summary;
+
+pub(crate) struct Answer {
+    pub title: String,
+    /// Where the figures come from.
+    pub origins: Vec<String>,
+    pub overview: Vec<Table>,
+    pub conditions: Vec<String>,
+    /// What each case is meant to show.
+    pub notes: Vec<String>,
+    pub conclusions: Vec<String>,
+    pub problems: Vec<Problem>,
+}
+
+impl Answer {
+    pub(crate) fn of(summary: &Summary, study: &Study) -> Self {
+        let title = match &summary.description {
+            Some(description) => format!("{}: {}", summary.profile, description.trim()),
+            None => summary.profile.clone(),
+        };
+        let sources = summary.sources.iter().map(|source| format!("Round trips: {source}"));
+        Self {
+            title,
+            origins: [conditions::origin(summary)].into_iter().chain(sources).collect(),
+            overview: overview::parts(study),
+            conditions: conditions::all(study),
+            notes: conditions::notes(study),
+            conclusions: findings::all(study),
+            problems: problems::all(study, &summary.run),
+        }
+    }
+
+    pub(crate) fn table_notes(&self) -> Vec<String> {
+        let units = "Times are in milliseconds.".to_owned();
+        [units].into_iter().chain(Table::notes(&self.overview)).collect()
+    }
+}

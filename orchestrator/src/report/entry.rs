@@ -1,0 +1,180 @@
+//! One cell as a report sees it: its name, and its figures with the caveats that go with them.
+
+use super::estimate::Estimate;
+use super::text;
+use crate::results::{
+    CellFiles, CellSummary, DurableCopy, Engine, FailoverSummary, FaultSummary, Latency, Measure,
+    Measured, MeasuredClient, RunInfo, Statistic,
+};
+
+/// The marks on figures, which the notes under a table explain.
+pub(crate) const LOWER_BOUND: char = '≥';
+pub(crate) const APPROXIMATE: char = '~';
+pub(crate) const HIDDEN_BY_ERRORS: char = '!';
+
+pub(crate) struct Entry<'a> {
+    pub cell: &'a CellSummary,
+    /// `None` for a prediction.
+    pub run: Option<&'a RunInfo>,
+    pub files: Option<&'a CellFiles>,
+    pub label: String,
+    /// One for each of the study's facets.
+    pub values: Vec<String>,
+}
+
+impl<'a> Entry<'a> {
+    pub(crate) fn new(
+        cell: &'a CellSummary,
+        run: Option<&'a RunInfo>,
+        files: Option<&'a CellFiles>,
+    ) -> Self {
+        Self { cell, run, files, label: String::new(), values: Vec::new() }
+    }
+
+    pub(crate) fn measured(&self) -> Option<&'a Measured> {
+        self.cell.measured.as_ref()
+    }
+
+    pub(crate) fn trusted(&self) -> bool {
+        self.measured().is_none_or(|measured| measured.trusted)
+    }
+
+    pub(crate) fn closed_loop(&self) -> bool {
+        self.cell.setup.rate.is_none()
+    }
+
+    pub(crate) fn faults(&self) -> &'a [FaultSummary] {
+        self.measured().map_or(&[], |measured| &measured.faults)
+    }
+
+    pub(crate) fn failover(&self) -> Option<&'a FailoverSummary> {
+        self.measured()?.failover.as_ref()
+    }
+
+    /// The copy whose arrival completes a write.
+    pub(crate) fn awaited(&self) -> Option<&'a DurableCopy> {
+        self.cell.copies.get(self.cell.quorum.checked_sub(1)?)
+    }
+
+    pub(crate) fn latency(&self, of: Measure) -> Option<&'a Latency> {
+        match of {
+            Measure::Write => self.measured()?.write.as_ref(),
+            Measure::Read => self.measured()?.read.as_ref(),
+            Measure::Leaderless => Some(&self.failover()?.leaderless),
+            Measure::Outage => Some(&self.failover()?.outage),
+        }
+    }
+
+    pub(crate) fn predicted(&self, of: Measure) -> Option<&'a Latency> {
+        let quorums = self.cell.leaderless.as_ref()?;
+        match of {
+            Measure::Write => Some(&quorums.predicted_write),
+            Measure::Read => Some(&quorums.predicted_read),
+            Measure::Leaderless | Measure::Outage => None,
+        }
+    }
+
+    /// Successful operations a second.
+    pub(crate) fn throughput(&self) -> Option<f64> {
+        let measured = self.measured()?;
+        Some(measured.write.iter().chain(&measured.read).map(|of| of.per_second).sum())
+    }
+
+    /// The figure by which cells are compared: the median, averaged over client sites by share as
+    /// the ideal is, since the median of a mixture jumps from one site to another. Its interval
+    /// takes in the spread between repeats. For a prediction's writes, the ideal.
+    pub(crate) fn typical(&self, of: Measure) -> Option<Estimate> {
+        let Some(measured) = self.measured() else {
+            return (of == Measure::Write).then(|| Estimate::exact(self.cell.ideal_ms));
+        };
+        let pooled = Estimate::median(self.latency(of)?)?;
+        if matches!(of, Measure::Leaderless | Measure::Outage) {
+            return Some(pooled);
+        }
+        let mut sites = Vec::new();
+        for client in &self.cell.clients {
+            if let Some(latency) = client.measured.as_ref().and_then(|site| operations(site, of)) {
+                sites.push((Estimate::median(latency)?, client.share));
+            }
+        }
+        let repeats = measured.repeats.iter().filter_map(|repeat| {
+            if of == Measure::Write { &repeat.write } else { &repeat.read }.as_ref()?.p50_ms
+        });
+        let [least, greatest] = text::extent(repeats).unwrap_or([pooled.ms; 2]);
+        let typical = Estimate::mean(&sites).unwrap_or(pooled);
+        Some(typical.widened(pooled.ms - least, greatest - pooled.ms))
+    }
+
+    /// A statistic of writes or reads in milliseconds, with its marks.
+    pub(crate) fn marked(&self, latency: &Latency, statistic: Statistic) -> Option<String> {
+        let setup = &self.cell.setup;
+        let tail = matches!(statistic, Statistic::P99 | Statistic::P999 | Statistic::Max);
+        let real_tcp = self.run.is_some_and(|run| run.engine == Engine::Packet);
+        let figure = flagged(latency, statistic)?;
+        Some(if tail && setup.lossy && !real_tcp {
+            format!("{APPROXIMATE}{figure}")
+        } else if tail && setup.constant_delays {
+            format!("{LOWER_BOUND}{figure}")
+        } else {
+            figure
+        })
+    }
+}
+
+/// A client site's writes, or else its reads.
+pub(crate) fn operations(site: &MeasuredClient, of: Measure) -> Option<&Latency> {
+    if of == Measure::Write { &site.write } else { &site.read }.as_ref()
+}
+
+/// A statistic in milliseconds, marked if errors hide it.
+pub(crate) fn flagged(latency: &Latency, statistic: Statistic) -> Option<String> {
+    let mut figure = text::ms(statistic.of(latency)?);
+    if latency.errors_hide(statistic.quantile()) {
+        figure.push(HIDDEN_BY_ERRORS);
+    }
+    Some(figure)
+}
+
+impl Statistic {
+    pub(crate) fn of(self, latency: &Latency) -> Option<f64> {
+        match self {
+            Self::Mean => latency.mean_ms,
+            Self::P50 => latency.p50_ms,
+            Self::P99 => latency.p99_ms,
+            Self::P999 => latency.p999_ms,
+            Self::Max => latency.max_ms,
+        }
+    }
+
+    /// For judging whether errors hide it. A mean stands or falls with the median.
+    pub(crate) fn quantile(self) -> f64 {
+        match self {
+            Self::Mean | Self::P50 => 0.5,
+            Self::P99 => 0.99,
+            Self::P999 => 0.999,
+            Self::Max => 1.0,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Mean => "mean",
+            Self::P50 => "p50",
+            Self::P99 => "p99",
+            Self::P999 => "p99.9",
+            Self::Max => "max",
+        }
+    }
+}
+
+impl Measure {
+    /// Also its tag in a histogram log.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Write => "write",
+            Self::Read => "read",
+            Self::Leaderless => "leaderless",
+            Self::Outage => "outage",
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The table that opens every report, in parts that a narrow page can put one under another.
+
+use quorumbox_checker::Verdict;
+
+use super::entry::{Entry, flagged};
+use super::study::{Facet, Study};
+use super::table::{Builder, Table};
+use super::text;
+use crate::results::{Measure, Statistic, Survives};
+
+type Cells<'a> = Builder<&'a Entry<'a>>;
+
+/// Tables with the same rows and the same key columns.
+pub(crate) fn parts(study: &Study) -> Vec<Table> {
+    let start = || Builder::of_cells(study, &study.entries);
+    let mut shape = start();
+    if !study.facets.is_empty() && !study.facets.contains(&Facet::Size) {
+        shape = shape.figure("N", |entry| Some(entry.cell.size.to_string()));
+    }
+    let shape = shape
+        .figure("quorum", |entry| Some(quorum(entry)))
+        .words("survives\nloss of", |entry| Some(survives(&entry.cell.survives)))
+        .figure("ideal\nms", |entry| Some(text::ms(entry.cell.ideal_ms)));
+    let parts = if study.is_prediction() {
+        vec![arithmetic(shape), predictions(start())]
+    } else {
+        let writes = operations(shape, Measure::Write);
+        vec![writes, staleness(operations(start(), Measure::Read)), disruption(start())]
+    };
+    parts.into_iter().map(Builder::build).collect()
+}
+
+fn quorum(entry: &Entry) -> String {
+    match &entry.cell.leaderless {
+        Some(quorums) => format!("W={} R={}", quorums.w, quorums.r),
+        None => entry.cell.quorum.to_string(),
+    }
+}
+
+pub(crate) fn survives(survives: &Survives) -> String {
+    let nodes = text::count(survives.nodes as u64, "node");
+    match survives {
+        Survives { region: true, .. } => format!("{nodes}, region"),
+        Survives { zone: true, .. } => format!("{nodes}, zone"),
+        Survives { nodes: 0, .. } => "nothing".to_owned(),
+        _ => nodes,
+    }
+}
+
+pub(crate) fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Linearizable => "linearizable",
+        Verdict::NotLinearizable => "not linearizable",
+        Verdict::Unknown => "unknown",
+    }
+}
+
+fn arithmetic(table: Cells) -> Cells {
+    table
+        .words("a write\nwaits for", |entry| {
+            entry.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
+        })
+        .figure("available\nfor writes", |entry| Some(text::percent(entry.cell.availability)))
+}
+
+fn predictions(mut table: Cells) -> Cells {
+    table = table
+        .figure("overlap", |entry| Some(entry.cell.leaderless.as_ref()?.overlap.to_string()))
+        .figure("reads\nsurvive", |entry| {
+            Some(text::count(entry.cell.leaderless.as_ref()?.reads_survive_nodes as u64, "node"))
+        })
+        .figure("available\nfor reads", |entry| {
+            Some(text::percent(entry.cell.leaderless.as_ref()?.read_availability))
+        });
+    for of in [Measure::Write, Measure::Read] {
+        for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
+            let heading = format!("{}\n{}", of.name(), statistic.name());
+            table = table.figure(&heading, |entry| entry.marked(entry.predicted(of)?, statistic));
+        }
+        table = table.figure(&format!("{}\nerrors", of.name()), |entry| {
+            Some(text::percent(entry.predicted(of)?.error_share()))
+        });
+    }
+    table
+}
+
+/// The percentiles of writes or reads, and the share that failed.
+pub(crate) fn operations(mut table: Cells, of: Measure) -> Cells {
+    let name = of.name();
+    table = table
+        .figure_if(
+            |entry| entry.closed_loop(),
+            &format!("{name}s\na second"),
+            |entry| Some(text::whole(entry.latency(of)?.per_second)),
+        )
+        .figure_if(
+            |entry| entry.cell.clients.len() > 1,
+            &format!("{name}\nmean"),
+            |entry| flagged(entry.latency(of)?, Statistic::Mean),
+        );
+    for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
+        let heading = format!("{name}\n{}", statistic.name());
+        table = table.figure(&heading, |entry| entry.marked(entry.latency(of)?, statistic));
+    }
+    table.figure(&format!("{name}\nerrors"), |entry| {
+        Some(text::percent(entry.latency(of)?.error_share()))
+    })
+}
+
+pub(crate) fn stale_share(entry: &Entry) -> Option<f64> {
+    let reads = entry.latency(Measure::Read)?.count;
+    Some(entry.measured()?.stale_reads as f64 / reads.max(1) as f64)
+}
+
+pub(crate) fn staleness(table: Cells) -> Cells {
+    table.figure("stale\nreads", |entry| stale_share(entry).map(text::percent)).figure_if(
+        |entry| entry.measured().is_some_and(|measured| measured.lost_writes > 0),
+        "lost\nwrites",
+        |entry| Some(text::whole(entry.measured()?.lost_writes as f64)),
+    )
+}
+
+fn disruption(table: Cells) -> Cells {
+    let eventful = |entry: &&Entry| {
+        entry.measured().is_some_and(|measured| measured.new_leaders > 0 || !measured.faults.is_empty())
+    };
+    table
+        .figure_if(eventful, "longest\noutage", |entry| {
+            entry.latency(Measure::Write)?;
+            Some(text::ms(entry.measured()?.longest_outage_ms))
+        })
+        .figure_if(eventful, "new\nleaders", |entry| {
+            entry.cell.setup.election_timeout_ms?;
+            Some(entry.measured()?.new_leaders.to_string())
+        })
+        .figure("failover\np50", |entry| flagged(&entry.failover()?.outage, Statistic::P50))
+        .figure_if(
+            |entry| entry.failover().is_some_and(|failover| failover.outage.errors > 0),
+            "not\nrecovered",
+            |entry| entry.failover().map(|f| format!("{} of {}", f.outage.errors, f.trials)),
+        )
+        .words("history", |entry| Some(verdict(entry.measured()?.verdict).to_owned()))
+}

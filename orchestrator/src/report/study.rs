@@ -1,0 +1,190 @@
+//! The cells of one or several runs, each named by what tells it from the others, and grouped so
+//! that like is compared with like.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::entry::Entry;
+use super::text;
+use crate::results::{CellFiles, CellSummary, Run, Summary};
+
+/// One way in which cells can differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Facet {
+    Run,
+    Case,
+    Placement,
+    System,
+    /// A swept key.
+    Setting(String),
+    Size,
+    Leader,
+    /// The last resort, for cells that nothing else tells apart.
+    Folder,
+}
+
+impl Facet {
+    pub(crate) fn heading(&self) -> &str {
+        match self {
+            Self::Run => "run",
+            Self::Case => "case",
+            Self::Placement => "placement",
+            Self::System => "system",
+            Self::Setting(key) => {
+                key.rsplit('.').find(|part| part.parse::<usize>().is_err()).unwrap_or(key)
+            }
+            Self::Size => "N",
+            Self::Leader => "leader",
+            Self::Folder => "cell",
+        }
+    }
+
+    fn value(&self, run: &str, cell: &CellSummary) -> String {
+        let value = match self {
+            Self::Run => Some(run.to_owned()),
+            Self::Case => cell.name.case.clone(),
+            Self::Placement => cell.name.placement.clone(),
+            Self::System => Some(cell.system.clone()),
+            Self::Setting(key) => cell.name.settings.get(key).map(plain),
+            Self::Size => Some(cell.size.to_string()),
+            Self::Leader => cell.leader.as_ref().map(|leader| match place_of(cell, leader) {
+                Some(place) => format!("{leader} ({place})"),
+                None => leader.clone(),
+            }),
+            Self::Folder => Some(cell.name.dir.clone()),
+        };
+        value.unwrap_or_default()
+    }
+
+    /// A value as part of a cell's name.
+    pub(crate) fn label(&self, value: &str) -> String {
+        match self {
+            Self::Size | Self::Setting(_) => format!("{}={value}", self.heading()),
+            Self::Leader => format!("leader {value}"),
+            _ => value.to_owned(),
+        }
+    }
+}
+
+/// A setting as a profile would give it.
+pub(crate) fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string().replace('"', ""), str::to_owned)
+}
+
+/// Where a node such as `n3` is.
+pub(crate) fn place_of<'a>(cell: &'a CellSummary, node: &str) -> Option<&'a str> {
+    let number: usize = node.strip_prefix('n')?.parse().ok()?;
+    cell.nodes.get(number.checked_sub(1)?).map(String::as_str)
+}
+
+pub(crate) struct Study<'a> {
+    /// Only those that tell some cells apart which the earlier ones do not.
+    pub facets: Vec<Facet>,
+    pub entries: Vec<Entry<'a>>,
+}
+
+/// Cells that differ in one facet only.
+pub(crate) struct Group<'a> {
+    /// What they have in common that other cells do not. Empty if there are no others.
+    pub label: String,
+    /// Each with its value of the facet.
+    pub members: Vec<(&'a str, &'a Entry<'a>)>,
+}
+
+impl Group<'_> {
+    /// A sentence about this group.
+    pub(crate) fn says(&self, sentence: &str) -> String {
+        if self.label.is_empty() { sentence.to_owned() } else { format!("{}: {sentence}", self.label) }
+    }
+}
+
+struct Source<'a> {
+    name: &'a str,
+    summary: &'a Summary,
+    files: &'a [CellFiles],
+}
+
+impl<'a> Study<'a> {
+    pub(crate) fn of_summary(summary: &'a Summary) -> Self {
+        Self::new(&[Source { name: "", summary, files: &[] }])
+    }
+
+    pub(crate) fn of_runs(runs: impl IntoIterator<Item = (&'a str, &'a Run)>) -> Self {
+        let source = |(name, run): (_, &'a Run)| Source { name, summary: &run.summary, files: &run.cells };
+        Self::new(&runs.into_iter().map(source).collect::<Vec<_>>())
+    }
+
+    fn new(sources: &[Source<'a>]) -> Self {
+        let (mut entries, mut runs) = (Vec::new(), Vec::new());
+        for Source { name, summary, files } in sources {
+            for (index, cell) in summary.cells.iter().enumerate() {
+                entries.push(Entry::new(cell, summary.run.as_ref(), files.get(index)));
+                runs.push(*name);
+            }
+        }
+        let swept = sources.iter().flat_map(|source| source.summary.swept.iter().cloned());
+        let candidates = [Facet::Run, Facet::Case, Facet::Placement, Facet::System]
+            .into_iter()
+            .chain(swept.map(Facet::Setting))
+            .chain([Facet::Size, Facet::Leader, Facet::Folder]);
+
+        let mut facets = Vec::new();
+        for facet in candidates {
+            let values: Vec<_> =
+                entries.iter().zip(&runs).map(|(entry, run)| facet.value(run, entry.cell)).collect();
+            let mut first_seen = IndexMap::new();
+            let mut pairs = entries.iter().zip(&values);
+            if pairs.any(|(entry, value)| *first_seen.entry(&entry.values).or_insert(value) != value) {
+                entries.iter_mut().zip(values).for_each(|(entry, value)| entry.values.push(value));
+                facets.push(facet);
+            }
+        }
+        for entry in &mut entries {
+            entry.label = label(&facets, entry, None);
+            if entry.label.is_empty() {
+                entry.label = Facet::Size.label(&entry.cell.size.to_string());
+            }
+        }
+        Self { facets, entries }
+    }
+
+    /// The cells that conclusions may rest on.
+    pub(crate) fn trusted(&self) -> impl Iterator<Item = &Entry<'a>> + Clone {
+        self.entries.iter().filter(|entry| entry.trusted())
+    }
+
+    pub(crate) fn is_prediction(&self) -> bool {
+        self.entries.iter().all(|entry| entry.measured().is_none())
+    }
+
+    /// The shortest way to name these cells: by the one value that they alone share, or one by one.
+    pub(crate) fn name_of(&self, cells: &[&Entry]) -> String {
+        let common = self.facets.iter().enumerate().find_map(|(position, facet)| {
+            let value = &cells.first()?.values[position];
+            let has_it = |entry: &&Entry| entry.values[position] == *value;
+            let theirs_alone = self.entries.iter().filter(has_it).count() == cells.len();
+            (theirs_alone && !value.is_empty() && cells.iter().all(has_it)).then(|| facet.label(value))
+        });
+        common.unwrap_or_else(|| text::list(cells.iter().map(|entry| &entry.label)))
+    }
+
+    /// The trusted cells, in groups of two or more that differ only in `facet`.
+    pub(crate) fn groups(&self, facet: &Facet) -> Vec<Group<'_>> {
+        let Some(position) = self.facets.iter().position(|other| other == facet) else {
+            return Vec::new();
+        };
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for entry in self.trusted() {
+            let member = (entry.values[position].as_str(), entry);
+            groups.entry(label(&self.facets, entry, Some(facet))).or_default().push(member);
+        }
+        groups.retain(|_, members| members.len() > 1);
+        groups.into_iter().map(|(label, members)| Group { label, members }).collect()
+    }
+}
+
+fn label(facets: &[Facet], entry: &Entry, without: Option<&Facet>) -> String {
+    let parts = facets.iter().zip(&entry.values);
+    let parts = parts.filter(|(facet, value)| Some(*facet) != without && !value.is_empty());
+    parts.map(|(facet, value)| facet.label(value)).collect::<Vec<_>>().join(", ")
+}

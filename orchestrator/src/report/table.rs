@@ -1,0 +1,125 @@
+//! Tables of plain text, which the terminal, Markdown and HTML each escape in their own way.
+
+use super::entry::{APPROXIMATE, Entry, HIDDEN_BY_ERRORS, LOWER_BOUND};
+use super::study::{Facet, Study};
+
+/// What stands where there is no figure.
+const BLANK: &str = "–";
+const UNTRUSTED: &str = "untrusted";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Table {
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Column {
+    /// A line break in it is a good place for one.
+    pub heading: String,
+    pub kind: Kind,
+    pub fields: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Says which row this is.
+    Key,
+    Words,
+    Figure,
+}
+
+impl Table {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Vec<(&Column, &str)>> {
+        let count = self.columns.first().map_or(0, |column| column.fields.len());
+        (0..count).map(|row| self.columns.iter().map(|c| (c, c.fields[row].as_str())).collect())
+    }
+
+    /// What the marks in these tables mean.
+    pub(crate) fn notes<'a>(tables: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
+        let columns = tables.into_iter().flat_map(|table| &table.columns);
+        let figures: String = columns
+            .filter(|column| column.kind == Kind::Figure)
+            .flat_map(|column| column.fields.iter().map(String::as_str))
+            .collect();
+        let meanings = [
+            (LOWER_BOUND, "A lower bound: with no jitter, loss or sync variation there is no real tail."),
+            (APPROXIMATE, "Approximate: only the packet engine meets packet loss with real TCP."),
+            (HIDDEN_BY_ERRORS, "More failed than lie beyond this percentile, so it counts as missed."),
+        ];
+        let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));
+        used.map(|(mark, meaning)| format!("{mark} {meaning}")).collect()
+    }
+}
+
+/// Builds a table a column at a time, leaving out those with nothing to say.
+pub(crate) struct Builder<R> {
+    rows: Vec<R>,
+    table: Table,
+}
+
+impl<R> Builder<R> {
+    pub(crate) fn new(rows: impl IntoIterator<Item = R>) -> Self {
+        Self { rows: rows.into_iter().collect(), table: Table::default() }
+    }
+
+    pub(crate) fn key(self, heading: &str, field: impl Fn(&R) -> String) -> Self {
+        self.column(Kind::Key, heading, |row| Some(field(row)).filter(|text| !text.is_empty()))
+    }
+
+    pub(crate) fn words(self, heading: &str, field: impl Fn(&R) -> Option<String>) -> Self {
+        self.column(Kind::Words, heading, field)
+    }
+
+    pub(crate) fn figure(self, heading: &str, field: impl Fn(&R) -> Option<String>) -> Self {
+        self.column(Kind::Figure, heading, field)
+    }
+
+    /// A column that is there only if some row makes it `wanted`.
+    pub(crate) fn figure_if(
+        self,
+        wanted: impl Fn(&R) -> bool,
+        heading: &str,
+        field: impl Fn(&R) -> Option<String>,
+    ) -> Self {
+        if self.rows.iter().any(wanted) { self.figure(heading, field) } else { self }
+    }
+
+    fn column(mut self, kind: Kind, heading: &str, field: impl Fn(&R) -> Option<String>) -> Self {
+        let fields: Vec<_> = self.rows.iter().map(field).collect();
+        if fields.iter().any(Option::is_some) {
+            let fields = fields.into_iter().map(|f| f.unwrap_or_else(|| BLANK.into())).collect();
+            self.table.columns.push(Column { heading: heading.to_owned(), kind, fields });
+        }
+        self
+    }
+
+    pub(crate) fn build(self) -> Table {
+        self.table
+    }
+}
+
+impl<'a, R> Builder<(&'a Entry<'a>, R)> {
+    /// Starts a table whose rows belong to cells, with the columns that name them.
+    pub(crate) fn of_parts(study: &Study, rows: impl IntoIterator<Item = (&'a Entry<'a>, R)>) -> Self {
+        Self::new(rows).named(study, |(entry, _)| entry)
+    }
+}
+
+impl<'a> Builder<&'a Entry<'a>> {
+    /// Starts a table with a row for each of these cells, and the columns that name them.
+    pub(crate) fn of_cells(study: &Study, cells: impl IntoIterator<Item = &'a Entry<'a>>) -> Self {
+        Self::new(cells).named(study, |entry| entry)
+    }
+}
+
+impl<R> Builder<R> {
+    fn named<'a>(mut self, study: &Study, entry: impl Fn(&R) -> &'a Entry<'a>) -> Self {
+        for (position, facet) in study.facets.iter().enumerate() {
+            self = self.key(facet.heading(), |row| entry(row).values[position].clone());
+        }
+        if study.facets.is_empty() {
+            self = self.key(Facet::Size.heading(), |row| entry(row).cell.size.to_string());
+        }
+        self.key("self-check", |row| if entry(row).trusted() { "" } else { UNTRUSTED }.to_owned())
+    }
+}

@@ -1,0 +1,97 @@
+//! The answer as plain text, for a terminal of 100 columns.
+
+use comfy_table::{CellAlignment, ContentArrangement, presets};
+use unicode_width::UnicodeWidthStr;
+
+use super::answer::Answer;
+use super::table::{Column, Kind, Table};
+use super::text;
+
+const WIDTH: usize = 100;
+const GAP: u16 = 2;
+/// A longer list is cut short here; the report has all of it.
+const MOST_LINES: usize = 12;
+
+pub(crate) fn render(answer: &Answer) -> String {
+    let mut blocks = vec![paragraph("", &answer.title)];
+    blocks[0].extend(answer.origins.iter().map(|origin| paragraph("", origin)));
+    blocks.extend(packed(&answer.overview).iter().map(table));
+    let notes = answer.table_notes();
+    blocks.push(notes.iter().map(|note| paragraph("", note)).collect());
+    blocks.push(bullets("", &answer.conditions));
+    blocks.push(bullets("", &answer.notes));
+    blocks.push(answer.conclusions.iter().map(|sentence| paragraph("• ", sentence)).collect());
+    let problems = answer.problems.iter();
+    blocks.push(problems.map(|p| paragraph(&format!("{}: ", p.kind.to_uppercase()), &p.text)).collect());
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+fn bullets(lead: &str, lines: &[String]) -> String {
+    let mut text: String = lines.iter().take(MOST_LINES).map(|line| paragraph(lead, line)).collect();
+    if lines.len() > MOST_LINES {
+        text += &format!("({} more like these.)\n", lines.len() - MOST_LINES);
+    }
+    text
+}
+
+/// Wrapped, with later lines indented.
+pub(crate) fn paragraph(lead: &str, words: &str) -> String {
+    let lines = text::wrap(&format!("{lead}{words}"), |line| line.width() <= WIDTH - 2);
+    lines.join("\n  ") + "\n"
+}
+
+fn width(columns: &[Column]) -> usize {
+    let widest = |column: &Column| {
+        let texts = column.heading.lines().chain(column.fields.iter().map(String::as_str));
+        texts.map(UnicodeWidthStr::width).max().unwrap_or(0) + usize::from(GAP)
+    };
+    columns.iter().map(widest).sum::<usize>().saturating_sub(GAP.into())
+}
+
+/// Joins parts side by side while they fit, and splits one that is too wide alone.
+fn packed(parts: &[Table]) -> Vec<Table> {
+    let mut tables: Vec<Table> = Vec::new();
+    for part in parts {
+        let (keys, rest): (Vec<_>, Vec<_>) =
+            part.columns.iter().cloned().partition(|column| column.kind == Kind::Key);
+        let fits = |table: &Table, more: &[Column]| {
+            width(&table.columns).min(WIDTH) + usize::from(GAP) + width(more) <= WIDTH
+        };
+        if !rest.is_empty() && !tables.last().is_some_and(|last| fits(last, &rest)) {
+            tables.push(Table { columns: keys.clone() });
+        }
+        for column in rest {
+            let last = tables.last().expect("a table was started for these columns");
+            // Names so long that they leave no room are wrapped instead.
+            let roomy = width(&keys) <= WIDTH / 2;
+            if roomy && !fits(last, std::slice::from_ref(&column)) && last.columns.len() > keys.len() {
+                tables.push(Table { columns: keys.clone() });
+            }
+            tables.last_mut().expect("as above").columns.push(column);
+        }
+    }
+    tables
+}
+
+pub(crate) fn table(table: &Table) -> String {
+    let mut drawn = comfy_table::Table::new();
+    drawn.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    drawn.set_width(WIDTH as u16 + GAP);
+    let tall = table.columns.iter().any(|column| column.heading.contains('\n'));
+    drawn.set_header(table.columns.iter().map(|column| {
+        let lines: Vec<_> = column.heading.lines().map(text::printable).collect();
+        format!("{}{}", if tall && lines.len() == 1 { "\n" } else { "" }, lines.join("\n"))
+    }));
+    for row in table.rows() {
+        drawn.add_row(row.into_iter().map(|(_, field)| text::printable(field)));
+    }
+    for (drawn, column) in drawn.column_iter_mut().zip(&table.columns) {
+        drawn.set_padding((0, GAP));
+        if column.kind == Kind::Figure {
+            drawn.set_cell_alignment(CellAlignment::Right);
+            drawn.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+        }
+    }
+    drawn.trim_fmt() + "\n"
+}

@@ -1,0 +1,136 @@
+//! How numbers, lists and users' text are written, the same in every form of the report.
+
+use std::fmt::Display;
+
+/// Milliseconds without their unit, to three or four figures.
+pub(crate) fn ms(value: f64) -> String {
+    match value.abs() {
+        ..9.995 => format!("{value:.2}"),
+        ..999.95 => format!("{value:.1}"),
+        _ => whole(value),
+    }
+}
+
+/// A time in milliseconds, with the unit that suits it.
+pub(crate) fn time(ms: f64) -> String {
+    let (value, unit) = if ms.abs() < 999.5 { (ms, "ms") } else { (ms / 1e3, "s") };
+    let decimals = match value.abs() {
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ if unit == "ms" && ms.abs() < 300.0 => 1,
+        _ => 0,
+    };
+    format!("{} {unit}", trimmed(value, decimals))
+}
+
+/// To at most this many decimals.
+pub(crate) fn trimmed(value: f64, decimals: usize) -> String {
+    let text = format!("{value:.decimals$}");
+    let text = if decimals == 0 { &text } else { text.trim_end_matches('0').trim_end_matches('.') };
+    if text == "-0" { "0" } else { text }.to_owned()
+}
+
+/// Rounded, with commas between thousands.
+pub(crate) fn whole(value: f64) -> String {
+    let sign = if value <= -0.5 { "-" } else { "" };
+    format!("{sign}{}", indicatif::HumanCount(value.abs().round() as u64))
+}
+
+/// A share, which reads as 0% or 100% only if it is.
+pub(crate) fn percent(share: f64) -> String {
+    let from_an_end = share.abs().min((1.0 - share).abs()) * 100.0;
+    let decimals = if from_an_end > 0.0 { 1.0 - from_an_end.log10().floor() } else { 0.0 };
+    format!("{}%", trimmed(share * 100.0, decimals.clamp(0.0, 10.0) as usize))
+}
+
+pub(crate) fn signed(text: String) -> String {
+    if text.starts_with('-') { text } else { format!("+{text}") }
+}
+
+/// `1 node`, `2 nodes`.
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", whole(number as f64), if number == 1 { "" } else { "s" })
+}
+
+/// `a, b and c`, or the first few and how many more there are.
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    const MOST: usize = 7;
+    let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.len() > MOST {
+        let more = items.split_off(MOST - 2).len();
+        items.push(format!("{more} more"));
+    }
+    let separator = if items.iter().any(|item| item.contains(", ")) { "; " } else { ", " };
+    match items.split_last() {
+        None => String::new(),
+        Some((only, [])) => only.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(separator)),
+    }
+}
+
+/// The least and the greatest.
+pub(crate) fn extent(values: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> {
+    values.into_iter().map(|v| [v, v]).reduce(|[a, b], [c, d]| [a.min(c), b.max(d)])
+}
+
+/// `1 ms to 3 ms`, or one figure if both ends read the same.
+pub(crate) fn range(ends: [f64; 2], show: fn(f64) -> String) -> String {
+    let [least, greatest] = ends.map(show);
+    if least == greatest { least } else { format!("{least} to {greatest}") }
+}
+
+/// One line with nothing that a terminal would obey or XML refuse.
+pub(crate) fn printable(text: &str) -> String {
+    let unfit = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    text.replace(unfit, " ")
+}
+
+/// Breaks text at spaces, and inside any word that is itself too wide.
+pub(crate) fn wrap(text: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    for word in printable(text).split(' ').filter(|word| !word.is_empty()) {
+        if !line.is_empty() {
+            let longer = format!("{line} {word}");
+            if fits(&longer) {
+                line = longer;
+                continue;
+            }
+            lines.push(std::mem::take(&mut line));
+        }
+        for letter in word.chars() {
+            line.push(letter);
+            if line.len() > letter.len_utf8() && !fits(&line) {
+                line.pop();
+                lines.push(std::mem::replace(&mut line, letter.into()));
+            }
+        }
+    }
+    lines.push(line);
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_keep_three_or_four_figures() {
+        assert_eq!([0.256, 9.999, 127.54, 1234.5].map(ms), ["0.26", "10.0", "127.5", "1,235"]);
+        assert_eq!([63.0, 127.54, 841.2, 999.7].map(time), ["63 ms", "127.5 ms", "841 ms", "1 s"]);
+    }
+
+    #[test]
+    fn a_share_is_never_rounded_to_none_or_all() {
+        let shares = [0.0, 0.000_003, 0.0296, 0.5, 0.999_702, 1.0].map(percent);
+        assert_eq!(shares, ["0%", "0.0003%", "3%", "50%", "99.97%", "100%"]);
+    }
+
+    #[test]
+    fn wrapping_breaks_long_words_and_drops_escapes() {
+        assert_eq!(wrap("a b\x1bc defghij", |line| line.len() <= 4), ["a b", "c", "defg", "hij"]);
+    }
+}

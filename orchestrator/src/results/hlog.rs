@@ -1,0 +1,117 @@
+//! HdrHistogram interval logs, in nanoseconds.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::anyhow;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hdrhistogram::serialization::interval_log::{
+    IntervalLogIterator, IntervalLogWriterBuilder, LogEntry, LogIteratorError, Tag,
+};
+use hdrhistogram::serialization::{Deserializer, V2DeflateSerializer};
+use indexmap::IndexMap;
+
+use super::{Histogram, histogram, write_atomically};
+use crate::exit::Error;
+
+/// One line of a log.
+#[derive(Clone, Copy, Debug)]
+pub struct Interval<'a> {
+    /// A single word.
+    pub tag: &'a str,
+    /// Since the start of the log.
+    pub start: Duration,
+    pub length: Duration,
+    pub histogram: &'a Histogram,
+}
+
+pub fn write_hlog<'a>(
+    path: &Path,
+    start: SystemTime,
+    intervals: impl IntoIterator<Item = Interval<'a>>,
+) -> Result<(), Error> {
+    let (mut bytes, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
+    let mut log = IntervalLogWriterBuilder::new()
+        .add_comment("[Histogram log format version 1.3]")
+        .add_comment("[Values are nanoseconds]")
+        .with_start_time(start)
+        .with_base_time(start)
+        .begin_log_with(&mut bytes, &mut serializer)?;
+    for Interval { tag, start, length, histogram } in intervals {
+        let tag = Tag::new(tag).expect("a tag is a single word");
+        log.write_histogram(histogram, start, length, Some(tag))?;
+    }
+    write_atomically(path, &bytes)
+}
+
+/// All of a tag's samples, in far less memory than their histogram.
+#[derive(Clone, Debug)]
+pub struct Distribution {
+    /// Each recorded value in milliseconds, and how many samples are no greater.
+    steps: Vec<(f64, u64)>,
+}
+
+impl Distribution {
+    fn of(samples: &Histogram) -> Self {
+        let steps = samples.iter_recorded().scan(0u64, |so_far, step| {
+            *so_far = so_far.saturating_add(step.count_at_value());
+            Some((step.value_iterated_to() as f64 / 1e6, *so_far))
+        });
+        Self { steps: steps.collect() }
+    }
+
+    /// At least 1.
+    pub fn count(&self) -> u64 {
+        self.steps[self.steps.len() - 1].1
+    }
+
+    pub fn quantile_ms(&self, quantile: f64) -> f64 {
+        let rank = ((quantile * self.count() as f64).ceil() as u64).min(self.count());
+        self.steps[self.steps.partition_point(|&(_, so_far)| so_far < rank)].0
+    }
+}
+
+/// The sum of each tag's intervals. A tag with no samples is left out.
+pub(super) fn read(log: &[u8]) -> anyhow::Result<IndexMap<String, Distribution>> {
+    let mut sums = IndexMap::<String, Histogram>::new();
+    let mut deserializer = Deserializer::new();
+    for entry in IntervalLogIterator::new(log) {
+        let entry = entry.map_err(|LogIteratorError::ParseError { offset }| {
+            anyhow!("the line at byte {offset} is not part of a histogram log")
+        })?;
+        let LogEntry::Interval(interval) = entry else { continue };
+        let bytes = BASE64_STANDARD.decode(interval.encoded_histogram())?;
+        let samples: Histogram = deserializer.deserialize(&mut bytes.as_slice())?;
+        let tag = interval.tag().map_or("", |tag| tag.as_str());
+        sums.entry(tag.to_owned()).or_insert_with(histogram).add(samples)?;
+    }
+    sums.retain(|_, sum| !sum.is_empty());
+    Ok(sums.into_iter().map(|(tag, sum)| (tag, Distribution::of(&sum))).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_read_back_summed_by_tag() {
+        let of = |values: &[u64]| {
+            let mut samples = histogram();
+            values.iter().for_each(|&nanos| samples.record(nanos).unwrap());
+            samples
+        };
+        let lines = [("write", of(&[1000, 2000])), ("read", of(&[])), ("write", of(&[3000, 9000]))];
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("log");
+        let (start, length) = (Duration::ZERO, Duration::from_secs(1));
+        let intervals = lines.iter().map(|(tag, histogram)| Interval { tag, start, length, histogram });
+        write_hlog(&path, SystemTime::UNIX_EPOCH, intervals).unwrap();
+
+        let text = std::fs::read_to_string(path).unwrap();
+        assert!(text.contains("#[StartTime: 0.000") && text.contains("#[BaseTime: 0.000"));
+        let read = read(text.as_bytes()).unwrap();
+        assert_eq!(read.keys().collect::<Vec<_>>(), ["write"]);
+        let quantiles = [0.0, 0.5, 0.51, 1.0].map(|quantile| read["write"].quantile_ms(quantile));
+        assert_eq!(quantiles, [0.001, 0.002, 0.003, 0.009]);
+    }
+}
