@@ -8,9 +8,10 @@ use crate::results::Summary;
 
 pub(crate) struct Answer {
     pub title: String,
+    pub description: Option<String>,
     /// Where the figures come from.
     pub origins: Vec<String>,
-    pub overview: Vec<Table>,
+    pub tables: Vec<Table>,
     pub conditions: Vec<String>,
     /// What each case is meant to show.
     pub notes: Vec<String>,
@@ -20,15 +21,12 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub(crate) fn of(summary: &Summary, study: &Study) -> Self {
-        let title = match &summary.description {
-            Some(description) => format!("{}: {}", summary.profile, description.trim()),
-            None => summary.profile.clone(),
-        };
         let sources = summary.sources.iter().map(|source| format!("Round trips: {source}"));
         Self {
-            title,
+            title: summary.profile.clone(),
+            description: summary.description.clone(),
             origins: [conditions::origin(summary)].into_iter().chain(sources).collect(),
-            overview: overview::parts(study),
+            tables: overview::tables(study),
             conditions: conditions::all(study),
             notes: conditions::notes(study),
             conclusions: findings::all(study),
@@ -38,6 +36,6 @@ impl Answer {
 
     pub(crate) fn table_notes(&self) -> Vec<String> {
         let units = "Times are in milliseconds.".to_owned();
-        [units].into_iter().chain(Table::notes(&self.overview)).collect()
+        [units].into_iter().chain(Table::notes(&self.tables)).collect()
     }
 }

@@ -3,7 +3,7 @@
 use super::estimate::Estimate;
 use super::text;
 use crate::results::{
-    CellFiles, CellSummary, DurableCopy, Engine, FailoverSummary, FaultSummary, Latency, Measure,
+    CellFiles, CellSummary, Distribution, DurableCopy, Engine, FailoverSummary, FaultSummary, Latency, Measure,
     Measured, MeasuredClient, RunInfo, Statistic,
 };
 
@@ -51,6 +51,21 @@ impl<'a> Entry<'a> {
         self.measured()?.failover.as_ref()
     }
 
+    pub(crate) fn distribution(&self, tag: &str) -> Option<&'a Distribution> {
+        self.files?.distributions.get(tag)
+    }
+
+    pub(crate) fn marked_label(&self) -> String {
+        format!("{}{}", self.label, if self.trusted() { "" } else { " (untrusted)" })
+    }
+
+    /// The least and the greatest median of the repeats.
+    pub(crate) fn repeats(&self, of: Measure) -> Option<[f64; 2]> {
+        text::extent(self.measured()?.repeats.iter().filter_map(|repeat| {
+            if of == Measure::Write { &repeat.write } else { &repeat.read }.as_ref()?.p50_ms
+        }))
+    }
+
     /// The copy whose arrival completes a write.
     pub(crate) fn awaited(&self) -> Option<&'a DurableCopy> {
         self.cell.copies.get(self.cell.quorum.checked_sub(1)?)
@@ -84,9 +99,9 @@ impl<'a> Entry<'a> {
     /// the ideal is, since the median of a mixture jumps from one site to another. Its interval
     /// takes in the spread between repeats. For a prediction's writes, the ideal.
     pub(crate) fn typical(&self, of: Measure) -> Option<Estimate> {
-        let Some(measured) = self.measured() else {
+        if self.measured().is_none() {
             return (of == Measure::Write).then(|| Estimate::exact(self.cell.ideal_ms));
-        };
+        }
         let pooled = Estimate::median(self.latency(of)?)?;
         if matches!(of, Measure::Leaderless | Measure::Outage) {
             return Some(pooled);
@@ -97,10 +112,7 @@ impl<'a> Entry<'a> {
                 sites.push((Estimate::median(latency)?, client.share));
             }
         }
-        let repeats = measured.repeats.iter().filter_map(|repeat| {
-            if of == Measure::Write { &repeat.write } else { &repeat.read }.as_ref()?.p50_ms
-        });
-        let [least, greatest] = text::extent(repeats).unwrap_or([pooled.ms; 2]);
+        let [least, greatest] = self.repeats(of).unwrap_or([pooled.ms; 2]);
         let typical = Estimate::mean(&sites).unwrap_or(pooled);
         Some(typical.widened(pooled.ms - least, greatest - pooled.ms))
     }
@@ -133,6 +145,12 @@ pub(crate) fn flagged(latency: &Latency, statistic: Statistic) -> Option<String>
         figure.push(HIDDEN_BY_ERRORS);
     }
     Some(figure)
+}
+
+impl DurableCopy {
+    pub(crate) fn region(&self) -> &str {
+        self.place.split_once('/').map_or(&self.place, |(region, _)| region)
+    }
 }
 
 impl Statistic {

@@ -1,22 +1,35 @@
-//! Reports: pure functions of result folders.
+//! Reports: pure functions of result folders. A [`Study`] names and groups the cells; from it come
+//! the [`Answer`] that every form of report opens with, and the sections of evidence.
 
 mod answer;
+mod chart;
+mod compare;
 mod conditions;
+mod document;
 mod entry;
 mod estimate;
 mod findings;
+mod markdown;
 mod overview;
 mod problems;
+mod sections;
 mod study;
 mod table;
 mod terminal;
 mod text;
+mod tradeoff;
+
+use std::path::Path;
 
 use answer::Answer;
+pub use compare::Comparison;
+use document::Document;
+use sections::{Block, Section};
 use study::Study;
+pub use tradeoff::{Candidate, write_trade_off};
 
-use crate::exit::Exit;
-use crate::results::Summary;
+use crate::exit::{Error, Exit};
+use crate::results::{Run, Summary};
 
 /// The table and conclusions of a run or a prediction, then whatever makes [`exit`] non-zero.
 pub fn terminal(summary: &Summary) -> String {
@@ -26,4 +39,27 @@ pub fn terminal(summary: &Summary) -> String {
 pub fn exit(summary: &Summary) -> Exit {
     let problems = problems::all(&Study::of_summary(summary), &summary.run);
     problems.first().map_or(Exit::Done, |gravest| gravest.exit)
+}
+
+/// Reads a result folder, and writes `report.html`, `report.md` and `plots/` in it.
+pub fn write(folder: &Path) -> Result<(), Error> {
+    write_to(&Run::open(folder)?, folder)
+}
+
+/// Writes a run's report in any folder.
+pub fn write_to(run: &Run, folder: &Path) -> Result<(), Error> {
+    let study = Study::of_runs([("", run)]);
+    let mut sections = sections::all(&study);
+    sections.push(Section { title: "Set-up", blocks: set_up(run) });
+    Document { answer: Answer::of(&run.summary, &study), sections }.write(folder)
+}
+
+fn set_up(run: &Run) -> Vec<Block> {
+    let tools = run.summary.run.iter().map(|info| {
+        let host = info.host.as_ref().map(|host| format!(" on {host}"));
+        let tcp = info.congestion_control.as_ref().map(|name| format!(", with TCP {name}"));
+        Block::Text(format!("Run by quorumbox {}{}{}.", info.version, host.unwrap_or_default(), tcp.unwrap_or_default()))
+    });
+    let caption = "The profile, with every value resolved".to_owned();
+    tools.chain([Block::Code(caption, run.profile.clone())]).collect()
 }

@@ -4,14 +4,14 @@ use quorumbox_checker::Verdict;
 
 use super::entry::{Entry, flagged};
 use super::study::{Facet, Study};
-use super::table::{Builder, Table};
+use super::table::{Builder, Table, packed};
 use super::text;
 use crate::results::{Measure, Statistic, Survives};
 
 type Cells<'a> = Builder<&'a Entry<'a>>;
 
 /// Tables with the same rows and the same key columns.
-pub(crate) fn parts(study: &Study) -> Vec<Table> {
+pub(crate) fn tables(study: &Study) -> Vec<Table> {
     let start = || Builder::of_cells(study, &study.entries);
     let mut shape = start();
     if !study.facets.is_empty() && !study.facets.contains(&Facet::Size) {
@@ -22,15 +22,15 @@ pub(crate) fn parts(study: &Study) -> Vec<Table> {
         .words("survives\nloss of", |entry| Some(survives(&entry.cell.survives)))
         .figure("ideal\nms", |entry| Some(text::ms(entry.cell.ideal_ms)));
     let parts = if study.is_prediction() {
-        vec![arithmetic(shape), predictions(start())]
+        vec![arithmetic(shape), read_quorums(start()), predictions(start())]
     } else {
         let writes = operations(shape, Measure::Write);
         vec![writes, staleness(operations(start(), Measure::Read)), disruption(start())]
     };
-    parts.into_iter().map(Builder::build).collect()
+    packed(&parts.into_iter().map(Builder::build).collect::<Vec<_>>())
 }
 
-fn quorum(entry: &Entry) -> String {
+pub(crate) fn quorum(entry: &Entry) -> String {
     match &entry.cell.leaderless {
         Some(quorums) => format!("W={} R={}", quorums.w, quorums.r),
         None => entry.cell.quorum.to_string(),
@@ -63,15 +63,18 @@ fn arithmetic(table: Cells) -> Cells {
         .figure("available\nfor writes", |entry| Some(text::percent(entry.cell.availability)))
 }
 
-fn predictions(mut table: Cells) -> Cells {
-    table = table
+pub(crate) fn read_quorums(table: Cells) -> Cells {
+    table
         .figure("overlap", |entry| Some(entry.cell.leaderless.as_ref()?.overlap.to_string()))
         .figure("reads\nsurvive", |entry| {
             Some(text::count(entry.cell.leaderless.as_ref()?.reads_survive_nodes as u64, "node"))
         })
         .figure("available\nfor reads", |entry| {
             Some(text::percent(entry.cell.leaderless.as_ref()?.read_availability))
-        });
+        })
+}
+
+fn predictions(mut table: Cells) -> Cells {
     for of in [Measure::Write, Measure::Read] {
         for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
             let heading = format!("{}\n{}", of.name(), statistic.name());

@@ -62,7 +62,7 @@ const UNKNOWN_VERDICT: &str = "The checker ran out of time or memory. More keys 
     make a history easier, and `quorumbox check` can try it again with a larger budget.";
 
 pub(crate) fn violation(measured: &Measured) -> String {
-    let why = measured.violation.as_ref().map_or(String::new(), |why| format!(" {why}"));
+    let why = measured.violation.as_ref().map_or(String::new(), |why| format!(" {}", why.sentence));
     format!("The history is not linearizable.{why}")
 }
 

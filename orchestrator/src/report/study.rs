@@ -99,18 +99,18 @@ impl Group<'_> {
 }
 
 struct Source<'a> {
-    name: &'a str,
+    name: String,
     summary: &'a Summary,
     files: &'a [CellFiles],
 }
 
 impl<'a> Study<'a> {
     pub(crate) fn of_summary(summary: &'a Summary) -> Self {
-        Self::new(&[Source { name: "", summary, files: &[] }])
+        Self::new(&[Source { name: String::new(), summary, files: &[] }])
     }
 
-    pub(crate) fn of_runs(runs: impl IntoIterator<Item = (&'a str, &'a Run)>) -> Self {
-        let source = |(name, run): (_, &'a Run)| Source { name, summary: &run.summary, files: &run.cells };
+    pub(crate) fn of_runs<'n>(runs: impl IntoIterator<Item = (&'n str, &'a Run)>) -> Self {
+        let source = |(name, run): (&str, &'a Run)| Source { name: name.to_owned(), summary: &run.summary, files: &run.cells };
         Self::new(&runs.into_iter().map(source).collect::<Vec<_>>())
     }
 
@@ -119,7 +119,7 @@ impl<'a> Study<'a> {
         for Source { name, summary, files } in sources {
             for (index, cell) in summary.cells.iter().enumerate() {
                 entries.push(Entry::new(cell, summary.run.as_ref(), files.get(index)));
-                runs.push(*name);
+                runs.push(name);
             }
         }
         let swept = sources.iter().flat_map(|source| source.summary.swept.iter().cloned());

@@ -1,8 +1,13 @@
 //! Tables of plain text, which the terminal, Markdown and HTML each escape in their own way.
 
+use unicode_width::UnicodeWidthStr;
+
 use super::entry::{APPROXIMATE, Entry, HIDDEN_BY_ERRORS, LOWER_BOUND};
 use super::study::{Facet, Study};
 
+/// The characters that a table may span, in a terminal and so on a page, and those between columns.
+pub(crate) const WIDTH: usize = 100;
+pub(crate) const GAP: u16 = 2;
 /// What stands where there is no figure.
 const BLANK: &str = "–";
 const UNTRUSTED: &str = "untrusted";
@@ -29,9 +34,12 @@ pub(crate) enum Kind {
 }
 
 impl Table {
+    pub(crate) fn row_count(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.fields.len())
+    }
+
     pub(crate) fn rows(&self) -> impl Iterator<Item = Vec<(&Column, &str)>> {
-        let count = self.columns.first().map_or(0, |column| column.fields.len());
-        (0..count).map(|row| self.columns.iter().map(|c| (c, c.fields[row].as_str())).collect())
+        (0..self.row_count()).map(|row| self.columns.iter().map(|c| (c, c.fields[row].as_str())).collect())
     }
 
     /// What the marks in these tables mean.
@@ -41,14 +49,52 @@ impl Table {
             .filter(|column| column.kind == Kind::Figure)
             .flat_map(|column| column.fields.iter().map(String::as_str))
             .collect();
+        meanings(&figures).collect()
+    }
+}
+
+/// What the marks on these figures mean.
+pub(crate) fn meanings(figures: &str) -> impl Iterator<Item = String> {
         let meanings = [
             (LOWER_BOUND, "A lower bound: with no jitter, loss or sync variation there is no real tail."),
             (APPROXIMATE, "Approximate: only the packet engine meets packet loss with real TCP."),
             (HIDDEN_BY_ERRORS, "More failed than lie beyond this percentile, so it counts as missed."),
         ];
         let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));
-        used.map(|(mark, meaning)| format!("{mark} {meaning}")).collect()
+        used.map(|(mark, meaning)| format!("{mark} {meaning}"))
+}
+
+fn width(columns: &[Column]) -> usize {
+    let widest = |column: &Column| {
+        let texts = column.heading.lines().chain(column.fields.iter().map(String::as_str));
+        texts.map(UnicodeWidthStr::width).max().unwrap_or(0) + usize::from(GAP)
+    };
+    columns.iter().map(widest).sum::<usize>().saturating_sub(GAP.into())
+}
+
+/// Joins parts side by side while they fit, and splits one that is too wide alone.
+pub(crate) fn packed(parts: &[Table]) -> Vec<Table> {
+    let mut tables: Vec<Table> = Vec::new();
+    for part in parts {
+        let (keys, rest): (Vec<_>, Vec<_>) =
+            part.columns.iter().cloned().partition(|column| column.kind == Kind::Key);
+        let fits = |table: &Table, more: &[Column]| {
+            width(&table.columns).min(WIDTH) + usize::from(GAP) + width(more) <= WIDTH
+        };
+        if !rest.is_empty() && !tables.last().is_some_and(|last| fits(last, &rest)) {
+            tables.push(Table { columns: keys.clone() });
+        }
+        for column in rest {
+            let last = tables.last().expect("a table was started for these columns");
+            // Names so long that they leave no room are wrapped instead.
+            let roomy = width(&keys) <= WIDTH / 2;
+            if roomy && !fits(last, std::slice::from_ref(&column)) && last.columns.len() > keys.len() {
+                tables.push(Table { columns: keys.clone() });
+            }
+            tables.last_mut().expect("as above").columns.push(column);
+        }
     }
+    tables
 }
 
 /// Builds a table a column at a time, leaving out those with nothing to say.

@@ -4,18 +4,17 @@ use comfy_table::{CellAlignment, ContentArrangement, presets};
 use unicode_width::UnicodeWidthStr;
 
 use super::answer::Answer;
-use super::table::{Column, Kind, Table};
+use super::table::{GAP, Kind, Table, WIDTH};
 use super::text;
 
-const WIDTH: usize = 100;
-const GAP: u16 = 2;
 /// A longer list is cut short here; the report has all of it.
 const MOST_LINES: usize = 12;
 
 pub(crate) fn render(answer: &Answer) -> String {
-    let mut blocks = vec![paragraph("", &answer.title)];
+    let description = answer.description.as_ref().map_or(String::new(), |words| format!(": {words}"));
+    let mut blocks = vec![paragraph("", &format!("{}{description}", answer.title))];
     blocks[0].extend(answer.origins.iter().map(|origin| paragraph("", origin)));
-    blocks.extend(packed(&answer.overview).iter().map(table));
+    blocks.extend(answer.tables.iter().map(table));
     let notes = answer.table_notes();
     blocks.push(notes.iter().map(|note| paragraph("", note)).collect());
     blocks.push(bullets("", &answer.conditions));
@@ -36,45 +35,12 @@ fn bullets(lead: &str, lines: &[String]) -> String {
 }
 
 /// Wrapped, with later lines indented.
-pub(crate) fn paragraph(lead: &str, words: &str) -> String {
+fn paragraph(lead: &str, words: &str) -> String {
     let lines = text::wrap(&format!("{lead}{words}"), |line| line.width() <= WIDTH - 2);
     lines.join("\n  ") + "\n"
 }
 
-fn width(columns: &[Column]) -> usize {
-    let widest = |column: &Column| {
-        let texts = column.heading.lines().chain(column.fields.iter().map(String::as_str));
-        texts.map(UnicodeWidthStr::width).max().unwrap_or(0) + usize::from(GAP)
-    };
-    columns.iter().map(widest).sum::<usize>().saturating_sub(GAP.into())
-}
-
-/// Joins parts side by side while they fit, and splits one that is too wide alone.
-fn packed(parts: &[Table]) -> Vec<Table> {
-    let mut tables: Vec<Table> = Vec::new();
-    for part in parts {
-        let (keys, rest): (Vec<_>, Vec<_>) =
-            part.columns.iter().cloned().partition(|column| column.kind == Kind::Key);
-        let fits = |table: &Table, more: &[Column]| {
-            width(&table.columns).min(WIDTH) + usize::from(GAP) + width(more) <= WIDTH
-        };
-        if !rest.is_empty() && !tables.last().is_some_and(|last| fits(last, &rest)) {
-            tables.push(Table { columns: keys.clone() });
-        }
-        for column in rest {
-            let last = tables.last().expect("a table was started for these columns");
-            // Names so long that they leave no room are wrapped instead.
-            let roomy = width(&keys) <= WIDTH / 2;
-            if roomy && !fits(last, std::slice::from_ref(&column)) && last.columns.len() > keys.len() {
-                tables.push(Table { columns: keys.clone() });
-            }
-            tables.last_mut().expect("as above").columns.push(column);
-        }
-    }
-    tables
-}
-
-pub(crate) fn table(table: &Table) -> String {
+fn table(table: &Table) -> String {
     let mut drawn = comfy_table::Table::new();
     drawn.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     drawn.set_width(WIDTH as u16 + GAP);

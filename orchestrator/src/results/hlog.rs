@@ -11,7 +11,7 @@ use hdrhistogram::serialization::interval_log::{
 use hdrhistogram::serialization::{Deserializer, V2DeflateSerializer};
 use indexmap::IndexMap;
 
-use super::{Histogram, histogram, write_atomically};
+use super::{Histogram, histogram, latency, write_atomically};
 use crate::exit::Error;
 
 /// One line of a log.
@@ -68,6 +68,11 @@ impl Distribution {
     pub fn quantile_ms(&self, quantile: f64) -> f64 {
         let rank = ((quantile * self.count() as f64).ceil() as u64).min(self.count());
         self.steps[self.steps.partition_point(|&(_, so_far)| so_far < rank)].0
+    }
+
+    /// A quantile's 95% confidence interval.
+    pub fn interval_ms(&self, quantile: f64) -> [f64; 2] {
+        latency::interval(self.count(), quantile).map(|end| self.quantile_ms(end))
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub type Histogram = hdrhistogram::Histogram<u64>;
 
 /// A percentile is quoted only with this many samples beyond it.
-const SAMPLES_BEYOND: f64 = 10.0;
+pub const SAMPLES_BEYOND: f64 = 10.0;
 
 pub fn millis(span: Duration) -> f64 {
     span.as_nanos() as f64 / 1e6
@@ -68,14 +68,17 @@ pub fn percentile_ms(samples: &Histogram, quantile: f64) -> Option<f64> {
     (beyond + 1e-6 >= SAMPLES_BEYOND).then(|| samples.value_at_quantile(quantile) as f64 / 1e6)
 }
 
-/// A quantile's 95% confidence interval: the order statistics 1.96 binomial standard deviations to
-/// either side, which assumes nothing about the distribution's shape.
+/// A quantile's 95% confidence interval.
 pub fn interval_ms(samples: &Histogram, quantile: f64) -> Option<[f64; 2]> {
     percentile_ms(samples, quantile)?;
-    let count = samples.len() as f64;
-    let margin = 1.96 * (quantile * (1.0 - quantile) / count).sqrt();
-    let ends = [quantile - margin, quantile + margin + 1.0 / count];
-    Some(ends.map(|end| samples.value_at_quantile(end.clamp(0.0, 1.0)) as f64 / 1e6))
+    Some(interval(samples.len(), quantile).map(|end| samples.value_at_quantile(end) as f64 / 1e6))
+}
+
+/// The quantiles 1.96 binomial standard deviations to either side of one, which assumes nothing
+/// about the distribution's shape.
+pub(super) fn interval(count: u64, quantile: f64) -> [f64; 2] {
+    let margin = 1.96 * (quantile * (1.0 - quantile) / count as f64).sqrt();
+    [quantile - margin, quantile + margin + 1.0 / count as f64].map(|end| end.clamp(0.0, 1.0))
 }
 
 #[cfg(test)]

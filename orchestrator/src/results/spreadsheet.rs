@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::{CellSummary, Summary};
 
 /// Parts of a cell that are too intricate for a row.
-const LEFT_OUT: [&str; 3] = ["violation", "published", "self_check"];
+const LEFT_OUT: [&str; 10] = [
+    "copies", "clients", "links", "expectations", "published", "freshness", "faults", "repeats", "violation", "self_check",
+];
 
 pub(super) fn csv(summary: &Summary) -> Vec<u8> {
     let rows: Vec<_> = summary.cells.iter().map(row).collect();
@@ -22,33 +24,34 @@ pub(super) fn csv(summary: &Summary) -> Vec<u8> {
 }
 
 fn row(cell: &CellSummary) -> IndexMap<String, String> {
+    let mut json = serde_json::to_value(cell).expect("a cell has only strings for keys");
+    json.as_object_mut().expect("a cell is an object").retain(|key, _| !LEFT_OUT.contains(&key.as_str()));
     let mut row = IndexMap::new();
-    let json = serde_json::to_value(cell).expect("a cell has only strings for keys");
-    for (key, value) in json.as_object().into_iter().flatten() {
-        if !LEFT_OUT.contains(&key.as_str()) {
-            flatten(key.clone(), value, &mut row);
-        }
-    }
+    leaves(String::new(), &json, &mut |path, value| {
+        let plain = |item: &Value| item.as_str().map_or_else(|| item.to_string(), Into::into);
+        let field = match value {
+            // An absent distribution has no column of its own, unlike an absent figure.
+            Value::Null if !path.ends_with("_ms") => return,
+            Value::Null => String::new(),
+            Value::Array(items) => inert(&items.iter().map(plain).collect::<Vec<_>>().join(" ")),
+            Value::String(text) => inert(text),
+            _ => value.to_string(),
+        };
+        row.insert(path, field);
+    });
     row
 }
 
-fn flatten(path: String, value: &Value, row: &mut IndexMap<String, String>) {
-    let field = match value {
-        Value::Object(fields) => {
-            return fields.iter().for_each(|(key, v)| flatten(format!("{path}.{key}"), v, row));
+/// Visits each single value, and each list of single values, with its dotted path.
+pub(crate) fn leaves(path: String, value: &Value, visit: &mut impl FnMut(String, &Value)) {
+    let below = |step: &str| if path.is_empty() { step.to_owned() } else { format!("{path}.{step}") };
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, v)| leaves(below(key), v, visit)),
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            items.iter().enumerate().for_each(|(index, v)| leaves(below(&index.to_string()), v, visit));
         }
-        Value::Array(items) if items.is_empty() || items.iter().any(Value::is_object) => return,
-        Value::Array(items) => {
-            let plain = |item: &Value| item.as_str().map_or_else(|| item.to_string(), Into::into);
-            inert(&items.iter().map(plain).collect::<Vec<_>>().join(" "))
-        }
-        // An absent distribution has no column of its own, unlike an absent figure.
-        Value::Null if !path.ends_with("_ms") => return,
-        Value::Null => String::new(),
-        Value::String(text) => inert(text),
-        Value::Bool(_) | Value::Number(_) => value.to_string(),
-    };
-    row.insert(path, field);
+        _ => visit(path, value),
+    }
 }
 
 /// Text that a spreadsheet would take for a formula gets a leading apostrophe.

@@ -75,6 +75,25 @@ pub(crate) fn story(entry: &Entry) -> Option<String> {
     Some(sentences.join(" "))
 }
 
+/// The worst that happened to writes, in a few words.
+pub(crate) fn outcome(entry: &Entry) -> Option<String> {
+    let measured = entry.measured()?;
+    let effects = || entry.faults().iter().flat_map(|fault| effects(entry, fault));
+    let stopped = |(_, effect): &(_, Effect)| matches!(effect, Effect::Stopped { .. } | Effect::StoppedThroughout);
+    let gap = time(measured.longest_outage_ms);
+    let what = if entry.faults().is_empty() {
+        format!("No fault, and gaps in writes of up to {gap}")
+    } else if effects().next().is_some() && effects().all(|site| stopped(&site)) {
+        format!("Writes stopped for {gap}")
+    } else if let Some((place, _)) = effects().find(stopped) {
+        let site = entry.cell.clients.iter().find(|client| client.place == place)?;
+        format!("Writes from {place} stopped for {}", time(site.measured.as_ref()?.longest_outage_ms))
+    } else {
+        "Writes did not stop".to_owned()
+    };
+    Some(format!("{what}{}", elections(entry, measured.new_leaders)))
+}
+
 fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
     let length = time(fault.end_ms - fault.start_ms);
     let mut sites = IndexMap::<String, Vec<&str>>::new();

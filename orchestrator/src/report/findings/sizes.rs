@@ -59,7 +59,7 @@ fn even(cells: &[Sized]) -> Vec<String> {
 }
 
 fn ties(cells: &[Sized]) -> Vec<String> {
-    let region = |entry: &Entry| Some(entry.awaited()?.place.split('/').next()?.to_owned());
+    let region = |entry: &Entry| Some(entry.awaited()?.region().to_owned());
     let tied = |(a, a_write): &Sized, (b, b_write): &Sized| {
         region(a) == region(b) && !a_write.differs_from(*b_write)
     };

@@ -76,7 +76,7 @@ pub(crate) fn published<'a>(entry: &Entry<'a>) -> Vec<Beside<'a>> {
     published.figures.iter().map(beside).collect()
 }
 
-pub(crate) fn agreement(study: &Study) -> Option<String> {
+fn agreement(study: &Study) -> Option<String> {
     let pairs = study.trusted().flat_map(|e| published(e).into_iter().map(move |pair| (e, pair)));
     let pairs: Vec<_> = pairs.filter_map(|(entry, pair)| Some((entry, pair.deviation()?, pair))).collect();
     let (entry, deviation, furthest) = pairs.iter().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
@@ -91,13 +91,8 @@ pub(crate) fn agreement(study: &Study) -> Option<String> {
     ))
 }
 
-/// The least and greatest median write of a cell's repeats.
-pub(crate) fn repeats(entry: &Entry) -> Option<[f64; 2]> {
-    text::extent(entry.measured()?.repeats.iter().filter_map(|repeat| repeat.write.as_ref()?.p50_ms))
-}
-
 fn spread(study: &Study) -> Option<String> {
-    let spreads = study.trusted().filter_map(|e| repeats(e).map(|[least, most]| (e, most - least)));
+    let spreads = study.trusted().filter_map(|e| e.repeats(Measure::Write).map(|[least, most]| (e, most - least)));
     let (entry, widest) = spreads.max_by(|a, b| a.1.total_cmp(&b.1))?;
     Some(format!(
         "Between {} repeats, the median write moved by at most {} ({}).",

@@ -1,0 +1,119 @@
+//! Charts with a named row for each thing and one axis of values: bars, ranges and dots.
+
+use plotters_backend::text_anchor::HPos;
+
+use super::axis::{Axis, Ruler};
+use super::font::Font;
+use super::sheet::{MARGIN, Sheet};
+use super::style::{Colour, Legend, Symbol};
+
+const BAR: f64 = 14.0;
+const ROW: f64 = 26.0;
+const GUTTER: f64 = 12.0;
+const MOST_LINES: usize = 3;
+
+pub(crate) struct Rows {
+    pub axis: Axis,
+    pub legend: Legend,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Default)]
+pub(crate) struct Row {
+    /// Starts a new group of rows.
+    pub heading: Option<String>,
+    pub name: String,
+    /// Drawn in order.
+    pub marks: Vec<Mark>,
+    /// The row's figures, in words.
+    pub note: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    Bar([f64; 2], Colour),
+    HollowBar([f64; 2], Colour),
+    Whisker([f64; 2], Colour),
+    Symbol(f64, Symbol, Colour),
+}
+
+impl Mark {
+    fn ends(&self) -> [f64; 2] {
+        match *self {
+            Self::Bar(ends, _) | Self::HollowBar(ends, _) | Self::Whisker(ends, _) => ends,
+            Self::Symbol(value, ..) => [value; 2],
+        }
+    }
+
+    fn draw(&self, sheet: &mut Sheet, ruler: &Ruler, y: f64) {
+        let [from, to] = self.ends().map(|value| ruler.at(value));
+        let (top_left, bottom_right) = ((from, y - BAR / 2.0), (to.max(from + 1.0), y + BAR / 2.0));
+        match *self {
+            Self::Bar(_, colour) => sheet.block(top_left, bottom_right, colour),
+            Self::HollowBar(_, colour) => sheet.hollow(top_left, bottom_right, colour),
+            Self::Whisker(_, colour) => sheet.block((from, y - 1.0), (to, y + 1.0), colour),
+            Self::Symbol(_, symbol, colour) => sheet.symbol((from, y), symbol, colour),
+        }
+    }
+}
+
+impl Rows {
+    /// Names and notes flank the marks, or on a narrow sheet stand above them.
+    pub(super) fn draw(&self, sheet: &mut Sheet) {
+        sheet.legend(&self.legend);
+        let widest = |font: Font, part: fn(&Row) -> &str| {
+            let widest = self.rows.iter().map(|row| font.width(part(row))).fold(0.0, f64::max);
+            widest.ceil().min(sheet.width * 0.27)
+        };
+        let (names, notes) = (widest(Font::LABEL, |row| &row.name), widest(Font::NOTE, |row| &row.note));
+        let (left, right) = if sheet.is_narrow() {
+            (MARGIN + 4.0, sheet.right() - 8.0)
+        } else {
+            (MARGIN + names + GUTTER, sheet.right() - notes - GUTTER)
+        };
+        let values = self.rows.iter().flat_map(|row| &row.marks).flat_map(Mark::ends);
+        let ruler = self.axis.fit(values, ((right - left) / 55.0) as usize).between(left, right);
+
+        for row in &self.rows {
+            if let Some(heading) = &row.heading {
+                sheet.y += 6.0;
+                sheet.paragraph(heading, Font::HEADING);
+            }
+            let height = if sheet.is_narrow() { row.above(sheet) } else { row.beside(sheet, names, notes) };
+            ruler.uprights(sheet, sheet.y, sheet.y + height);
+            let middle = sheet.y + height / 2.0;
+            row.marks.iter().for_each(|mark| mark.draw(sheet, &ruler, middle));
+            sheet.y += height;
+        }
+        ruler.names_below(sheet);
+        ruler.title_below(sheet);
+    }
+}
+
+impl Row {
+    /// Writes the name and note, and returns the height for the marks.
+    fn beside(&self, sheet: &mut Sheet, names: f64, notes: f64) -> f64 {
+        let (mut name, mut note) = (Font::LABEL.wrap(&self.name, names), Font::NOTE.wrap(&self.note, notes));
+        name.truncate(MOST_LINES);
+        note.truncate(MOST_LINES);
+        let height = ROW + (name.len().max(note.len()) - 1) as f64 * (Font::LABEL.line_height() - 2.0);
+        let middle = sheet.y + height / 2.0;
+        sheet.lines((MARGIN + names, middle), &name, Font::LABEL, HPos::Right);
+        sheet.lines((sheet.right() - notes, middle), &note, Font::NOTE, HPos::Left);
+        height
+    }
+
+    fn above(&self, sheet: &mut Sheet) -> f64 {
+        sheet.y += 3.0;
+        let together = Font::LABEL.width(&self.name) + GUTTER + Font::NOTE.width(&self.note);
+        if together <= sheet.right() - MARGIN {
+            let middle = sheet.y + Font::LABEL.line_height() / 2.0;
+            sheet.text((sheet.right(), middle), &self.note, Font::NOTE, HPos::Right);
+            sheet.paragraph(&self.name, Font::LABEL);
+        } else {
+            sheet.paragraph(&self.name, Font::LABEL);
+            sheet.paragraph(&self.note, Font::NOTE);
+        }
+        ROW - 4.0
+    }
+}

@@ -1,0 +1,125 @@
+//! Charts with two axes: curves and scatters.
+
+use plotters_backend::text_anchor::HPos;
+
+use super::axis::{Axis, Ruler, Scale};
+use super::font::Font;
+use super::sheet::{At, MARGIN, Sheet};
+use super::style::{Colour, Legend, Stroke, Swatch, Symbol, hue};
+
+/// A curve with more points than this has its symbol on only a few.
+const MOST_SYMBOLS: usize = 24;
+
+pub(crate) struct Xy {
+    pub x: Axis,
+    pub y: Axis,
+    pub series: Vec<Series>,
+    /// Entries for the legend beyond the series' names.
+    pub legend: Legend,
+}
+
+pub(crate) struct Series {
+    /// Empty to stay out of the legend.
+    pub name: String,
+    pub colour: Colour,
+    /// `None` for a scatter.
+    pub stroke: Option<Stroke>,
+    pub symbol: Option<Symbol>,
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Point {
+    pub x: f64,
+    pub y: f64,
+    /// A confidence interval for `y`.
+    pub interval: Option<[f64; 2]>,
+    /// Written beside the point, if there is room. Earlier points have first claim.
+    pub name: String,
+}
+
+impl Point {
+    pub(crate) fn at(x: f64, y: f64) -> Self {
+        Self { x, y, ..Self::default() }
+    }
+}
+
+impl Series {
+    /// A solid curve in the colour and symbol of its number.
+    pub(crate) fn curve(number: usize, name: &str, points: Vec<Point>) -> Self {
+        let (stroke, symbol) = (Some(Stroke::Solid), Some(Symbol::of(number)));
+        Self { name: name.to_owned(), colour: hue(number), stroke, symbol, points }
+    }
+
+    fn swatch(&self) -> Swatch {
+        match self.stroke {
+            Some(stroke) => Swatch::Line(stroke, self.symbol, self.colour),
+            None => Swatch::Symbol(self.symbol.unwrap_or(Symbol::Dot), self.colour),
+        }
+    }
+
+    fn draw(&self, sheet: &mut Sheet, number: usize, x: &Ruler, y: &Ruler) {
+        let path: Vec<At> = self.points.iter().map(|point| (x.at(point.x), y.at(point.y))).collect();
+        if let Some(stroke) = self.stroke {
+            sheet.path(&path, stroke, self.colour);
+        }
+        // Staggered, so that curves that coincide all show.
+        let sparse = self.stroke.is_some() && path.len() > MOST_SYMBOLS;
+        let every = if sparse { path.len() / 4 } else { 1 };
+        let first = every * ((number * 3 + 1) % 8) / 8;
+        for (point, &at) in self.points.iter().zip(&path).skip(first).step_by(every) {
+            if let Some([low, high]) = point.interval.map(|ends| ends.map(|end| y.at(end))) {
+                sheet.rule((at.0, low), (at.0, high), 1.5, self.colour);
+            }
+            self.symbol.into_iter().for_each(|symbol| sheet.symbol(at, symbol, self.colour));
+        }
+    }
+}
+
+impl Xy {
+    pub(super) fn draw(&self, sheet: &mut Sheet) {
+        let named = self.series.iter().filter(|series| !series.name.is_empty());
+        let names = named.map(|series| (series.swatch(), series.name.clone()));
+        sheet.legend(&names.chain(self.legend.iter().cloned()).collect());
+
+        let points = || self.series.iter().flat_map(|series| &series.points);
+        let heights = points().flat_map(|point| point.interval.into_iter().flatten().chain([point.y]));
+        let y = self.y.fit(heights, 7);
+        sheet.paragraph(&y.title, Font::LABEL);
+        let (top, left, right) = (sheet.y + 12.0, MARGIN + y.widest_tick() + 6.0, sheet.right() - 8.0);
+        let bottom = top + if sheet.is_narrow() { 210.0 } else { 270.0 };
+        let inset = if matches!(self.x.scale, Scale::Named(_)) { 14.0 } else { 0.0 };
+        let x = self.x.fit(points().map(|point| point.x), ((right - left) / 60.0) as usize);
+        let (x, y) = (x.between(left + inset, right - inset), y.between(bottom, top));
+
+        x.uprights(sheet, top, bottom);
+        y.levels(sheet, left, right);
+        for (number, series) in self.series.iter().enumerate() {
+            series.draw(sheet, number, &x, &y);
+        }
+        let places = points().map(|point| ((x.at(point.x), y.at(point.y)), point.name.as_str()));
+        name_points(sheet, &places.collect::<Vec<_>>(), [(left, top - 8.0), (sheet.right(), bottom)]);
+        sheet.y = bottom + 2.0;
+        x.names_below(sheet);
+        x.title_below(sheet);
+    }
+}
+
+/// Puts each name on the first side of its point where it is clear of points and earlier names.
+fn name_points(sheet: &mut Sheet, points: &[(At, &str)], [least, greatest]: [At; 2]) {
+    let mut taken: Vec<_> = points.iter().map(|&((x, y), _)| [(x - 4.0, y - 4.0), (x + 4.0, y + 4.0)]).collect();
+    for &((x, y), name) in points.iter().filter(|(_, name)| !name.is_empty()) {
+        let width = Font::NOTE.width(name);
+        let (right, left, centre) = (x + 8.0, x - 8.0 - width, x - width / 2.0);
+        let sides = [(right, y), (left, y), (centre, y - 13.0), (centre, y + 13.0), (right, y - 13.0), (left, y + 13.0)];
+        let clear = |&[from, to]: &[At; 2]| {
+            let inside = from.0 >= least.0 && from.1 >= least.1 && to.0 <= greatest.0 && to.1 <= greatest.1;
+            inside && taken.iter().all(|[a, b]| to.0 < a.0 || from.0 > b.0 || to.1 < a.1 || from.1 > b.1)
+        };
+        if let Some(area) = sides.map(|(x, y)| [(x, y - 7.0), (x + width, y + 7.0)]).into_iter().find(clear) {
+            let (x, align) = if area[0].0 == left { (area[1].0, HPos::Right) } else { (area[0].0, HPos::Left) };
+            sheet.text((x, area[0].1 + 7.0), name, Font::NOTE, align);
+            taken.push(area);
+        }
+    }
+}

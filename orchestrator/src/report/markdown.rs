@@ -1,0 +1,51 @@
+//! The answer as Markdown, to paste into a design document.
+
+use super::document::Document;
+use super::table::{Kind, Table};
+use super::text;
+use crate::results::PLOTS;
+
+const MOST_PICTURES: usize = 3;
+
+pub(crate) fn render(document: &Document) -> String {
+    let answer = &document.answer;
+    let mut blocks = vec![format!("# {}", escape(&answer.title))];
+    blocks.extend(answer.description.iter().chain(&answer.origins).map(|line| escape(line)));
+    let problems = answer.problems.iter().map(|p| format!("- **{}:** {}", p.kind, escape(&p.text)));
+    blocks.push(problems.collect::<Vec<_>>().join("\n"));
+    blocks.push(bullets(&answer.conclusions));
+    blocks.extend(answer.tables.iter().map(table));
+    blocks.push(escape(&answer.table_notes().join(" ")));
+    blocks.push(bullets(&[answer.conditions.as_slice(), &answer.notes].concat()));
+    for (name, chart) in document.charts().into_iter().take(MOST_PICTURES) {
+        blocks.push(format!("![{}]({PLOTS}/{name}.png)", escape(&chart.title)));
+    }
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n\n") + "\n"
+}
+
+fn bullets(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("- {}", escape(line))).collect::<Vec<_>>().join("\n")
+}
+
+fn table(table: &Table) -> String {
+    let line = |fields: Vec<String>| format!("| {} |", fields.join(" | "));
+    let headings = table.columns.iter().map(|column| escape(&column.heading));
+    let rules = table.columns.iter().map(|c| if c.kind == Kind::Figure { "--:" } else { ":--" }.to_owned());
+    let rows = table.rows().map(|row| line(row.into_iter().map(|(_, field)| escape(field)).collect()));
+    [line(headings.collect()), line(rules.collect())].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
+}
+
+/// One line in which nothing is markup.
+fn escape(words: &str) -> String {
+    let words = text::printable(words);
+    let mut escaped = String::new();
+    for (index, letter) in words.trim().chars().enumerate() {
+        let starts_a_block = index == 0 && "-+=".contains(letter) && !words.trim()[1..].starts_with(char::is_numeric);
+        if starts_a_block || "\\`*_[]<>|#&~$".contains(letter) {
+            escaped.push('\\');
+        }
+        escaped.push(letter);
+    }
+    escaped
+}

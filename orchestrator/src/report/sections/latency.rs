@@ -1,0 +1,230 @@
+//! Writes and reads: each cell's median beside its ideal, percentile curves, and throughput.
+
+use indexmap::IndexSet;
+
+use super::{Block, MOST_ROWS, chart, headline, left_out, lots, marks, table};
+use crate::report::chart::*;
+use crate::report::entry::{APPROXIMATE, Entry, LOWER_BOUND, operations};
+use crate::report::study::{Facet, Study};
+use crate::report::table::{Builder, Table};
+use crate::report::text::{self, percent, time};
+use crate::report::overview;
+use crate::results::{Distribution, Measure, SAMPLES_BEYOND, Statistic};
+
+const POINTS_ON_A_CURVE: usize = 160;
+
+pub(super) fn blocks(study: &Study) -> Vec<Block> {
+    let mut blocks = throughput(study);
+    for of in [Measure::Write, Measure::Read] {
+        let mut cells: Vec<_> = study.entries.iter().filter(|e| e.latency(of).is_some()).collect();
+        if study.facets.iter().any(|facet| matches!(facet, Facet::System | Facet::Run)) {
+            side_by_side(study, &mut cells);
+        }
+        blocks.extend(lots(&cells, MOST_ROWS).map(|cells| bars(study, cells, of)));
+        blocks.extend(left_out(cells.len(), MOST_ROWS));
+        let drawable = cells.iter().filter(|entry| entry.trusted());
+        let curves: Vec<_> = drawable.filter_map(|e| Some((*e, e.distribution(of.name())?))).collect();
+        blocks.extend(lots(&curves, MOST_SERIES).filter_map(|curves| percentiles(curves, of)));
+        blocks.extend(left_out(curves.len(), MOST_SERIES));
+        blocks.extend(table(&format!("Latency of {}s, in ms", of.name()), figures(study, &cells, of)));
+        blocks.extend(table(&format!("Latency of {}s by client site, in ms", of.name()), sites(study, of)));
+    }
+    blocks.extend(table("Why operations failed", failures(study)));
+    blocks
+}
+
+/// Brings together the cells that differ only in system or run.
+fn side_by_side(study: &Study, cells: &mut [&Entry]) {
+    let rest = |entry: &Entry| -> Vec<String> {
+        let values = study.facets.iter().zip(&entry.values);
+        values.filter(|(f, _)| !matches!(f, Facet::System | Facet::Run)).map(|(_, v)| v.clone()).collect()
+    };
+    let order: IndexSet<_> = cells.iter().map(|entry| rest(entry)).collect();
+    cells.sort_by_cached_key(|entry| order.get_index_of(&rest(entry)));
+}
+
+fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
+    let colours = Colours::of(study);
+    let sizes_vary = cells.iter().any(|entry| entry.cell.size != cells[0].cell.size);
+    let even = |entry: &Entry| sizes_vary && entry.cell.size % 2 == 0;
+    let row = |entry: &&Entry| {
+        let latency = entry.latency(of).expect("the cells were chosen for having it");
+        let (median, colour) = (entry.typical(of).map(|median| median.ms), colours.of_cell(entry));
+        let bar = if even(entry) { Mark::HollowBar } else { Mark::Bar };
+        let mut marks = Vec::from_iter(median.map(|median| bar([0.0, median], colour)));
+        if let (Some(median), Some(p99)) = (median, latency.p99_ms) {
+            marks.extend([Mark::Whisker([median, p99.max(median)], colour), Mark::Symbol(p99, Symbol::Ring, colour)]);
+        }
+        marks.extend((of == Measure::Write).then_some(Mark::Symbol(entry.cell.ideal_ms, Symbol::Tick, INK)));
+        let parts = [
+            Some(median.map_or("no median".to_owned(), time)),
+            entry.marked(latency, Statistic::P99).map(|p99| format!("p99 {p99}")),
+            (latency.errors > 0).then(|| format!("{} failed", percent(latency.error_share()))),
+        ];
+        let note = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+        Row { heading: None, name: entry.marked_label(), marks, note }
+    };
+    let rows: Vec<_> = cells.iter().map(row).collect();
+
+    let mut legend = colours.legend("median");
+    if cells.iter().any(|entry| even(entry)) {
+        legend.push((Swatch::Hollow(colours.neutral()), "even size".into()));
+    }
+    if cells.iter().any(|entry| entry.latency(of).is_some_and(|latency| latency.p99_ms.is_some())) {
+        legend.push((Swatch::Symbol(Symbol::Ring, colours.neutral()), "p99".into()));
+    }
+    legend.extend((of == Measure::Write).then(|| (Swatch::Symbol(Symbol::Tick, INK), "ideal".into())));
+
+    let any = |test: fn(&Entry) -> bool, words| if cells.iter().any(|e| test(e)) { words } else { "" };
+    let failed = cells.iter().any(|entry| entry.latency(of).is_some_and(|latency| latency.errors > 0));
+    let caption = [
+        if of == Measure::Write { "The ideal counts only round trips and sync times." } else { "Successful reads." },
+        if failed { "" } else { " None failed." },
+        any(|entry| entry.cell.clients.len() > 1, " Medians are averaged over the client sites."),
+        any(|entry| entry.closed_loop(), " Closed loop: latency includes queueing."),
+        any(|entry| !entry.faults().is_empty(), " The time under faults is included."),
+        &marks(rows.iter().map(|row| &row.note)),
+    ];
+    let axis = Axis::new(format!("{} latency (ms)", of.name()), Scale::FromZeroOrLog);
+    let title = headline(&format!("median {}", of.name()), cells, |entry| entry.typical(of));
+    let name = if of == Measure::Write { "write-latency" } else { "read-latency" };
+    chart(name, cells, title, &caption.concat(), Plot::Rows(Rows { axis, legend, rows }))
+}
+
+/// A colour for each run, or else for each system.
+pub(super) struct Colours<'a> {
+    position: Option<usize>,
+    values: IndexSet<&'a str>,
+}
+
+impl<'a> Colours<'a> {
+    pub(super) fn of(study: &'a Study) -> Self {
+        let position = study.facets.iter().position(|f| matches!(f, Facet::Run | Facet::System));
+        let values = study.entries.iter().filter_map(|entry| Some(entry.values[position?].as_str()));
+        Self { position, values: values.collect() }
+    }
+
+    pub(super) fn of_cell(&self, entry: &Entry) -> Colour {
+        let index = self.position.and_then(|at| self.values.get_index_of(entry.values[at].as_str()));
+        if entry.trusted() { hue(index.unwrap_or(0)) } else { GREY }
+    }
+
+    /// For a legend's entry that applies to every colour.
+    pub(super) fn neutral(&self) -> Colour {
+        if self.position.is_some() { MUTED } else { hue(0) }
+    }
+
+    pub(super) fn legend(&self, what: &str) -> Legend {
+        if !(1..=MOST_SERIES).contains(&self.values.len()) {
+            return vec![(Swatch::Block(self.neutral()), what.to_owned())];
+        }
+        let entry = |(index, value)| (Swatch::Block(hue(index)), format!("{value}: {what}"));
+        self.values.iter().enumerate().map(entry).collect()
+    }
+}
+
+/// HdrHistogram's plot: each further nine of the percentile takes the same width.
+fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block> {
+    let reach = |samples: &Distribution| (samples.count() as f64 / SAMPLES_BEYOND).log10();
+    let furthest = curves.iter().map(|(_, samples)| reach(samples)).fold(0.0, f64::max);
+    if furthest < 1.0 {
+        return None;
+    }
+    let series = curves.iter().enumerate().map(|(number, (entry, samples))| {
+        let nines = (0..=POINTS_ON_A_CURVE).map(|i| reach(samples).max(0.0) * i as f64 / POINTS_ON_A_CURVE as f64);
+        let points = nines.map(|nines| Point::at(nines, samples.quantile_ms(1.0 - 10f64.powf(-nines))));
+        let name = match entry.latency(of).filter(|latency| latency.errors > 0) {
+            Some(latency) => format!("{} ({} failed)", entry.label, percent(latency.error_share())),
+            None => entry.label.clone(),
+        };
+        Series::curve(number, &name, points.collect())
+    });
+    let tick = |nines: f64| (nines, text::trimmed(100.0 - 10f64.powf(2.0 - nines), 6));
+    let whole = (1..=furthest.floor() as u32).map(f64::from);
+    let mut ticks: Vec<_> = [0.0, 2f64.log10()].into_iter().chain(whole).map(tick).collect();
+    ticks.push((furthest, String::new()));
+
+    let cells: Vec<_> = curves.iter().map(|(entry, _)| *entry).collect();
+    let tails = |statistic: Statistic| {
+        let sound = |entry: &&Entry| statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?);
+        let span = text::extent(cells.iter().map(sound).collect::<Option<Vec<_>>>()?)?;
+        Some(format!("At {}, a {} takes {}", statistic.name(), of.name(), text::range(span, time)))
+    };
+    let title = [Statistic::P999, Statistic::P99, Statistic::P50].into_iter().find_map(tails);
+    let figures = cells.iter().filter_map(|entry| entry.marked(entry.latency(of)?, Statistic::Max));
+    let figures: String = figures.collect();
+    let caption = [
+        "Successful operations only. A curve ends where ten samples are left beyond it.",
+        if figures.contains(LOWER_BOUND) { " With constant delays, tails are lower bounds." } else { "" },
+        if figures.contains(APPROXIMATE) { " Tails under packet loss are approximate on this engine." } else { "" },
+    ];
+    let plot = Xy {
+        x: Axis::new("percentile", Scale::Named(ticks)),
+        y: Axis::new(format!("{} latency (ms)", of.name()), Scale::FittedOrLog),
+        series: series.collect(),
+        legend: Vec::new(),
+    };
+    let name = if of == Measure::Write { "write-percentiles" } else { "read-percentiles" };
+    let title = title.unwrap_or_else(|| format!("Percentiles of the {}s that succeeded", of.name()));
+    Some(chart(name, &cells, title, &caption.concat(), Plot::Xy(plot)))
+}
+
+fn throughput(study: &Study) -> Vec<Block> {
+    let cells: Vec<_> = study.entries.iter().filter(|entry| entry.closed_loop()).collect();
+    let colours = Colours::of(study);
+    let draw = |cells: &[&Entry]| {
+        let row = |entry: &&Entry| {
+            let rate = entry.throughput().unwrap_or(0.0);
+            let marks = vec![Mark::Bar([0.0, rate], colours.of_cell(entry))];
+            let note = format!("{} · {} in flight", text::whole(rate), entry.cell.setup.in_flight.unwrap_or(1));
+            Row { heading: None, name: entry.marked_label(), marks, note }
+        };
+        let rates = cells.iter().filter(|entry| entry.trusted()).filter_map(|entry| entry.throughput());
+        let title = text::extent(rates).map_or("Throughput, from untrusted cells".to_owned(), |span| {
+            format!("The cluster serves {} operations a second", text::range(span, text::whole))
+        });
+        let axis = Axis::new("successful operations a second", Scale::FromZero);
+        let plot = Plot::Rows(Rows { axis, legend: Vec::new(), rows: cells.iter().map(row).collect() });
+        chart("throughput", cells, title, "Closed loop: a new operation starts when one ends.", plot)
+    };
+    lots(&cells, MOST_ROWS).map(draw).collect()
+}
+
+fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
+    let ideal = |entry: &Entry| (of == Measure::Write).then_some(entry.cell.ideal_ms);
+    let table = Builder::of_cells(study, cells.iter().copied())
+        .figure("succeeded", |entry| Some(text::whole(entry.latency(of)?.count as f64)))
+        .figure("ideal", |entry| ideal(entry).map(text::ms))
+        .figure("median\nover ideal", |entry| Some(text::signed(text::ms(entry.typical(of)?.ms - ideal(entry)?))))
+        .figure("p50, 95%\ninterval", |entry| Some(text::range(entry.latency(of)?.p50_interval_ms?, text::ms)))
+        .figure("p50 of\nrepeats", |entry| Some(text::range(entry.repeats(of)?, text::ms)));
+    overview::operations(table, of)
+        .figure(&format!("{}\nmax", of.name()), |entry| entry.marked(entry.latency(of)?, Statistic::Max))
+        .build()
+}
+
+fn sites(study: &Study, of: Measure) -> Table {
+    let cells = study.entries.iter().filter(|entry| entry.cell.clients.len() > 1);
+    let rows = cells.flat_map(|entry| {
+        let clients = entry.cell.clients.iter();
+        clients.filter_map(move |client| Some((entry, (client, operations(client.measured.as_ref()?, of)?))))
+    });
+    let mut table = Builder::of_parts(study, rows)
+        .key("clients at", |(_, (client, _))| client.place.clone())
+        .figure("share", |(_, (client, _))| Some(percent(client.share)))
+        .figure("ideal", |(_, (client, _))| (of == Measure::Write).then(|| text::ms(client.ideal_ms)));
+    for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
+        table = table.figure(statistic.name(), |(entry, (_, latency))| entry.marked(latency, statistic));
+    }
+    table.figure("errors", |(_, (_, latency))| Some(percent(latency.error_share()))).build()
+}
+
+fn failures(study: &Study) -> Table {
+    let rows = study.entries.iter().flat_map(|entry| {
+        entry.measured().into_iter().flat_map(|m| &m.error_reasons).map(move |reason| (entry, reason))
+    });
+    Builder::of_parts(study, rows)
+        .words("reason", |(_, (reason, _))| Some((*reason).clone()))
+        .figure("operations", |(_, (_, count))| Some(text::whole(**count as f64)))
+        .build()
+}

@@ -1,0 +1,111 @@
+//! The evidence: sections of charts, each with its table. A section with nothing to show is empty.
+
+mod checks;
+mod failover;
+mod geography;
+mod incidents;
+mod latency;
+mod quorums;
+mod sweep;
+
+use quorumbox_checker::Explanation;
+
+use super::chart::{Chart, Plot};
+use super::entry::Entry;
+use super::estimate::Estimate;
+use super::findings::elections;
+use super::study::Study;
+use super::table::Table;
+use super::text::{self, time};
+use crate::results::Engine;
+
+/// A chart with a row for each cell is split after this many.
+const MOST_ROWS: usize = 48;
+/// A kind of chart is drawn at most this many times. The tables still have every cell.
+const MOST_CHARTS: usize = 6;
+
+pub(crate) struct Section {
+    pub title: &'static str,
+    pub blocks: Vec<Block>,
+}
+
+pub(crate) enum Block {
+    Heading(String),
+    Text(String),
+    /// With its file's name, before any number that makes it unique.
+    Chart(&'static str, Chart),
+    /// With a caption.
+    Table(String, Table),
+    /// With a caption.
+    Code(String, String),
+    Violation(Explanation),
+}
+
+pub(crate) fn all(study: &Study) -> Vec<Section> {
+    let section = |title, blocks| Section { title, blocks };
+    let mut sections = vec![
+        section("What the faults did", incidents::blocks(study)),
+        section("The sweep", sweep::blocks(study)),
+        section("Latency", latency::blocks(study)),
+        section("Quorums and staleness", quorums::blocks(study)),
+        section("What a write waits for", geography::blocks(study)),
+        section("Failover and elections", failover::blocks(study)),
+        section("Published figures", checks::published(study)),
+        section("Checks", checks::blocks(study)),
+    ];
+    if elections::timeouts_vary(study) {
+        sections[2..7].rotate_right(2);
+    }
+    sections.retain(|section| !section.blocks.is_empty());
+    sections
+}
+
+/// A chart of these cells, with the caveats that must not be parted from it.
+fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plot: Plot) -> Block {
+    let simulated = cells.iter().filter(|e| e.run.is_some_and(|run| run.engine == Engine::Sim)).count();
+    let mut caption = caption.to_owned();
+    if simulated > 0 {
+        caption += if simulated == cells.len() { " Simulated." } else { " Partly simulated." };
+    }
+    Block::Chart(name, Chart { title, caption, plot })
+}
+
+/// A table, unless it has no rows.
+fn table(caption: &str, table: Table) -> Option<Block> {
+    (!table.columns.is_empty()).then(|| Block::Table(caption.to_owned(), table))
+}
+
+/// Lots of at most `most`, as even as can be.
+fn lots<T>(items: &[T], most: usize) -> impl Iterator<Item = &[T]> {
+    let count = items.len().div_ceil(most).max(1);
+    items.chunks(items.len().div_ceil(count).max(1)).take(MOST_CHARTS)
+}
+
+/// Says so if [`lots`] leaves some out.
+fn left_out(count: usize, most: usize) -> Option<Block> {
+    let sentence = format!("The charts show only the first of {count}; the table has them all.");
+    (count > most * MOST_CHARTS).then_some(Block::Text(sentence))
+}
+
+/// A title that states the range of a figure, such as `median write`, over the trusted cells.
+fn headline(what: &str, cells: &[&Entry], figure: impl Fn(&Entry) -> Option<Estimate>) -> String {
+    let trusted = cells.iter().filter(|entry| entry.trusted());
+    let mut known: Vec<_> = trusted.filter_map(|entry| Some((&entry.label, figure(entry)?))).collect();
+    known.sort_by(|a, b| a.1.ms.total_cmp(&b.1.ms));
+    match known[..] {
+        [] => format!("No cell gives a sound figure for the {what}"),
+        [(_, only)] => format!("The {what} takes {}", time(only.ms)),
+        [(fast, least), .., (slow, most)] if least.differs_from(most) => {
+            format!("The {what} takes from {} ({fast}) to {} ({slow})", time(least.ms), time(most.ms))
+        }
+        [(_, least), .., (_, most)] => {
+            format!("The {what} takes {}, with no clear difference", text::range([least.ms, most.ms], time))
+        }
+    }
+}
+
+/// The marks' meanings, for a caption.
+fn marks(notes: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let notes: String = notes.into_iter().map(|note| note.as_ref().to_owned()).collect();
+    super::table::meanings(&notes).map(|meaning| format!(" {meaning}")).collect()
+}
