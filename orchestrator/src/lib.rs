@@ -9,5 +9,6 @@ pub mod cli;
 pub mod exit;
 pub mod experiment;
 pub mod live;
+pub mod report;
 pub mod results;
 pub mod sim;

@@ -1,5 +1,7 @@
 //! The command line. Each command has a file with its arguments and a `run` function.
 
+mod report;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -17,12 +19,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Rebuild a run's report, or compare several runs
+    Report(report::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Report(args) => report::run(args),
         Command::Completions { shell } => completions(shell),
     };
     let exit = result.unwrap_or_else(|error| {

@@ -34,7 +34,11 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     } else {
         let (comparison, folder) = (Comparison::of(&runs)?, new_folder()?);
         comparison.write(&folder)?;
-        let answer = if args.json { serde_json::to_string_pretty(&comparison)? + "\n" } else { comparison.terminal() };
+        let answer = if args.json {
+            serde_json::to_string_pretty(&comparison)? + "\n"
+        } else {
+            comparison.terminal()
+        };
         (folder, answer, comparison.exit())
     };
     print(answer)?;

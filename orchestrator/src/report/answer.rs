@@ -1,5 +1,7 @@
 //! What every form of a report opens with: the table, the conclusions and any problems.
 
+use indexmap::IndexSet;
+
 use super::problems::{self, Problem};
 use super::study::Study;
 use super::table::Table;
@@ -34,8 +36,14 @@ impl Answer {
         }
     }
 
+    /// All that a reader needs in order to read the tables aright.
+    pub(crate) fn small_print(&self) -> Vec<String> {
+        [self.table_notes().as_slice(), &self.conditions, &self.notes].concat()
+    }
+
     pub(crate) fn table_notes(&self) -> Vec<String> {
         let units = "Times are in milliseconds.".to_owned();
-        [units].into_iter().chain(Table::notes(&self.tables)).collect()
+        let marks: IndexSet<_> = self.tables.iter().flat_map(Table::notes).collect();
+        [units].into_iter().chain(marks).collect()
     }
 }

@@ -71,12 +71,17 @@ impl<'a> Comparison<'a> {
         let study = Study::of_runs(names.iter().map(String::as_str).zip(runs));
         let settings = runs.iter().map(settings).collect::<Result<Vec<_>, _>>()?;
         let keys: IndexSet<_> = settings.iter().flat_map(IndexMap::keys).collect();
-        let values = |key: &String| (key.clone(), settings.iter().map(|run| run.get(key).cloned()).collect());
+        let values = |key: &String| {
+            (key.clone(), settings.iter().map(|run| run.get(key).cloned()).collect())
+        };
         let mut setup: IndexMap<_, Vec<_>> = keys.into_iter().map(values).collect();
         setup.retain(|_, values| values.iter().any(|value| *value != values[0]));
         Ok(Self {
             differences: differences(&study),
-            runs: names.into_iter().zip(runs.iter().map(|run| run.path.display().to_string())).collect(),
+            runs: names
+                .into_iter()
+                .zip(runs.iter().map(|run| run.path.display().to_string()))
+                .collect(),
             study,
             sources: runs,
             setup,
@@ -85,7 +90,9 @@ impl<'a> Comparison<'a> {
 
     pub fn terminal(&self) -> String {
         let mut answer = self.answer();
-        answer.tables.extend(Some(self.difference_table()).filter(|table| !table.columns.is_empty()));
+        answer
+            .tables
+            .extend(Some(self.difference_table()).filter(|table| !table.columns.is_empty()));
         terminal::render(&answer)
     }
 
@@ -95,7 +102,8 @@ impl<'a> Comparison<'a> {
             ("How the set-ups differ", self.setup_table()),
         ];
         let tables = tables.into_iter().filter(|(_, table)| !table.columns.is_empty());
-        let blocks = tables.map(|(caption, table)| Block::Table(caption.to_owned(), table)).collect();
+        let blocks =
+            tables.map(|(caption, table)| Block::Table(caption.to_owned(), table)).collect();
         let mut sections = vec![Section { title: "Differences", blocks }];
         sections.extend(sections::all(&self.study));
         Document { answer: self.answer(), sections }.write(folder)
@@ -107,7 +115,8 @@ impl<'a> Comparison<'a> {
     }
 
     fn answer(&self) -> Answer {
-        let origin = |(name, run): (&String, &Run)| format!("{name}: {}", conditions::origin(&run.summary));
+        let origin =
+            |(name, run): (&String, &Run)| format!("{name}: {}", conditions::origin(&run.summary));
         Answer {
             title: format!("Comparison of {}", text::list(self.runs.keys())),
             description: None,
@@ -116,30 +125,45 @@ impl<'a> Comparison<'a> {
             conditions: conditions::all(&self.study),
             notes: conditions::notes(&self.study),
             conclusions: self.conclusions(),
-            problems: problems::all(&self.study, self.sources.iter().flat_map(|run| &run.summary.run)),
+            problems: problems::all(
+                &self.study,
+                self.sources.iter().flat_map(|run| &run.summary.run),
+            ),
         }
     }
 
     fn conclusions(&self) -> Vec<String> {
         let setting = |(key, values): (&String, &Vec<Option<String>>)| {
-            let values: Vec<_> = values.iter().map(|value| value.as_deref().unwrap_or(UNSET)).collect();
-            if self.setup.len() <= MOST_TOLD { format!("{key} ({})", values.join(" → ")) } else { key.clone() }
+            let values: Vec<_> =
+                values.iter().map(|value| value.as_deref().unwrap_or(UNSET)).collect();
+            if self.setup.len() <= MOST_TOLD {
+                format!("{key} ({})", values.join(" → "))
+            } else {
+                key.clone()
+            }
         };
         let mut sentences = vec![match self.setup.len() {
             0 => "The set-ups are the same.".to_owned(),
             _ => format!("The set-ups differ in {}.", text::list(self.setup.iter().map(setting))),
         }];
-        let mut clear: Vec<_> = self.differences.iter().filter(|difference| difference.clear).collect();
+        let mut clear: Vec<_> =
+            self.differences.iter().filter(|difference| difference.clear).collect();
         clear.sort_by_key(|difference| !difference.figure.starts_with("median"));
         sentences.extend(clear.iter().take(MOST_TOLD).map(|difference| difference.sentence()));
         match (self.differences.len(), clear.len()) {
             (0, _) => {
-                sentences.push("No two runs have a trusted cell in common, so none is paired.".to_owned());
+                sentences.push(
+                    "No two runs have a trusted cell in common, so none is paired.".to_owned(),
+                );
                 let cells: Vec<_> = self.study.trusted().collect();
                 sentences.extend(findings::choices::ranking(&cells, Measure::Write));
             }
-            (all, 0) => sentences.push(format!("None of the {all} paired figures differs clearly.")),
-            (all, clear) => sentences.push(format!("Of the {all} paired figures, {clear} differ clearly.")),
+            (all, 0) => {
+                sentences.push(format!("None of the {all} paired figures differs clearly."))
+            }
+            (all, clear) => {
+                sentences.push(format!("Of the {all} paired figures, {clear} differ clearly."))
+            }
         }
         sentences.extend(findings::choices::throughput(&self.study));
         sentences
@@ -148,7 +172,8 @@ impl<'a> Comparison<'a> {
     fn setup_table(&self) -> Table {
         let mut table = Builder::new(&self.setup).key("setting", |(key, _)| (*key).clone());
         for (index, name) in self.runs.keys().enumerate() {
-            table = table.words(name, |(_, values)| Some(values[index].clone().unwrap_or(UNSET.into())));
+            table = table
+                .words(name, |(_, values)| Some(values[index].clone().unwrap_or(UNSET.into())));
         }
         table.build()
     }
@@ -159,7 +184,13 @@ impl<'a> Comparison<'a> {
         Builder::new(&self.differences)
             .key("cell", |row| row.cell.clone())
             .key("figure", |row| row.figure.to_owned())
-            .key("runs", |row| if several { format!("{} → {}", row.baseline_run, row.run) } else { String::new() })
+            .key("runs", |row| {
+                if several {
+                    format!("{} → {}", row.baseline_run, row.run)
+                } else {
+                    String::new()
+                }
+            })
             .figure("from", |row| Some(text::ms(row.baseline.ms)))
             .figure("to", |row| Some(text::ms(row.value.ms)))
             .figure("difference", |row| Some(signed(row.difference.ms)))
@@ -206,7 +237,9 @@ fn differences(study: &Study) -> Vec<Difference> {
 
 /// The profiles' names if those tell the runs apart, or else the folders', or else numbers too.
 fn names(runs: &[Run]) -> Vec<String> {
-    let folder = |run: &Run| run.path.file_name().unwrap_or(run.path.as_os_str()).to_string_lossy().into_owned();
+    let folder = |run: &Run| {
+        run.path.file_name().unwrap_or(run.path.as_os_str()).to_string_lossy().into_owned()
+    };
     let by_profile = runs.iter().map(|run| run.summary.profile.clone()).collect();
     let by_folder = runs.iter().map(folder).collect();
     let distinct = |names: &Vec<String>| names.iter().collect::<IndexSet<_>>().len() == runs.len();
@@ -218,21 +251,28 @@ fn names(runs: &[Run]) -> Vec<String> {
 /// Every value of a run's profile by its dotted key, and how it was run.
 fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
     let profile: Value = serde_yaml::from_str(&run.profile).map_err(|cause| {
-        Error::bad_input(anyhow::anyhow!("the profile in {} is damaged: {cause}", run.path.display()))
+        Error::bad_input(anyhow::anyhow!(
+            "the profile in {} is damaged: {cause}",
+            run.path.display()
+        ))
     })?;
     let mut settings = IndexMap::new();
     if let Some(info) = &run.summary.run {
         let facts = [
-            ("engine", Some(info.engine.name().to_owned())),
+            ("engine", Some(info.engine.to_string())),
             ("seed", Some(info.seed.to_string())),
             ("quorumbox version", Some(info.version.clone())),
             ("host", info.host.clone()),
             ("congestion control", info.congestion_control.clone()),
         ];
-        settings.extend(facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+        settings
+            .extend(facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     }
-    let servers = run.summary.cells.iter().filter_map(|cell| cell.measured.as_ref()?.server.as_ref());
-    settings.extend(servers.filter_map(|server| Some(("server version".to_owned(), server.version.clone()?))));
+    let servers =
+        run.summary.cells.iter().filter_map(|cell| cell.measured.as_ref()?.server.as_ref());
+    settings.extend(
+        servers.filter_map(|server| Some(("server version".to_owned(), server.version.clone()?))),
+    );
     crate::results::leaves(String::new(), &profile, &mut |key, value| {
         if key != "description" && !value.is_null() {
             settings.insert(key, plain(value));

@@ -7,16 +7,6 @@ use super::study::Study;
 use super::text::{self, time};
 use crate::results::{Engine, RunInfo, Summary};
 
-impl Engine {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Packet => "packet",
-            Self::Relay => "relay",
-            Self::Sim => "sim",
-        }
-    }
-}
-
 /// Where the figures come from.
 pub(crate) fn origin(summary: &Summary) -> String {
     match &summary.run {
@@ -25,8 +15,7 @@ pub(crate) fn origin(summary: &Summary) -> String {
             format!("Simulated in virtual time, not measured on real processes. Seed {seed}.")
         }
         Some(RunInfo { engine, engine_reason, seed, .. }) => format!(
-            "Measured on real processes with the {} engine ({engine_reason}). Seed {seed}.",
-            engine.name()
+            "Measured on real processes with the {engine} engine ({engine_reason}). Seed {seed}."
         ),
     }
 }
@@ -37,7 +26,9 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
         let setup = &entry.cell.setup;
         let length = time(setup.duration_ms);
         entry.measured().map(|_| match (setup.rate, setup.in_flight) {
-            (Some(rate), _) => format!("Open loop of {} operations a second for {length}.", text::trimmed(rate, 2)),
+            (Some(rate), _) => {
+                format!("Open loop of {} operations a second for {length}.", text::trimmed(rate, 2))
+            }
             (None, in_flight) => format!(
                 "Closed loop with {} in flight for {length}: it measures throughput, and its \
                  latencies include the queue that it builds.",
@@ -48,12 +39,21 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
     lines.extend(shared(study, |entry| {
         let setup = &entry.cell.setup;
         let (timeout, heartbeat) = (setup.election_timeout_ms?, setup.heartbeat_ms?);
-        Some(format!("Election timeout {}, heartbeat {}.", text::range(timeout, time), time(heartbeat)))
+        Some(format!(
+            "Election timeout {}, heartbeat {}.",
+            text::range(timeout, time),
+            time(heartbeat)
+        ))
     }));
     lines.extend(shared(study, |entry| {
-        Some(format!("No failover trials: {}.", entry.measured()?.failover_skipped.as_ref()?.trim_end_matches('.')))
+        Some(format!(
+            "No failover trials: {}.",
+            entry.measured()?.failover_skipped.as_ref()?.trim_end_matches('.')
+        ))
     }));
-    lines.extend(shared(study, |entry| entry.measured().map(|measured| &measured.remarks).into_iter().flatten().cloned()));
+    lines.extend(shared(study, |entry| {
+        entry.measured().map(|measured| &measured.remarks).into_iter().flatten().cloned()
+    }));
     lines.extend(shared(study, |entry| {
         let version = entry.measured()?.server.as_ref()?.version.as_ref()?;
         Some(format!("Server version {version}."))

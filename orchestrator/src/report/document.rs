@@ -48,7 +48,10 @@ impl Document {
     pub(crate) fn write(&self, folder: &Path) -> Result<(), Error> {
         let plots = folder.join(PLOTS);
         if plots.is_symlink() {
-            let message = anyhow!("{} is a link, and a report writes only inside its folder", plots.display());
+            let message = anyhow!(
+                "{} is a link, and a report writes only inside its folder",
+                plots.display()
+            );
             return Err(Error::bad_input(message));
         }
         fs::create_dir_all(&plots).with_context(|| format!("cannot create {}", plots.display()))?;
@@ -58,6 +61,10 @@ impl Document {
         );
         pictures.and(page)?;
         write_atomically(&folder.join(REPORT_MARKDOWN), markdown::render(self).as_bytes())
+    }
+
+    fn svgs(&self, chart: &Chart) -> [(&'static str, String); 2] {
+        [("wide", chart.svg(WIDE)), ("narrow", chart.svg(NARROW))]
     }
 
     fn table<'a>(&self, table: &'a Table) -> HtmlTable<'a> {

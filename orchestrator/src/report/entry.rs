@@ -3,8 +3,8 @@
 use super::estimate::Estimate;
 use super::text;
 use crate::results::{
-    CellFiles, CellSummary, Distribution, DurableCopy, Engine, FailoverSummary, FaultSummary, Latency, Measure,
-    Measured, MeasuredClient, RunInfo, Statistic,
+    CellFiles, CellSummary, Distribution, DurableCopy, Engine, FailoverSummary, FaultSummary,
+    Latency, Measure, Measured, MeasuredClient, RunInfo, Statistic,
 };
 
 /// The marks on figures, which the notes under a table explain.

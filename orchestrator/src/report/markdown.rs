@@ -15,8 +15,7 @@ pub(crate) fn render(document: &Document) -> String {
     blocks.push(problems.collect::<Vec<_>>().join("\n"));
     blocks.push(bullets(&answer.conclusions));
     blocks.extend(answer.tables.iter().map(table));
-    blocks.push(escape(&answer.table_notes().join(" ")));
-    blocks.push(bullets(&[answer.conditions.as_slice(), &answer.notes].concat()));
+    blocks.push(bullets(&answer.small_print()));
     for (name, chart) in document.charts().into_iter().take(MOST_PICTURES) {
         blocks.push(format!("![{}]({PLOTS}/{name}.png)", escape(&chart.title)));
     }
@@ -31,9 +30,15 @@ fn bullets(lines: &[String]) -> String {
 fn table(table: &Table) -> String {
     let line = |fields: Vec<String>| format!("| {} |", fields.join(" | "));
     let headings = table.columns.iter().map(|column| escape(&column.heading));
-    let rules = table.columns.iter().map(|c| if c.kind == Kind::Figure { "--:" } else { ":--" }.to_owned());
-    let rows = table.rows().map(|row| line(row.into_iter().map(|(_, field)| escape(field)).collect()));
-    [line(headings.collect()), line(rules.collect())].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
+    let rules =
+        table.columns.iter().map(|c| if c.kind == Kind::Figure { "--:" } else { ":--" }.to_owned());
+    let rows =
+        table.rows().map(|row| line(row.into_iter().map(|(_, field)| escape(field)).collect()));
+    [line(headings.collect()), line(rules.collect())]
+        .into_iter()
+        .chain(rows)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// One line in which nothing is markup.
@@ -41,7 +46,9 @@ fn escape(words: &str) -> String {
     let words = text::printable(words);
     let mut escaped = String::new();
     for (index, letter) in words.trim().chars().enumerate() {
-        let starts_a_block = index == 0 && "-+=".contains(letter) && !words.trim()[1..].starts_with(char::is_numeric);
+        let starts_a_block = index == 0
+            && "-+=".contains(letter)
+            && !words.trim()[1..].starts_with(char::is_numeric);
         if starts_a_block || "\\`*_[]<>|#&~$".contains(letter) {
             escaped.push('\\');
         }

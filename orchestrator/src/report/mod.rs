@@ -58,7 +58,12 @@ fn set_up(run: &Run) -> Vec<Block> {
     let tools = run.summary.run.iter().map(|info| {
         let host = info.host.as_ref().map(|host| format!(" on {host}"));
         let tcp = info.congestion_control.as_ref().map(|name| format!(", with TCP {name}"));
-        Block::Text(format!("Run by quorumbox {}{}{}.", info.version, host.unwrap_or_default(), tcp.unwrap_or_default()))
+        Block::Text(format!(
+            "Run by quorumbox {}{}{}.",
+            info.version,
+            host.unwrap_or_default(),
+            tcp.unwrap_or_default()
+        ))
     });
     let caption = "The profile, with every value resolved".to_owned();
     tools.chain([Block::Code(caption, run.profile.clone())]).collect()

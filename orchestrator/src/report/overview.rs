@@ -125,7 +125,9 @@ pub(crate) fn staleness(table: Cells) -> Cells {
 
 fn disruption(table: Cells) -> Cells {
     let eventful = |entry: &&Entry| {
-        entry.measured().is_some_and(|measured| measured.new_leaders > 0 || !measured.faults.is_empty())
+        entry
+            .measured()
+            .is_some_and(|measured| measured.new_leaders > 0 || !measured.faults.is_empty())
     };
     table
         .figure_if(eventful, "longest\noutage", |entry| {

@@ -100,8 +100,12 @@ pub(crate) fn describe(expectation: &Expectation) -> String {
         }
         Expectation::LongestOutage { at_most_ms } => format!("no outage over {}", time(at_most_ms)),
         Expectation::Errors { at_most } => format!("at most {} errors", percent(at_most)),
-        Expectation::StaleReads { at_most } => format!("at most {}", text::count(at_most, "stale read")),
-        Expectation::NewLeaders { at_most } => format!("at most {}", text::count(at_most, "new leader")),
+        Expectation::StaleReads { at_most } => {
+            format!("at most {}", text::count(at_most, "stale read"))
+        }
+        Expectation::NewLeaders { at_most } => {
+            format!("at most {}", text::count(at_most, "new leader"))
+        }
         Expectation::Throughput { at_least_per_second } => {
             format!("at least {} operations a second", text::whole(at_least_per_second))
         }
@@ -117,7 +121,8 @@ pub(crate) fn describe(expectation: &Expectation) -> String {
 pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
     let survives = &entry.cell.survives;
     let outlives = |met: bool| {
-        let fatal = format!("no quorum without {}", text::list(&survives.fatal).replace(" and ", " or "));
+        let fatal =
+            format!("no quorum without {}", text::list(&survives.fatal).replace(" and ", " or "));
         outcome(met, if met { overview::survives(survives) } else { fatal })
     };
     let timed = entry.measured().filter(|measured| measured.trusted);
@@ -179,7 +184,8 @@ fn judge_latency(latency: &Latency, statistic: Statistic, at_most_ms: f64) -> Ou
         return outcome(value <= at_most_ms, time(value));
     }
     // With too few samples to quote it, a percentile is still no less than those below it.
-    let lower = [Statistic::P99, Statistic::P50].into_iter().find_map(|s| Some((s, s.of(latency)?)));
+    let lower =
+        [Statistic::P99, Statistic::P50].into_iter().find_map(|s| Some((s, s.of(latency)?)));
     match lower {
         Some((lower, value)) if value > at_most_ms => {
             Outcome::Missed(format!("{} already at {}", time(value), lower.name()))

@@ -94,7 +94,11 @@ pub(crate) struct Group<'a> {
 impl Group<'_> {
     /// A sentence about this group.
     pub(crate) fn says(&self, sentence: &str) -> String {
-        if self.label.is_empty() { sentence.to_owned() } else { format!("{}: {sentence}", self.label) }
+        if self.label.is_empty() {
+            sentence.to_owned()
+        } else {
+            format!("{}: {sentence}", self.label)
+        }
     }
 }
 
@@ -110,7 +114,11 @@ impl<'a> Study<'a> {
     }
 
     pub(crate) fn of_runs<'n>(runs: impl IntoIterator<Item = (&'n str, &'a Run)>) -> Self {
-        let source = |(name, run): (&str, &'a Run)| Source { name: name.to_owned(), summary: &run.summary, files: &run.cells };
+        let source = |(name, run): (&str, &'a Run)| Source {
+            name: name.to_owned(),
+            summary: &run.summary,
+            files: &run.cells,
+        };
         Self::new(&runs.into_iter().map(source).collect::<Vec<_>>())
     }
 
@@ -130,11 +138,16 @@ impl<'a> Study<'a> {
 
         let mut facets = Vec::new();
         for facet in candidates {
-            let values: Vec<_> =
-                entries.iter().zip(&runs).map(|(entry, run)| facet.value(run, entry.cell)).collect();
+            let values: Vec<_> = entries
+                .iter()
+                .zip(&runs)
+                .map(|(entry, run)| facet.value(run, entry.cell))
+                .collect();
             let mut first_seen = IndexMap::new();
             let mut pairs = entries.iter().zip(&values);
-            if pairs.any(|(entry, value)| *first_seen.entry(&entry.values).or_insert(value) != value) {
+            if pairs
+                .any(|(entry, value)| *first_seen.entry(&entry.values).or_insert(value) != value)
+            {
                 entries.iter_mut().zip(values).for_each(|(entry, value)| entry.values.push(value));
                 facets.push(facet);
             }
@@ -163,7 +176,8 @@ impl<'a> Study<'a> {
             let value = &cells.first()?.values[position];
             let has_it = |entry: &&Entry| entry.values[position] == *value;
             let theirs_alone = self.entries.iter().filter(has_it).count() == cells.len();
-            (theirs_alone && !value.is_empty() && cells.iter().all(has_it)).then(|| facet.label(value))
+            (theirs_alone && !value.is_empty() && cells.iter().all(has_it))
+                .then(|| facet.label(value))
         });
         common.unwrap_or_else(|| text::list(cells.iter().map(|entry| &entry.label)))
     }

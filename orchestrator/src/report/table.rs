@@ -39,29 +39,29 @@ impl Table {
     }
 
     pub(crate) fn rows(&self) -> impl Iterator<Item = Vec<(&Column, &str)>> {
-        (0..self.row_count()).map(|row| self.columns.iter().map(|c| (c, c.fields[row].as_str())).collect())
+        (0..self.row_count())
+            .map(|row| self.columns.iter().map(|c| (c, c.fields[row].as_str())).collect())
     }
 
-    /// What the marks in these tables mean.
-    pub(crate) fn notes<'a>(tables: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
-        let columns = tables.into_iter().flat_map(|table| &table.columns);
-        let figures: String = columns
-            .filter(|column| column.kind == Kind::Figure)
-            .flat_map(|column| column.fields.iter().map(String::as_str))
-            .collect();
-        meanings(&figures).collect()
+    /// What the marks in it mean.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let columns = self.columns.iter().filter(|column| column.kind == Kind::Figure);
+        meanings(&columns.map(|column| column.fields.concat()).collect::<String>()).collect()
     }
 }
 
 /// What the marks on these figures mean.
 pub(crate) fn meanings(figures: &str) -> impl Iterator<Item = String> {
-        let meanings = [
-            (LOWER_BOUND, "A lower bound: with no jitter, loss or sync variation there is no real tail."),
-            (APPROXIMATE, "Approximate: only the packet engine meets packet loss with real TCP."),
-            (HIDDEN_BY_ERRORS, "More failed than lie beyond this percentile, so it counts as missed."),
-        ];
-        let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));
-        used.map(|(mark, meaning)| format!("{mark} {meaning}"))
+    let meanings = [
+        (
+            LOWER_BOUND,
+            "A lower bound: with no jitter, loss or sync variation there is no real tail.",
+        ),
+        (APPROXIMATE, "Approximate: only the packet engine meets packet loss with real TCP."),
+        (HIDDEN_BY_ERRORS, "More failed than lie beyond this percentile, so it counts as missed."),
+    ];
+    let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));
+    used.map(|(mark, meaning)| format!("{mark} {meaning}"))
 }
 
 fn width(columns: &[Column]) -> usize {
@@ -88,7 +88,10 @@ pub(crate) fn packed(parts: &[Table]) -> Vec<Table> {
             let last = tables.last().expect("a table was started for these columns");
             // Names so long that they leave no room are wrapped instead.
             let roomy = width(&keys) <= WIDTH / 2;
-            if roomy && !fits(last, std::slice::from_ref(&column)) && last.columns.len() > keys.len() {
+            if roomy
+                && !fits(last, std::slice::from_ref(&column))
+                && last.columns.len() > keys.len()
+            {
                 tables.push(Table { columns: keys.clone() });
             }
             tables.last_mut().expect("as above").columns.push(column);
@@ -146,7 +149,10 @@ impl<R> Builder<R> {
 
 impl<'a, R> Builder<(&'a Entry<'a>, R)> {
     /// Starts a table whose rows belong to cells, with the columns that name them.
-    pub(crate) fn of_parts(study: &Study, rows: impl IntoIterator<Item = (&'a Entry<'a>, R)>) -> Self {
+    pub(crate) fn of_parts(
+        study: &Study,
+        rows: impl IntoIterator<Item = (&'a Entry<'a>, R)>,
+    ) -> Self {
         Self::new(rows).named(study, |(entry, _)| entry)
     }
 }

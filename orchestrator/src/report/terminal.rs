@@ -11,7 +11,8 @@ use super::text;
 const MOST_LINES: usize = 12;
 
 pub(crate) fn render(answer: &Answer) -> String {
-    let description = answer.description.as_ref().map_or(String::new(), |words| format!(": {words}"));
+    let description =
+        answer.description.as_ref().map_or(String::new(), |words| format!(": {words}"));
     let mut blocks = vec![paragraph("", &format!("{}{description}", answer.title))];
     blocks[0].extend(answer.origins.iter().map(|origin| paragraph("", origin)));
     blocks.extend(answer.tables.iter().map(table));
@@ -21,13 +22,16 @@ pub(crate) fn render(answer: &Answer) -> String {
     blocks.push(bullets("", &answer.notes));
     blocks.push(answer.conclusions.iter().map(|sentence| paragraph("• ", sentence)).collect());
     let problems = answer.problems.iter();
-    blocks.push(problems.map(|p| paragraph(&format!("{}: ", p.kind.to_uppercase()), &p.text)).collect());
+    blocks.push(
+        problems.map(|p| paragraph(&format!("{}: ", p.kind.to_uppercase()), &p.text)).collect(),
+    );
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }
 
 fn bullets(lead: &str, lines: &[String]) -> String {
-    let mut text: String = lines.iter().take(MOST_LINES).map(|line| paragraph(lead, line)).collect();
+    let mut text: String =
+        lines.iter().take(MOST_LINES).map(|line| paragraph(lead, line)).collect();
     if lines.len() > MOST_LINES {
         text += &format!("({} more like these.)\n", lines.len() - MOST_LINES);
     }

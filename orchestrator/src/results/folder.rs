@@ -110,7 +110,8 @@ fn file_stem(name: &str) -> String {
 }
 
 fn unwritable(path: &Path, cause: io::Error) -> Error {
-    let message = format!("cannot write results to {} (choose a folder with --out)", path.display());
+    let message =
+        format!("cannot write results to {} (choose a folder with --out)", path.display());
     anyhow::Error::new(cause).context(message).into()
 }
 

@@ -15,14 +15,14 @@ use super::{Histogram, histogram, latency, write_atomically};
 use crate::exit::Error;
 
 /// One line of a log.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Interval<'a> {
     /// A single word.
     pub tag: &'a str,
     /// Since the start of the log.
     pub start: Duration,
     pub length: Duration,
-    pub histogram: &'a Histogram,
+    pub histogram: Histogram,
 }
 
 pub fn write_hlog<'a>(
@@ -39,7 +39,7 @@ pub fn write_hlog<'a>(
         .begin_log_with(&mut bytes, &mut serializer)?;
     for Interval { tag, start, length, histogram } in intervals {
         let tag = Tag::new(tag).expect("a tag is a single word");
-        log.write_histogram(histogram, start, length, Some(tag))?;
+        log.write_histogram(&histogram, start, length, Some(tag))?;
     }
     write_atomically(path, &bytes)
 }
@@ -109,7 +109,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("log");
         let (start, length) = (Duration::ZERO, Duration::from_secs(1));
-        let intervals = lines.iter().map(|(tag, histogram)| Interval { tag, start, length, histogram });
+        let intervals = lines.map(|(tag, histogram)| Interval { tag, start, length, histogram });
         write_hlog(&path, SystemTime::UNIX_EPOCH, intervals).unwrap();
 
         let text = std::fs::read_to_string(path).unwrap();

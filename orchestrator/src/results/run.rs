@@ -44,7 +44,8 @@ impl Run {
         ensure!(root.0.is_dir(), "it is a file: name the folder that holds {SUMMARY_JSON}");
         let summary = root.required(Path::new(SUMMARY_JSON), parse_summary)?;
         let profile = root.required(Path::new(PROFILE), |text| Ok(str::from_utf8(text)?.into()))?;
-        let cells = summary.cells.par_iter().map(|cell| root.cell(cell)).collect::<Result<_, _>>()?;
+        let cells =
+            summary.cells.par_iter().map(|cell| root.cell(cell)).collect::<Result<_, _>>()?;
         Ok(Self { path: path.to_owned(), summary, profile, cells })
     }
 }
@@ -83,7 +84,8 @@ impl Root {
         if cell.measured.as_ref().is_some_and(|measured| measured.failover.is_some()) {
             distributions.extend(self.required(&dir.join(FAILOVER_HLOG), hlog::read)?);
         }
-        let timeline = self.optional(&dir.join(TIMELINE), |json| Ok(serde_json::from_slice(json)?))?;
+        let timeline =
+            self.optional(&dir.join(TIMELINE), |json| Ok(serde_json::from_slice(json)?))?;
         Ok(CellFiles { distributions, timeline })
     }
 

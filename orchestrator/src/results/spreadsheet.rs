@@ -8,14 +8,24 @@ use super::{CellSummary, Summary};
 
 /// Parts of a cell that are too intricate for a row.
 const LEFT_OUT: [&str; 10] = [
-    "copies", "clients", "links", "expectations", "published", "freshness", "faults", "repeats", "violation", "self_check",
+    "copies",
+    "clients",
+    "links",
+    "expectations",
+    "published",
+    "freshness",
+    "faults",
+    "repeats",
+    "violation",
+    "self_check",
 ];
 
 pub(super) fn csv(summary: &Summary) -> Vec<u8> {
     let rows: Vec<_> = summary.cells.iter().map(row).collect();
     let columns: IndexSet<&String> = rows.iter().flat_map(IndexMap::keys).collect();
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let mut write = |fields: Vec<&str>| writer.write_record(fields).expect("rows are of one length");
+    let mut write =
+        |fields: Vec<&str>| writer.write_record(fields).expect("rows are of one length");
     write(columns.iter().map(|column| column.as_str()).collect());
     for row in &rows {
         write(columns.iter().map(|&column| row.get(column).map_or("", String::as_str)).collect());
@@ -25,7 +35,9 @@ pub(super) fn csv(summary: &Summary) -> Vec<u8> {
 
 fn row(cell: &CellSummary) -> IndexMap<String, String> {
     let mut json = serde_json::to_value(cell).expect("a cell has only strings for keys");
-    json.as_object_mut().expect("a cell is an object").retain(|key, _| !LEFT_OUT.contains(&key.as_str()));
+    json.as_object_mut()
+        .expect("a cell is an object")
+        .retain(|key, _| !LEFT_OUT.contains(&key.as_str()));
     let mut row = IndexMap::new();
     leaves(String::new(), &json, &mut |path, value| {
         let plain = |item: &Value| item.as_str().map_or_else(|| item.to_string(), Into::into);
@@ -44,11 +56,15 @@ fn row(cell: &CellSummary) -> IndexMap<String, String> {
 
 /// Visits each single value, and each list of single values, with its dotted path.
 pub(crate) fn leaves(path: String, value: &Value, visit: &mut impl FnMut(String, &Value)) {
-    let below = |step: &str| if path.is_empty() { step.to_owned() } else { format!("{path}.{step}") };
+    let below =
+        |step: &str| if path.is_empty() { step.to_owned() } else { format!("{path}.{step}") };
     match value {
         Value::Object(fields) => fields.iter().for_each(|(key, v)| leaves(below(key), v, visit)),
         Value::Array(items) if items.iter().any(Value::is_object) => {
-            items.iter().enumerate().for_each(|(index, v)| leaves(below(&index.to_string()), v, visit));
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, v)| leaves(below(&index.to_string()), v, visit));
         }
         _ => visit(path, value),
     }

@@ -1,6 +1,8 @@
 //! The shape of `summary.json`. A prediction has the same shape without the measured parts.
 //! Times are milliseconds; those that mark a moment count from the start of recording.
 
+use std::fmt;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +54,12 @@ pub enum Engine {
     Packet,
     Relay,
     Sim,
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

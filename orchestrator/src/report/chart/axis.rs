@@ -42,11 +42,14 @@ impl Axis {
 
     /// Fits the axis to `values`, with no more than about `most_ticks`.
     pub(super) fn fit(&self, values: impl IntoIterator<Item = f64>, most_ticks: usize) -> Ruler {
-        let [least, greatest] = text::extent(values).unwrap_or([0.0, 1.0]).map(|v| v.clamp(0.0, LARGEST));
+        let [least, greatest] =
+            text::extent(values).unwrap_or([0.0, 1.0]).map(|v| v.clamp(0.0, LARGEST));
         let wide = least > 1.0 / LARGEST && greatest / least > LOG_RATIO;
         let (ticks, log) = match &self.scale {
             Scale::Named(ticks) => (ticks.clone(), false),
-            Scale::FromZeroOrLog | Scale::FittedOrLog if wide => (decades(least, greatest, most_ticks), true),
+            Scale::FromZeroOrLog | Scale::FittedOrLog if wide => {
+                (decades(least, greatest, most_ticks), true)
+            }
             Scale::FromZero | Scale::FromZeroOrLog => (steps(0.0, greatest, most_ticks), false),
             Scale::Percent => (steps(least.min(99.0), 100.0, most_ticks), false),
             Scale::Fitted | Scale::FittedOrLog => {
@@ -62,7 +65,11 @@ impl Axis {
 }
 
 fn number(value: f64) -> String {
-    if value >= 1000.0 && value.fract() == 0.0 { text::whole(value) } else { text::trimmed(value, 6) }
+    if value >= 1000.0 && value.fract() == 0.0 {
+        text::whole(value)
+    } else {
+        text::trimmed(value, 6)
+    }
 }
 
 /// Round steps that take in both ends.
@@ -70,9 +77,14 @@ fn steps(least: f64, greatest: f64, most: usize) -> Vec<(f64, String)> {
     let greatest = if greatest - least > 1e-6 { greatest } else { least + 1.0 };
     let step = match RangedCoordf64::from(least..greatest).key_points(most.max(3))[..] {
         [first, second, ..] => second - first,
-        _ => RangedCoordf64::from(0.0..greatest - least).key_points(3).get(1).copied().unwrap_or(greatest - least),
+        _ => RangedCoordf64::from(0.0..greatest - least)
+            .key_points(3)
+            .get(1)
+            .copied()
+            .unwrap_or(greatest - least),
     };
-    let (first, last) = ((least / step + 1e-9).floor() as i64, (greatest / step - 1e-9).ceil() as i64);
+    let (first, last) =
+        ((least / step + 1e-9).floor() as i64, (greatest / step - 1e-9).ceil() as i64);
     let value = |index: i64| (index as f64 * step * 1e9).round() / 1e9;
     (first..=last).map(|index| (value(index), number(value(index)))).collect()
 }
@@ -81,14 +93,19 @@ fn steps(least: f64, greatest: f64, most: usize) -> Vec<(f64, String)> {
 fn decades(least: f64, greatest: f64, most: usize) -> Vec<(f64, String)> {
     let powers = least.log10().floor() as i32..=greatest.log10().ceil() as i32;
     let spanning = |multiples: &[f64]| {
-        let all: Vec<_> =
-            powers.clone().flat_map(|power| multiples.iter().map(move |m| m * 10f64.powi(power))).collect();
+        let all: Vec<_> = powers
+            .clone()
+            .flat_map(|power| multiples.iter().map(move |m| m * 10f64.powi(power)))
+            .collect();
         let first = all.iter().rposition(|&tick| tick <= least).unwrap_or(0);
         let last = all.iter().position(|&tick| tick >= greatest).unwrap_or(all.len() - 1);
         all[first..=last].to_vec()
     };
     let choices = [spanning(&[1.0, 2.0, 5.0]), spanning(&[1.0, 3.0])];
-    let ticks = choices.into_iter().find(|ticks| ticks.len() <= most + 2).unwrap_or_else(|| spanning(&[1.0]));
+    let ticks = choices
+        .into_iter()
+        .find(|ticks| ticks.len() <= most + 2)
+        .unwrap_or_else(|| spanning(&[1.0]));
     ticks.into_iter().map(|tick| (tick, number(tick))).collect()
 }
 
@@ -148,7 +165,8 @@ impl Ruler {
         for (value, name) in &self.ticks {
             let room = (slot - 8.0).clamp(60.0, 130.0);
             let fits = Font::NOTE.width(name) <= room;
-            let mut lines = Font::NOTE.wrap(&if fits { name.clone() } else { name.replace("..", ".. ") }, room);
+            let mut lines =
+                Font::NOTE.wrap(&if fits { name.clone() } else { name.replace("..", ".. ") }, room);
             lines.truncate(3);
             let half = lines.iter().map(|line| Font::NOTE.width(line)).fold(0.0, f64::max) / 2.0;
             let x = self.at(*value).clamp(half + 2.0, sheet.width - half - 2.0);

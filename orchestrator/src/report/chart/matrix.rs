@@ -17,13 +17,15 @@ pub(crate) struct Matrix {
 impl Matrix {
     pub(super) fn draw(&self, sheet: &mut Sheet) {
         let full = |(short, long): &(String, String)| format!("{short} {long}");
-        let widest = self.names.iter().map(|name| Font::LABEL.width(&full(name))).fold(0.0, f64::max);
+        let widest =
+            self.names.iter().map(|name| Font::LABEL.width(&full(name))).fold(0.0, f64::max);
         let names = widest.ceil().min(sheet.width * 0.26);
         let left = MARGIN + names + 8.0;
         let width = ((sheet.right() - left) / self.names.len() as f64).min(90.0);
         let height = (width * 0.7).clamp(15.0, 30.0);
         let font = if width < 46.0 { Font::SMALL } else { Font::LABEL };
-        let greatest = self.values.iter().flatten().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
+        let greatest =
+            self.values.iter().flatten().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
 
         let mut free_from = 0.0;
         for (column, (short, _)) in self.names.iter().enumerate() {
@@ -36,7 +38,12 @@ impl Matrix {
         sheet.y += 18.0;
         for (name, values) in self.names.iter().zip(&self.values) {
             let (top, middle) = (sheet.y, sheet.y + height / 2.0);
-            sheet.text((MARGIN, middle), &font.shorten(&full(name), names), font.coloured(INK), HPos::Left);
+            sheet.text(
+                (MARGIN, middle),
+                &font.shorten(&full(name), names),
+                font.coloured(INK),
+                HPos::Left,
+            );
             for (column, value) in values.iter().enumerate() {
                 let x = left + column as f64 * width;
                 let corners = ((x + 0.5, top + 0.5), (x + width - 0.5, top + height - 0.5));
@@ -46,10 +53,16 @@ impl Matrix {
                 };
                 // Middle tones are skipped, since neither black nor white reads well on them.
                 let share = value / greatest;
-                let (strength, ink) = if share > 0.75 { (0.5 + share / 2.0, PAPER) } else { (0.08 + share * 0.75, INK) };
+                let (strength, ink) = if share > 0.75 {
+                    (0.5 + share / 2.0, PAPER)
+                } else {
+                    (0.08 + share * 0.75, INK)
+                };
                 sheet.block(corners.0, corners.1, tint(BLUE, strength));
                 let figures = [text::ms(value), text::trimmed(value, usize::from(value < 10.0))];
-                if let Some(figure) = figures.iter().find(|figure| font.width(figure) <= width - 3.0) {
+                if let Some(figure) =
+                    figures.iter().find(|figure| font.width(figure) <= width - 3.0)
+                {
                     sheet.text((x + width / 2.0, middle), figure, font.coloured(ink), HPos::Center);
                 }
             }

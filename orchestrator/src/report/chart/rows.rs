@@ -65,7 +65,8 @@ impl Rows {
             let widest = self.rows.iter().map(|row| font.width(part(row))).fold(0.0, f64::max);
             widest.ceil().min(sheet.width * 0.27)
         };
-        let (names, notes) = (widest(Font::LABEL, |row| &row.name), widest(Font::NOTE, |row| &row.note));
+        let (names, notes) =
+            (widest(Font::LABEL, |row| &row.name), widest(Font::NOTE, |row| &row.note));
         let (left, right) = if sheet.is_narrow() {
             (MARGIN + 4.0, sheet.right() - 8.0)
         } else {
@@ -79,7 +80,8 @@ impl Rows {
                 sheet.y += 6.0;
                 sheet.paragraph(heading, Font::HEADING);
             }
-            let height = if sheet.is_narrow() { row.above(sheet) } else { row.beside(sheet, names, notes) };
+            let height =
+                if sheet.is_narrow() { row.above(sheet) } else { row.beside(sheet, names, notes) };
             ruler.uprights(sheet, sheet.y, sheet.y + height);
             let middle = sheet.y + height / 2.0;
             row.marks.iter().for_each(|mark| mark.draw(sheet, &ruler, middle));
@@ -93,10 +95,12 @@ impl Rows {
 impl Row {
     /// Writes the name and note, and returns the height for the marks.
     fn beside(&self, sheet: &mut Sheet, names: f64, notes: f64) -> f64 {
-        let (mut name, mut note) = (Font::LABEL.wrap(&self.name, names), Font::NOTE.wrap(&self.note, notes));
+        let (mut name, mut note) =
+            (Font::LABEL.wrap(&self.name, names), Font::NOTE.wrap(&self.note, notes));
         name.truncate(MOST_LINES);
         note.truncate(MOST_LINES);
-        let height = ROW + (name.len().max(note.len()) - 1) as f64 * (Font::LABEL.line_height() - 2.0);
+        let height =
+            ROW + (name.len().max(note.len()) - 1) as f64 * (Font::LABEL.line_height() - 2.0);
         let middle = sheet.y + height / 2.0;
         sheet.lines((MARGIN + names, middle), &name, Font::LABEL, HPos::Right);
         sheet.lines((sheet.right() - notes, middle), &note, Font::NOTE, HPos::Left);

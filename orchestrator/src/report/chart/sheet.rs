@@ -70,7 +70,11 @@ impl Sheet {
             Stroke::Solid => vec![points.to_vec()],
             Stroke::Dashed => dashes(points),
         };
-        self.shapes.extend(pieces.into_iter().map(|points| Shape::Path { points, width: 2.0, colour }));
+        self.shapes.extend(pieces.into_iter().map(|points| Shape::Path {
+            points,
+            width: 2.0,
+            colour,
+        }));
     }
 
     pub(super) fn symbol(&mut self, (x, y): At, symbol: Symbol, colour: Colour) {
@@ -85,7 +89,9 @@ impl Sheet {
             Symbol::Ring => self.shapes.extend([disc(r, colour), disc(r - 1.5, PAPER)]),
             Symbol::Square => self.block((x - 3.5, y - 3.5), (x + 3.5, y + 3.5), colour),
             Symbol::Tick => self.rule((x, y - 2.5 * r), (x, y + 2.5 * r), 2.0, colour),
-            Symbol::Triangle => self.shapes.push(polygon(&[(0.0, -1.25), (1.25, 1.0), (-1.25, 1.0)])),
+            Symbol::Triangle => {
+                self.shapes.push(polygon(&[(0.0, -1.25), (1.25, 1.0), (-1.25, 1.0)]))
+            }
             Symbol::Diamond => {
                 self.shapes.push(polygon(&[(0.0, -1.25), (1.25, 0.0), (0.0, 1.25), (-1.25, 0.0)]));
             }
@@ -149,7 +155,8 @@ impl Sheet {
 
     pub(super) fn render<B: DrawingBackend>(&self, mut backend: B) {
         let paper = Shape::Block { corners: [(0.0, 0.0), (self.width, self.y)], colour: PAPER };
-        let drawn = [&paper].into_iter().chain(&self.shapes).try_for_each(|s| self.draw(s, &mut backend));
+        let drawn =
+            [&paper].into_iter().chain(&self.shapes).try_for_each(|s| self.draw(s, &mut backend));
         drawn.and_then(|()| backend.present()).expect("drawing in memory cannot fail");
     }
 
@@ -159,7 +166,10 @@ impl Sheet {
         backend: &mut B,
     ) -> Result<(), DrawingErrorKind<B::ErrorType>> {
         let device = |&(x, y): &At| {
-            ((x.clamp(0.0, self.width) * ZOOM).round() as i32, (y.clamp(0.0, self.y) * ZOOM).round() as i32)
+            (
+                (x.clamp(0.0, self.width) * ZOOM).round() as i32,
+                (y.clamp(0.0, self.y) * ZOOM).round() as i32,
+            )
         };
         match shape {
             Shape::Block { corners, colour } => {
@@ -197,7 +207,8 @@ fn thinned(points: impl Iterator<Item = (i32, i32)>) -> Vec<(i32, i32)> {
 
 fn dashes(points: &[At]) -> Vec<Vec<At>> {
     let mut dashes = Vec::new();
-    let (mut dash, mut remaining, mut inked) = (Vec::from_iter(points.first().copied()), DASH, true);
+    let (mut dash, mut remaining, mut inked) =
+        (Vec::from_iter(points.first().copied()), DASH, true);
     for pair in points.windows(2) {
         let (mut from, to) = (pair[0], pair[1]);
         let mut length = (to.0 - from.0).hypot(to.1 - from.1);

@@ -60,26 +60,36 @@ impl Frame {
 
 impl TimelinePlot {
     pub(super) fn draw(&self, sheet: &mut Sheet) {
-        let names = self.timeline.nodes.iter().enumerate().map(|(index, node)| match self.places.get(index) {
-            Some(place) if !sheet.is_narrow() => Font::LABEL.shorten(&format!("{} {place}", node.node), 150.0),
-            _ => Font::LABEL.shorten(&node.node, 40.0),
+        let names = self.timeline.nodes.iter().enumerate().map(|(index, node)| {
+            match self.places.get(index) {
+                Some(place) if !sheet.is_narrow() => {
+                    Font::LABEL.shorten(&format!("{} {place}", node.node), 150.0)
+                }
+                _ => Font::LABEL.shorten(&node.node, 40.0),
+            }
         });
         let names: Vec<_> = names.collect();
         let widest = names.iter().map(|name| Font::LABEL.width(name)).fold(42.0, f64::max);
         let (left, right) = (MARGIN + widest + 6.0, sheet.right() - 4.0);
         let end = self.duration_ms / 1e3;
         let axis = Axis::new("time since recording began (s)", Scale::FromZero);
-        let seconds = axis.fit([end], ((right - left) / 55.0) as usize).up_to(end).between(left, right);
+        let seconds =
+            axis.fit([end], ((right - left) / 55.0) as usize).up_to(end).between(left, right);
         let frame = Frame { seconds, left, right };
 
         self.fault_lanes(sheet, &frame);
-        let merged = (self.duration_ms / self.timeline.step_ms * LEAST_STEP / (right - left)).ceil();
+        let merged =
+            (self.duration_ms / self.timeline.step_ms * LEAST_STEP / (right - left)).ceil();
         for client in &self.timeline.clients {
             self.client(sheet, &frame, client, (merged as usize).max(1));
         }
         sheet.y += 10.0;
-        let leaderless = self.conditions().any(|condition| condition == Condition::Up(Role::Replica));
-        sheet.paragraph(if leaderless { "Nodes" } else { "Nodes: role, and term as a number" }, Font::HEADING);
+        let leaderless =
+            self.conditions().any(|condition| condition == Condition::Up(Role::Replica));
+        sheet.paragraph(
+            if leaderless { "Nodes" } else { "Nodes: role, and term as a number" },
+            Font::HEADING,
+        );
         sheet.y += 3.0;
         for (name, node) in names.iter().zip(&self.timeline.nodes) {
             sheet.text((left - 6.0, sheet.y + LANE / 2.0), name, Font::LABEL, HPos::Right);
@@ -97,7 +107,8 @@ impl TimelinePlot {
 
     fn legend(&self) -> Legend {
         let mut legend = vec![(Swatch::Block(GREEN), "succeeded".to_owned())];
-        if self.timeline.clients.iter().flat_map(|client| &client.steps).any(|step| step.errors > 0) {
+        if self.timeline.clients.iter().flat_map(|client| &client.steps).any(|step| step.errors > 0)
+        {
             legend.push((Swatch::Block(VERMILION), "failed".to_owned()));
         }
         for (name, fill, _) in self.conditions().map(look) {
@@ -113,7 +124,11 @@ impl TimelinePlot {
         for (index, fault) in self.faults.iter().enumerate() {
             let [from, to] = fault.ms.map(|ms| frame.at(ms));
             if named || index == 0 {
-                let name = if named { fault.what.clone() } else { format!("{} faults", self.faults.len()) };
+                let name = if named {
+                    fault.what.clone()
+                } else {
+                    format!("{} faults", self.faults.len())
+                };
                 let name = Font::LABEL.shorten(&name, sheet.right() - MARGIN);
                 let x = from.min(sheet.right() - Font::LABEL.width(&name));
                 sheet.text((x, sheet.y + 8.0), &name, Font::LABEL, HPos::Left);
@@ -151,51 +166,83 @@ impl TimelinePlot {
         sheet.y += 8.0;
         sheet.paragraph(&format!("Clients at {}", client.place), Font::HEADING);
 
-        let latencies = steps.iter().flat_map(|(_, step)| step.mean_ms.into_iter().chain(step.max_ms));
-        let ruler = Axis::new("latency (ms), mean and greatest", Scale::FromZeroOrLog).fit(latencies, 3);
+        let latencies =
+            steps.iter().flat_map(|(_, step)| step.mean_ms.into_iter().chain(step.max_ms));
+        let ruler =
+            Axis::new("latency (ms), mean and greatest", Scale::FromZeroOrLog).fit(latencies, 3);
         subtitle(sheet, &ruler.title);
         let ruler = self.panel(sheet, frame, ruler, LATENCY_HEIGHT);
         for run in steps.split(|(_, step)| step.mean_ms.is_none()) {
             let mut means: Vec<At> = Vec::new();
             for (ms, step) in run {
-                let ([from, to], mean) = (ms.map(|ms| frame.at(ms)), ruler.at(step.mean_ms.unwrap_or(0.0)));
-                sheet.block((from, step.max_ms.map_or(mean, |ms| ruler.at(ms))), (to, mean), tint(BLUE, 0.3));
+                let ([from, to], mean) =
+                    (ms.map(|ms| frame.at(ms)), ruler.at(step.mean_ms.unwrap_or(0.0)));
+                sheet.block(
+                    (from, step.max_ms.map_or(mean, |ms| ruler.at(ms))),
+                    (to, mean),
+                    tint(BLUE, 0.3),
+                );
                 sheet.block((from, mean - 1.0), (to, mean + 1.0), BLUE);
                 means.push((from, mean));
             }
-            means.windows(2).for_each(|pair| sheet.rule((pair[1].0, pair[0].1), pair[1], 1.0, BLUE));
+            means
+                .windows(2)
+                .for_each(|pair| sheet.rule((pair[1].0, pair[0].1), pair[1], 1.0, BLUE));
         }
 
         let rate = |count: u64, [from, to]: [f64; 2]| count as f64 * 1e3 / (to - from);
-        let mut rates: Vec<_> = steps.iter().map(|(ms, step)| rate(step.succeeded + step.errors, *ms)).collect();
+        let mut rates: Vec<_> =
+            steps.iter().map(|(ms, step)| rate(step.succeeded + step.errors, *ms)).collect();
         rates.sort_by(f64::total_cmp);
         // The burst that clears a backlog would flatten everything else.
         let usual = rates.iter().sum::<f64>() / rates.len().max(1) as f64;
         let top = rates.last().copied().unwrap_or(0.0).min(3.0 * usual);
         let ruler = Axis::new("", Scale::FromZero).fit([top], 0).ends_only();
         let clipped = rates.last().is_some_and(|&most| most > ruler.greatest());
-        subtitle(sheet, if clipped { "operations a second, bursts cut off" } else { "operations a second" });
+        subtitle(
+            sheet,
+            if clipped { "operations a second, bursts cut off" } else { "operations a second" },
+        );
         let ruler = self.panel(sheet, frame, ruler, RATE_HEIGHT);
         for (ms, step) in &steps {
             let [from, to] = ms.map(|ms| frame.at(ms));
-            let [none, failed, all] = [0, step.errors, step.succeeded + step.errors].map(|n| ruler.at(rate(n, *ms)));
+            let [none, failed, all] =
+                [0, step.errors, step.succeeded + step.errors].map(|n| ruler.at(rate(n, *ms)));
             sheet.block((from, all), (to, failed), GREEN);
-            sheet.block((from, if step.errors > 0 { failed.min(none - 2.0) } else { none }), (to, none), VERMILION);
+            sheet.block(
+                (from, if step.errors > 0 { failed.min(none - 2.0) } else { none }),
+                (to, none),
+                VERMILION,
+            );
         }
     }
 
     fn node(&self, sheet: &mut Sheet, frame: &Frame, node: &NodeTimeline) {
         let ends = node.states.iter().skip(1).map(|state| state.from_ms).chain([self.duration_ms]);
-        let spans: Vec<_> = node.states.iter().zip(ends).map(|(s, end)| (s, frame.at(s.from_ms), frame.at(end))).collect();
+        let spans: Vec<_> = node
+            .states
+            .iter()
+            .zip(ends)
+            .map(|(s, end)| (s, frame.at(s.from_ms), frame.at(end)))
+            .collect();
         let (top, bottom) = (sheet.y + 1.0, sheet.y + LANE - 1.0);
         for &(state, from, to) in spans.iter().filter(|(_, from, to)| to - from >= 2.0) {
             let (name, fill, ink) = look(state.condition);
             sheet.block((from, top), (to - 0.5, bottom), fill);
-            let termless = matches!(state.condition, Condition::Down | Condition::Up(Role::Replica));
-            let term = if termless || state.term == 0 { String::new() } else { state.term.to_string() };
+            let termless =
+                matches!(state.condition, Condition::Down | Condition::Up(Role::Replica));
+            let term =
+                if termless || state.term == 0 { String::new() } else { state.term.to_string() };
             let words = [format!("{name} {term}"), term];
-            if let Some(words) = words.iter().find(|words| Font::SMALL.width(words) + 6.0 <= to - from) {
-                sheet.text((from + 3.0, sheet.y + LANE / 2.0), words.trim(), Font::SMALL.coloured(ink), HPos::Left);
+            if let Some(words) =
+                words.iter().find(|words| Font::SMALL.width(words) + 6.0 <= to - from)
+            {
+                sheet.text(
+                    (from + 3.0, sheet.y + LANE / 2.0),
+                    words.trim(),
+                    Font::SMALL.coloured(ink),
+                    HPos::Left,
+                );
             }
         }
         // An election can be over in less than a pixel, and must still show.
@@ -208,7 +255,8 @@ impl TimelinePlot {
 
 fn merge(steps: &[Step]) -> Step {
     let succeeded = steps.iter().map(|step| step.succeeded).sum();
-    let total: f64 = steps.iter().filter_map(|step| Some(step.mean_ms? * step.succeeded as f64)).sum();
+    let total: f64 =
+        steps.iter().filter_map(|step| Some(step.mean_ms? * step.succeeded as f64)).sum();
     Step {
         succeeded,
         errors: steps.iter().map(|step| step.errors).sum(),

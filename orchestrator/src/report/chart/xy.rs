@@ -59,7 +59,8 @@ impl Series {
     }
 
     fn draw(&self, sheet: &mut Sheet, number: usize, x: &Ruler, y: &Ruler) {
-        let path: Vec<At> = self.points.iter().map(|point| (x.at(point.x), y.at(point.y))).collect();
+        let path: Vec<At> =
+            self.points.iter().map(|point| (x.at(point.x), y.at(point.y))).collect();
         if let Some(stroke) = self.stroke {
             sheet.path(&path, stroke, self.colour);
         }
@@ -83,10 +84,12 @@ impl Xy {
         sheet.legend(&names.chain(self.legend.iter().cloned()).collect());
 
         let points = || self.series.iter().flat_map(|series| &series.points);
-        let heights = points().flat_map(|point| point.interval.into_iter().flatten().chain([point.y]));
+        let heights =
+            points().flat_map(|point| point.interval.into_iter().flatten().chain([point.y]));
         let y = self.y.fit(heights, 7);
         sheet.paragraph(&y.title, Font::LABEL);
-        let (top, left, right) = (sheet.y + 12.0, MARGIN + y.widest_tick() + 6.0, sheet.right() - 8.0);
+        let (top, left, right) =
+            (sheet.y + 12.0, MARGIN + y.widest_tick() + 6.0, sheet.right() - 8.0);
         let bottom = top + if sheet.is_narrow() { 210.0 } else { 270.0 };
         let inset = if matches!(self.x.scale, Scale::Named(_)) { 14.0 } else { 0.0 };
         let x = self.x.fit(points().map(|point| point.x), ((right - left) / 60.0) as usize);
@@ -98,7 +101,11 @@ impl Xy {
             series.draw(sheet, number, &x, &y);
         }
         let places = points().map(|point| ((x.at(point.x), y.at(point.y)), point.name.as_str()));
-        name_points(sheet, &places.collect::<Vec<_>>(), [(left, top - 8.0), (sheet.right(), bottom)]);
+        name_points(
+            sheet,
+            &places.collect::<Vec<_>>(),
+            [(left, top - 8.0), (sheet.right(), bottom)],
+        );
         sheet.y = bottom + 2.0;
         x.names_below(sheet);
         x.title_below(sheet);
@@ -107,17 +114,32 @@ impl Xy {
 
 /// Puts each name on the first side of its point where it is clear of points and earlier names.
 fn name_points(sheet: &mut Sheet, points: &[(At, &str)], [least, greatest]: [At; 2]) {
-    let mut taken: Vec<_> = points.iter().map(|&((x, y), _)| [(x - 4.0, y - 4.0), (x + 4.0, y + 4.0)]).collect();
+    let mut taken: Vec<_> =
+        points.iter().map(|&((x, y), _)| [(x - 4.0, y - 4.0), (x + 4.0, y + 4.0)]).collect();
     for &((x, y), name) in points.iter().filter(|(_, name)| !name.is_empty()) {
         let width = Font::NOTE.width(name);
         let (right, left, centre) = (x + 8.0, x - 8.0 - width, x - width / 2.0);
-        let sides = [(right, y), (left, y), (centre, y - 13.0), (centre, y + 13.0), (right, y - 13.0), (left, y + 13.0)];
+        let sides = [
+            (right, y),
+            (left, y),
+            (centre, y - 13.0),
+            (centre, y + 13.0),
+            (right, y - 13.0),
+            (left, y + 13.0),
+        ];
         let clear = |&[from, to]: &[At; 2]| {
-            let inside = from.0 >= least.0 && from.1 >= least.1 && to.0 <= greatest.0 && to.1 <= greatest.1;
-            inside && taken.iter().all(|[a, b]| to.0 < a.0 || from.0 > b.0 || to.1 < a.1 || from.1 > b.1)
+            let inside =
+                from.0 >= least.0 && from.1 >= least.1 && to.0 <= greatest.0 && to.1 <= greatest.1;
+            inside
+                && taken
+                    .iter()
+                    .all(|[a, b]| to.0 < a.0 || from.0 > b.0 || to.1 < a.1 || from.1 > b.1)
         };
-        if let Some(area) = sides.map(|(x, y)| [(x, y - 7.0), (x + width, y + 7.0)]).into_iter().find(clear) {
-            let (x, align) = if area[0].0 == left { (area[1].0, HPos::Right) } else { (area[0].0, HPos::Left) };
+        if let Some(area) =
+            sides.map(|(x, y)| [(x, y - 7.0), (x + width, y + 7.0)]).into_iter().find(clear)
+        {
+            let (x, align) =
+                if area[0].0 == left { (area[1].0, HPos::Right) } else { (area[0].0, HPos::Left) };
             sheet.text((x, area[0].1 + 7.0), name, Font::NOTE, align);
             taken.push(area);
         }

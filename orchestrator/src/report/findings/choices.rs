@@ -65,7 +65,8 @@ pub(crate) fn ranking(cells: &[&Entry], of: Measure) -> Option<String> {
         let span = text::range([best.ms, worst.ms], time);
         return Some(format!("{subject} takes {span}, with no clear difference between cells."));
     }
-    let (fast, rest): (Vec<_>, Vec<_>) = ranked.iter().partition(|(_, e)| !e.differs_from(best));
+    let (fast, rest): (Vec<&(&Entry, Estimate)>, Vec<_>) =
+        ranked.iter().partition(|(_, e)| !e.differs_from(best));
     let slowest = rest.last()?.1;
     let slow: Vec<_> = rest.into_iter().filter(|(_, e)| !e.differs_from(slowest)).collect();
     let describe = |cells: &[&(&Entry, Estimate)]| {
@@ -75,7 +76,11 @@ pub(crate) fn ranking(cells: &[&Entry], of: Measure) -> Option<String> {
             many => format!("{} and {} others ({span})", cells[0].0.label, many - 1),
         }
     };
-    Some(format!("{subject} is fastest with {}, and slowest with {}.", describe(&fast), describe(&slow)))
+    Some(format!(
+        "{subject} is fastest with {}, and slowest with {}.",
+        describe(&fast),
+        describe(&slow)
+    ))
 }
 
 /// Worth saying when the fastest cell would not outlive a region, and another would.
@@ -130,7 +135,8 @@ pub(crate) fn throughput(study: &Study) -> Vec<String> {
     let cells = study.trusted().filter(|entry| entry.closed_loop());
     let mut rates: Vec<_> = cells.filter_map(|entry| Some((entry, entry.throughput()?))).collect();
     rates.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let each = rates.iter().map(|(entry, rate)| format!("{} with {}", text::whole(*rate), entry.label));
+    let each =
+        rates.iter().map(|(entry, rate)| format!("{} with {}", text::whole(*rate), entry.label));
     let sentence = format!("Operations a second in the closed loop: {}.", text::list(each));
     if rates.is_empty() { Vec::new() } else { vec![sentence] }
 }

@@ -8,7 +8,8 @@ use crate::results::Measure;
 
 /// Whether the run is one about election timeouts.
 pub(crate) fn timeouts_vary(study: &Study) -> bool {
-    let mut timeouts = study.entries.iter().filter_map(|entry| entry.cell.setup.election_timeout_ms);
+    let mut timeouts =
+        study.entries.iter().filter_map(|entry| entry.cell.setup.election_timeout_ms);
     timeouts.next().is_some_and(|first| timeouts.any(|other| other != first))
 }
 
@@ -34,7 +35,8 @@ pub(crate) fn failover(study: &Study) -> Vec<String> {
 
 fn outage(study: &Study, cells: &[&Entry]) -> Option<String> {
     let meaning = "from the fault until a write succeeds";
-    let known: Vec<_> = cells.iter().filter_map(|e| Some((*e, e.typical(Measure::Outage)?))).collect();
+    let known: Vec<_> =
+        cells.iter().filter_map(|e| Some((*e, e.typical(Measure::Outage)?))).collect();
     match known[..] {
         [] => {
             let worst = cells.iter().filter_map(|entry| entry.latency(Measure::Outage)?.max_ms);
@@ -60,7 +62,8 @@ fn outage(study: &Study, cells: &[&Entry]) -> Option<String> {
 }
 
 pub(crate) fn needless(study: &Study) -> Vec<String> {
-    let cells = study.trusted().filter_map(|e| Some((e, e.measured()?.needless_elections.as_ref()?)));
+    let cells =
+        study.trusted().filter_map(|e| Some((e, e.measured()?.needless_elections.as_ref()?)));
     let (mut restless, calm): (Vec<_>, Vec<_>) =
         cells.filter(|(_, seen)| seen.observed_ms > 0.0).partition(|(_, seen)| seen.count > 0);
     restless.sort_by(|a, b| b.1.per_hour.total_cmp(&a.1.per_hour));
@@ -76,7 +79,8 @@ pub(crate) fn needless(study: &Study) -> Vec<String> {
         sentences.push(about(study, entry, &sentence));
     }
     let bound = calm.iter().map(|(_, seen)| seen.per_hour_at_most).reduce(f64::max);
-    let of_interest = !restless.is_empty() || timeouts_vary(study) && study.entries.iter().all(|e| e.faults().is_empty());
+    let of_interest = !restless.is_empty()
+        || timeouts_vary(study) && study.entries.iter().all(|e| e.faults().is_empty());
     if let Some(bound) = bound.filter(|_| of_interest) {
         let cells: Vec<_> = calm.iter().map(|(entry, _)| *entry).collect();
         sentences.push(format!(

@@ -33,7 +33,10 @@ fn effect(entry: &Entry, fault: &FaultSummary, site: &AroundFault) -> Option<Eff
     let length = fault.end_ms - fault.start_ms;
     let spacing = length / (writes.count + writes.errors).max(1) as f64;
     let usual = site.before.as_ref().map_or(0.0, |before| before.longest_outage_ms);
-    let least = LEAST_STOP_MS.max(3.0 * spacing).max(entry.cell.ideal_ms).max((2.0 * usual).min(length / 2.0));
+    let least = LEAST_STOP_MS
+        .max(3.0 * spacing)
+        .max(entry.cell.ideal_ms)
+        .max((2.0 * usual).min(length / 2.0));
     let median = |period: &MeasuredClient| Estimate::median(period.write.as_ref()?);
     let stop = during.longest_outage_ms;
     Some(if stop > least && stop >= WHOLE_FAULT * length || writes.count == 0 {
@@ -44,7 +47,9 @@ fn effect(entry: &Entry, fault: &FaultSummary, site: &AroundFault) -> Option<Eff
         Effect::Failing { share: writes.error_share() }
     } else {
         match (site.before.as_ref().and_then(median), median(during)) {
-            (Some(from), Some(to)) if to.differs_from(from) && (to.ms / from.ms - 1.0).abs() > 0.1 => {
+            (Some(from), Some(to))
+                if to.differs_from(from) && (to.ms / from.ms - 1.0).abs() > 0.1 =>
+            {
                 Effect::Changed { from_ms: from.ms, to_ms: to.ms }
             }
             _ => Effect::Unharmed,
@@ -53,7 +58,11 @@ fn effect(entry: &Entry, fault: &FaultSummary, site: &AroundFault) -> Option<Eff
 }
 
 fn effects<'a>(entry: &Entry, fault: &'a FaultSummary) -> Vec<(&'a str, Effect)> {
-    fault.clients.iter().filter_map(|s| Some((s.place.as_str(), effect(entry, fault, s)?))).collect()
+    fault
+        .clients
+        .iter()
+        .filter_map(|s| Some((s.place.as_str(), effect(entry, fault, s)?)))
+        .collect()
 }
 
 /// What happened in a cell with faults, as one or more sentences.
@@ -61,7 +70,7 @@ pub(crate) fn story(entry: &Entry) -> Option<String> {
     let (measured, faults) = (entry.measured()?, entry.faults());
     let mut sentences: Vec<_> = match faults.len() {
         0 => return None,
-        ..=MOST_FAULTS => faults.iter().map(|fault| one_fault(entry, fault)).collect(),
+        1..=MOST_FAULTS => faults.iter().map(|fault| one_fault(entry, fault)).collect(),
         many => vec![format!(
             "Over {many} faults, the longest gap in writes was {}, and {} failed{}.",
             time(measured.longest_outage_ms),
@@ -79,7 +88,9 @@ pub(crate) fn story(entry: &Entry) -> Option<String> {
 pub(crate) fn outcome(entry: &Entry) -> Option<String> {
     let measured = entry.measured()?;
     let effects = || entry.faults().iter().flat_map(|fault| effects(entry, fault));
-    let stopped = |(_, effect): &(_, Effect)| matches!(effect, Effect::Stopped { .. } | Effect::StoppedThroughout);
+    let stopped = |(_, effect): &(_, Effect)| {
+        matches!(effect, Effect::Stopped { .. } | Effect::StoppedThroughout)
+    };
     let gap = time(measured.longest_outage_ms);
     let what = if entry.faults().is_empty() {
         format!("No fault, and gaps in writes of up to {gap}")
@@ -87,7 +98,10 @@ pub(crate) fn outcome(entry: &Entry) -> Option<String> {
         format!("Writes stopped for {gap}")
     } else if let Some((place, _)) = effects().find(stopped) {
         let site = entry.cell.clients.iter().find(|client| client.place == place)?;
-        format!("Writes from {place} stopped for {}", time(site.measured.as_ref()?.longest_outage_ms))
+        format!(
+            "Writes from {place} stopped for {}",
+            time(site.measured.as_ref()?.longest_outage_ms)
+        )
     } else {
         "Writes did not stop".to_owned()
     };
@@ -113,7 +127,8 @@ fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
         None => "no write was due".to_owned(),
         Some((what, places)) if places.len() == fault.clients.len() => format!("writes {what}"),
         Some(_) => {
-            let each = sites.iter().map(|(what, places)| format!("from {} {what}", text::list(places)));
+            let each =
+                sites.iter().map(|(what, places)| format!("from {} {what}", text::list(places)));
             format!("writes {}", each.collect::<Vec<_>>().join("; "))
         }
     };
@@ -164,9 +179,11 @@ fn survivors(study: &Study, cells: &[&Entry]) -> Option<String> {
     }
     let mut halts = IndexMap::<_, bool>::new();
     for entry in cells {
-        *halts.entry(study.facets[position].label(&entry.values[position])).or_default() |= halted(entry);
+        *halts.entry(study.facets[position].label(&entry.values[position])).or_default() |=
+            halted(entry);
     }
-    let names = |halt: bool| text::list(halts.iter().filter(|(_, h)| **h == halt).map(|(name, _)| name));
+    let names =
+        |halt: bool| text::list(halts.iter().filter(|(_, h)| **h == halt).map(|(name, _)| name));
     let (alive, stuck) = (names(false), names(true));
     (!alive.is_empty() && !stuck.is_empty()).then(|| {
         format!("Only {alive} could write during every fault. With {stuck}, some fault stopped all writes until it ended.")

@@ -26,5 +26,9 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
 
 /// A sentence about one cell, which needs no name if it is the only one.
 fn about(study: &Study, entry: &Entry, sentence: &str) -> String {
-    if study.entries.len() == 1 { sentence.to_owned() } else { format!("{}: {sentence}", entry.label) }
+    if study.entries.len() == 1 {
+        sentence.to_owned()
+    } else {
+        format!("{}: {sentence}", entry.label)
+    }
 }

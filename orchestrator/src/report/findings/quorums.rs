@@ -22,7 +22,9 @@ fn bargain(entry: &Entry) -> Option<String> {
         None => {
             parts.push(match quorums.overlap {
                 0 => "a read can miss an acknowledged write".to_owned(),
-                shared => format!("a read and a write share {}", text::count(shared as u64, "replica")),
+                shared => {
+                    format!("a read and a write share {}", text::count(shared as u64, "replica"))
+                }
             });
             parts.push(format!(
                 "writes tolerate {}, reads {}",
@@ -34,13 +36,18 @@ fn bargain(entry: &Entry) -> Option<String> {
             // A cell with faults has its latencies and stale reads in the story of those.
             if measured.faults.is_empty() {
                 parts.extend(tail(entry));
-                parts.extend(overview::stale_share(entry).map(|share| match measured.stale_reads {
-                    0 => "no read was stale".to_owned(),
-                    _ => format!("{} of reads were stale", percent(share)),
-                }));
+                parts.extend(overview::stale_share(entry).map(
+                    |share| match measured.stale_reads {
+                        0 => "no read was stale".to_owned(),
+                        _ => format!("{} of reads were stale", percent(share)),
+                    },
+                ));
             }
             if measured.lost_writes > 0 {
-                parts.push(format!("the store lost {}", text::count(measured.lost_writes, "acknowledged write")));
+                parts.push(format!(
+                    "the store lost {}",
+                    text::count(measured.lost_writes, "acknowledged write")
+                ));
             }
             parts.extend(measured.converged_after_ms.map(|after| {
                 format!("the replicas agreed {} after the last fault healed", time(after))
@@ -48,7 +55,8 @@ fn bargain(entry: &Entry) -> Option<String> {
         }
     }
     let (w, r, replicas) = (quorums.w, quorums.r, quorums.replicas);
-    (!parts.is_empty()).then(|| format!("With W={w} and R={r} of {replicas}, {}.", parts.join("; ")))
+    (!parts.is_empty())
+        .then(|| format!("With W={w} and R={r} of {replicas}, {}.", parts.join("; ")))
 }
 
 /// The furthest percentile of writes that there are samples for and errors do not hide.
@@ -62,7 +70,9 @@ fn tail(entry: &Entry) -> Option<String> {
         .into_iter()
         .filter(|statistic| !write.errors_hide(statistic.quantile()))
         .find_map(|statistic| Some((statistic, entry.marked(write, statistic)?)));
-    let Some((statistic, figure)) = furthest else { return Some(format!("of the writes, {failed}")) };
+    let Some((statistic, figure)) = furthest else {
+        return Some(format!("of the writes, {failed}"));
+    };
     let predicted = entry.predicted(Measure::Write).and_then(|predicted| statistic.of(predicted));
     let predicted = predicted.map_or(String::new(), |ms| format!(" (predicted {})", text::ms(ms)));
     let hidden = if write.errors_hide(0.999) { ", too many for a p99.9" } else { "" };

@@ -30,7 +30,8 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
 }
 
 fn latencies(cells: &[Sized]) -> String {
-    let each = cells.iter().map(|(entry, write)| format!("{} at N={}", time(write.ms), entry.cell.size));
+    let each =
+        cells.iter().map(|(entry, write)| format!("{} at N={}", time(write.ms), entry.cell.size));
     format!("{} takes {}.", super::choices::subject(cells[0].0, Measure::Write), text::list(each))
 }
 
@@ -80,5 +81,10 @@ fn ties(cells: &[Sized]) -> Vec<String> {
         }
         Some(sentence)
     };
-    cells.chunk_by(tied).filter(|run| run.len() > 1).filter_map(sentence).take(MOST_GROUPS).collect()
+    cells
+        .chunk_by(tied)
+        .filter(|run| run.len() > 1)
+        .filter_map(sentence)
+        .take(MOST_GROUPS)
+        .collect()
 }

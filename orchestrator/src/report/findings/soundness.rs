@@ -24,11 +24,17 @@ fn failures(study: &Study) -> Option<String> {
     let failing = cells.flat_map(|entry| {
         [Measure::Write, Measure::Read].into_iter().filter_map(move |of| {
             let latency = entry.latency(of).filter(|latency| latency.errors > 0)?;
-            Some(format!("{} of {}s with {}", percent(latency.error_share()), of.name(), entry.label))
+            Some(format!(
+                "{} of {}s with {}",
+                percent(latency.error_share()),
+                of.name(),
+                entry.label
+            ))
         })
     });
     let failing = text::list(failing);
-    (!failing.is_empty()).then(|| format!("Percentiles cover successes only, and these failed: {failing}."))
+    (!failing.is_empty())
+        .then(|| format!("Percentiles cover successes only, and these failed: {failing}."))
 }
 
 fn overhead(study: &Study) -> Option<String> {
@@ -78,8 +84,10 @@ pub(crate) fn published<'a>(entry: &Entry<'a>) -> Vec<Beside<'a>> {
 
 fn agreement(study: &Study) -> Option<String> {
     let pairs = study.trusted().flat_map(|e| published(e).into_iter().map(move |pair| (e, pair)));
-    let pairs: Vec<_> = pairs.filter_map(|(entry, pair)| Some((entry, pair.deviation()?, pair))).collect();
-    let (entry, deviation, furthest) = pairs.iter().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
+    let pairs: Vec<_> =
+        pairs.filter_map(|(entry, pair)| Some((entry, pair.deviation()?, pair))).collect();
+    let (entry, deviation, furthest) =
+        pairs.iter().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
     Some(format!(
         "{} of {} published figures are matched within {}. The furthest is {} with {}, at {}.",
         pairs.iter().filter(|(_, deviation, _)| deviation.abs() <= AGREEMENT).count(),
@@ -92,7 +100,9 @@ fn agreement(study: &Study) -> Option<String> {
 }
 
 fn spread(study: &Study) -> Option<String> {
-    let spreads = study.trusted().filter_map(|e| e.repeats(Measure::Write).map(|[least, most]| (e, most - least)));
+    let spreads = study
+        .trusted()
+        .filter_map(|e| e.repeats(Measure::Write).map(|[least, most]| (e, most - least)));
     let (entry, widest) = spreads.max_by(|a, b| a.1.total_cmp(&b.1))?;
     Some(format!(
         "Between {} repeats, the median write moved by at most {} ({}).",
@@ -118,7 +128,8 @@ fn verdicts(study: &Study) -> Vec<String> {
         let names = study.name_of(&unsound);
         return vec![format!("Not linearizable, and not promised to be: {names}.")];
     }
-    let explained = |entry: &&Entry| Some(about(study, entry, &problems::violation(entry.measured()?)));
+    let explained =
+        |entry: &&Entry| Some(about(study, entry, &problems::violation(entry.measured()?)));
     unsound.iter().filter_map(explained).collect()
 }
 
@@ -129,6 +140,10 @@ fn expectations(study: &Study) -> Option<String> {
     let outcomes: Vec<_> = each.collect();
     let met = outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Met(_))).count();
     let unjudged = outcomes.iter().filter(|outcome| **outcome == Outcome::NotJudged).count();
-    let rest = if unjudged > 0 { format!("; {unjudged} need a trusted measurement") } else { String::new() };
+    let rest = if unjudged > 0 {
+        format!("; {unjudged} need a trusted measurement")
+    } else {
+        String::new()
+    };
     (!outcomes.is_empty()).then(|| format!("Expectations met: {met} of {}{rest}.", outcomes.len()))
 }

@@ -14,9 +14,15 @@ use crate::report::text::{self, percent};
 const MOST_VIOLATIONS: usize = 12;
 
 pub(super) fn published(study: &Study) -> Vec<Block> {
-    let sources: IndexSet<_> = study.entries.iter().filter_map(|e| Some(&e.cell.published.as_ref()?.source)).collect();
-    let rows = study.entries.iter().flat_map(|e| soundness::published(e).into_iter().map(move |pair| (e, pair)));
-    let figure = |field: &str, value| if field.ends_with("_ms") { text::ms(value) } else { text::trimmed(value, 4) };
+    let sources: IndexSet<_> =
+        study.entries.iter().filter_map(|e| Some(&e.cell.published.as_ref()?.source)).collect();
+    let rows = study
+        .entries
+        .iter()
+        .flat_map(|e| soundness::published(e).into_iter().map(move |pair| (e, pair)));
+    let figure = |field: &str, value| {
+        if field.ends_with("_ms") { text::ms(value) } else { text::trimmed(value, 4) }
+    };
     let figures = Builder::of_parts(study, rows)
         .key("figure", |(_, pair)| pair.field.to_owned())
         .figure("published", |(_, pair)| Some(figure(pair.field, pair.published)))
@@ -28,7 +34,8 @@ pub(super) fn published(study: &Study) -> Vec<Block> {
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut blocks = Vec::new();
-    let violations = study.entries.iter().filter_map(|e| Some((e, e.measured()?.violation.as_ref()?)));
+    let violations =
+        study.entries.iter().filter_map(|e| Some((e, e.measured()?.violation.as_ref()?)));
     for (entry, violation) in violations.take(MOST_VIOLATIONS) {
         let promise = if entry.cell.setup.guarantees_linearizability {
             "which breaks a guarantee"
@@ -39,14 +46,21 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         blocks.push(Block::Violation(violation.clone()));
     }
     blocks.extend(table("The profile's expectations", expectations(study)));
-    blocks.extend(table("How well the host kept time: each check against its limit", self_checks(study)));
+    blocks.extend(table(
+        "How well the host kept time: each check against its limit",
+        self_checks(study),
+    ));
     blocks.extend(servers(study));
     blocks
 }
 
 fn expectations(study: &Study) -> Table {
     let rows = study.entries.iter().flat_map(|entry| {
-        entry.cell.expectations.iter().map(move |wanted| (entry, (wanted, problems::judge(entry, wanted))))
+        entry
+            .cell
+            .expectations
+            .iter()
+            .map(move |wanted| (entry, (wanted, problems::judge(entry, wanted))))
     });
     Builder::of_parts(study, rows)
         .words("expected", |(_, (wanted, _))| Some(problems::describe(wanted)))
@@ -64,15 +78,23 @@ fn expectations(study: &Study) -> Table {
 fn self_checks(study: &Study) -> Table {
     let rows = study.entries.iter().flat_map(|entry| {
         let self_check = entry.measured().map(|measured| &measured.self_check);
-        self_check.into_iter().flat_map(move |all| all.checks.iter().map(move |check| (entry, (all.attempts, check))))
+        self_check
+            .into_iter()
+            .flat_map(move |all| all.checks.iter().map(move |check| (entry, (all.attempts, check))))
     });
     let amount = |value, unit: &str| Some(format!("{} {unit}", text::trimmed(value, 3)));
     Builder::of_parts(study, rows)
         .words("check", |(_, (_, check))| Some(check.what.clone()))
         .figure("found", |(_, (_, check))| amount(check.value, &check.unit))
         .figure("limit", |(_, (_, check))| amount(check.limit, &check.unit))
-        .words("outcome", |(_, (_, check))| Some(if check.passed() { "passed" } else { "FAILED" }.into()))
-        .figure_if(|(_, (attempts, _))| *attempts > 1, "attempt", |(_, (attempts, _))| Some(attempts.to_string()))
+        .words("outcome", |(_, (_, check))| {
+            Some(if check.passed() { "passed" } else { "FAILED" }.into())
+        })
+        .figure_if(
+            |(_, (attempts, _))| *attempts > 1,
+            "attempt",
+            |(_, (attempts, _))| Some(attempts.to_string()),
+        )
         .build()
 }
 
@@ -80,13 +102,19 @@ fn servers(study: &Study) -> Vec<Block> {
     let mut users = IndexMap::<_, Vec<&Entry>>::new();
     for entry in &study.entries {
         if let Some(server) = entry.measured().and_then(|measured| measured.server.as_ref()) {
-            users.entry((&entry.cell.system, &server.version, &server.flags)).or_default().push(entry);
+            users
+                .entry((&entry.cell.system, &server.version, &server.flags))
+                .or_default()
+                .push(entry);
         }
     }
     users.retain(|(.., flags), _| !flags.is_empty());
     let blocks = users.into_iter().map(|((system, version, flags), cells)| {
         let version = version.as_ref().map_or(String::new(), |version| format!(" {version}"));
-        let intro = format!("The flags that gave {system}{version} the settings of {}", study.name_of(&cells));
+        let intro = format!(
+            "The flags that gave {system}{version} the settings of {}",
+            study.name_of(&cells)
+        );
         Block::Code(intro, flags.join(" "))
     });
     blocks.collect()

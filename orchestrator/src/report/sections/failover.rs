@@ -23,10 +23,18 @@ struct Clock {
     of: fn(&FailoverSummary) -> &Latency,
 }
 
-const OUTAGE: Clock =
-    Clock { tag: "outage", name: "failover", until: "a write sent after it succeeds", of: |f| &f.outage };
-const LEADERLESS: Clock =
-    Clock { tag: "leaderless", name: "election", until: "a node wins an election", of: |f| &f.leaderless };
+const OUTAGE: Clock = Clock {
+    tag: "outage",
+    name: "failover",
+    until: "a write sent after it succeeds",
+    of: |f| &f.outage,
+};
+const LEADERLESS: Clock = Clock {
+    tag: "leaderless",
+    name: "election",
+    until: "a node wins an election",
+    of: |f| &f.leaderless,
+};
 const DOWNTIME: Clock = Clock {
     tag: "downtime",
     name: "downtime",
@@ -40,21 +48,33 @@ impl Clock {
     }
 
     fn published(&self, entry: &Entry) -> Option<f64> {
-        entry.cell.published.as_ref()?.figures.get(&format!("failover.{}.p50_ms", self.tag)).copied()
+        entry
+            .cell
+            .published
+            .as_ref()?
+            .figures
+            .get(&format!("failover.{}.p50_ms", self.tag))
+            .copied()
     }
 
     fn caption(&self, cells: &[&Entry]) -> String {
-        let faults: IndexSet<_> = cells.iter().filter_map(|e| Some(format!("“{}”", e.failover()?.fault))).collect();
+        let faults: IndexSet<_> =
+            cells.iter().filter_map(|e| Some(format!("“{}”", e.failover()?.fault))).collect();
         let trials = cells.iter().filter_map(|entry| Some(entry.failover()?.trials as f64));
         let trials = text::range(text::extent(trials).unwrap_or_default(), text::whole);
-        format!("From the fault until {}. {trials} trials a cell of {}.", self.until, text::list(faults))
+        format!(
+            "From the fault until {}. {trials} trials a cell of {}.",
+            self.until,
+            text::list(faults)
+        )
     }
 }
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let cells: Vec<_> = study.entries.iter().filter(|entry| entry.failover().is_some()).collect();
     let published = [&DOWNTIME, &LEADERLESS].into_iter();
-    let published = published.filter(|clock| cells.iter().any(|entry| clock.published(entry).is_some()));
+    let published =
+        published.filter(|clock| cells.iter().any(|entry| clock.published(entry).is_some()));
     let clocks: Vec<_> = published.chain([&OUTAGE]).collect();
     let mut blocks = Vec::new();
     for clock in &clocks {
@@ -77,7 +97,10 @@ fn ranges(study: &Study, cells: &[&Entry], clock: &Clock) -> Block {
         let mut marks = Vec::new();
         if let Some(samples) = entry.distribution(clock.tag) {
             let at = |quantiles: [f64; 2]| quantiles.map(|quantile| samples.quantile_ms(quantile));
-            marks.extend([Mark::Whisker(at([0.0, 1.0]), colour), Mark::Bar(at([0.25, 0.75]), colour)]);
+            marks.extend([
+                Mark::Whisker(at([0.0, 1.0]), colour),
+                Mark::Bar(at([0.25, 0.75]), colour),
+            ]);
         }
         let median = latency.and_then(Estimate::median);
         marks.extend(median.map(|median| Mark::Symbol(median.ms, Symbol::Tick, INK)));
@@ -85,18 +108,22 @@ fn ranges(study: &Study, cells: &[&Entry], clock: &Clock) -> Block {
         let parts = [
             Some(median.map_or("no median".to_owned(), |median| time(median.ms))),
             clock.published(entry).map(|ms| format!("published {}", time(ms))),
-            latency.filter(|latency| latency.errors > 0).map(|l| format!("{} not recovered", l.errors)),
+            latency
+                .filter(|latency| latency.errors > 0)
+                .map(|l| format!("{} not recovered", l.errors)),
         ];
         let note = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
         Row { heading: None, name: entry.marked_label(), marks, note }
     };
     let mut legend = colours.legend("middle half");
-    legend.push((Swatch::Line(Stroke::Solid, None, colours.neutral()), "fastest to slowest".into()));
+    legend
+        .push((Swatch::Line(Stroke::Solid, None, colours.neutral()), "fastest to slowest".into()));
     legend.push((Swatch::Symbol(Symbol::Tick, INK), "median".into()));
     if cells.iter().any(|entry| clock.published(entry).is_some()) {
         legend.push((Swatch::Symbol(Symbol::Diamond, ORANGE), "published median".into()));
     }
-    let title = headline(&format!("median {}", clock.name), cells, |e| Estimate::median(clock.latency(e)?));
+    let title =
+        headline(&format!("median {}", clock.name), cells, |e| Estimate::median(clock.latency(e)?));
     let axis = Axis::new("time since the fault (ms)", Scale::FromZeroOrLog);
     let plot = Plot::Rows(Rows { axis, legend, rows: cells.iter().map(row).collect() });
     let name = if clock.tag == OUTAGE.tag { "failover" } else { clock.name };
@@ -111,14 +138,18 @@ fn cumulative(cells: &[&Entry], clock: &Clock) -> Option<Block> {
         let recovered = 100.0 * (1.0 - clock.latency(entry)?.error_share());
         let steps = samples.count().min(POINTS_ON_A_CURVE);
         let quantiles = (0..=steps).map(|step| step as f64 / steps as f64);
-        let points = quantiles.map(|quantile| Point::at(samples.quantile_ms(quantile), recovered * quantile));
+        let points = quantiles
+            .map(|quantile| Point::at(samples.quantile_ms(quantile), recovered * quantile));
         series.push(Series::curve(number, &entry.label, points.collect()));
     }
     let latencies = || cells.iter().filter_map(|entry| clock.latency(entry));
     let slowest = time(latencies().filter_map(|latency| latency.max_ms).reduce(f64::max)?);
     let title = match latencies().map(|latency| latency.errors).sum() {
         0 => format!("Every {} was over within {slowest}", clock.name),
-        stuck => format!("{} did not recover; the rest did within {slowest}", text::count(stuck, "trial")),
+        stuck => format!(
+            "{} did not recover; the rest did within {slowest}",
+            text::count(stuck, "trial")
+        ),
     };
     let plot = Xy {
         x: Axis::new("time since the fault (ms)", Scale::FromZeroOrLog),
@@ -133,11 +164,16 @@ fn figures(study: &Study, cells: &[&Entry]) -> Table {
     let mut table = Builder::of_cells(study, cells.iter().copied())
         .figure("trials", |entry| Some(text::whole(entry.failover()?.trials as f64)));
     for clock in [LEADERLESS, DOWNTIME, OUTAGE] {
-        table = table.figure(&format!("{}\np50", clock.tag), |e| flagged(clock.latency(e)?, Statistic::P50));
+        table = table
+            .figure(&format!("{}\np50", clock.tag), |e| flagged(clock.latency(e)?, Statistic::P50));
     }
-    table = table.figure("its 95%\ninterval", |e| Some(text::range(OUTAGE.latency(e)?.p50_interval_ms?, text::ms)));
+    table = table.figure("its 95%\ninterval", |e| {
+        Some(text::range(OUTAGE.latency(e)?.p50_interval_ms?, text::ms))
+    });
     for statistic in [Statistic::P99, Statistic::Max] {
-        table = table.figure(&format!("outage\n{}", statistic.name()), |e| flagged(OUTAGE.latency(e)?, statistic));
+        table = table.figure(&format!("outage\n{}", statistic.name()), |e| {
+            flagged(OUTAGE.latency(e)?, statistic)
+        });
     }
     table
         .figure("split\nvotes", |entry| Some(percent(entry.failover()?.split_votes)))
@@ -146,12 +182,17 @@ fn figures(study: &Study, cells: &[&Entry]) -> Table {
 }
 
 fn needless(study: &Study) -> Table {
-    let rows = study.entries.iter().filter_map(|e| Some((e, e.measured()?.needless_elections.as_ref()?)));
+    let rows =
+        study.entries.iter().filter_map(|e| Some((e, e.measured()?.needless_elections.as_ref()?)));
     Builder::of_parts(study, rows.filter(|(_, seen)| seen.observed_ms > 0.0))
-        .figure("election\ntimeout", |(entry, _)| Some(text::range(entry.cell.setup.election_timeout_ms?, time)))
+        .figure("election\ntimeout", |(entry, _)| {
+            Some(text::range(entry.cell.setup.election_timeout_ms?, time))
+        })
         .figure("watched for", |(_, seen)| Some(time(seen.observed_ms)))
         .figure("elections", |(_, seen)| Some(seen.count.to_string()))
         .figure("an hour", |(_, seen)| Some(text::whole(seen.per_hour)))
-        .figure("an hour at most,\n95% confidence", |(_, seen)| Some(text::whole(seen.per_hour_at_most.ceil())))
+        .figure("an hour at most,\n95% confidence", |(_, seen)| {
+            Some(text::whole(seen.per_hour_at_most.ceil()))
+        })
         .build()
 }

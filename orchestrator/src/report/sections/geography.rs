@@ -18,7 +18,8 @@ const MOST_MAPS: usize = 3;
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut alike = IndexMap::<_, Vec<&Entry>>::new();
     for entry in study.entries.iter().filter(|entry| entry.awaited().is_some()) {
-        let copies = entry.cell.copies.iter().map(|copy| (&copy.node, &copy.place, arrival(copy).to_bits()));
+        let copies =
+            entry.cell.copies.iter().map(|copy| (&copy.node, &copy.place, arrival(copy).to_bits()));
         alike.entry((entry.cell.quorum, copies.collect::<Vec<_>>())).or_default().push(entry);
     }
     let name = |cells: &[&Entry]| match cells.len() {
@@ -28,7 +29,10 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let layouts: Vec<_> = alike.values().map(|cells| (name(cells), cells[0])).collect();
     let mut blocks: Vec<_> = lots(&layouts, MOST_ROWS).map(copies).collect();
     blocks.extend(left_out(layouts.len(), MOST_ROWS));
-    blocks.extend(table("The copy that completes a write, and what each cell survives", awaited(study)));
+    blocks.extend(table(
+        "The copy that completes a write, and what each cell survives",
+        awaited(study),
+    ));
     for entry in mapped(study) {
         blocks.push(map(study, entry));
         blocks.extend(table(&format!("Round trips of {}, in ms", entry.label), links(entry)));
@@ -49,18 +53,32 @@ fn colour(entry: &Entry, index: usize) -> Colour {
 }
 
 fn copies(layouts: &[(String, &Entry)]) -> Block {
-    let detailed = layouts.iter().map(|(_, entry)| entry.cell.copies.len()).sum::<usize>() <= MOST_BARS;
-    let rows = if detailed { layouts.iter().flat_map(bars).collect() } else { layouts.iter().map(dots).collect() };
+    let detailed =
+        layouts.iter().map(|(_, entry)| entry.cell.copies.len()).sum::<usize>() <= MOST_BARS;
+    let rows = if detailed {
+        layouts.iter().flat_map(bars).collect()
+    } else {
+        layouts.iter().map(dots).collect()
+    };
     let awaited = || layouts.iter().filter_map(|(_, entry)| entry.awaited());
     let regions: IndexSet<_> = awaited().map(DurableCopy::region).collect();
     let after = text::range(text::extent(awaited().map(arrival)).unwrap_or_default(), time);
     let title = match regions.first() {
-        Some(region) if regions.len() == 1 => format!("A write waits {after} for a copy in {region}"),
+        Some(region) if regions.len() == 1 => {
+            format!("A write waits {after} for a copy in {region}")
+        }
         _ => format!("A write waits {after}, for the last copy of its quorum"),
     };
-    let keys = [(BLUE, Symbol::Dot, "arrives sooner"), (VERMILION, Symbol::Diamond, "completes the quorum"), (GREY, Symbol::Ring, "not waited for")];
+    let keys = [
+        (BLUE, Symbol::Dot, "arrives sooner"),
+        (VERMILION, Symbol::Diamond, "completes the quorum"),
+        (GREY, Symbol::Ring, "not waited for"),
+    ];
     let legend = keys.map(|(colour, symbol, name)| {
-        (if detailed { Swatch::Block(colour) } else { Swatch::Symbol(symbol, colour) }, name.to_owned())
+        (
+            if detailed { Swatch::Block(colour) } else { Swatch::Symbol(symbol, colour) },
+            name.to_owned(),
+        )
     });
     let axis = Axis::new("round trip plus sync (ms)", Scale::FromZero);
     let caption = "When each copy is known to be durable, by the profile's median delays, as seen from \
@@ -72,7 +90,13 @@ fn bars((name, entry): &(String, &Entry)) -> Vec<Row> {
     let heading = format!("{name}: waits for {} of {}", entry.cell.quorum, entry.cell.copies.len());
     let row = |(index, copy): (usize, &DurableCopy)| {
         let leads = entry.cell.leader.as_ref() == Some(&copy.node);
-        let role = if index + 1 == entry.cell.quorum { " · awaited" } else if leads { " · leader" } else { "" };
+        let role = if index + 1 == entry.cell.quorum {
+            " · awaited"
+        } else if leads {
+            " · leader"
+        } else {
+            ""
+        };
         Row {
             heading: (index == 0).then(|| heading.clone()),
             name: format!("{} {}", copy.node, copy.place),
@@ -88,7 +112,8 @@ fn dots((name, entry): &(String, &Entry)) -> Row {
         let symbol = if index < entry.cell.quorum { Symbol::Dot } else { Symbol::Ring };
         Mark::Symbol(arrival(copy), symbol, colour(entry, index))
     };
-    let others = entry.cell.copies.iter().enumerate().filter(|(index, _)| index + 1 != entry.cell.quorum);
+    let others =
+        entry.cell.copies.iter().enumerate().filter(|(index, _)| index + 1 != entry.cell.quorum);
     let awaited = entry.awaited().expect("the cells were chosen for having one");
     let last = Mark::Symbol(arrival(awaited), Symbol::Diamond, VERMILION);
     let note = format!("{} · {} {}", time(arrival(awaited)), awaited.node, awaited.place);
@@ -97,11 +122,15 @@ fn dots((name, entry): &(String, &Entry)) -> Row {
 
 fn awaited(study: &Study) -> Table {
     Builder::of_cells(study, &study.entries)
-        .words("waits for", |entry| entry.awaited().map(|copy| format!("{} ({})", copy.node, copy.place)))
+        .words("waits for", |entry| {
+            entry.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
+        })
         .figure("round trip\nms", |entry| Some(text::ms(entry.awaited()?.rtt_ms)))
         .figure("sync\nms", |entry| Some(text::ms(entry.awaited()?.sync_ms)))
         .words("survives\nloss of", |entry| Some(overview::survives(&entry.cell.survives)))
-        .words("but not of", |entry| Some(text::list(&entry.cell.survives.fatal)).filter(|list| !list.is_empty()))
+        .words("but not of", |entry| {
+            Some(text::list(&entry.cell.survives.fatal)).filter(|list| !list.is_empty())
+        })
         .figure("available\nfor writes", |entry| Some(text::percent(entry.cell.availability)))
         .build()
 }
@@ -111,12 +140,15 @@ fn mapped<'a>(study: &'a Study) -> Vec<&'a Entry<'a>> {
     let mut cells: Vec<_> = study.entries.iter().collect();
     cells.sort_by_key(|entry| (!entry.trusted(), std::cmp::Reverse(entry.cell.links.len())));
     let (mut shown, mut chosen) = (IndexSet::new(), Vec::new());
-    for entry in cells.into_iter().filter(|e| e.cell.links.iter().any(|link| link.configured_rtt_ms > 0.0)) {
+    for entry in
+        cells.into_iter().filter(|e| e.cell.links.iter().any(|link| link.configured_rtt_ms > 0.0))
+    {
         let place = |host: &'a str| place_of(entry.cell, host).unwrap_or(host);
-        let between = entry.cell.links.iter().filter(|link| link.configured_rtt_ms > 0.0).map(|link| {
-            let (from, to) = (place(&link.from), place(&link.to));
-            (from.min(to), from.max(to), link.configured_rtt_ms.to_bits())
-        });
+        let between =
+            entry.cell.links.iter().filter(|link| link.configured_rtt_ms > 0.0).map(|link| {
+                let (from, to) = (place(&link.from), place(&link.to));
+                (from.min(to), from.max(to), link.configured_rtt_ms.to_bits())
+            });
         let known = shown.len();
         shown.extend(between);
         if shown.len() > known && chosen.len() < MOST_MAPS {
@@ -132,10 +164,12 @@ fn error(link: &LinkSummary) -> Option<f64> {
 
 fn map(study: &Study, entry: &Entry) -> Block {
     let links = &entry.cell.links;
-    let hosts: IndexSet<_> = links.iter().flat_map(|link| [link.from.as_str(), link.to.as_str()]).collect();
+    let hosts: IndexSet<_> =
+        links.iter().flat_map(|link| [link.from.as_str(), link.to.as_str()]).collect();
     let mut values = vec![vec![None; hosts.len()]; hosts.len()];
     for link in links {
-        let [from, to] = [&link.from, &link.to].map(|host| hosts.get_index_of(host.as_str()).expect("as above"));
+        let [from, to] =
+            [&link.from, &link.to].map(|host| hosts.get_index_of(host.as_str()).expect("as above"));
         values[from][to] = Some(link.configured_rtt_ms);
         values[to][from] = Some(link.configured_rtt_ms);
     }
@@ -149,11 +183,21 @@ fn map(study: &Study, entry: &Entry) -> Block {
     });
     let plot = Plot::Matrix(Matrix { names: names.collect(), values });
     let apart = links.iter().map(|link| link.configured_rtt_ms).filter(|&ms| ms > 0.0);
-    let title = format!("Round trips take {}", text::range(text::extent(apart).unwrap_or_default(), time));
-    let whose = if study.entries.len() > 1 { format!(" for {}", entry.label) } else { String::new() };
+    let title =
+        format!("Round trips take {}", text::range(text::extent(apart).unwrap_or_default(), time));
+    let whose =
+        if study.entries.len() > 1 { format!(" for {}", entry.label) } else { String::new() };
     let worst = links.iter().filter_map(error).map(f64::abs).reduce(f64::max);
-    let measured = worst.map_or(String::new(), |ms| format!(" Every measured median is within {} of it.", time(ms)));
-    chart("round-trips", &[], title, &format!("Each pair's round trip in ms, as configured{whose}.{measured}"), plot)
+    let measured = worst.map_or(String::new(), |ms| {
+        format!(" Every measured median is within {} of it.", time(ms))
+    });
+    chart(
+        "round-trips",
+        &[],
+        title,
+        &format!("Each pair's round trip in ms, as configured{whose}.{measured}"),
+        plot,
+    )
 }
 
 fn links(entry: &Entry) -> Table {

@@ -13,12 +13,15 @@ const MOST_TIMELINES: usize = 40;
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let eventful = |entry: &&Entry| {
-        entry.measured().is_some_and(|measured| !measured.faults.is_empty() || measured.new_leaders > 0)
+        entry
+            .measured()
+            .is_some_and(|measured| !measured.faults.is_empty() || measured.new_leaders > 0)
     };
     let mut blocks = Vec::new();
     for (index, entry) in study.entries.iter().filter(eventful).enumerate() {
         if index == MOST_TIMELINES {
-            blocks.push(Block::Text(format!("Only the first {MOST_TIMELINES} timelines are drawn.")));
+            blocks
+                .push(Block::Text(format!("Only the first {MOST_TIMELINES} timelines are drawn.")));
         }
         if study.entries.len() > 1 {
             blocks.push(Block::Heading(entry.marked_label()));
@@ -34,7 +37,10 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
 
 fn timeline(study: &Study, entry: &Entry) -> Option<Block> {
     let (timeline, measured) = (entry.files?.timeline.clone()?, entry.measured()?);
-    let span = |fault: &FaultSummary| FaultSpan { what: fault.what.clone(), ms: [fault.start_ms, fault.end_ms] };
+    let span = |fault: &FaultSummary| FaultSpan {
+        what: fault.what.clone(),
+        ms: [fault.start_ms, fault.end_ms],
+    };
     let place = |node: &str| place_of(entry.cell, node).unwrap_or_default().to_owned();
     let plot = TimelinePlot {
         places: timeline.nodes.iter().map(|node| place(&node.node)).collect(),
@@ -42,7 +48,11 @@ fn timeline(study: &Study, entry: &Entry) -> Option<Block> {
         duration_ms: entry.cell.setup.duration_ms,
         faults: measured.faults.iter().map(span).collect(),
     };
-    let whose = if study.entries.len() > 1 || !entry.trusted() { format!("{}: ", entry.marked_label()) } else { String::new() };
+    let whose = if study.entries.len() > 1 || !entry.trusted() {
+        format!("{}: ", entry.marked_label())
+    } else {
+        String::new()
+    };
     let title = format!("{whose}{}", faults::outcome(entry)?);
     let caption = "Operations are drawn where they ended. Shading marks the faults.";
     Some(chart("timeline", &[entry], title, caption, Plot::Timeline(plot)))
@@ -52,25 +62,40 @@ fn periods(entry: &Entry) -> Table {
     let mut rows = Vec::new();
     for fault in entry.faults() {
         for site in &fault.clients {
-            let periods = [("before", &site.before), ("during", &site.during), ("after", &site.after)];
-            rows.extend(periods.into_iter().filter_map(|(name, p)| Some((fault, site, name, p.as_ref()?))));
+            let periods =
+                [("before", &site.before), ("during", &site.during), ("after", &site.after)];
+            rows.extend(
+                periods.into_iter().filter_map(|(name, p)| Some((fault, site, name, p.as_ref()?))),
+            );
         }
     }
     let several = entry.faults().len() > 1;
     let mut table = Builder::new(rows)
         .key("fault", |(fault, ..)| {
-            if several { format!("{} at {}", fault.what, time(fault.start_ms)) } else { String::new() }
+            if several {
+                format!("{} at {}", fault.what, time(fault.start_ms))
+            } else {
+                String::new()
+            }
         })
         .key("clients at", |(_, site, ..)| site.place.clone())
         .key("period", |(_, _, name, _)| (*name).to_owned());
     for of in [Measure::Write, Measure::Read] {
         let name = of.name();
-        table = table.figure(&format!("{name}s\nsucceeded"), |row| Some(text::whole(operations(row.3, of)?.count as f64)));
+        table = table.figure(&format!("{name}s\nsucceeded"), |row| {
+            Some(text::whole(operations(row.3, of)?.count as f64))
+        });
         for statistic in [Statistic::P50, Statistic::P99, Statistic::Max] {
             let heading = format!("{name}\n{}", statistic.name());
             table = table.figure(&heading, |row| entry.marked(operations(row.3, of)?, statistic));
         }
-        table = table.figure(&format!("{name}\nerrors"), |row| Some(percent(operations(row.3, of)?.error_share())));
+        table = table.figure(&format!("{name}\nerrors"), |row| {
+            Some(percent(operations(row.3, of)?.error_share()))
+        });
     }
-    table.figure("longest gap\nin writes", |row| row.3.write.as_ref().map(|_| text::ms(row.3.longest_outage_ms))).build()
+    table
+        .figure("longest gap\nin writes", |row| {
+            row.3.write.as_ref().map(|_| text::ms(row.3.longest_outage_ms))
+        })
+        .build()
 }

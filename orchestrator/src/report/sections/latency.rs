@@ -5,10 +5,10 @@ use indexmap::IndexSet;
 use super::{Block, MOST_ROWS, chart, headline, left_out, lots, marks, table};
 use crate::report::chart::*;
 use crate::report::entry::{APPROXIMATE, Entry, LOWER_BOUND, operations};
+use crate::report::overview;
 use crate::report::study::{Facet, Study};
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent, time};
-use crate::report::overview;
 use crate::results::{Distribution, Measure, SAMPLES_BEYOND, Statistic};
 
 const POINTS_ON_A_CURVE: usize = 160;
@@ -23,11 +23,18 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         blocks.extend(lots(&cells, MOST_ROWS).map(|cells| bars(study, cells, of)));
         blocks.extend(left_out(cells.len(), MOST_ROWS));
         let drawable = cells.iter().filter(|entry| entry.trusted());
-        let curves: Vec<_> = drawable.filter_map(|e| Some((*e, e.distribution(of.name())?))).collect();
+        let curves: Vec<_> =
+            drawable.filter_map(|e| Some((*e, e.distribution(of.name())?))).collect();
         blocks.extend(lots(&curves, MOST_SERIES).filter_map(|curves| percentiles(curves, of)));
         blocks.extend(left_out(curves.len(), MOST_SERIES));
-        blocks.extend(table(&format!("Latency of {}s, in ms", of.name()), figures(study, &cells, of)));
-        blocks.extend(table(&format!("Latency of {}s by client site, in ms", of.name()), sites(study, of)));
+        blocks.extend(table(
+            &format!("Latency of {}s, in ms", of.name()),
+            figures(study, &cells, of),
+        ));
+        blocks.extend(table(
+            &format!("Latency of {}s by client site, in ms", of.name()),
+            sites(study, of),
+        ));
     }
     blocks.extend(table("Why operations failed", failures(study)));
     blocks
@@ -37,7 +44,10 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
 fn side_by_side(study: &Study, cells: &mut [&Entry]) {
     let rest = |entry: &Entry| -> Vec<String> {
         let values = study.facets.iter().zip(&entry.values);
-        values.filter(|(f, _)| !matches!(f, Facet::System | Facet::Run)).map(|(_, v)| v.clone()).collect()
+        values
+            .filter(|(f, _)| !matches!(f, Facet::System | Facet::Run))
+            .map(|(_, v)| v.clone())
+            .collect()
     };
     let order: IndexSet<_> = cells.iter().map(|entry| rest(entry)).collect();
     cells.sort_by_cached_key(|entry| order.get_index_of(&rest(entry)));
@@ -46,16 +56,23 @@ fn side_by_side(study: &Study, cells: &mut [&Entry]) {
 fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
     let colours = Colours::of(study);
     let sizes_vary = cells.iter().any(|entry| entry.cell.size != cells[0].cell.size);
-    let even = |entry: &Entry| sizes_vary && entry.cell.size % 2 == 0;
+    let even = |entry: &Entry| sizes_vary && entry.cell.size.is_multiple_of(2);
     let row = |entry: &&Entry| {
         let latency = entry.latency(of).expect("the cells were chosen for having it");
         let (median, colour) = (entry.typical(of).map(|median| median.ms), colours.of_cell(entry));
         let bar = if even(entry) { Mark::HollowBar } else { Mark::Bar };
         let mut marks = Vec::from_iter(median.map(|median| bar([0.0, median], colour)));
         if let (Some(median), Some(p99)) = (median, latency.p99_ms) {
-            marks.extend([Mark::Whisker([median, p99.max(median)], colour), Mark::Symbol(p99, Symbol::Ring, colour)]);
+            marks.extend([
+                Mark::Whisker([median, p99.max(median)], colour),
+                Mark::Symbol(p99, Symbol::Ring, colour),
+            ]);
         }
-        marks.extend((of == Measure::Write).then_some(Mark::Symbol(entry.cell.ideal_ms, Symbol::Tick, INK)));
+        marks.extend((of == Measure::Write).then_some(Mark::Symbol(
+            entry.cell.ideal_ms,
+            Symbol::Tick,
+            INK,
+        )));
         let parts = [
             Some(median.map_or("no median".to_owned(), time)),
             entry.marked(latency, Statistic::P99).map(|p99| format!("p99 {p99}")),
@@ -73,12 +90,20 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
     if cells.iter().any(|entry| entry.latency(of).is_some_and(|latency| latency.p99_ms.is_some())) {
         legend.push((Swatch::Symbol(Symbol::Ring, colours.neutral()), "p99".into()));
     }
-    legend.extend((of == Measure::Write).then(|| (Swatch::Symbol(Symbol::Tick, INK), "ideal".into())));
+    legend.extend(
+        (of == Measure::Write).then(|| (Swatch::Symbol(Symbol::Tick, INK), "ideal".into())),
+    );
 
-    let any = |test: fn(&Entry) -> bool, words| if cells.iter().any(|e| test(e)) { words } else { "" };
-    let failed = cells.iter().any(|entry| entry.latency(of).is_some_and(|latency| latency.errors > 0));
+    let any =
+        |test: fn(&Entry) -> bool, words| if cells.iter().any(|e| test(e)) { words } else { "" };
+    let failed =
+        cells.iter().any(|entry| entry.latency(of).is_some_and(|latency| latency.errors > 0));
     let caption = [
-        if of == Measure::Write { "The ideal counts only round trips and sync times." } else { "Successful reads." },
+        if of == Measure::Write {
+            "The ideal counts only round trips and sync times."
+        } else {
+            "Successful reads."
+        },
         if failed { "" } else { " None failed." },
         any(|entry| entry.cell.clients.len() > 1, " Medians are averaged over the client sites."),
         any(|entry| entry.closed_loop(), " Closed loop: latency includes queueing."),
@@ -100,12 +125,14 @@ pub(super) struct Colours<'a> {
 impl<'a> Colours<'a> {
     pub(super) fn of(study: &'a Study) -> Self {
         let position = study.facets.iter().position(|f| matches!(f, Facet::Run | Facet::System));
-        let values = study.entries.iter().filter_map(|entry| Some(entry.values[position?].as_str()));
+        let values =
+            study.entries.iter().filter_map(|entry| Some(entry.values[position?].as_str()));
         Self { position, values: values.collect() }
     }
 
     pub(super) fn of_cell(&self, entry: &Entry) -> Colour {
-        let index = self.position.and_then(|at| self.values.get_index_of(entry.values[at].as_str()));
+        let index =
+            self.position.and_then(|at| self.values.get_index_of(entry.values[at].as_str()));
         if entry.trusted() { hue(index.unwrap_or(0)) } else { GREY }
     }
 
@@ -131,8 +158,10 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block>
         return None;
     }
     let series = curves.iter().enumerate().map(|(number, (entry, samples))| {
-        let nines = (0..=POINTS_ON_A_CURVE).map(|i| reach(samples).max(0.0) * i as f64 / POINTS_ON_A_CURVE as f64);
-        let points = nines.map(|nines| Point::at(nines, samples.quantile_ms(1.0 - 10f64.powf(-nines))));
+        let nines = (0..=POINTS_ON_A_CURVE)
+            .map(|i| reach(samples).max(0.0) * i as f64 / POINTS_ON_A_CURVE as f64);
+        let points =
+            nines.map(|nines| Point::at(nines, samples.quantile_ms(1.0 - 10f64.powf(-nines))));
         let name = match entry.latency(of).filter(|latency| latency.errors > 0) {
             Some(latency) => format!("{} ({} failed)", entry.label, percent(latency.error_share())),
             None => entry.label.clone(),
@@ -146,7 +175,9 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block>
 
     let cells: Vec<_> = curves.iter().map(|(entry, _)| *entry).collect();
     let tails = |statistic: Statistic| {
-        let sound = |entry: &&Entry| statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?);
+        let sound = |entry: &&Entry| {
+            statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?)
+        };
         let span = text::extent(cells.iter().map(sound).collect::<Option<Vec<_>>>()?)?;
         Some(format!("At {}, a {} takes {}", statistic.name(), of.name(), text::range(span, time)))
     };
@@ -155,8 +186,16 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block>
     let figures: String = figures.collect();
     let caption = [
         "Successful operations only. A curve ends where ten samples are left beyond it.",
-        if figures.contains(LOWER_BOUND) { " With constant delays, tails are lower bounds." } else { "" },
-        if figures.contains(APPROXIMATE) { " Tails under packet loss are approximate on this engine." } else { "" },
+        if figures.contains(LOWER_BOUND) {
+            " With constant delays, tails are lower bounds."
+        } else {
+            ""
+        },
+        if figures.contains(APPROXIMATE) {
+            " Tails under packet loss are approximate on this engine."
+        } else {
+            ""
+        },
     ];
     let plot = Xy {
         x: Axis::new("percentile", Scale::Named(ticks)),
@@ -165,7 +204,8 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block>
         legend: Vec::new(),
     };
     let name = if of == Measure::Write { "write-percentiles" } else { "read-percentiles" };
-    let title = title.unwrap_or_else(|| format!("Percentiles of the {}s that succeeded", of.name()));
+    let title =
+        title.unwrap_or_else(|| format!("Percentiles of the {}s that succeeded", of.name()));
     Some(chart(name, &cells, title, &caption.concat(), Plot::Xy(plot)))
 }
 
@@ -176,16 +216,29 @@ fn throughput(study: &Study) -> Vec<Block> {
         let row = |entry: &&Entry| {
             let rate = entry.throughput().unwrap_or(0.0);
             let marks = vec![Mark::Bar([0.0, rate], colours.of_cell(entry))];
-            let note = format!("{} · {} in flight", text::whole(rate), entry.cell.setup.in_flight.unwrap_or(1));
+            let note = format!(
+                "{} · {} in flight",
+                text::whole(rate),
+                entry.cell.setup.in_flight.unwrap_or(1)
+            );
             Row { heading: None, name: entry.marked_label(), marks, note }
         };
-        let rates = cells.iter().filter(|entry| entry.trusted()).filter_map(|entry| entry.throughput());
-        let title = text::extent(rates).map_or("Throughput, from untrusted cells".to_owned(), |span| {
-            format!("The cluster serves {} operations a second", text::range(span, text::whole))
-        });
+        let rates =
+            cells.iter().filter(|entry| entry.trusted()).filter_map(|entry| entry.throughput());
+        let title =
+            text::extent(rates).map_or("Throughput, from untrusted cells".to_owned(), |span| {
+                format!("The cluster serves {} operations a second", text::range(span, text::whole))
+            });
         let axis = Axis::new("successful operations a second", Scale::FromZero);
-        let plot = Plot::Rows(Rows { axis, legend: Vec::new(), rows: cells.iter().map(row).collect() });
-        chart("throughput", cells, title, "Closed loop: a new operation starts when one ends.", plot)
+        let plot =
+            Plot::Rows(Rows { axis, legend: Vec::new(), rows: cells.iter().map(row).collect() });
+        chart(
+            "throughput",
+            cells,
+            title,
+            "Closed loop: a new operation starts when one ends.",
+            plot,
+        )
     };
     lots(&cells, MOST_ROWS).map(draw).collect()
 }
@@ -195,11 +248,17 @@ fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
     let table = Builder::of_cells(study, cells.iter().copied())
         .figure("succeeded", |entry| Some(text::whole(entry.latency(of)?.count as f64)))
         .figure("ideal", |entry| ideal(entry).map(text::ms))
-        .figure("median\nover ideal", |entry| Some(text::signed(text::ms(entry.typical(of)?.ms - ideal(entry)?))))
-        .figure("p50, 95%\ninterval", |entry| Some(text::range(entry.latency(of)?.p50_interval_ms?, text::ms)))
+        .figure("median\nover ideal", |entry| {
+            Some(text::signed(text::ms(entry.typical(of)?.ms - ideal(entry)?)))
+        })
+        .figure("p50, 95%\ninterval", |entry| {
+            Some(text::range(entry.latency(of)?.p50_interval_ms?, text::ms))
+        })
         .figure("p50 of\nrepeats", |entry| Some(text::range(entry.repeats(of)?, text::ms)));
     overview::operations(table, of)
-        .figure(&format!("{}\nmax", of.name()), |entry| entry.marked(entry.latency(of)?, Statistic::Max))
+        .figure(&format!("{}\nmax", of.name()), |entry| {
+            entry.marked(entry.latency(of)?, Statistic::Max)
+        })
         .build()
 }
 
@@ -207,21 +266,30 @@ fn sites(study: &Study, of: Measure) -> Table {
     let cells = study.entries.iter().filter(|entry| entry.cell.clients.len() > 1);
     let rows = cells.flat_map(|entry| {
         let clients = entry.cell.clients.iter();
-        clients.filter_map(move |client| Some((entry, (client, operations(client.measured.as_ref()?, of)?))))
+        clients.filter_map(move |client| {
+            Some((entry, (client, operations(client.measured.as_ref()?, of)?)))
+        })
     });
     let mut table = Builder::of_parts(study, rows)
         .key("clients at", |(_, (client, _))| client.place.clone())
         .figure("share", |(_, (client, _))| Some(percent(client.share)))
-        .figure("ideal", |(_, (client, _))| (of == Measure::Write).then(|| text::ms(client.ideal_ms)));
+        .figure("ideal", |(_, (client, _))| {
+            (of == Measure::Write).then(|| text::ms(client.ideal_ms))
+        });
     for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
-        table = table.figure(statistic.name(), |(entry, (_, latency))| entry.marked(latency, statistic));
+        table = table
+            .figure(statistic.name(), |(entry, (_, latency))| entry.marked(latency, statistic));
     }
     table.figure("errors", |(_, (_, latency))| Some(percent(latency.error_share()))).build()
 }
 
 fn failures(study: &Study) -> Table {
     let rows = study.entries.iter().flat_map(|entry| {
-        entry.measured().into_iter().flat_map(|m| &m.error_reasons).map(move |reason| (entry, reason))
+        entry
+            .measured()
+            .into_iter()
+            .flat_map(|m| &m.error_reasons)
+            .map(move |reason| (entry, reason))
     });
     Builder::of_parts(study, rows)
         .words("reason", |(_, (reason, _))| Some((*reason).clone()))

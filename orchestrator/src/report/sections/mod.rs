@@ -62,7 +62,8 @@ pub(crate) fn all(study: &Study) -> Vec<Section> {
 
 /// A chart of these cells, with the caveats that must not be parted from it.
 fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plot: Plot) -> Block {
-    let simulated = cells.iter().filter(|e| e.run.is_some_and(|run| run.engine == Engine::Sim)).count();
+    let simulated =
+        cells.iter().filter(|e| e.run.is_some_and(|run| run.engine == Engine::Sim)).count();
     let mut caption = caption.to_owned();
     if simulated > 0 {
         caption += if simulated == cells.len() { " Simulated." } else { " Partly simulated." };
@@ -90,16 +91,24 @@ fn left_out(count: usize, most: usize) -> Option<Block> {
 /// A title that states the range of a figure, such as `median write`, over the trusted cells.
 fn headline(what: &str, cells: &[&Entry], figure: impl Fn(&Entry) -> Option<Estimate>) -> String {
     let trusted = cells.iter().filter(|entry| entry.trusted());
-    let mut known: Vec<_> = trusted.filter_map(|entry| Some((&entry.label, figure(entry)?))).collect();
+    let mut known: Vec<_> =
+        trusted.filter_map(|entry| Some((&entry.label, figure(entry)?))).collect();
     known.sort_by(|a, b| a.1.ms.total_cmp(&b.1.ms));
     match known[..] {
         [] => format!("No cell gives a sound figure for the {what}"),
         [(_, only)] => format!("The {what} takes {}", time(only.ms)),
         [(fast, least), .., (slow, most)] if least.differs_from(most) => {
-            format!("The {what} takes from {} ({fast}) to {} ({slow})", time(least.ms), time(most.ms))
+            format!(
+                "The {what} takes from {} ({fast}) to {} ({slow})",
+                time(least.ms),
+                time(most.ms)
+            )
         }
         [(_, least), .., (_, most)] => {
-            format!("The {what} takes {}, with no clear difference", text::range([least.ms, most.ms], time))
+            format!(
+                "The {what} takes {}, with no clear difference",
+                text::range([least.ms, most.ms], time)
+            )
         }
     }
 }

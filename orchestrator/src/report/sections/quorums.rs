@@ -10,8 +10,10 @@ use crate::report::text::{self, percent, time};
 use crate::results::{Freshness, Measure, Statistic};
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
-    let cells: Vec<_> = study.entries.iter().filter(|entry| entry.cell.leaderless.is_some()).collect();
-    let mut blocks = Vec::from_iter(table("What each choice of W and R buys", bargains(study, &cells)));
+    let cells: Vec<_> =
+        study.entries.iter().filter(|entry| entry.cell.leaderless.is_some()).collect();
+    let mut blocks =
+        Vec::from_iter(table("What each choice of W and R buys", bargains(study, &cells)));
     blocks.extend(table("Measured beside predicted, in ms", predictions(study, &cells)));
 
     let of_interest = |entry: &&Entry| {
@@ -19,7 +21,8 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         freshness(entry).next().is_some() && (stale || entry.cell.leaderless.is_some())
     };
     let cells: Vec<_> = study.trusted().filter(of_interest).collect();
-    let stale = |cells: &&[&Entry]| cells.iter().flat_map(|e| freshness(e)).any(|at| at.fresh < at.reads);
+    let stale =
+        |cells: &&[&Entry]| cells.iter().flat_map(|e| freshness(e)).any(|at| at.fresh < at.reads);
     blocks.extend(lots(&cells, MOST_SERIES).filter(stale).map(curves));
     if stale(&&cells[..]) {
         blocks.extend(left_out(cells.len(), MOST_SERIES));
@@ -45,7 +48,8 @@ fn fresh(at: &Freshness) -> f64 {
 fn interval(at: &Freshness) -> [f64; 2] {
     let (share, spread) = (fresh(at), 1.96 * 1.96 / at.reads as f64);
     let margin = (spread * share * (1.0 - share) + spread * spread / 4.0).sqrt();
-    [-margin, margin].map(|margin| ((share + spread / 2.0 + margin) / (1.0 + spread)).clamp(0.0, 1.0))
+    [-margin, margin]
+        .map(|margin| ((share + spread / 2.0 + margin) / (1.0 + spread)).clamp(0.0, 1.0))
 }
 
 fn curves(cells: &[&Entry]) -> Block {
@@ -53,12 +57,21 @@ fn curves(cells: &[&Entry]) -> Block {
         interval: Some(interval(at).map(|share| 100.0 * share)),
         ..Point::at(at.after_ms, 100.0 * fresh(at))
     };
-    let series = cells.iter().enumerate().map(|(n, e)| Series::curve(n, &e.label, freshness(e).map(point).collect()));
+    let series = cells
+        .iter()
+        .enumerate()
+        .map(|(n, e)| Series::curve(n, &e.label, freshness(e).map(point).collect()));
     let all = cells.iter().flat_map(|entry| freshness(entry).map(move |at| (entry, at)));
     // The point that is most surely low, so that a handful of reads does not make the title.
-    let (entry, worst) = all.min_by(|a, b| interval(a.1)[1].total_cmp(&interval(b.1)[1])).expect("some read was stale");
+    let (entry, worst) = all
+        .min_by(|a, b| interval(a.1)[1].total_cmp(&interval(b.1)[1]))
+        .expect("some read was stale");
     let whose = if cells.len() > 1 { format!(" ({})", entry.label) } else { String::new() };
-    let title = format!("{} after a write, {} of reads see it{whose}", time(worst.after_ms), percent(fresh(worst)));
+    let title = format!(
+        "{} after a write, {} of reads see it{whose}",
+        time(worst.after_ms),
+        percent(fresh(worst))
+    );
     let plot = Xy {
         x: Axis::new("time since the key's last acknowledged write (ms)", Scale::FromZeroOrLog),
         y: Axis::new("fresh reads (%)", Scale::Percent),
@@ -71,7 +84,9 @@ fn curves(cells: &[&Entry]) -> Block {
 fn bargains(study: &Study, cells: &[&Entry]) -> Table {
     let table = Builder::of_cells(study, cells.iter().copied())
         .figure("quorum", |entry| Some(overview::quorum(entry)))
-        .figure("writes\nsurvive", |entry| Some(text::count(entry.cell.survives.nodes as u64, "node")))
+        .figure("writes\nsurvive", |entry| {
+            Some(text::count(entry.cell.survives.nodes as u64, "node"))
+        })
         .figure("available\nfor writes", |entry| Some(percent(entry.cell.availability)));
     overview::staleness(overview::read_quorums(table))
         .figure("agreed after\nhealing", |entry| entry.measured()?.converged_after_ms.map(time))
@@ -83,7 +98,8 @@ fn predictions(study: &Study, cells: &[&Entry]) -> Table {
         let both = move |of| Some((entry, (of, entry.latency(of)?, entry.predicted(of)?)));
         [Measure::Write, Measure::Read].into_iter().filter_map(both)
     });
-    let mut table = Builder::of_parts(study, rows).key("operation", |(_, (of, ..))| of.name().to_owned());
+    let mut table =
+        Builder::of_parts(study, rows).key("operation", |(_, (of, ..))| of.name().to_owned());
     for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
         table = table
             .figure(statistic.name(), |(entry, (_, measured, _))| entry.marked(measured, statistic))

@@ -20,7 +20,11 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
             blocks.extend(sweep.medians(groups, Measure::Outage));
             blocks.extend(sweep.needless(groups));
             blocks.extend(sweep.throughput(groups));
-            blocks.extend([Measure::Write, Measure::Read].into_iter().filter_map(|of| sweep.medians(groups, of)));
+            blocks.extend(
+                [Measure::Write, Measure::Read]
+                    .into_iter()
+                    .filter_map(|of| sweep.medians(groups, of)),
+            );
         }
     }
     if !blocks.is_empty() {
@@ -32,13 +36,16 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
 /// The number in a value such as `500`, `1%` or `20ms`.
 fn magnitude(value: &str) -> Option<f64> {
     let plain = value.trim_end_matches('%').trim().parse().ok();
-    plain.or_else(|| humantime::parse_duration(value).ok().map(millis)).filter(|n: &f64| n.is_finite() && *n >= 0.0)
+    plain
+        .or_else(|| humantime::parse_duration(value).ok().map(millis))
+        .filter(|n: &f64| n.is_finite() && *n >= 0.0)
 }
 
 /// Where values go along the axis: to scale if they are numbers that would not crowd, by their
 /// logarithms if that spreads them, and otherwise evenly.
 fn positions(values: &IndexSet<&str>) -> Vec<f64> {
-    let Some(numbers) = values.iter().map(|value| magnitude(value)).collect::<Option<Vec<_>>>() else {
+    let Some(numbers) = values.iter().map(|value| magnitude(value)).collect::<Option<Vec<_>>>()
+    else {
         return (0..values.len()).map(|index| index as f64).collect();
     };
     let spread_out = |places: &Vec<f64>| {
@@ -47,9 +54,13 @@ fn positions(values: &IndexSet<&str>) -> Vec<f64> {
         let least_gap = (sorted[sorted.len() - 1] - sorted[0]) / (3 * sorted.len()) as f64;
         least_gap.is_finite() && sorted.windows(2).all(|pair| pair[1] - pair[0] > least_gap)
     };
-    let ranks = numbers.iter().map(|n| numbers.iter().filter(|other| *other < n).count() as f64).collect();
+    let ranks =
+        numbers.iter().map(|n| numbers.iter().filter(|other| *other < n).count() as f64).collect();
     let logarithms = numbers.iter().map(|number| number.ln()).collect();
-    [numbers, logarithms].into_iter().find(|places| places.len() > 1 && spread_out(places)).unwrap_or(ranks)
+    [numbers, logarithms]
+        .into_iter()
+        .find(|places| places.len() > 1 && spread_out(places))
+        .unwrap_or(ranks)
 }
 
 struct Sweep<'a> {
@@ -76,35 +87,54 @@ impl<'a> Sweep<'a> {
     }
 
     fn plot(&self, y: &str, series: Vec<Series>, legend: Legend) -> Option<Plot> {
-        let mut ticks: Vec<_> = self.positions.iter().zip(&self.values).map(|(&x, &v)| (x, v.to_owned())).collect();
+        let mut ticks: Vec<_> =
+            self.positions.iter().zip(&self.values).map(|(&x, &v)| (x, v.to_owned())).collect();
         ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (x, y) = (Axis::new(self.key, Scale::Named(ticks)), Axis::new(y, Scale::FromZeroOrLog));
         (!series.is_empty()).then_some(Plot::Xy(Xy { x, y, series, legend }))
     }
 
     fn medians(&self, groups: &[Group], of: Measure) -> Option<Block> {
-        let failed = |entry: &Entry| entry.latency(of).filter(|l| l.errors > 0).map(|l| percent(l.error_share()));
+        let failed = |entry: &Entry| {
+            entry.latency(of).filter(|l| l.errors > 0).map(|l| percent(l.error_share()))
+        };
         let mut series = self.curves(groups, |entry| {
             let median = entry.typical(of)?;
             let name = failed(entry).map_or(String::new(), |share| format!("{share} failed"));
             Some(Point { x: 0.0, y: median.ms, interval: Some(median.interval_ms), name })
         });
         let tails = self.curves(groups, |entry| {
-            Some(Point::at(0.0, entry.latency(of).filter(|latency| !latency.errors_hide(0.99))?.p99_ms?))
+            Some(Point::at(
+                0.0,
+                entry.latency(of).filter(|latency| !latency.errors_hide(0.99))?.p99_ms?,
+            ))
         });
         let ink = if groups.len() == 1 { hue(0) } else { MUTED };
         let mut legend = vec![(Swatch::Line(Stroke::Solid, None, ink), "median".to_owned())];
-        legend.extend((!tails.is_empty()).then(|| (Swatch::Line(Stroke::Dashed, Some(Symbol::Ring), ink), "p99".to_owned())));
-        let dashed = |tail| Series { name: String::new(), stroke: Some(Stroke::Dashed), symbol: Some(Symbol::Ring), ..tail };
+        legend
+            .extend((!tails.is_empty()).then(|| {
+                (Swatch::Line(Stroke::Dashed, Some(Symbol::Ring), ink), "p99".to_owned())
+            }));
+        let dashed = |tail| Series {
+            name: String::new(),
+            stroke: Some(Stroke::Dashed),
+            symbol: Some(Symbol::Ring),
+            ..tail
+        };
         series.splice(0..0, tails.into_iter().map(dashed));
 
         let cells = cells(groups);
         let (name, what, y) = match of {
             Measure::Write => ("sweep-write", "median write", "write latency (ms)"),
             Measure::Read => ("sweep-read", "median read", "read latency (ms)"),
-            Measure::Leaderless | Measure::Outage => ("sweep-failover", "median failover", "write outage (ms)"),
+            Measure::Leaderless | Measure::Outage => {
+                ("sweep-failover", "median failover", "write outage (ms)")
+            }
         };
-        let figures = cells.iter().filter(|_| of != Measure::Outage).filter_map(|e| e.marked(e.latency(of)?, Statistic::P99));
+        let figures = cells
+            .iter()
+            .filter(|_| of != Measure::Outage)
+            .filter_map(|e| e.marked(e.latency(of)?, Statistic::P99));
         let caption = format!(
             "Upright lines are 95% confidence intervals. A figure that errors hide is left out.{}",
             marks(figures.map(|figure| figure.replace(HIDDEN_BY_ERRORS, "")))
@@ -115,25 +145,48 @@ impl<'a> Sweep<'a> {
 
     fn needless(&self, groups: &[Group]) -> Option<Block> {
         let cells = cells(groups);
-        let seen = |entry: &Entry| entry.measured()?.needless_elections.clone().filter(|seen| seen.observed_ms > 0.0);
+        let seen = |entry: &Entry| {
+            entry.measured()?.needless_elections.clone().filter(|seen| seen.observed_ms > 0.0)
+        };
         let rates = cells.iter().filter_map(|entry| Some((entry, seen(entry)?.per_hour)));
-        let (worst, rate) = rates.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, rate)| *rate > 0.0)?;
+        let (worst, rate) =
+            rates.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, rate)| *rate > 0.0)?;
         let series = self.curves(groups, |entry| {
             let seen = seen(entry)?;
-            Some(Point { interval: Some([seen.per_hour, seen.per_hour_at_most]), ..Point::at(0.0, seen.per_hour) })
+            Some(Point {
+                interval: Some([seen.per_hour, seen.per_hour_at_most]),
+                ..Point::at(0.0, seen.per_hour)
+            })
         });
-        let title = format!("Needless elections reach {} an hour ({})", text::whole(rate), worst.label);
-        let caption = "Elections won while no fault was active. Upright lines reach the 95% upper bound.";
-        Some(chart("sweep-elections", &cells, title, caption, self.plot("elections an hour", series, Vec::new())?))
+        let title =
+            format!("Needless elections reach {} an hour ({})", text::whole(rate), worst.label);
+        let caption =
+            "Elections won while no fault was active. Upright lines reach the 95% upper bound.";
+        Some(chart(
+            "sweep-elections",
+            &cells,
+            title,
+            caption,
+            self.plot("elections an hour", series, Vec::new())?,
+        ))
     }
 
     fn throughput(&self, groups: &[Group]) -> Option<Block> {
         let cells = cells(groups);
-        let varied_load = cells.iter().any(|e| e.closed_loop() || e.cell.setup.rate != cells[0].cell.setup.rate);
-        let most = cells.iter().filter(|_| varied_load).filter_map(|entry| entry.throughput()).reduce(f64::max)?;
+        let varied_load =
+            cells.iter().any(|e| e.closed_loop() || e.cell.setup.rate != cells[0].cell.setup.rate);
+        let most = cells
+            .iter()
+            .filter(|_| varied_load)
+            .filter_map(|entry| entry.throughput())
+            .reduce(f64::max)?;
         let series = self.curves(groups, |entry| Some(Point::at(0.0, entry.throughput()?)));
         let title = format!("The cluster served up to {} operations a second", text::whole(most));
-        let caption = if cells.iter().any(|entry| entry.closed_loop()) { "Closed loop." } else { "Open loop." };
+        let caption = if cells.iter().any(|entry| entry.closed_loop()) {
+            "Closed loop."
+        } else {
+            "Open loop."
+        };
         let plot = self.plot("successful operations a second", series, Vec::new())?;
         Some(chart("sweep-throughput", &cells, title, caption, plot))
     }
