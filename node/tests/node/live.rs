@@ -189,3 +189,18 @@ async fn an_idle_node_waits_and_does_not_spin() {
     assert!(beside(&mut second, rung).await.0 >= alarm);
     assert!(polls < 30, "{polls}");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_connection_whose_packets_vanish_is_replaced() {
+    const BPF_RETURN: u16 = 6;
+    let site = Site::new();
+    let (mut node, peer) = (site.start(1), live::listen(site.address(2)).unwrap());
+    let (stuck, _) = beside(&mut node, peer.accept()).await.unwrap();
+    let drop_everything = socket2::SockFilter::new(BPF_RETURN, 0, 0, 0);
+    socket2::SockRef::from(&stuck).attach_filter(&[drop_everything]).unwrap();
+    let sent = Instant::now();
+    tell(&mut node, 2, Message::Ping(Term(1)));
+    beside(&mut node, peer.accept()).await.unwrap();
+    assert!(sent.elapsed() > live::PEER_STUCK_AFTER / 2);
+}

@@ -1,8 +1,11 @@
 //! Coordination: levels, hedging, versions, and what a client does when a node fails.
 
+use std::time::Duration;
+
 use quorumbox_node::Consistency::*;
 use quorumbox_node::Operation::{Cas, Delete, Get};
 use quorumbox_node::Outcome::{Failed, Read, Siblings, Unknown, Written};
+use quorumbox_node::host::{Fate, Shaper};
 use quorumbox_node::leaderless::*;
 use quorumbox_node::*;
 
@@ -66,7 +69,10 @@ fn a_coordinating_client_gives_up_as_soon_as_too_many_connections_close() {
     cluster.kill(3);
     let op = cluster.submit(0, Request { consistency: Some(All), ..Request::new(KEY, put("a")) });
     cluster.reset(3);
-    assert_eq!((cluster.wait(op), cluster.latency()), (Unknown(Reason::Unavailable), 0 * MS));
+    assert_eq!(
+        (cluster.wait(op), cluster.latency()),
+        (Unknown(Reason::Unavailable), Duration::ZERO)
+    );
     assert_eq!(cluster.ask(0, put("b")), Written);
 }
 
@@ -196,4 +202,19 @@ fn only_an_abd_read_waits_for_what_it_returns_to_be_durable() {
         assert_eq!(cluster.ask(1, Get), found("a"));
         assert_eq!(cluster.latency() > 40 * MS, abd);
     }
+}
+
+#[test]
+fn a_shaper_slows_a_coordinators_own_replica_and_not_its_clients() {
+    struct SlowWrites;
+    impl Shaper for SlowWrites {
+        fn fate(&mut self, traffic: Traffic) -> Fate {
+            let delay = if traffic == Traffic::Write { 10 * MS } else { Duration::ZERO };
+            Fate { copies: 1, delay, reply_delay: delay }
+        }
+    }
+    let mut cluster = Cluster::new(config(&[0]));
+    cluster.node(1).host.as_mut().unwrap().set_shaper(Some(Box::new(SlowWrites)));
+    assert_eq!((cluster.ask(0, put("a")), cluster.latency()), (Written, 23 * MS));
+    assert_eq!((cluster.ask(0, Get), cluster.latency()), (found("a"), 2 * MS));
 }
