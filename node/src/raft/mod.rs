@@ -24,6 +24,8 @@ mod requests;
 mod safety;
 mod sessions;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 pub use client::RaftClient;
 pub use config::{Config, ReadMode};

@@ -1,0 +1,12 @@
+//! Scripted traces of small clusters, named after the claims that they check.
+
+mod client;
+mod cluster;
+mod elections;
+mod membership;
+#[cfg(feature = "planted-bugs")]
+mod planted;
+mod random;
+mod reads;
+mod replication;
+mod snapshots;

@@ -1,0 +1,39 @@
+//! Proves that the script for each safety mistake fails when that mistake is made.
+
+use std::cell::Cell;
+use std::panic::catch_unwind;
+
+use super::{client, elections, membership, reads, replication};
+use crate::raft::Mistake;
+
+thread_local! {
+    /// What the clusters made on this thread get wrong.
+    pub(super) static MISTAKE: Cell<Option<Mistake>> = const { Cell::new(None) };
+}
+
+#[test]
+fn each_mistake_fails_its_script() {
+    for mistake in Mistake::ALL {
+        let script: fn() = match mistake {
+            Mistake::CommitOldTerm => {
+                replication::figure_8_an_earlier_terms_entry_is_not_committed_by_counting_copies
+            }
+            Mistake::VoteBeforeSync => elections::a_vote_is_granted_only_once_it_is_durable,
+            Mistake::AckBeforeSync => replication::a_copy_counts_only_once_it_is_durable,
+            Mistake::VoteByLength => elections::a_longer_log_with_an_earlier_last_term_gets_no_vote,
+            Mistake::TruncateMatching => {
+                replication::a_late_append_does_not_truncate_entries_that_match
+            }
+            Mistake::ReadBeforeCommit => {
+                reads::a_new_leader_reads_only_after_committing_in_its_term
+            }
+            Mistake::ConfirmWithOldReply => reads::a_reply_to_an_earlier_heartbeat_confirms_no_read,
+            Mistake::KeepLease => reads::a_lease_ends_a_drift_before_any_voter_is_free,
+            Mistake::ApplyTwice => client::a_retried_write_applies_once,
+            Mistake::FailAppended => client::a_write_that_was_appended_is_never_reported_as_failed,
+            Mistake::KeepMembership => membership::an_uncommitted_membership_goes_with_its_entry,
+        };
+        MISTAKE.set(Some(mistake));
+        assert!(catch_unwind(script).is_err(), "{mistake:?} went unnoticed");
+    }
+}
