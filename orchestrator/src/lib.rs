@@ -9,6 +9,8 @@ pub mod cli;
 pub mod exit;
 pub mod experiment;
 pub mod live;
+pub mod predict;
+pub mod profile;
 pub mod report;
 pub mod results;
 pub mod sim;

@@ -1,0 +1,20 @@
+//! `quorumbox predict`: a run's table by arithmetic, starting nothing.
+
+use super::{ProfileArgs, print};
+use crate::exit::{Error, Exit};
+use crate::{predict, report};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    profile: ProfileArgs,
+    /// Print summary.json's shape, without the measured fields
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    let summary = predict::summary(&args.profile.load()?);
+    print(if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::terminal(&summary) })?;
+    Ok(report::exit(&summary))
+}

@@ -1,0 +1,30 @@
+//! The arguments that name a profile and change it.
+
+use crate::exit::Error;
+use crate::profile::{self, Overrides, Plan, SystemName};
+
+#[derive(clap::Args)]
+pub(super) struct ProfileArgs {
+    /// A YAML file, or a built-in name (`quorumbox profiles` lists them)
+    pub(super) profile: String,
+    /// Cluster sizes, as in 3,5,7
+    #[arg(long, value_delimiter = ',', value_name = "N,...", value_parser = |text: &str| text.trim().parse::<usize>())]
+    pub(super) sizes: Vec<usize>,
+    /// Systems to compare, as in raft,etcd
+    #[arg(long = "system", value_delimiter = ',', value_name = "SYSTEM,...", ignore_case = true)]
+    pub(super) systems: Vec<SystemName>,
+    /// Change any key of the profile, as in workload.rate=200 (repeatable)
+    #[arg(long, value_name = "KEY=YAML")]
+    pub(super) set: Vec<String>,
+    /// Decides every random choice [default: the profile's, or 1]
+    #[arg(long, value_name = "N")]
+    pub(super) seed: Option<u64>,
+}
+
+impl ProfileArgs {
+    pub(super) fn load(&self) -> Result<Plan, Error> {
+        let Self { profile, sizes, systems, set, seed } = self;
+        let overrides = Overrides { sizes: sizes.clone(), systems: systems.clone(), set: set.clone(), seed: *seed };
+        profile::load(profile, &overrides).map_err(Error::bad_input)
+    }
+}

@@ -1,0 +1,33 @@
+//! `quorumbox profiles`: lists the built-in profiles, or prints one.
+
+use serde_json::{Value, json};
+
+use super::print;
+use crate::exit::{Error, Exit};
+use crate::profile::{self, BUILT_INS, BuiltIn};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The profile to print, to copy and edit
+    name: Option<String>,
+    /// Print names and descriptions as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    let find = |name: String| {
+        BuiltIn::find(&name).ok_or_else(|| Error::bad_input(profile::not_found(&name, "no such built-in profile")))
+    };
+    let entry = |one: &BuiltIn| json!({"name": one.name, "description": one.description(), "yaml": one.text});
+    print(match (args.name.map(find).transpose()?, args.json) {
+        (Some(one), false) => one.text.to_owned(),
+        (Some(one), true) => format!("{:#}\n", entry(&one)),
+        (None, true) => format!("{:#}\n", BUILT_INS.iter().map(entry).collect::<Value>()),
+        (None, false) => {
+            let width = BUILT_INS.iter().map(|one| one.name.len()).max().unwrap_or(0);
+            BUILT_INS.iter().map(|one| format!("{:width$}  {}\n", one.name, one.description())).collect()
+        }
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,217 @@
+//! The arithmetic of a leaderless store: what each request waits for, on each part of the ring.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use quorumbox_netem::HostId;
+use quorumbox_node::leaderless::{Config, Coordinator, Ring};
+use quorumbox_node::{Consistency, NodeId};
+
+use super::medians::{Medians, Quantiles};
+use super::quorum::{majority, nth_fastest, survives};
+use super::{Arithmetic, Availabilities, Observed, tails};
+use crate::cell::{Cell, Place};
+use crate::results::{Quorums, millis};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Write,
+    Read,
+}
+
+/// So many of these replicas must answer. A request has one demand, or one for each region.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Demand {
+    pub(super) among: Vec<NodeId>,
+    pub(super) needed: usize,
+}
+
+/// The requests of one site for the keys that have one set of replicas.
+pub(super) struct Route {
+    pub(super) site: usize,
+    /// Of the site's requests.
+    pub(super) share: f64,
+    pub(super) coordinator: HostId,
+    pub(super) replicas: Vec<NodeId>,
+    /// For a write, and for a read.
+    pub(super) demands: [Vec<Demand>; 2],
+}
+
+pub(super) struct Store<'a> {
+    pub(super) medians: &'a Medians<'a>,
+    pub(super) config: &'a Config,
+    /// Each set of replicas, with its share of the keys.
+    sets: Vec<(Vec<NodeId>, f64)>,
+}
+
+impl<'a> Store<'a> {
+    fn new(medians: &'a Medians<'a>, config: &'a Config) -> Self {
+        let ring = Ring::new(config);
+        let sets = ring.replica_sets().iter();
+        let sets = sets.map(|set| (set.replicas.iter().map(|site| site.id).collect(), set.share));
+        Self { medians, config, sets: sets.collect() }
+    }
+
+    fn place(&self, node: NodeId) -> &'a Place {
+        &self.medians.cell.topology.node(node).place
+    }
+
+    /// The routes while the nodes in `lost` are down, or `None` if a site has no coordinator left.
+    fn routes(&self, lost: Option<&Place>) -> Option<Vec<Route>> {
+        let topology = &self.medians.cell.topology;
+        let up = |node| lost.is_none_or(|lost| !lost.contains(self.place(node)));
+        let mut routes = Vec::new();
+        for site in 0..topology.clients.len() {
+            let coordinator = match self.config.coordinator {
+                Coordinator::Client => topology.client_host(site),
+                Coordinator::Node => topology.node_host(self.medians.member_for(site, up)?),
+            };
+            let local = &topology.place(coordinator).region;
+            routes.extend(self.sets.iter().map(|(replicas, share)| {
+                let demands = [self.config.w, self.config.r].map(|level| self.demands(level, replicas, local));
+                Route { site, share: *share, coordinator, replicas: replicas.clone(), demands }
+            }));
+        }
+        Some(routes)
+    }
+
+    fn demands(&self, level: Consistency, replicas: &[NodeId], local: &str) -> Vec<Demand> {
+        let most_of = |among: Vec<NodeId>| Demand { needed: majority(among.len()), among };
+        let mut regions = BTreeMap::<&str, Vec<NodeId>>::new();
+        replicas.iter().for_each(|&node| regions.entry(&self.place(node).region).or_default().push(node));
+        let among = replicas.to_vec();
+        match level {
+            Consistency::Count(count) => vec![Demand { among, needed: count.into() }],
+            Consistency::All => vec![Demand { needed: among.len(), among }],
+            Consistency::Quorum => vec![most_of(among)],
+            Consistency::LocalQuorum => vec![most_of(regions.remove(local).unwrap_or_default())],
+            Consistency::EachQuorum => regions.into_values().map(most_of).collect(),
+        }
+    }
+
+    /// The places of the nodes that can meet a demand, a sloppy quorum's stand-ins included.
+    fn able(&self, route: &Route, demand: &Demand) -> Vec<&'a Place> {
+        let anywhere = demand.among.len() == route.replicas.len();
+        let stands_in = |node| anywhere || self.place(node).region == self.place(demand.among[0]).region;
+        let nodes = self.config.nodes.iter().map(|site| site.id);
+        let able = nodes.filter(|node| demand.among.contains(node) || (self.config.sloppy && stands_in(*node)));
+        able.map(|node| self.place(node)).collect()
+    }
+
+    /// What a replica adds to a request. A coordinator's own copy is not a request.
+    pub(super) fn service(&self, from: HostId, node: NodeId, kind: Kind) -> Duration {
+        let remote = self.medians.cell.topology.node_on(from) != Some(node);
+        if remote { self.medians.service[node.position()][kind as usize] } else { Duration::ZERO }
+    }
+
+    fn ideal(&self, route: &Route) -> Duration {
+        let medians = self.medians;
+        let round = |kind: Kind| {
+            let time = |&node: &NodeId| {
+                let sync = if kind == Kind::Write { medians.sync[node.position()] } else { Duration::ZERO };
+                medians.rtt_to(route.coordinator, node) + self.service(route.coordinator, node, kind) + sync
+            };
+            let met = |demand: &Demand| nth_fastest(&mut demand.among.iter().map(time).collect::<Vec<_>>(), demand.needed);
+            route.demands[kind as usize].iter().map(met).max().unwrap_or_default()
+        };
+        let query = if self.config.abd { round(Kind::Read) } else { Duration::ZERO };
+        medians.rtt(medians.cell.topology.client_host(route.site), route.coordinator) + query + round(Kind::Write)
+    }
+
+    /// The demands of an operation. Under ABD, either kind needs both quorums.
+    fn needs<'r>(&self, route: &'r Route, kind: Kind) -> &'r [Demand] {
+        let [write, read] = &route.demands;
+        match kind {
+            _ if self.config.abd => std::cmp::max_by_key(write, read, |demands| total(demands)),
+            Kind::Write => write,
+            Kind::Read => read,
+        }
+    }
+
+    /// How many nodes can fail with every key still served.
+    fn tolerates(&self, routes: &[Route], kind: Kind) -> usize {
+        let spare = |route| self.needs(route, kind).iter().map(move |d| self.able(route, d).len() - d.needed);
+        routes.iter().flat_map(spare).min().unwrap_or(0)
+    }
+
+    fn outlives(&self, lost: &Place) -> bool {
+        let met = |route: &Route, demand: &Demand| {
+            !demand.among.is_empty()
+                && self.able(route, demand).iter().filter(|place| !lost.contains(place)).count() >= demand.needed
+        };
+        let routes = self.routes(Some(lost));
+        routes.is_some_and(|routes| routes.iter().all(|r| self.needs(r, Kind::Write).iter().all(|d| met(r, d))))
+    }
+
+    /// The demands of one request lie in different regions, and so are met independently.
+    fn availability(&self, routes: &[Route], kind: Kind, up: Availabilities) -> f64 {
+        let of_route = |route: &Route| {
+            let demands = self.needs(route, kind).iter().map(|d| up.of_quorum(&self.able(route, d), d.needed));
+            self.medians.cell.topology.clients[route.site].share * route.share * demands.product::<f64>()
+        };
+        routes.iter().map(of_route).sum::<f64>().min(1.0)
+    }
+
+    /// The fewest replicas that any site's read shares with any site's write.
+    fn overlap(&self, routes: &[Route]) -> usize {
+        if self.config.sloppy && self.config.replicas < self.config.nodes.len() {
+            return 0;
+        }
+        let shared = |write: &[Demand], read: &[Demand]| {
+            if [write, read].iter().any(|demands| demands[0].among.len() == self.config.replicas) {
+                return (total(write) + total(read)).saturating_sub(self.config.replicas);
+            }
+            let in_region = |w: &Demand| Some(w.needed + read.iter().find(|r| r.among == w.among)?.needed - w.among.len());
+            write.iter().filter_map(in_region).sum()
+        };
+        // Routes are by site, then by set.
+        let same_keys = |at: usize| routes.iter().skip(at % self.sets.len()).step_by(self.sets.len());
+        let pairs = routes.iter().enumerate().flat_map(|(at, writer)| same_keys(at).map(move |reader| (writer, reader)));
+        pairs.map(|(writer, reader)| shared(&writer.demands[0], &reader.demands[1])).min().unwrap_or(0)
+    }
+}
+
+fn total(demands: &[Demand]) -> usize {
+    demands.iter().map(|demand| demand.needed).sum()
+}
+
+pub(super) fn arithmetic(medians: &Medians<'_>, config: &Config, up: Availabilities) -> Arithmetic {
+    let store = Store::new(medians, config);
+    let routes = store.routes(None).expect("with every node up, every site has a coordinator");
+    let first = &routes[0];
+    let ideal = |site| {
+        let own = routes.iter().filter(|route| route.site == site);
+        own.map(|route| route.share * millis(store.ideal(route))).sum()
+    };
+    let places: Vec<_> = config.nodes.iter().map(|site| store.place(site.id)).collect();
+    let counted: Vec<_> = first.demands[0].iter().flat_map(|demand| demand.among.clone()).collect();
+    let [w, r] = first.demands.each_ref().map(|demands| total(demands));
+    Arithmetic {
+        quorum: w,
+        survives: survives(&places, store.tolerates(&routes, Kind::Write), |lost| store.outlives(lost)),
+        availability: store.availability(&routes, Kind::Write, up),
+        ideals_ms: (0..medians.cell.topology.clients.len()).map(ideal).collect(),
+        copies: medians.copies(first.coordinator, &counted, |node| store.service(first.coordinator, node, Kind::Write)),
+        leaderless: Some(Quorums {
+            w,
+            r,
+            replicas: config.replicas,
+            overlap: store.overlap(&routes),
+            reads_survive_nodes: store.tolerates(&routes, Kind::Read),
+            read_availability: store.availability(&routes, Kind::Read, up),
+            predicted_write: tails::latency(&store, &routes, Kind::Write),
+            predicted_read: tails::latency(&store, &routes, Kind::Read),
+        }),
+    }
+}
+
+/// A region that coordinates a site's requests at LOCAL_QUORUM, and has no replica of some keys.
+pub(crate) fn region_without_replicas<'a>(cell: &'a Cell, config: &Config) -> Option<&'a str> {
+    if ![config.w, config.r].contains(&Consistency::LocalQuorum) {
+        return None;
+    }
+    let medians = Medians::new(cell, &Observed::default(), &mut Quantiles::default());
+    let routes = Store::new(&medians, config).routes(None)?;
+    let unmet = routes.iter().find(|route| route.demands.iter().flatten().any(|d| d.among.is_empty()))?;
+    Some(&cell.topology.place(unmet.coordinator).region)
+}

@@ -1,0 +1,150 @@
+//! What arithmetic alone says of a cell. A run starts its summary from this too, so that measured
+//! and predicted figures stand beside the same ideal.
+
+mod consensus;
+mod guarantee;
+mod leaderless;
+mod medians;
+pub mod quorum;
+mod tails;
+
+use std::time::Duration;
+
+use quorumbox_node::NodeId;
+use rayon::prelude::*;
+
+pub use self::guarantee::guarantees_linearizability;
+pub(crate) use self::leaderless::region_without_replicas;
+use self::medians::Medians;
+pub(crate) use self::medians::Quantiles;
+pub use self::quorum::Availabilities;
+use crate::cell::{Cell, Disk, Legs, Load, Service, System};
+use crate::profile::{Plan, PlannedCell};
+use crate::results::{
+    CellSummary, ClientSummary, DurableCopy, FORMAT, LinkSummary, Quorums, Setup, Summary, Survives, millis,
+};
+
+/// What only a run can know.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// At the start of recording. `None` takes the profile's.
+    pub leader: Option<NodeId>,
+    /// By node, the median sync of a real disk. One that is missing counts as instant.
+    pub sync: Vec<Option<Duration>>,
+}
+
+/// The part of a summary that depends on the kind of system.
+struct Arithmetic {
+    quorum: usize,
+    survives: Survives,
+    availability: f64,
+    /// By client site.
+    ideals_ms: Vec<f64>,
+    copies: Vec<DurableCopy>,
+    leaderless: Option<Quorums>,
+}
+
+pub fn summary(plan: &Plan) -> Summary {
+    let cells = plan.cells.par_iter();
+    let cells = cells.map_init(Quantiles::default, |known, cell| summarize(cell, &Observed::default(), known));
+    Summary { cells: cells.collect(), ..outline(plan) }
+}
+
+/// A plan's summary with no cells yet.
+pub fn outline(plan: &Plan) -> Summary {
+    Summary {
+        format: FORMAT,
+        profile: plan.name.clone(),
+        description: plan.description.clone(),
+        sources: plan.sources.clone(),
+        swept: plan.swept.clone(),
+        run: None,
+        cells: Vec::new(),
+    }
+}
+
+pub fn cell(planned: &PlannedCell, observed: &Observed) -> CellSummary {
+    summarize(planned, observed, &mut Quantiles::default())
+}
+
+fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantiles) -> CellSummary {
+    let cell = &planned.cell;
+    let medians = Medians::new(cell, observed, quantiles);
+    let leader = observed.leader.or(cell.leader).filter(|_| cell.system.has_leader());
+    let arithmetic = match &cell.system {
+        System::Leaderless(store) => leaderless::arithmetic(&medians, store, planned.availabilities),
+        _ => consensus::arithmetic(&medians, leader, planned.availabilities),
+    };
+    let clients = cell.topology.clients.iter().zip(arithmetic.ideals_ms).map(|(site, ideal_ms)| {
+        ClientSummary { place: site.name.clone(), share: site.share, ideal_ms: to_nanosecond(ideal_ms), measured: None }
+    });
+    let clients: Vec<_> = clients.collect();
+    CellSummary {
+        name: cell.name.clone(),
+        system: cell.system.name().to_owned(),
+        size: cell.size(),
+        quorum: arithmetic.quorum,
+        nodes: cell.topology.nodes[..cell.size()].iter().map(|node| node.place.to_string()).collect(),
+        leader: leader.map(|leader| leader.to_string()),
+        survives: arithmetic.survives,
+        availability: arithmetic.availability,
+        ideal_ms: to_nanosecond(clients.iter().map(|site| site.share * site.ideal_ms).sum()),
+        copies: arithmetic.copies,
+        leaderless: arithmetic.leaderless,
+        setup: setup(cell),
+        clients,
+        links: links(&medians),
+        expectations: planned.expectations.clone(),
+        published: planned.published.clone(),
+        measured: None,
+    }
+}
+
+/// Drops the error of a weighted mean, so that equal ideals compare equal.
+pub(crate) fn to_nanosecond(ms: f64) -> f64 {
+    (ms * 1e6).round() / 1e6
+}
+
+fn links(medians: &Medians<'_>) -> Vec<LinkSummary> {
+    let topology = &medians.cell.topology;
+    let link = |(a, b)| LinkSummary {
+        from: topology.host_name(a),
+        to: topology.host_name(b),
+        configured_rtt_ms: millis(medians.rtt(a, b)),
+        measured_rtt_ms: None,
+    };
+    topology.pairs().map(link).collect()
+}
+
+fn setup(cell: &Cell) -> Setup {
+    let elects = cell.system.has_leader();
+    let timeout = &cell.raft.election_timeout;
+    let links = || cell.topology.links.iter().flatten();
+    let lossy = links().any(|link| link.loss > 0.0 || link.burst.is_some());
+    let steady_links = links().all(|link| link.jitter.is_zero() && link.delay.is_constant());
+    let steady_nodes = cell.topology.nodes.iter().all(|node| {
+        matches!(&node.disk, Disk::Emulated(sync) if sync.is_constant()) && node.service.iter().all(is_steady)
+    });
+    let (rate, in_flight) = match cell.workload.load {
+        Load::Open { per_second, .. } => (Some(per_second), None),
+        Load::Closed { in_flight } => (None, Some(in_flight)),
+    };
+    Setup {
+        election_timeout_ms: elects.then(|| [timeout.start, timeout.end].map(millis)),
+        heartbeat_ms: elects.then(|| millis(cell.raft.heartbeat)),
+        rate,
+        in_flight,
+        duration_ms: millis(cell.workload.duration),
+        constant_delays: !lossy && steady_links && steady_nodes,
+        lossy,
+        guarantees_linearizability: guarantees_linearizability(cell),
+    }
+}
+
+fn is_steady(service: &Service) -> bool {
+    service.unanswered == 0.0
+        && [&service.write, &service.read].into_iter().all(|legs| match legs {
+            Legs::RoundTrip(delay) => delay.is_constant(),
+            Legs::Each { request, reply } => request.is_constant() && reply.is_constant(),
+        })
+}

@@ -1,0 +1,80 @@
+//! Quorum arithmetic: how long a quorum takes, what it survives, and how often it is up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::cell::Place;
+use crate::results::Survives;
+
+pub fn majority(size: usize) -> usize {
+    size / 2 + 1
+}
+
+/// When `needed` of the copies are done, which reorders them.
+pub fn nth_fastest<T: Ord + Copy>(copies: &mut [T], needed: usize) -> T {
+    *copies.select_nth_unstable(needed - 1).1
+}
+
+/// What the nodes at `places` survive. `outlives` says whether the loss of a place leaves a quorum.
+pub fn survives(places: &[&Place], nodes: usize, mut outlives: impl FnMut(&Place) -> bool) -> Survives {
+    let mut seen = BTreeSet::new();
+    let zones = places.iter().map(|&place| place.clone());
+    let regions = places.iter().map(|place| Place { region: place.region.clone(), zone: None });
+    let fatal: Vec<_> = zones.chain(regions).filter(|place| seen.insert(place.clone()) && !outlives(place)).collect();
+    Survives {
+        nodes,
+        zone: fatal.iter().all(|place| place.zone.is_none()),
+        region: fatal.iter().all(|place| place.zone.is_some()),
+        fatal: fatal.iter().map(Place::to_string).collect(),
+    }
+}
+
+/// What a cluster survives that needs a majority of the nodes at `places`.
+pub fn majority_survives(places: &[&Place]) -> Survives {
+    let quorum = majority(places.len());
+    let outlives = |lost: &Place| places.iter().filter(|place| !lost.contains(place)).count() >= quorum;
+    survives(places, places.len() - quorum, outlives)
+}
+
+/// The share of time for which each is up, apart from failures of what contains it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Availabilities {
+    pub node: f64,
+    pub zone: f64,
+    pub region: f64,
+}
+
+/// Round figures to compare placements by, not any provider's record.
+impl Default for Availabilities {
+    fn default() -> Self {
+        Self { node: 0.999, zone: 0.9999, region: 0.9999 }
+    }
+}
+
+impl Availabilities {
+    /// The chance that at least `needed` of the nodes at `places` are up. Nodes, zones and regions
+    /// fail independently, and a zone or a region takes all of its nodes with it.
+    pub fn of_quorum(self, places: &[&Place], needed: usize) -> f64 {
+        let mut regions = BTreeMap::<_, BTreeMap<_, usize>>::new();
+        for place in places {
+            *regions.entry(&place.region).or_default().entry(&place.zone).or_default() += 1;
+        }
+        let zone = |&nodes: &usize| together((0..nodes).map(|_| vec![1.0 - self.node, self.node]), self.zone);
+        let regions = regions.values().map(|zones| together(zones.values().map(zone), self.region));
+        // The small chance of too few is summed, which keeps its digits.
+        1.0 - together(regions, 1.0).iter().take(needed).sum::<f64>()
+    }
+}
+
+/// The distribution of the number of nodes up, over independent parts in a whole that is up with
+/// the chance `up`.
+fn together(parts: impl Iterator<Item = Vec<f64>>, up: f64) -> Vec<f64> {
+    let mut whole = parts.fold(vec![up], |sum, part| {
+        let mut next = vec![0.0; sum.len() + part.len() - 1];
+        for (i, a) in sum.iter().enumerate() {
+            next[i..].iter_mut().zip(&part).for_each(|(chance, b)| *chance += a * b);
+        }
+        next
+    });
+    whole[0] += 1.0 - up;
+    whole
+}

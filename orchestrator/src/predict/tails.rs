@@ -1,0 +1,106 @@
+//! The latency of a leaderless request as an order statistic of the configured delays, by seeded
+//! Monte Carlo. Requests are independent: nothing queues, and lost packets are left out.
+
+use std::time::Duration;
+
+use quorumbox_netem::{HostId, Rng, rng};
+use quorumbox_node::NodeId;
+use rand::RngExt;
+use rand::distr::weighted::WeightedIndex;
+use rand_distr::StandardNormal;
+
+use super::leaderless::{Kind, Route, Store};
+use super::quorum::nth_fastest;
+use crate::cell::{Disk, Legs};
+use crate::results::{Latency, histogram};
+
+/// Replicas' answers drawn for one distribution: 100,000 operations on three replicas.
+const ANSWERS: usize = 300_000;
+/// Enough operations to quote p99.9, however many replicas each asks.
+const LEAST_OPERATIONS: usize = 12_000;
+/// The time of an answer that never comes.
+const NEVER: Duration = Duration::MAX;
+
+pub(super) fn latency(store: &Store<'_>, routes: &[Route], kind: Kind) -> Latency {
+    let cell = store.medians.cell;
+    let weights = routes.iter().map(|route| cell.topology.clients[route.site].share * route.share);
+    let choice = WeightedIndex::new(weights).expect("shares are above zero");
+    let mut draw = Draw { store, rng: rng(0, "prediction"), answers: Vec::new() };
+    let (mut successes, mut errors) = (histogram(), 0);
+    for _ in 0..(ANSWERS / store.config.replicas).max(LEAST_OPERATIONS) {
+        let route = &routes[draw.rng.sample(&choice)];
+        match draw.operation(route, kind).filter(|&time| time <= cell.patience.deadline) {
+            Some(time) => successes.record(time.as_nanos() as u64).expect("the histogram grows"),
+            None => errors += 1,
+        }
+    }
+    Latency::of(&successes, errors, Duration::ZERO)
+}
+
+struct Draw<'a> {
+    store: &'a Store<'a>,
+    rng: Rng,
+    answers: Vec<Duration>,
+}
+
+impl Draw<'_> {
+    /// A read is taken to find its replicas in agreement, and so to write nothing back.
+    fn operation(&mut self, route: &Route, kind: Kind) -> Option<Duration> {
+        let client = self.store.medians.cell.topology.client_host(route.site);
+        let queries = self.store.config.abd && kind == Kind::Write;
+        let query = if queries { self.round(route, Kind::Read)? } else { Duration::ZERO };
+        Some(self.rtt(client, route.coordinator) + query + self.round(route, kind)?)
+    }
+
+    fn round(&mut self, route: &Route, kind: Kind) -> Option<Duration> {
+        let Store { medians, config, .. } = self.store;
+        let hedge = config.hedge.filter(|_| kind == Kind::Read);
+        let mut slowest = Duration::ZERO;
+        for demand in &route.demands[kind as usize] {
+            self.answers.clear();
+            for &node in &demand.among {
+                // A hedged read asks the nearest that it needs at once, and the others later.
+                let nearness = |node| (medians.rtt_to(route.coordinator, node), node);
+                let nearer = || demand.among.iter().filter(|&&other| nearness(other) < nearness(node)).count();
+                let asked = hedge.filter(|_| nearer() >= demand.needed).unwrap_or_default();
+                let answer = self.answer(route.coordinator, node, kind).saturating_add(asked);
+                self.answers.push(answer);
+            }
+            slowest = slowest.max(nth_fastest(&mut self.answers, demand.needed));
+        }
+        (slowest <= config.replica_timeout).then_some(slowest)
+    }
+
+    fn answer(&mut self, from: HostId, id: NodeId, kind: Kind) -> Duration {
+        let topology = &self.store.medians.cell.topology;
+        let (node, host) = (topology.node(id), topology.node_host(id));
+        let mut time = self.rtt(from, host);
+        if let Some(service) = node.service.as_ref().filter(|_| host != from) {
+            if self.rng.random_bool(service.unanswered) {
+                return NEVER;
+            }
+            time += match if kind == Kind::Write { &service.write } else { &service.read } {
+                Legs::RoundTrip(delay) => delay.sample(&mut self.rng),
+                Legs::Each { request, reply } => request.sample(&mut self.rng) + reply.sample(&mut self.rng),
+            };
+        }
+        time + match (&node.disk, kind) {
+            (_, Kind::Read) => Duration::ZERO,
+            (Disk::Emulated(sync), Kind::Write) => sync.sample(&mut self.rng),
+            (Disk::Real, Kind::Write) => self.store.medians.sync[id.position()],
+        }
+    }
+
+    fn rtt(&mut self, a: HostId, b: HostId) -> Duration {
+        let links = &self.store.medians.cell.topology.links;
+        let ways = [&links[a.0][b.0], &links[b.0][a.0]].map(|link| {
+            let delay = link.delay.sample(&mut self.rng);
+            if link.jitter.is_zero() {
+                return delay;
+            }
+            let wander = link.jitter.as_secs_f64() * self.rng.sample::<f64, _>(StandardNormal);
+            Duration::from_secs_f64((delay.as_secs_f64() + wander).max(0.0))
+        });
+        ways[0] + ways[1]
+    }
+}

@@ -1,0 +1,35 @@
+//! The profiles that are embedded in the binary.
+
+use super::document;
+
+#[derive(Clone, Copy, Debug)]
+pub struct BuiltIn {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+macro_rules! built_ins {
+    ($($name:literal),+ $(,)?) => {
+        &[$(BuiltIn { name: $name, text: include_str!(concat!("../../profiles/", $name, ".yaml")) }),+]
+    };
+}
+
+/// In the order in which to meet them.
+pub const BUILT_INS: &[BuiltIn] = built_ins![
+    "3-regions",
+    "3-zones",
+    "even-vs-odd",
+];
+
+impl BuiltIn {
+    /// `"3 regions"`, `3-regions` and `3_Regions` are the same name.
+    pub fn find(name: &str) -> Option<Self> {
+        BUILT_INS.iter().copied().find(|built_in| document::same_word(built_in.name, name))
+    }
+
+    pub fn description(self) -> String {
+        let tree = document::parse(self.text).ok();
+        let description = tree.as_ref().and_then(|tree| tree["description"].as_str());
+        description.expect("a built-in profile describes itself").trim().to_owned()
+    }
+}

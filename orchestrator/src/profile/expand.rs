@@ -1,0 +1,195 @@
+//! From a profile's tree to the plan of a run: every variant, crossed with its sizes and systems.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Map, Value};
+
+use super::document::{self, steps};
+use super::error::{Checked, Problem, Under, ensure};
+use super::reader::read;
+use super::resolve::{Pace, Resolver, Shape, Shared};
+use super::source::Edited;
+use super::syntax::{Outline, Profile};
+use super::tables::Tables;
+use super::units::Name;
+use super::variant::{OUTLINE_KEYS, Variant, check_weight, values_in};
+use super::{Plan, PlannedCell, SystemName, limits, resolved};
+use crate::cell::{CellName, Topology};
+use crate::predict::Quantiles;
+
+const DEFAULT_SEED: u64 = 1;
+
+/// A cell whose timeouts are yet to be derived.
+struct Draft {
+    variant: usize,
+    shape: Shape,
+    topology: Topology,
+}
+
+pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
+    let mut base = edited.tree.clone();
+    let taken = OUTLINE_KEYS.iter().filter_map(|&key| Some((key.to_owned(), document::take(&mut base, key)?)));
+    let written = Value::from(taken.collect::<Map<_, _>>());
+    let outline: Outline = read(&written)?;
+    let variants = Variant::all(&written)?;
+    check_weight(variants.len() * values_in(&base) + variants.iter().map(Variant::weight).sum::<usize>())?;
+    let mut run = Run { edited, base, tables: Tables::new(&outline)?, outline, variants };
+
+    let profiles = run.variants.iter().map(|variant| {
+        read_profile(&variant.apply(&run.base)?).map_err(|problem| variant.trace(problem))
+    });
+    let profiles: Vec<Profile> = profiles.collect::<Checked<_>>()?;
+    let resolvers = (0..profiles.len()).map(|variant| run.resolver(variant, &profiles[variant]));
+    let resolvers: Vec<_> = resolvers.collect::<Checked<_>>()?;
+    let drafts = run.drafts(&resolvers)?;
+    let of_variant: Vec<_> = drafts.iter().map(|draft| draft.variant).collect();
+    let cells = run.cells(drafts, &profiles, &resolvers)?;
+
+    let Run { base, outline, variants, tables, .. } = run;
+    let regions: IndexSet<_> = resolvers.iter().flat_map(|resolver| &resolver.atlas.0).map(|r| r.name.as_str()).collect();
+    let mut plan = Plan {
+        name: outline.name.map_or_else(|| edited.source.name.clone(), |name| name.0),
+        description: outline.description,
+        sources: tables.sources.iter().cloned().collect(),
+        swept: variants[0].swept().iter().map(|change| change.path.join(".")).collect(),
+        seed: outline.seed.unwrap_or(DEFAULT_SEED),
+        resolved_yaml: String::new(),
+        cells,
+    };
+    plan.resolved_yaml = resolved::yaml(resolved::Parts {
+        plan: &plan,
+        base,
+        outline: &written,
+        variants: &variants,
+        of_variant: &of_variant,
+        tables: tables.to_carry(&Vec::from_iter(regions)),
+        resized: edited.resized() || outline.derived.is_some(),
+    })?;
+    Ok(plan)
+}
+
+/// An unknown key at the top may be a misspelling of one of the outline's.
+fn read_profile(tree: &Value) -> Checked<Profile> {
+    read(tree).map_err(|problem| match &problem.path[..] {
+        [key] if problem.message.starts_with("unknown key") => {
+            let schema = super::schema();
+            let known = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+            Problem { message: format!("unknown key; {}", super::suggest(key, known)), ..problem }
+        }
+        _ => problem,
+    })
+}
+
+struct Run<'a> {
+    edited: &'a Edited<'a>,
+    /// The profile without its outline.
+    base: Value,
+    outline: Outline,
+    variants: Vec<Variant>,
+    tables: Tables,
+}
+
+impl Run<'_> {
+    fn resolver<'p>(&mut self, variant: usize, profile: &'p Profile) -> Checked<Resolver<'p>> {
+        let tables = self.tables.of(profile, &self.edited.source.folder);
+        tables.and_then(|tables| Resolver::new(profile, tables)).map_err(|p| self.variants[variant].trace(p))
+    }
+
+    fn drafts(&self, resolvers: &[Resolver<'_>]) -> Checked<Vec<Draft>> {
+        let mut shapes = Vec::new();
+        for (index, (variant, resolver)) in self.variants.iter().zip(resolvers).enumerate() {
+            let own = resolver.shapes().map_err(|problem| variant.trace(problem))?;
+            shapes.extend(own.into_iter().map(|shape| (index, shape)));
+            let most = limits::CELLS;
+            ensure!(shapes.len() <= most, "past the limit of {most} cells; use fewer cases, swept values or sizes");
+        }
+        let mut links = 0;
+        let drafts = shapes.into_iter().map(|(variant, shape)| {
+            let topology = resolvers[variant].topology(&shape).map_err(|p| self.variants[variant].trace(p))?;
+            links += topology.links.len().pow(2);
+            ensure!(links <= limits::LINKS, "past the limit of {} links in all cells; split the run", limits::LINKS);
+            Ok(Draft { variant, shape, topology })
+        });
+        let drafts: Vec<_> = drafts.collect::<Checked<_>>()?;
+        // A run of only some of a profile's sizes, and its repetition, may leave named nodes out.
+        if !self.edited.resized() && self.outline.derived.is_none() {
+            let largest = drafts.iter().map(|draft| draft.topology.nodes.len()).max().unwrap_or(0);
+            for (variant, resolver) in self.variants.iter().zip(resolvers) {
+                resolver.check_named_nodes(largest).map_err(|problem| variant.trace(problem))?;
+            }
+        }
+        Ok(drafts)
+    }
+
+    fn cells(&mut self, drafts: Vec<Draft>, profiles: &[Profile], resolvers: &[Resolver<'_>]) -> Checked<Vec<PlannedCell>> {
+        let families: Vec<_> = self.variants.iter().map(Variant::family).collect();
+        let mut paces = BTreeMap::<&str, Pace>::new();
+        let mut quantiles = Quantiles::default();
+        for draft in &drafts {
+            let pace = paces.entry(&families[draft.variant]).or_default();
+            *pace = pace.max(Pace::of(&draft.topology, &mut quantiles));
+        }
+        let with_etcd = drafts.iter().any(|draft| draft.shape.system == SystemName::Etcd);
+        let seed = self.outline.seed.unwrap_or(DEFAULT_SEED);
+        let (mut dirs, mut faults) = (BTreeSet::new(), 0);
+        let cells = drafts.into_iter().map(|Draft { variant, shape, topology }| {
+            let name = cell_name(&self.variants[variant], &shape, &profiles[variant], &mut dirs);
+            let shared = Shared { pace: paces[families[variant].as_str()], with_etcd, seed };
+            let cell = match self.pinned(variant, &name.dir)? {
+                Some(profile) => self.resolver(variant, &profile)?.cell(&shape, name, topology, shared),
+                None => resolvers[variant].cell(&shape, name, topology, shared),
+            };
+            let cell = cell.map_err(|problem| self.variants[variant].trace(problem))?;
+            faults += cell.cell.faults.len();
+            let most = limits::FAULTS_IN_ALL;
+            ensure!(faults <= most, at "faults", "past the limit of {most} faults in all cells; split the run");
+            Ok(cell)
+        });
+        cells.collect()
+    }
+
+    /// The variant with the values that an earlier run derived for this cell, if there are any.
+    fn pinned(&self, variant: usize, dir: &str) -> Checked<Option<Profile>> {
+        let Some(values) = self.outline.derived.as_ref().and_then(|derived| derived.get(dir)) else {
+            return Ok(None);
+        };
+        let pin = |values: &IndexMap<String, Name>| {
+            let mut tree = self.variants[variant].apply(&self.base)?;
+            for (key, value) in values {
+                if document::get(&tree, &steps(key)).is_none() {
+                    document::set(&mut tree, &steps(key), value.0.clone().into())?;
+                }
+            }
+            read(&tree).map(Some)
+        };
+        pin(values).under(dir).under("derived")
+    }
+}
+
+fn cell_name(variant: &Variant, shape: &Shape, profile: &Profile, taken: &mut BTreeSet<String>) -> CellName {
+    let mut parts = vec![shape.system.name().to_owned()];
+    parts.push(shape.placement.clone().unwrap_or_else(|| format!("n{}", shape.places.len())));
+    parts.extend(variant.case.clone());
+    parts.extend(variant.swept().iter().map(|change| change.value.to_string()));
+    parts.extend(shape.leader.filter(|_| shape.each_leader).map(|leader| format!("leader-{leader}")));
+    CellName {
+        dir: unique_folder(&parts.join("-"), taken),
+        placement: shape.placement.clone(),
+        case: variant.case.clone(),
+        note: profile.note.clone(),
+        settings: variant.settings().collect(),
+    }
+}
+
+/// Lower-case ASCII, so that names stay apart on a file system that folds case or accents.
+fn unique_folder(name: &str, taken: &mut BTreeSet<String>) -> String {
+    const LONGEST: usize = 60;
+    let name = name.to_lowercase().replace("..", "-").replace('.', "_");
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let mut plain = words.collect::<Vec<_>>().join("-");
+    plain.truncate(LONGEST);
+    let numbered = (2..).map(|number| format!("{plain}-{number}"));
+    let mut candidates = [plain.clone()].into_iter().chain(numbered);
+    candidates.find(|name| taken.insert(name.clone())).expect("numbers do not run out")
+}

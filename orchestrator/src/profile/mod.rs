@@ -1,0 +1,142 @@
+//! Profiles: YAML that describes places, links and an experiment, resolved to the cells of a run.
+//!
+//! The text becomes a tree (`document`), which the command line changes (`source`). Each case and
+//! swept value gives a `variant` of the tree, which is read into typed settings (`reader`,
+//! `syntax`) and resolved to cells (`resolve`). `expand` does this for a whole run.
+
+mod builtin;
+mod document;
+mod error;
+mod expand;
+pub mod limits;
+mod matrix;
+pub mod random;
+mod reader;
+mod resolve;
+mod resolved;
+mod source;
+mod syntax;
+mod tables;
+mod units;
+mod variant;
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Deserialize;
+
+pub use self::builtin::{BUILT_INS, BuiltIn};
+pub use self::error::ProfileError;
+pub(crate) use self::error::{excerpt, suggest};
+pub use self::matrix::{Cloud, Matrix};
+pub use self::resolve::{DEFAULT_SYNC, DEFAULT_ZONES, SAME_REGION_RTT, SAME_ZONE_RTT, suggested_timeouts};
+pub use self::units::{Share, Span};
+use self::source::Source;
+use crate::cell::{Cell, Fault};
+use crate::predict::Availabilities;
+use crate::results::{Expectation, Published};
+
+/// The command line's changes to a profile. Each that is left empty changes nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub sizes: Vec<usize>,
+    pub systems: Vec<SystemName>,
+    /// Each is `KEY=YAML`.
+    pub set: Vec<String>,
+    pub seed: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum SystemName {
+    Raft,
+    Leaderless,
+    Etcd,
+    #[value(hide = true)]
+    External,
+}
+
+impl SystemName {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Raft => "raft",
+            Self::Leaderless => "leaderless",
+            Self::Etcd => "etcd",
+            Self::External => "external",
+        }
+    }
+}
+
+/// All that a run will do.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: String,
+    pub description: Option<String>,
+    /// Where the round trips come from.
+    pub sources: Vec<String>,
+    /// The keys that the profile sweeps.
+    pub swept: Vec<String>,
+    pub seed: u64,
+    /// A profile with every value spelled out, which gives the same cells.
+    pub resolved_yaml: String,
+    /// By case, then swept value, system, size or placement, and leader. Never empty.
+    pub cells: Vec<PlannedCell>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlannedCell {
+    pub cell: Cell,
+    pub expectations: Vec<Expectation>,
+    pub published: Option<Published>,
+    pub availabilities: Availabilities,
+}
+
+/// Loads a file or, if there is none of that name, a built-in profile.
+pub fn load(name_or_path: &str, overrides: &Overrides) -> Result<Plan, ProfileError> {
+    let path = Path::new(name_or_path);
+    let source = match BuiltIn::find(name_or_path) {
+        _ if path.exists() && !path.is_dir() => Source::read(path)?,
+        Some(built_in) => Source::text(built_in.name, built_in.text),
+        None if path.is_dir() => {
+            let fix = "this is a folder; name a profile in it, such as a result's profile.yaml";
+            return Err(ProfileError::new(name_or_path, fix));
+        }
+        None => return Err(not_found(name_or_path, "no such file or built-in profile")),
+    };
+    load_source(&source, overrides)
+}
+
+pub(crate) fn not_found(name: &str, what: &str) -> ProfileError {
+    let fix = suggest(name, BUILT_INS.iter().map(|built_in| built_in.name));
+    ProfileError::new(excerpt(name), format!("{what}; {fix}"))
+}
+
+/// Loads a profile that is in no file. `name` is what messages and results call it.
+pub fn load_text(name: &str, text: &str, overrides: &Overrides) -> Result<Plan, ProfileError> {
+    load_source(&Source::text(name, text), overrides)
+}
+
+fn load_source(source: &Source, overrides: &Overrides) -> Result<Plan, ProfileError> {
+    let edited = source::Edited::new(source, overrides)?;
+    expand::plan(&edited).map_err(|problem| edited.blame(problem))
+}
+
+/// Reads one entry of `faults`, such as `{kill: leader, for: 2s}`, to apply to a running cell.
+pub fn parse_fault(yaml: &str, cell: &Cell) -> Result<Fault, ProfileError> {
+    let error = |message: String| ProfileError::new(excerpt(yaml), message);
+    let tree = document::parse(yaml).map_err(|malformed| error(malformed.message))?;
+    let fault = reader::read(&tree).and_then(|fault| resolve::single_fault(&fault, cell));
+    fault.map_err(|problem| error(problem.to_string()))
+}
+
+/// The JSON Schema of a profile, in draft 7, which editors know best.
+pub fn schema() -> serde_json::Value {
+    let mut generator = SchemaSettings::draft07().into_generator();
+    let mut outline = syntax::Outline::json_schema(&mut generator).to_value();
+    let mut schema = generator.into_root_schema_for::<syntax::Profile>().to_value();
+    if let (Some(all), Some(more)) = (schema["properties"].as_object_mut(), outline["properties"].as_object_mut()) {
+        all.append(more);
+    }
+    schema
+}

@@ -1,0 +1,84 @@
+//! The sites that send a cell's load.
+
+use quorumbox_node::NodeId;
+
+use super::network::Host;
+use super::places::{self, Atlas, Spot};
+use crate::cell::{ClientSite, Node, TalksTo};
+use crate::profile::document::plain_word;
+use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
+use crate::profile::limits;
+use crate::profile::reader::Either;
+use crate::profile::syntax::{Profile, Site, divide};
+use crate::profile::units::Name;
+
+/// Where clients are when the profile does not say.
+pub(super) enum Unsaid {
+    At(NodeId),
+    InEachRegion,
+}
+
+pub(super) fn clients(
+    profile: &Profile,
+    atlas: &Atlas,
+    nodes: &[Node],
+    unsaid: Unsaid,
+) -> Checked<Vec<(ClientSite, Host)>> {
+    let usual = profile.client.as_ref().and_then(|client| client.talks_to.as_ref());
+    let usual = usual.map(|name| talks_to(name, nodes.len())).transpose().under("talks_to").under("client")?;
+    let written = written(profile, nodes, unsaid);
+    let most = limits::CLIENT_SITES;
+    ensure!((1..=most).contains(&written.len()), at "clients", "name from 1 to the limit of {most} sites");
+    let shares = divide(written.iter().map(|(_, site)| site.share)).under("clients")?;
+    let mut sites: Vec<(ClientSite, Host)> = Vec::new();
+    for ((written, site), share) in written.iter().zip(shares) {
+        let resolve = || {
+            let (name, node, place) = match atlas.spot(written, &[])? {
+                Spot::Node(id) => {
+                    let place = &nodes[places::among(id, nodes.len())?.position()].place;
+                    (id.to_string(), Some(id), place.clone())
+                }
+                Spot::Place(place) => (place.to_string(), None, place),
+            };
+            ensure!(sites.iter().all(|(other, _)| other.name != name), "duplicate site; keep one");
+            ensure!(share > 0.0, "a site with no share sends nothing; remove it");
+            let own = site.talks_to.as_ref().map(|name| talks_to(name, nodes.len()));
+            let talks_to = own.transpose().under("talks_to")?.or(usual).unwrap_or(TalksTo::Leader);
+            let reads = site.reads.map(|share| share.0);
+            let host = Host { node, place: place.clone(), is_client: true };
+            Ok((ClientSite { name, place, share, talks_to, reads }, host))
+        };
+        sites.push(resolve().under(written).under("clients")?);
+    }
+    Ok(sites)
+}
+
+fn written(profile: &Profile, nodes: &[Node], unsaid: Unsaid) -> Vec<(Name, Site)> {
+    let plain = |name: &str| (Name(name.to_owned()), Site::default());
+    let site = |site: &Option<Either<_, Site>>| match site {
+        Some(Either::Full(site)) => site.clone(),
+        Some(Either::Short(share)) => Site { share: Some(*share), ..Site::default() },
+        None => Site::default(),
+    };
+    match (&profile.clients, unsaid) {
+        (Some(Either::Short(names)), _) => names.iter().map(|name| plain(&name.0)).collect(),
+        (Some(Either::Full(sites)), _) => sites.iter().map(|(name, s)| (name.clone(), site(s))).collect(),
+        (None, Unsaid::At(node)) => vec![plain(&node.to_string())],
+        (None, Unsaid::InEachRegion) => {
+            let Atlas(regions) = Atlas::from_places(nodes.iter().map(|node| &node.place));
+            regions.iter().map(|region| plain(&region.name)).collect()
+        }
+    }
+}
+
+fn talks_to(name: &Name, nodes: usize) -> Checked<TalksTo> {
+    match (plain_word(&name.0).as_str(), places::node(name)) {
+        ("leader", _) => Ok(TalksTo::Leader),
+        ("nearest", _) => Ok(TalksTo::Nearest),
+        (_, Ok(id)) => places::among(id, nodes).map(TalksTo::Member),
+        _ => {
+            let fix = suggest(&name.0, ["leader", "nearest", "a node such as n2"]);
+            Err(Problem::new(format!("unknown value `{name}`; {fix}")))
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! From one variant of a profile to its cells. Topologies come first, since the timeouts that a
+//! profile leaves out depend on all of those that are compared.
+
+mod actions;
+mod clients;
+mod expect;
+mod network;
+mod nodes;
+mod places;
+mod systems;
+mod timeline;
+mod timing;
+mod workload;
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::time::Duration;
+
+use quorumbox_netem::LinkSpec;
+use quorumbox_node::NodeId;
+
+pub use self::network::{SAME_REGION_RTT, SAME_ZONE_RTT};
+pub use self::nodes::DEFAULT_SYNC;
+use self::places::Atlas;
+pub use self::places::DEFAULT_ZONES;
+pub(super) use self::timeline::single as single_fault;
+pub(super) use self::timing::Pace;
+pub use self::timing::suggested_timeouts;
+use self::{clients::Unsaid, network::Host, network::Links, places::Spot, timeline::Script};
+use super::document::plain_word;
+use super::error::{Checked, Problem, Under, ensure};
+use super::reader::Either;
+use super::syntax::{self, FailoverTarget, Profile};
+use super::units::Span;
+use super::{Matrix, PlannedCell, SystemName, limits};
+use crate::cell::{Cell, CellName, FailoverFault, Place, System, Topology};
+
+pub(super) const DEFAULT_SIZE: u64 = 3;
+
+/// What tells the cells of one variant apart.
+#[derive(Clone, Debug)]
+pub(super) struct Shape {
+    pub(super) system: SystemName,
+    pub(super) placement: Option<String>,
+    pub(super) places: Vec<Place>,
+    /// `None` is whoever wins. In a system with no leader, it only places the default client.
+    pub(super) leader: Option<NodeId>,
+    /// Whether there is a cell for each position of the leader.
+    pub(super) each_leader: bool,
+}
+
+/// What a cell shares with others of its run.
+#[derive(Clone, Copy)]
+pub(super) struct Shared {
+    pub(super) pace: Pace,
+    pub(super) with_etcd: bool,
+    pub(super) seed: u64,
+}
+
+pub(super) struct Resolver<'a> {
+    profile: &'a Profile,
+    pub(super) atlas: Atlas,
+    /// `None` for `network: none`.
+    links: Option<Links>,
+    script: Script<'a>,
+}
+
+impl<'a> Resolver<'a> {
+    /// `tables` give round trips between regions, the first that has a pair winning.
+    pub(super) fn new(profile: &'a Profile, tables: Vec<Rc<Matrix>>) -> Checked<Self> {
+        let atlas = Atlas::of(profile)?;
+        let links = match &profile.network {
+            Some(Either::Short(syntax::Nothing::None)) => None,
+            Some(Either::Full(network)) => Some(Links::new(network, &atlas, tables)),
+            None => Some(Links::new(&syntax::Network::default(), &atlas, tables)),
+        };
+        let links = links.transpose().under("network")?;
+        let script = Script::new(profile.faults.as_deref().unwrap_or_default(), &atlas).under("faults")?;
+        Ok(Self { profile, atlas, links, script })
+    }
+
+    /// By system, then size or placement, then leader.
+    pub(super) fn shapes(&self) -> Checked<Vec<Shape>> {
+        let systems = self.profile.system.as_deref().unwrap_or(&[SystemName::Raft]);
+        distinct(systems).under("system")?;
+        let layouts = self.layouts()?;
+        let mut shapes = Vec::new();
+        for &system in systems {
+            for (placement, places) in &layouts {
+                let leaders = self.leaders(places, system).under("leader")?;
+                let each_leader = leaders.len() > 1;
+                shapes.extend(leaders.into_iter().map(|leader| {
+                    Shape { system, placement: placement.clone(), places: places.clone(), leader, each_leader }
+                }));
+                ensure!(shapes.len() <= limits::CELLS, "past the limit of {} cells", limits::CELLS);
+            }
+        }
+        Ok(shapes)
+    }
+
+    fn layouts(&self) -> Checked<Vec<(Option<String>, Vec<Place>)>> {
+        let fits = |size: usize| {
+            let most = limits::NODES;
+            ensure!((1..=most).contains(&size), "a cluster of {size} cannot run; use from 1 to the limit of {most} nodes");
+            Ok(size)
+        };
+        let Some(placements) = &self.profile.placements else {
+            let sizes = self.profile.sizes.as_deref().unwrap_or(&[DEFAULT_SIZE]);
+            distinct(sizes).under("sizes")?;
+            let usual = |&size| Ok((None, (0..fits(size as usize)?).map(|k| self.atlas.usual_place(k)).collect()));
+            return sizes.iter().map(usual).collect::<Checked<_>>().under("sizes");
+        };
+        ensure!(self.profile.sizes.is_none(), at "placements", "a placement has its own size; remove `sizes`");
+        ensure!(!placements.is_empty(), at "placements", "name at least one");
+        let written = placements.iter().map(|(name, places)| {
+            let places = fits(places.len()).and_then(|_| self.atlas.placement(places)).under(name)?;
+            Ok((Some(name.to_string()), places))
+        });
+        written.collect::<Checked<_>>().under("placements")
+    }
+
+    fn leaders(&self, places: &[Place], system: SystemName) -> Checked<Vec<Option<NodeId>>> {
+        let first = vec![Some(NodeId::at(0))];
+        let Some(name) = &self.profile.leader else { return Ok(first) };
+        let leader = match plain_word(&name.0).as_str() {
+            "any" => return Ok(vec![None]),
+            "each" if system == SystemName::Leaderless => return Ok(first),
+            "each" => return Ok((0..places.len()).map(NodeId::at).map(Some).collect()),
+            _ => match self.atlas.spot(name, &["any", "each", "n1"])? {
+                Spot::Node(id) => places::among(id, places.len())?,
+                Spot::Place(place) => {
+                    let position = places.iter().position(|node| place.contains(node));
+                    let none = format!("none of {} nodes is in {place}; name a place that has one", places.len());
+                    NodeId::at(position.ok_or_else(|| Problem::new(none))?)
+                }
+            },
+        };
+        Ok(vec![Some(leader)])
+    }
+
+    fn failover(&self) -> Option<&syntax::Failover> {
+        match &self.profile.failover {
+            Some(Either::Full(failover)) => Some(failover),
+            _ => None,
+        }
+    }
+
+    pub(super) fn topology(&self, shape: &Shape) -> Checked<Topology> {
+        let size = shape.places.len();
+        let spares = (size..self.script.nodes_needed(size)).map(|k| self.atlas.usual_place(k));
+        let nodes = nodes::nodes(self.profile, shape.places.iter().cloned().chain(spares).collect())?;
+        let region_trials = self.failover().is_some_and(|f| f.target == Some(FailoverTarget::LeaderRegion));
+        let unsaid = match region_trials || self.script.aims_at_a_place() {
+            true => Unsaid::InEachRegion,
+            false => Unsaid::At(shape.leader.unwrap_or(NodeId::at(0))),
+        };
+        let (clients, client_hosts): (_, Vec<_>) =
+            clients::clients(self.profile, &self.atlas, &nodes[..size], unsaid)?.into_iter().unzip();
+        let node_hosts = nodes.iter().enumerate().map(|(position, node)| Host {
+            node: Some(NodeId::at(position)),
+            place: node.place.clone(),
+            is_client: false,
+        });
+        let hosts: Vec<_> = node_hosts.chain(client_hosts).collect();
+        let links = match &self.links {
+            Some(links) => links.among(&hosts).under("network")?,
+            None => vec![vec![LinkSpec::default(); hosts.len()]; hosts.len()],
+        };
+        Ok(Topology { nodes, clients, links, direct: self.links.is_none() })
+    }
+
+    /// Refuses exceptions and links for nodes that not even the largest cell has.
+    pub(super) fn check_named_nodes(&self, largest: usize) -> Checked<()> {
+        for name in self.profile.nodes.iter().flat_map(|nodes| nodes.keys()) {
+            places::node(name).and_then(|id| places::among(id, largest)).under(name).under("nodes")?;
+        }
+        for (id, index) in self.links.iter().flat_map(Links::named_nodes) {
+            places::among(id, largest).under(index).under("links").under("network")?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn cell(&self, shape: &Shape, name: CellName, topology: Topology, shared: Shared) -> Checked<PlannedCell> {
+        let Shared { pace, with_etcd, seed } = shared;
+        let profile = self.profile;
+        let raft = or_default(&profile.raft, |raft| systems::raft(raft, shape.places.len(), pace, with_etcd));
+        let raft = raft.under("raft")?;
+        let system = match shape.system {
+            SystemName::Raft => System::Raft,
+            SystemName::Etcd => System::Etcd,
+            SystemName::External => System::External,
+            SystemName::Leaderless => {
+                let nodes = &topology.nodes[..shape.places.len()];
+                let config = or_default(&profile.leaderless, |store| systems::leaderless(store, nodes, pace));
+                System::Leaderless(config.under("leaderless")?)
+            }
+        };
+        let election = raft.election_timeout.start;
+        let settles = match &system {
+            System::Leaderless(config) => (config.replica_timeout * 2 + pace.rtt).min(limits::WAIT),
+            _ => election,
+        };
+        let failover = self.failover().map(|failover| workload::failover(failover, election));
+        let mut cell = Cell {
+            name,
+            leader: shape.leader.filter(|_| system.has_leader()),
+            patience: or_default(&profile.client, |c| workload::patience(c, settles, pace)).under("client")?,
+            workload: or_default(&profile.workload, |w| workload::workload(w, pace)).under("workload")?,
+            faults: Vec::new(),
+            failover: failover.transpose().under("failover")?.flatten().filter(|_| system.has_leader()),
+            system,
+            raft,
+            topology,
+        };
+        cell.faults = self.script.schedule(&cell, seed).under("faults")?;
+        systems::check(&cell)?;
+        check_failover(&cell).under("failover")?;
+        let expectations = profile.expect.as_ref().map(|written| expect::expectations(written, &cell));
+        Ok(PlannedCell {
+            expectations: expectations.transpose().under("expect")?.unwrap_or_default(),
+            published: profile.published.as_ref().and_then(expect::published),
+            availabilities: profile.availability.as_ref().map(expect::availabilities).unwrap_or_default(),
+            cell,
+        })
+    }
+}
+
+fn check_failover(cell: &Cell) -> Checked<()> {
+    let Some(failover) = &cell.failover else { return Ok(()) };
+    let needs_links = failover.whole_region || matches!(failover.fault, FailoverFault::SilentDeath | FailoverFault::Isolate);
+    ensure!(
+        !needs_links || !cell.topology.direct,
+        "`network: none` leaves no links to act on; give the profile a network, or kill or pause the leader"
+    );
+    Ok(())
+}
+
+/// Resolves a section that may have been left out.
+fn or_default<S: Default, T>(section: &Option<S>, resolve: impl FnOnce(&S) -> T) -> T {
+    resolve(section.as_ref().unwrap_or(&S::default()))
+}
+
+pub(super) fn distinct<T: PartialEq>(items: &[T]) -> Checked<()> {
+    ensure!((1..=limits::CELLS).contains(&items.len()), "list from 1 to the limit of {}", limits::CELLS);
+    match (0..items.len()).find(|&index| items[..index].contains(&items[index])) {
+        Some(index) => Err(Problem::new("duplicate of an earlier one; keep one")).under(index),
+        None => Ok(()),
+    }
+}
+
+/// A count, if it is given.
+fn bounded(key: &str, written: Option<u64>, range: RangeInclusive<usize>) -> Checked<Option<usize>> {
+    let count = written.map(|count| usize::try_from(count).unwrap_or(usize::MAX));
+    ensure!(
+        count.is_none_or(|count| range.contains(&count)),
+        at key,
+        "out of range; write from {} to the limit of {}", range.start(), range.end()
+    );
+    Ok(count)
+}
+
+/// A time of at least `least`, if it is given.
+fn within(key: &str, written: Option<Span>, least: Duration) -> Checked<Option<Duration>> {
+    let time = syntax::time(written);
+    ensure!(
+        time.is_none_or(|time| (least..=limits::WAIT).contains(&time)),
+        at key,
+        "out of range; write from {} to the limit of {}", Span(least), Span(limits::WAIT)
+    );
+    Ok(time)
+}

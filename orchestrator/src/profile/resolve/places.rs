@@ -1,0 +1,165 @@
+//! The regions and zones of a profile, the names that refer to them, and where nodes go.
+
+use quorumbox_node::NodeId;
+
+use crate::cell::Place;
+use crate::profile::document::plain_word;
+use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
+use crate::profile::limits;
+use crate::profile::reader::Either;
+use crate::profile::syntax::Profile;
+use crate::profile::units::Name;
+
+/// The zones of a region that names none.
+pub const DEFAULT_ZONES: [&str; 3] = ["a", "b", "c"];
+const KEYWORDS: [&str; 6] = ["leader", "follower", "followers", "leader_region", "any", "each"];
+
+#[derive(Debug)]
+pub(crate) struct Region {
+    pub(crate) name: String,
+    zones: Vec<String>,
+}
+
+/// In written order.
+#[derive(Debug)]
+pub(crate) struct Atlas(pub(crate) Vec<Region>);
+
+/// What a name in a profile refers to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Spot {
+    Node(NodeId),
+    Place(Place),
+}
+
+impl Atlas {
+    pub(crate) fn of(profile: &Profile) -> Checked<Self> {
+        let local = Name("local".to_owned());
+        let written: Vec<(&Name, Option<&[Name]>)> = match (&profile.regions, &profile.network) {
+            (Some(Either::Short(names)), _) => names.iter().map(|name| (name, None)).collect(),
+            (Some(Either::Full(map)), _) => map.iter().map(|(name, z)| (name, z.as_deref())).collect(),
+            (None, Some(Either::Short(_))) => vec![(&local, None)],
+            (None, _) => Vec::new(),
+        };
+        let example = "regions: {east: [a, b], west: [a, b]}";
+        ensure!(!written.is_empty(), at "regions", "name at least one, as in `{example}`");
+        let most = limits::REGIONS;
+        ensure!(written.len() <= most, at "regions", "more than the limit of {most} regions");
+        let mut atlas = Self(Vec::new());
+        for (name, zones) in written {
+            atlas.add(&name.0, zones).under(name).under("regions")?;
+        }
+        Ok(atlas)
+    }
+
+    fn add(&mut self, name: &str, zones: Option<&[Name]>) -> Checked<()> {
+        let reserved = node_number(name).is_some() || KEYWORDS.contains(&plain_word(name).as_str());
+        ensure!(!reserved, "`{name}` already means a node or a role; rename the region");
+        ensure!(self.region(name).is_none(), "duplicate region `{name}`; keep one");
+        let zones: Vec<String> = match zones {
+            Some(zones) => zones.iter().map(Name::to_string).collect(),
+            None => DEFAULT_ZONES.map(String::from).into(),
+        };
+        ensure!(!zones.is_empty(), "a region needs a zone, as in [a]");
+        ensure!(zones.len() <= limits::ZONES, "more than the limit of {} zones", limits::ZONES);
+        ensure!(!name.contains('/'), "`/` joins a region to its zone; rename the region");
+        for (index, zone) in zones.iter().enumerate() {
+            let repeated = zones[..index].iter().any(|other| other.eq_ignore_ascii_case(zone));
+            ensure!(!repeated, "duplicate zone `{zone}`; keep one");
+        }
+        self.0.push(Region { name: name.to_owned(), zones });
+        Ok(())
+    }
+
+    /// The places that a cell's nodes and clients are in.
+    pub(crate) fn from_places<'a>(places: impl Iterator<Item = &'a Place>) -> Self {
+        let mut regions: Vec<Region> = Vec::new();
+        for place in places {
+            let at = regions.iter().position(|region| region.name == place.region).unwrap_or_else(|| {
+                regions.push(Region { name: place.region.clone(), zones: Vec::new() });
+                regions.len() - 1
+            });
+            let zones = &mut regions[at].zones;
+            zones.extend(place.zone.clone().filter(|zone| !zones.contains(zone)));
+        }
+        Self(regions)
+    }
+
+    /// The positions of a place's region, and of its zone in that region.
+    pub(super) fn numbers(&self, place: &Place) -> Option<(u16, u16)> {
+        let region = self.0.iter().position(|region| region.name == place.region)?;
+        let zone = self.0[region].zones.iter().position(|zone| Some(zone) == place.zone.as_ref())?;
+        Some((region as u16, zone as u16))
+    }
+
+    fn region(&self, name: &str) -> Option<&Region> {
+        self.0.iter().find(|region| region.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Resolves a name. `also` are the other words that would do here, for the message.
+    pub(crate) fn spot(&self, name: &Name, also: &[&str]) -> Checked<Spot> {
+        match node_number(&name.0) {
+            Some(_) => node(name).map(Spot::Node),
+            None => self.place(name, also).map(Spot::Place),
+        }
+    }
+
+    fn place(&self, Name(name): &Name, also: &[&str]) -> Checked<Place> {
+        let (region, zone) = match name.split_once('/') {
+            Some((region, zone)) => (region.trim(), Some(zone.trim())),
+            None => (name.as_str(), None),
+        };
+        let Some(found) = self.region(region) else {
+            let known = self.0.iter().map(|region| region.name.as_str()).chain(also.iter().copied());
+            return Err(Problem::new(format!("unknown region `{region}`; {}", suggest(region, known))));
+        };
+        let zone = zone.map(|zone| {
+            found.zones.iter().find(|known| known.eq_ignore_ascii_case(zone)).cloned().ok_or_else(|| {
+                let known: Vec<_> = found.zones.iter().map(|zone| format!("{}/{zone}", found.name)).collect();
+                Problem::new(format!("unknown zone `{name}`; use one of: {}", known.join(", ")))
+            })
+        });
+        Ok(Place { region: found.name.clone(), zone: zone.transpose()? })
+    }
+
+    /// Node k, counted from 0, goes to region k mod R, and there to zone (k div R) mod Z.
+    pub(crate) fn usual_place(&self, position: usize) -> Place {
+        self.0[position % self.0.len()].place(position / self.0.len())
+    }
+
+    /// The places of a written placement. Nodes that name only a region go round its zones.
+    pub(crate) fn placement(&self, names: &[Name]) -> Checked<Vec<Place>> {
+        let mut places: Vec<Place> = Vec::new();
+        for (index, name) in names.iter().enumerate() {
+            let place = self.place(name, &[]).under(index)?;
+            let earlier = places.iter().filter(|other| other.region == place.region).count();
+            let open = self.region(&place.region).filter(|_| place.zone.is_none());
+            places.push(open.map_or(place, |region| region.place(earlier)));
+        }
+        Ok(places)
+    }
+}
+
+impl Region {
+    fn place(&self, turn: usize) -> Place {
+        Place { region: self.name.clone(), zone: Some(self.zones[turn % self.zones.len()].clone()) }
+    }
+}
+
+fn node_number(name: &str) -> Option<&str> {
+    let digits = name.strip_prefix(['n', 'N'])?;
+    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then_some(digits)
+}
+
+pub(crate) fn node(Name(name): &Name) -> Checked<NodeId> {
+    let number = node_number(name).and_then(|digits| digits.parse().ok());
+    let valid = number.filter(|&number| (1..=limits::NODES).contains(&usize::from(number)));
+    valid.map(NodeId).ok_or_else(|| {
+        Problem::new(format!("`{name}` is not a node; they run from n1 to at most n{}", limits::NODES))
+    })
+}
+
+/// Refuses a node beyond the first `count`.
+pub(crate) fn among(id: NodeId, count: usize) -> Checked<NodeId> {
+    ensure!(id.position() < count, "there is no {id} among {count} nodes; name one up to n{count}");
+    Ok(id)
+}

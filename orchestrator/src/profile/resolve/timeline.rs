@@ -1,0 +1,227 @@
+//! A cell's faults in order of time, with repeats and random mixes spelled out and checked.
+
+use std::time::Duration;
+
+use quorumbox_node::NodeId;
+
+use super::actions::{self, is_permanent, parts};
+use super::places::Atlas;
+use super::timing::wait;
+use super::{bounded, within};
+use crate::cell::{Action, Cell, Fault, System, Target};
+use crate::profile::error::{Checked, Problem, Under, ensure};
+use crate::profile::limits;
+use crate::profile::random::{FaultKind, Mix};
+use crate::profile::syntax::{self, time};
+use crate::profile::units::Span;
+
+/// How many nodes a random mix of membership changes may bring in.
+const RANDOM_SPARES: usize = 2;
+
+/// The faults as written, each with its action unless it is a random mix.
+pub(crate) struct Script<'a>(Vec<(&'a syntax::Fault, Option<Action>)>);
+
+impl<'a> Script<'a> {
+    pub(super) fn new(faults: &'a [syntax::Fault], atlas: &Atlas) -> Checked<Self> {
+        let read = |(index, fault)| Ok((fault, actions::action(fault, atlas).under(index)?));
+        faults.iter().enumerate().map(read).collect::<Checked<_>>().map(Self)
+    }
+
+    fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.0.iter().filter_map(|(_, action)| action.as_ref())
+    }
+
+    fn mixes_membership(&self) -> usize {
+        let mixes = self.0.iter().filter_map(|(fault, _)| fault.random.as_ref()?.kinds.as_ref());
+        mixes.filter(|kinds| kinds.contains(&FaultKind::Membership)).count()
+    }
+
+    /// How many nodes a cluster of this size needs, with the spares that join it.
+    pub(super) fn nodes_needed(&self, size: usize) -> usize {
+        let joining = self.actions().filter_map(|action| match action {
+            Action::Add(new) | Action::Replace { new, .. } => Some(new.position() + 1),
+            _ => None,
+        });
+        let spares = if self.mixes_membership() > 0 { RANDOM_SPARES } else { 0 };
+        joining.fold((size + spares).min(limits::NODES), usize::max)
+    }
+
+    pub(super) fn aims_at_a_place(&self) -> bool {
+        let mut targets = self.actions().flat_map(|action| parts(action).1).flatten();
+        targets.any(|target| matches!(target, Target::Place(_) | Target::LeaderRegion))
+    }
+
+    pub(super) fn schedule(&self, cell: &Cell, seed: u64) -> Checked<Vec<Fault>> {
+        let planned = self.actions().any(|action| is_permanent(action) && !matches!(action, Action::Transfer(_)));
+        ensure!(
+            self.mixes_membership() + usize::from(planned) <= 1,
+            "a random mix of membership changes cannot share the timeline with other such changes"
+        );
+        let mut faults = Vec::new();
+        for (index, (written, action)) in self.0.iter().enumerate() {
+            let room = limits::FAULTS - faults.len();
+            let spelled = match action {
+                Some(action) => repeats(written, action, cell, room),
+                None => random(written, cell, room, quorumbox_netem::rng(seed, &format!("faults.{index}"))),
+            };
+            faults.extend(spelled.under(index)?.into_iter().map(|fault| (index, fault)));
+        }
+        faults.sort_by_key(|(_, fault)| fault.at);
+        let mut members = Members { voters: cell.raft.voters.clone(), ..Members::default() };
+        for (index, fault) in &faults {
+            members.follow(&fault.action).under(parts(&fault.action).0).under(index)?;
+        }
+        Ok(faults.into_iter().map(|(_, fault)| fault).collect())
+    }
+}
+
+/// A fault to apply by hand to a running cluster.
+pub(crate) fn single(written: &syntax::Fault, cell: &Cell) -> Checked<Fault> {
+    let atlas = Atlas::from_places(cell.topology.hosts().map(|host| cell.topology.place(host)));
+    let action = actions::action(written, &atlas)?.filter(|_| written.every.is_none() && written.times.is_none());
+    let action = action.ok_or_else(|| Problem::new("repeats and random mixes belong in a profile's `faults`"))?;
+    actions::check(&action, cell)?;
+    Ok(Fault { at: time(written.at).unwrap_or_default(), lasting: lasting(written, &action)?, action })
+}
+
+fn start(written: &syntax::Fault, cell: &Cell) -> Checked<Duration> {
+    let (at, end) = (time(written.at).unwrap_or_default(), cell.workload.duration);
+    ensure!(at < end, at "at", "the recording ends at {}; start earlier, or raise `workload.duration`", Span(end));
+    Ok(at)
+}
+
+fn lasting(written: &syntax::Fault, action: &Action) -> Checked<Option<Duration>> {
+    ensure!(written.lasting.is_none() || !is_permanent(action), at "for", "this step is never undone; remove `for`");
+    within("for", written.lasting, Duration::from_micros(1))
+}
+
+fn repeats(written: &syntax::Fault, action: &Action, cell: &Cell, room: usize) -> Checked<Vec<Fault>> {
+    actions::check(action, cell)?;
+    let (first, end, lasting) = (start(written, cell)?, cell.workload.duration, lasting(written, action)?);
+    let times = bounded("times", written.times, 1..=limits::FAULTS)?;
+    let (every, count) = match wait("every", written.every)? {
+        Some(every) => {
+            let ends = is_permanent(action) || lasting.is_some_and(|lasting| lasting < every);
+            ensure!(ends, at "every", "each repeat must end before the next; add a `for` below {}", Span(every));
+            let fit = (end - first).as_nanos().div_ceil(every.as_nanos()) as usize;
+            ensure!(times.is_none_or(|times| times <= fit), at "times", "only {fit} start before the recording ends");
+            (every, times.unwrap_or(fit))
+        }
+        None => {
+            ensure!(times.is_none(), at "times", "add `every`, to say how far apart they are");
+            (Duration::ZERO, 1)
+        }
+    };
+    ensure!(count <= room, "past the limit of {} faults in a cell", limits::FAULTS);
+    let fault = |at| Fault { at, lasting: lasting.filter(|&lasting| at + lasting <= end), action: action.clone() };
+    Ok((0..count as u32).map(|turn| fault(first + every * turn)).collect())
+}
+
+fn random(written: &syntax::Fault, cell: &Cell, room: usize, mut rng: quorumbox_netem::Rng) -> Checked<Vec<Fault>> {
+    let random = written.random.as_ref().expect("a fault with no action is a mix");
+    ensure!(written.every.is_none() && written.times.is_none(), "a mix does not repeat; set its `gap`");
+    let (first, end) = (start(written, cell)?, cell.workload.duration);
+    let window = first..time(written.lasting).map_or(end, |lasting| end.min(first + lasting));
+    let usual = if cell.topology.direct { &[FaultKind::Kill, FaultKind::Pause, FaultKind::Disk][..] } else { &FaultKind::COMMON };
+    let kinds = random.kinds.as_deref().unwrap_or(usual).to_vec();
+    ensure!(!kinds.is_empty(), at "random.kinds", "name at least one kind");
+    // Long enough for a fault to be noticed and answered.
+    let reaction = match &cell.system {
+        System::Leaderless(config) => config.replica_timeout,
+        _ => cell.raft.election_timeout.end,
+    };
+    let mix = Mix {
+        kinds,
+        gap: wait("gap", random.gap).under("random")?.unwrap_or(reaction * 2),
+        longest: wait("longest", random.longest).under("random")?.unwrap_or(reaction * 3),
+        window,
+        voters: cell.raft.voters.clone(),
+        spares: cell.topology.node_ids().skip(cell.size()).collect(),
+        has_leader: cell.system.has_leader(),
+        max_drift: cell.raft.max_clock_drift,
+        max_offset: reaction,
+    };
+    let expected = (mix.window.end - first).div_duration_f64(mix.gap);
+    let too_many = || Problem::at("random", format!("past the limit of {} faults in a cell; widen `gap`", limits::FAULTS));
+    let faults = if expected <= room as f64 { mix.draw(&mut rng) } else { return Err(too_many()) };
+    // A sample of each kind is checked too, so that a refusal does not depend on the seed.
+    let samples = mix.kinds.iter().flat_map(|&kind| {
+        let sample = Mix { kinds: vec![kind], window: Duration::ZERO..mix.gap * 30, ..mix.clone() };
+        sample.draw(&mut quorumbox_netem::rng(0, "sample")).into_iter().take(1)
+    });
+    for fault in samples {
+        actions::check(&fault.action, cell).map_err(|problem| Problem::at("random.kinds", problem))?;
+    }
+    if faults.len() <= room { Ok(faults) } else { Err(too_many()) }
+}
+
+/// The membership that the timeline so far leads to.
+#[derive(Default)]
+struct Members {
+    voters: Vec<NodeId>,
+    learners: Vec<NodeId>,
+    gone: Vec<NodeId>,
+    /// Voters that were removed by role, and so are not known by name.
+    unnamed_gone: usize,
+}
+
+impl Members {
+    fn follow(&mut self, action: &Action) -> Checked<()> {
+        match action {
+            Action::Add(new) => {
+                self.ensure_spare(*new)?;
+                self.learners.push(*new);
+            }
+            Action::Promote(id) => {
+                ensure!(self.learners.contains(id), "{id} is not a learner by then; `add` it at an earlier time");
+                self.learners.retain(|learner| learner != id);
+                self.voters.push(*id);
+            }
+            Action::Remove(old) => {
+                self.remove(old)?;
+                ensure!(self.voters.len() > self.unnamed_gone, "this would remove the last voter");
+            }
+            Action::Replace { old, new } => {
+                self.ensure_spare(*new)?;
+                self.remove(old)?;
+                self.voters.push(*new);
+            }
+            Action::Transfer(Target::Node(id)) => {
+                ensure!(self.voters.contains(id), "{id} is not a voter by then, so it cannot lead");
+            }
+            _ => parts(action).1.iter().flatten().try_for_each(|target| self.ensure_member(target))?,
+        }
+        Ok(())
+    }
+
+    fn is_member(&self, id: NodeId) -> bool {
+        self.voters.contains(&id) || self.learners.contains(&id)
+    }
+
+    fn ensure_member(&self, target: &Target) -> Checked<()> {
+        if let Target::Node(id) = *target {
+            ensure!(self.is_member(id), "{id} is not in the cluster at that time; name a node that is");
+        }
+        Ok(())
+    }
+
+    fn ensure_spare(&self, id: NodeId) -> Checked<()> {
+        let used = self.voters.len() + self.learners.len() + self.gone.len();
+        let fresh = !self.is_member(id) && !self.gone.contains(&id);
+        ensure!(fresh, "{id} is or was a member; name a new node, such as {}", NodeId::at(used));
+        Ok(())
+    }
+
+    fn remove(&mut self, target: &Target) -> Checked<()> {
+        self.ensure_member(target)?;
+        match *target {
+            Target::Node(id) => {
+                self.voters.retain(|&voter| voter != id);
+                self.learners.retain(|&learner| learner != id);
+                self.gone.push(id);
+            }
+            _ => self.unnamed_gone += 1,
+        }
+        Ok(())
+    }
+}

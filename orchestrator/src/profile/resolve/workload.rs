@@ -1,0 +1,111 @@
+//! A cell's load, its clients' patience and its failover trials, with their derived defaults.
+
+use std::time::Duration;
+
+use super::timing::{Pace, tidy, wait};
+use super::{bounded, within};
+use crate::cell::{Arrivals, Failover, FailoverFault, KeyChoice, Load, Patience, Workload};
+use crate::profile::error::{Checked, Problem, Under, ensure};
+use crate::profile::limits;
+use crate::profile::reader::Either;
+use crate::profile::syntax::{self, FailoverTarget};
+use crate::profile::units::{Rate, Share};
+
+const RATE: f64 = 500.0;
+const IN_FLIGHT: usize = 1000;
+const DURATION: Duration = Duration::from_secs(4);
+const KEYS: usize = 1000;
+const VALUE_BYTES: usize = 256;
+/// YCSB's.
+const ZIPF_EXPONENT: f64 = 0.99;
+const TRIALS: usize = 100;
+
+pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Workload> {
+    let [reads, cas, deletes] = [written.reads, written.cas, written.deletes].map(|s| s.map_or(0.0, |s| s.0));
+    let sum = reads + cas + deletes;
+    ensure!(sum <= 1.0 + 1e-9, "reads, cas and deletes add up to {}; keep to 100%", Share(sum));
+    let probes = written.read_after_write.iter().flat_map(|delays| delays.iter());
+    let read_after_write: Vec<_> = probes.map(|delay| delay.0).collect();
+    let single = matches!(written.key_choice, Some(Either::Short(syntax::KeyChoice::Single)));
+    let keys = bounded("keys", written.keys, 1..=limits::KEYS)?;
+    ensure!(!single || keys.is_none_or(|keys| keys == 1), at "keys", "`key_choice: single` has one key; remove this");
+    let value_size = written.value_size.map(|size| size.0 as u64);
+    // TCP doubles its window each round trip, and has left slow start after ten.
+    let warmup = tidy((pace.rtt * 10).clamp(Duration::from_millis(500), Duration::from_secs(2)));
+    Ok(Workload {
+        load: load(written)?,
+        warmup: within("warmup", written.warmup, Duration::ZERO)?.unwrap_or(warmup),
+        duration: wait("duration", written.duration)?.unwrap_or(DURATION),
+        reads,
+        cas,
+        deletes,
+        keys: keys.unwrap_or(if single { 1 } else { KEYS }) as u64,
+        key_choice: key_choice(written, !read_after_write.is_empty()).under("key_choice")?,
+        value_size: bounded("value_size", value_size, 0..=limits::VALUE_BYTES)?.unwrap_or(VALUE_BYTES),
+        read_after_write,
+    })
+}
+
+fn load(written: &syntax::Workload) -> Checked<Load> {
+    let in_flight = bounded("in_flight", written.in_flight, 1..=limits::IN_FLIGHT)?;
+    let Some(per_second) = written.rate.map_or(Some(RATE), |Rate(rate)| rate) else {
+        return Ok(Load::Closed { in_flight: in_flight.unwrap_or(IN_FLIGHT) });
+    };
+    let fix = "only a closed loop keeps a number in flight; add `rate: max`, or remove this";
+    ensure!(in_flight.is_none() || written.rate.is_some(), at "in_flight", "{fix}");
+    let arrivals = match written.arrivals {
+        Some(syntax::Arrivals::Poisson) => Arrivals::Poisson,
+        Some(syntax::Arrivals::Even) | None => Arrivals::Even,
+    };
+    Ok(Load::Open { per_second, arrivals })
+}
+
+fn key_choice(written: &syntax::Workload, probes: bool) -> Checked<KeyChoice> {
+    use syntax::KeyChoice as Word;
+    Ok(match &written.key_choice {
+        // A probe says most about its own write when no other write to the key is near.
+        None if probes => KeyChoice::Sequential,
+        None | Some(Either::Short(Word::Uniform | Word::Single)) => KeyChoice::Uniform,
+        Some(Either::Short(Word::Sequential)) => KeyChoice::Sequential,
+        Some(Either::Short(Word::Zipf)) => KeyChoice::Zipf { exponent: ZIPF_EXPONENT },
+        Some(Either::Full(syntax::Zipf { zipf })) => {
+            ensure!((0.0..=10.0).contains(zipf), at "zipf", "write an exponent from 0 to 10");
+            KeyChoice::Zipf { exponent: *zipf }
+        }
+    })
+}
+
+/// `settles` is the longest that the system itself waits on a silent node: the least election
+/// timeout, or a coordinator's wait for a replica with time to report it.
+pub(super) fn patience(written: &syntax::Client, settles: Duration, pace: Pace) -> Checked<Patience> {
+    let attempt = wait("attempt_timeout", written.attempt_timeout)?;
+    let attempt = attempt.unwrap_or(settles.max(tidy(pace.operation * 2)));
+    // Room for an election, a split vote and another election.
+    let deadline = tidy((settles * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
+    let deadline = wait("deadline", written.deadline)?.unwrap_or(deadline);
+    let backoff = tidy((settles / 20).clamp(Duration::from_millis(2), Duration::from_millis(25)));
+    Ok(Patience {
+        deadline,
+        attempt_timeout: attempt.min(deadline),
+        retry: written.retry.unwrap_or(true),
+        backoff: within("backoff", written.backoff, Duration::from_micros(100))?.unwrap_or(backoff),
+    })
+}
+
+/// `None` for no trials.
+pub(super) fn failover(written: &syntax::Failover, election: Duration) -> Checked<Option<Failover>> {
+    // The next write leaves within a tenth of a timeout, and so does not blur the outage.
+    let usual_rate = (10.0 / election.as_secs_f64()).clamp(20.0, 500.0).round();
+    let per_second = written.rate.map_or(Some(usual_rate), |Rate(rate)| rate);
+    let give_up = (election * 20).clamp(Duration::from_secs(10), limits::WAIT);
+    let failover = Failover {
+        trials: bounded("trials", written.trials, 0..=limits::TRIALS)?.unwrap_or(TRIALS),
+        fault: written.fault.unwrap_or(FailoverFault::Kill),
+        whole_region: written.target == Some(FailoverTarget::LeaderRegion),
+        per_second: per_second.ok_or_else(|| Problem::at("rate", "write a number of writes a second"))?,
+        lagging: bounded("lagging", written.lagging, 0..=limits::NODES)?.unwrap_or(0),
+        clusters: bounded("clusters", written.clusters, 1..=limits::TRIALS)?,
+        give_up_after: wait("give_up_after", written.give_up_after)?.unwrap_or(give_up),
+    };
+    Ok(Some(failover).filter(|failover| failover.trials > 0))
+}

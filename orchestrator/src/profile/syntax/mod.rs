@@ -1,0 +1,155 @@
+//! A profile as it is written. These types give both the parser and the JSON Schema, whose
+//! descriptions are the comments here.
+
+mod delay;
+mod expect;
+mod fault;
+mod network;
+mod systems;
+mod workload;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+pub(crate) use self::{delay::*, expect::*, fault::*, network::*, systems::*, workload::*};
+use super::reader::{Either, List};
+use super::units::{Name, Share, Span, SpanOrReal};
+use super::{Cloud, SystemName};
+
+/// A quorumbox profile: places, the network between them, and the experiment to run there.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Profile {
+    /// Supplies the links between regions that carry this cloud's ids.
+    pub(crate) cloud: Option<Cloud>,
+    /// Each region with its zones. In a plain list, every region has zones a, b and c.
+    pub(crate) regions: Option<Either<List<Name>, IndexMap<Name, Option<List<Name>>>>>,
+    /// The links, or `none` for direct loopback.
+    pub(crate) network: Option<Either<Nothing, Network>>,
+    /// Every node's disk.
+    pub(crate) disk: Option<Disk>,
+    /// How every leaderless replica treats each request.
+    pub(crate) service: Option<Service>,
+    /// A cell for each cluster size. Nodes go round the regions, then round their zones.
+    pub(crate) sizes: Option<List<u64>>,
+    /// Instead of sizes: a cell for each named list of the places of n1, n2, ...
+    pub(crate) placements: Option<IndexMap<Name, List<Name>>>,
+    /// Exceptions for single nodes.
+    pub(crate) nodes: Option<IndexMap<Name, Node>>,
+    /// A node, zone or region; `any`; or `each`, for a cell per position. The default is n1.
+    pub(crate) leader: Option<Name>,
+    /// The nodes, zones or regions that send the load, evenly or with shares.
+    pub(crate) clients: Option<Either<List<Name>, IndexMap<Name, Option<Either<Share, Site>>>>>,
+    /// How long clients wait, and whom they ask.
+    pub(crate) client: Option<Client>,
+    /// One system, or several to compare.
+    pub(crate) system: Option<List<SystemName>>,
+    pub(crate) raft: Option<Raft>,
+    pub(crate) leaderless: Option<Leaderless>,
+    pub(crate) workload: Option<Workload>,
+    /// Repeated trials that take the leader out.
+    pub(crate) failover: Option<Either<Nothing, Failover>>,
+    /// A timeline, counted from the start of recording.
+    pub(crate) faults: Option<List<Fault>>,
+    /// The share of time for which each node, zone and region is up.
+    pub(crate) availability: Option<Availability>,
+    /// Limits that a run must keep, or exit with status 1.
+    pub(crate) expect: Option<Expect>,
+    /// Figures from elsewhere, to show beside the measured ones.
+    pub(crate) published: Option<Published>,
+    /// What a case is meant to show.
+    pub(crate) note: Option<String>,
+}
+
+/// The keys that hold for a whole run, and that no case or sweep can change.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Outline {
+    /// What results call the profile. The default is its file's name.
+    pub(crate) name: Option<Name>,
+    pub(crate) description: Option<String>,
+    /// Decides a run's random choices. The default is 1.
+    pub(crate) seed: Option<u64>,
+    /// Named sets of overrides by dotted key: a cell for each.
+    #[schemars(with = "Option<IndexMap<Name, Option<IndexMap<String, Value>>>>")]
+    pub(crate) cases: Option<IndexMap<Name, Option<IndexMap<String, IgnoredAny>>>>,
+    /// Dotted keys with their values: a cell for each combination.
+    #[schemars(with = "Option<IndexMap<String, Vec<Value>>>")]
+    pub(crate) sweep: Option<IndexMap<String, IgnoredAny>>,
+    /// Written by a run: the figures that it took from each cloud and CSV file.
+    pub(crate) tables: Option<IndexMap<String, Table>>,
+    /// Written by a run: by cell folder, the derived values that are not the same in every cell.
+    pub(crate) derived: Option<IndexMap<String, IndexMap<String, Name>>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Nothing {
+    None,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Disk {
+    /// The time that a sync takes, or `real` for the real disk. The default is 1ms.
+    pub(crate) fsync: Option<Either<SpanOrReal, Distribution>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Node {
+    pub(crate) fsync: Option<Either<SpanOrReal, Distribution>>,
+    /// Each key given here replaces that of the profile's `service`.
+    pub(crate) service: Option<Service>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Service {
+    /// Drawn once for each request, and spent half on the way in and half on the way out.
+    pub(crate) round_trip: Option<Delay>,
+    /// Drawn for the way in.
+    pub(crate) request: Option<Delay>,
+    /// Drawn for the way out.
+    pub(crate) reply: Option<Delay>,
+    /// Delays for writes alone.
+    pub(crate) write: Option<Legs>,
+    /// Delays for reads alone.
+    pub(crate) read: Option<Legs>,
+    /// A share of requests take longer.
+    pub(crate) pause: Option<Pause>,
+    /// The share of requests that the replica never sees.
+    pub(crate) unanswered: Option<Share>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Legs {
+    pub(crate) round_trip: Option<Delay>,
+    pub(crate) request: Option<Delay>,
+    pub(crate) reply: Option<Delay>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pause {
+    pub(crate) share: Share,
+    #[serde(rename = "for")]
+    pub(crate) lasting: Delay,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Availability {
+    pub(crate) node: Option<Share>,
+    pub(crate) zone: Option<Share>,
+    pub(crate) region: Option<Share>,
+}
+
+/// The length of an optional span.
+pub(crate) fn time(span: Option<Span>) -> Option<std::time::Duration> {
+    span.map(|span| span.0)
+}
