@@ -1,12 +1,17 @@
 //! The command line. Each command has a file with its arguments and a `run` function.
 
+mod predict;
+mod profile_args;
+mod profiles;
 mod report;
+mod schema;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::profile_args::ProfileArgs;
 use crate::exit::{Error, Exit};
 
 /// A cluster in a box: measures real Raft, leaderless and etcd clusters over emulated regions
@@ -19,14 +24,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Give a run's table by arithmetic, at once, starting nothing
+    Predict(predict::Args),
+    /// List the built-in profiles, or print one to copy and edit
+    Profiles(profiles::Args),
     /// Rebuild a run's report, or compare several runs
     Report(report::Args),
+    /// Print the JSON Schema of a profile, for completion in editors
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Predict(args) => predict::run(args),
+        Command::Profiles(args) => profiles::run(args),
+        Command::Schema => schema::run(),
         Command::Report(args) => report::run(args),
         Command::Completions { shell } => completions(shell),
     };

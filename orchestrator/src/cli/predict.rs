@@ -15,6 +15,6 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
     let summary = predict::summary(&args.profile.load()?);
-    print(if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::terminal(&summary) })?;
+    print(if args.json { summary.to_json() } else { report::terminal(&summary) })?;
     Ok(report::exit(&summary))
 }

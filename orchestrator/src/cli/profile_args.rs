@@ -24,7 +24,12 @@ pub(super) struct ProfileArgs {
 impl ProfileArgs {
     pub(super) fn load(&self) -> Result<Plan, Error> {
         let Self { profile, sizes, systems, set, seed } = self;
-        let overrides = Overrides { sizes: sizes.clone(), systems: systems.clone(), set: set.clone(), seed: *seed };
+        let overrides = Overrides {
+            sizes: sizes.clone(),
+            systems: systems.clone(),
+            set: set.clone(),
+            seed: *seed,
+        };
         profile::load(profile, &overrides).map_err(Error::bad_input)
     }
 }

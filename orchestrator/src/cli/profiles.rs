@@ -17,7 +17,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
     let find = |name: String| {
-        BuiltIn::find(&name).ok_or_else(|| Error::bad_input(profile::not_found(&name, "no such built-in profile")))
+        BuiltIn::find(&name)
+            .ok_or_else(|| Error::bad_input(profile::not_found(&name, "no such built-in profile")))
     };
     let entry = |one: &BuiltIn| json!({"name": one.name, "description": one.description(), "yaml": one.text});
     print(match (args.name.map(find).transpose()?, args.json) {
@@ -26,7 +27,10 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
         (None, true) => format!("{:#}\n", BUILT_INS.iter().map(entry).collect::<Value>()),
         (None, false) => {
             let width = BUILT_INS.iter().map(|one| one.name.len()).max().unwrap_or(0);
-            BUILT_INS.iter().map(|one| format!("{:width$}  {}\n", one.name, one.description())).collect()
+            BUILT_INS
+                .iter()
+                .map(|one| format!("{:width$}  {}\n", one.name, one.description()))
+                .collect()
         }
     })?;
     Ok(Exit::Done)

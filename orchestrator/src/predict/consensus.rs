@@ -11,11 +11,17 @@ use crate::cell::TalksTo;
 use crate::results::millis;
 
 /// With no known leader, the ideals are means over all the voters that could win.
-pub(super) fn arithmetic(medians: &Medians<'_>, leader: Option<NodeId>, up: Availabilities) -> Arithmetic {
+pub(super) fn arithmetic(
+    medians: &Medians<'_>,
+    leader: Option<NodeId>,
+    up: Availabilities,
+) -> Arithmetic {
     let (topology, voters) = (&medians.cell.topology, &medians.cell.raft.voters);
     let leaders = leader.as_ref().map_or(&voters[..], std::slice::from_ref);
     let ideal = |site| {
-        let writes = leaders.iter().map(|&leader| to_leader(medians, site, leader) + commit(medians, leader));
+        let writes = leaders
+            .iter()
+            .map(|&leader| to_leader(medians, site, leader) + commit(medians, leader));
         millis(writes.sum()) / leaders.len() as f64
     };
     let places: Vec<_> = voters.iter().map(|&id| &topology.node(id).place).collect();
@@ -42,5 +48,6 @@ fn to_leader(medians: &Medians<'_>, site: usize, leader: NodeId) -> Duration {
     let topology = &medians.cell.topology;
     let forwards = topology.clients[site].talks_to != TalksTo::Leader;
     let member = medians.member_for(site, |_| true).filter(|_| forwards).unwrap_or(leader);
-    medians.rtt_to(topology.client_host(site), member) + medians.rtt_to(topology.node_host(member), leader)
+    medians.rtt_to(topology.client_host(site), member)
+        + medians.rtt_to(topology.node_host(member), leader)
 }

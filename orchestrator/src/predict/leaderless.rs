@@ -68,7 +68,8 @@ impl<'a> Store<'a> {
             };
             let local = &topology.place(coordinator).region;
             routes.extend(self.sets.iter().map(|(replicas, share)| {
-                let demands = [self.config.w, self.config.r].map(|level| self.demands(level, replicas, local));
+                let demands = [self.config.w, self.config.r]
+                    .map(|level| self.demands(level, replicas, local));
                 Route { site, share: *share, coordinator, replicas: replicas.clone(), demands }
             }));
         }
@@ -78,7 +79,9 @@ impl<'a> Store<'a> {
     fn demands(&self, level: Consistency, replicas: &[NodeId], local: &str) -> Vec<Demand> {
         let most_of = |among: Vec<NodeId>| Demand { needed: majority(among.len()), among };
         let mut regions = BTreeMap::<&str, Vec<NodeId>>::new();
-        replicas.iter().for_each(|&node| regions.entry(&self.place(node).region).or_default().push(node));
+        replicas
+            .iter()
+            .for_each(|&node| regions.entry(&self.place(node).region).or_default().push(node));
         let among = replicas.to_vec();
         match level {
             Consistency::Count(count) => vec![Demand { among, needed: count.into() }],
@@ -92,9 +95,11 @@ impl<'a> Store<'a> {
     /// The places of the nodes that can meet a demand, a sloppy quorum's stand-ins included.
     fn able(&self, route: &Route, demand: &Demand) -> Vec<&'a Place> {
         let anywhere = demand.among.len() == route.replicas.len();
-        let stands_in = |node| anywhere || self.place(node).region == self.place(demand.among[0]).region;
+        let stands_in =
+            |node| anywhere || self.place(node).region == self.place(demand.among[0]).region;
         let nodes = self.config.nodes.iter().map(|site| site.id);
-        let able = nodes.filter(|node| demand.among.contains(node) || (self.config.sloppy && stands_in(*node)));
+        let able = nodes
+            .filter(|node| demand.among.contains(node) || (self.config.sloppy && stands_in(*node)));
         able.map(|node| self.place(node)).collect()
     }
 
@@ -108,14 +113,24 @@ impl<'a> Store<'a> {
         let medians = self.medians;
         let round = |kind: Kind| {
             let time = |&node: &NodeId| {
-                let sync = if kind == Kind::Write { medians.sync[node.position()] } else { Duration::ZERO };
-                medians.rtt_to(route.coordinator, node) + self.service(route.coordinator, node, kind) + sync
+                let sync = if kind == Kind::Write {
+                    medians.sync[node.position()]
+                } else {
+                    Duration::ZERO
+                };
+                medians.rtt_to(route.coordinator, node)
+                    + self.service(route.coordinator, node, kind)
+                    + sync
             };
-            let met = |demand: &Demand| nth_fastest(&mut demand.among.iter().map(time).collect::<Vec<_>>(), demand.needed);
+            let met = |demand: &Demand| {
+                nth_fastest(&mut demand.among.iter().map(time).collect::<Vec<_>>(), demand.needed)
+            };
             route.demands[kind as usize].iter().map(met).max().unwrap_or_default()
         };
         let query = if self.config.abd { round(Kind::Read) } else { Duration::ZERO };
-        medians.rtt(medians.cell.topology.client_host(route.site), route.coordinator) + query + round(Kind::Write)
+        medians.rtt(medians.cell.topology.client_host(route.site), route.coordinator)
+            + query
+            + round(Kind::Write)
     }
 
     /// The demands of an operation. Under ABD, either kind needs both quorums.
@@ -130,24 +145,34 @@ impl<'a> Store<'a> {
 
     /// How many nodes can fail with every key still served.
     fn tolerates(&self, routes: &[Route], kind: Kind) -> usize {
-        let spare = |route| self.needs(route, kind).iter().map(move |d| self.able(route, d).len() - d.needed);
+        let spare = |route| {
+            self.needs(route, kind).iter().map(move |d| self.able(route, d).len() - d.needed)
+        };
         routes.iter().flat_map(spare).min().unwrap_or(0)
     }
 
     fn outlives(&self, lost: &Place) -> bool {
         let met = |route: &Route, demand: &Demand| {
             !demand.among.is_empty()
-                && self.able(route, demand).iter().filter(|place| !lost.contains(place)).count() >= demand.needed
+                && self.able(route, demand).iter().filter(|place| !lost.contains(place)).count()
+                    >= demand.needed
         };
         let routes = self.routes(Some(lost));
-        routes.is_some_and(|routes| routes.iter().all(|r| self.needs(r, Kind::Write).iter().all(|d| met(r, d))))
+        routes.is_some_and(|routes| {
+            routes.iter().all(|r| self.needs(r, Kind::Write).iter().all(|d| met(r, d)))
+        })
     }
 
     /// The demands of one request lie in different regions, and so are met independently.
     fn availability(&self, routes: &[Route], kind: Kind, up: Availabilities) -> f64 {
         let of_route = |route: &Route| {
-            let demands = self.needs(route, kind).iter().map(|d| up.of_quorum(&self.able(route, d), d.needed));
-            self.medians.cell.topology.clients[route.site].share * route.share * demands.product::<f64>()
+            let demands = self
+                .needs(route, kind)
+                .iter()
+                .map(|d| up.of_quorum(&self.able(route, d), d.needed));
+            self.medians.cell.topology.clients[route.site].share
+                * route.share
+                * demands.product::<f64>()
         };
         routes.iter().map(of_route).sum::<f64>().min(1.0)
     }
@@ -161,13 +186,22 @@ impl<'a> Store<'a> {
             if [write, read].iter().any(|demands| demands[0].among.len() == self.config.replicas) {
                 return (total(write) + total(read)).saturating_sub(self.config.replicas);
             }
-            let in_region = |w: &Demand| Some(w.needed + read.iter().find(|r| r.among == w.among)?.needed - w.among.len());
+            let in_region = |w: &Demand| {
+                Some(w.needed + read.iter().find(|r| r.among == w.among)?.needed - w.among.len())
+            };
             write.iter().filter_map(in_region).sum()
         };
         // Routes are by site, then by set.
-        let same_keys = |at: usize| routes.iter().skip(at % self.sets.len()).step_by(self.sets.len());
-        let pairs = routes.iter().enumerate().flat_map(|(at, writer)| same_keys(at).map(move |reader| (writer, reader)));
-        pairs.map(|(writer, reader)| shared(&writer.demands[0], &reader.demands[1])).min().unwrap_or(0)
+        let same_keys =
+            |at: usize| routes.iter().skip(at % self.sets.len()).step_by(self.sets.len());
+        let pairs = routes
+            .iter()
+            .enumerate()
+            .flat_map(|(at, writer)| same_keys(at).map(move |reader| (writer, reader)));
+        pairs
+            .map(|(writer, reader)| shared(&writer.demands[0], &reader.demands[1]))
+            .min()
+            .unwrap_or(0)
     }
 }
 
@@ -188,10 +222,14 @@ pub(super) fn arithmetic(medians: &Medians<'_>, config: &Config, up: Availabilit
     let [w, r] = first.demands.each_ref().map(|demands| total(demands));
     Arithmetic {
         quorum: w,
-        survives: survives(&places, store.tolerates(&routes, Kind::Write), |lost| store.outlives(lost)),
+        survives: survives(&places, store.tolerates(&routes, Kind::Write), |lost| {
+            store.outlives(lost)
+        }),
         availability: store.availability(&routes, Kind::Write, up),
         ideals_ms: (0..medians.cell.topology.clients.len()).map(ideal).collect(),
-        copies: medians.copies(first.coordinator, &counted, |node| store.service(first.coordinator, node, Kind::Write)),
+        copies: medians.copies(first.coordinator, &counted, |node| {
+            store.service(first.coordinator, node, Kind::Write)
+        }),
         leaderless: Some(Quorums {
             w,
             r,
@@ -212,6 +250,7 @@ pub(crate) fn region_without_replicas<'a>(cell: &'a Cell, config: &Config) -> Op
     }
     let medians = Medians::new(cell, &Observed::default(), &mut Quantiles::default());
     let routes = Store::new(&medians, config).routes(None)?;
-    let unmet = routes.iter().find(|route| route.demands.iter().flatten().any(|d| d.among.is_empty()))?;
+    let unmet =
+        routes.iter().find(|route| route.demands.iter().flatten().any(|d| d.among.is_empty()))?;
     Some(&cell.topology.place(unmet.coordinator).region)
 }

@@ -35,7 +35,8 @@ impl Quantiles {
 
     /// As [`Topology::rtt`].
     pub(crate) fn rtt(&mut self, topology: &Topology, a: HostId, b: HostId) -> Duration {
-        self.of(&topology.links[a.0][b.0].delay, 0.5) + self.of(&topology.links[b.0][a.0].delay, 0.5)
+        self.of(&topology.links[a.0][b.0].delay, 0.5)
+            + self.of(&topology.links[b.0][a.0].delay, 0.5)
     }
 }
 
@@ -60,7 +61,9 @@ impl<'a> Medians<'a> {
         let sync = sync.collect();
         let service = topology.nodes.iter().map(|node| {
             let service = node.service.as_ref();
-            service.map(|s| [&s.write, &s.read].map(|legs| quantiles.of_legs(legs, 0.5))).unwrap_or_default()
+            service
+                .map(|s| [&s.write, &s.read].map(|legs| quantiles.of_legs(legs, 0.5)))
+                .unwrap_or_default()
         });
         Self { cell, rtts, sync, service: service.collect() }
     }
@@ -86,8 +89,15 @@ impl<'a> Medians<'a> {
     }
 
     /// Soonest first. `extra` is what a copy takes besides the link and the sync.
-    pub(super) fn copies(&self, from: HostId, nodes: &[NodeId], extra: impl Fn(NodeId) -> Duration) -> Vec<DurableCopy> {
-        let times = nodes.iter().map(|&id| (id, self.rtt_to(from, id) + extra(id), self.sync[id.position()]));
+    pub(super) fn copies(
+        &self,
+        from: HostId,
+        nodes: &[NodeId],
+        extra: impl Fn(NodeId) -> Duration,
+    ) -> Vec<DurableCopy> {
+        let times = nodes
+            .iter()
+            .map(|&id| (id, self.rtt_to(from, id) + extra(id), self.sync[id.position()]));
         let mut times: Vec<_> = times.collect();
         times.sort_by_key(|&(id, rtt, sync)| (rtt + sync, id));
         let copy = |(id, rtt, sync): (NodeId, _, _)| DurableCopy {

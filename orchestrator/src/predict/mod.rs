@@ -21,7 +21,8 @@ pub use self::quorum::Availabilities;
 use crate::cell::{Cell, Disk, Legs, Load, Service, System};
 use crate::profile::{Plan, PlannedCell};
 use crate::results::{
-    CellSummary, ClientSummary, DurableCopy, FORMAT, LinkSummary, Quorums, Setup, Summary, Survives, millis,
+    CellSummary, ClientSummary, DurableCopy, FORMAT, LinkSummary, Quorums, Setup, Summary,
+    Survives, millis,
 };
 
 /// What only a run can know.
@@ -46,7 +47,8 @@ struct Arithmetic {
 
 pub fn summary(plan: &Plan) -> Summary {
     let cells = plan.cells.par_iter();
-    let cells = cells.map_init(Quantiles::default, |known, cell| summarize(cell, &Observed::default(), known));
+    let cells = cells
+        .map_init(Quantiles::default, |known, cell| summarize(cell, &Observed::default(), known));
     Summary { cells: cells.collect(), ..outline(plan) }
 }
 
@@ -72,11 +74,18 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
     let medians = Medians::new(cell, observed, quantiles);
     let leader = observed.leader.or(cell.leader).filter(|_| cell.system.has_leader());
     let arithmetic = match &cell.system {
-        System::Leaderless(store) => leaderless::arithmetic(&medians, store, planned.availabilities),
+        System::Leaderless(store) => {
+            leaderless::arithmetic(&medians, store, planned.availabilities)
+        }
         _ => consensus::arithmetic(&medians, leader, planned.availabilities),
     };
     let clients = cell.topology.clients.iter().zip(arithmetic.ideals_ms).map(|(site, ideal_ms)| {
-        ClientSummary { place: site.name.clone(), share: site.share, ideal_ms: to_nanosecond(ideal_ms), measured: None }
+        ClientSummary {
+            place: site.name.clone(),
+            share: site.share,
+            ideal_ms: to_nanosecond(ideal_ms),
+            measured: None,
+        }
     });
     let clients: Vec<_> = clients.collect();
     CellSummary {
@@ -84,7 +93,10 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         system: cell.system.name().to_owned(),
         size: cell.size(),
         quorum: arithmetic.quorum,
-        nodes: cell.topology.nodes[..cell.size()].iter().map(|node| node.place.to_string()).collect(),
+        nodes: cell.topology.nodes[..cell.size()]
+            .iter()
+            .map(|node| node.place.to_string())
+            .collect(),
         leader: leader.map(|leader| leader.to_string()),
         survives: arithmetic.survives,
         availability: arithmetic.availability,
@@ -123,7 +135,8 @@ fn setup(cell: &Cell) -> Setup {
     let lossy = links().any(|link| link.loss > 0.0 || link.burst.is_some());
     let steady_links = links().all(|link| link.jitter.is_zero() && link.delay.is_constant());
     let steady_nodes = cell.topology.nodes.iter().all(|node| {
-        matches!(&node.disk, Disk::Emulated(sync) if sync.is_constant()) && node.service.iter().all(is_steady)
+        matches!(&node.disk, Disk::Emulated(sync) if sync.is_constant())
+            && node.service.iter().all(is_steady)
     });
     let (rate, in_flight) = match cell.workload.load {
         Load::Open { per_second, .. } => (Some(per_second), None),

@@ -15,11 +15,18 @@ pub fn nth_fastest<T: Ord + Copy>(copies: &mut [T], needed: usize) -> T {
 }
 
 /// What the nodes at `places` survive. `outlives` says whether the loss of a place leaves a quorum.
-pub fn survives(places: &[&Place], nodes: usize, mut outlives: impl FnMut(&Place) -> bool) -> Survives {
+pub fn survives(
+    places: &[&Place],
+    nodes: usize,
+    mut outlives: impl FnMut(&Place) -> bool,
+) -> Survives {
     let mut seen = BTreeSet::new();
     let zones = places.iter().map(|&place| place.clone());
     let regions = places.iter().map(|place| Place { region: place.region.clone(), zone: None });
-    let fatal: Vec<_> = zones.chain(regions).filter(|place| seen.insert(place.clone()) && !outlives(place)).collect();
+    let fatal: Vec<_> = zones
+        .chain(regions)
+        .filter(|place| seen.insert(place.clone()) && !outlives(place))
+        .collect();
     Survives {
         nodes,
         zone: fatal.iter().all(|place| place.zone.is_none()),
@@ -31,7 +38,8 @@ pub fn survives(places: &[&Place], nodes: usize, mut outlives: impl FnMut(&Place
 /// What a cluster survives that needs a majority of the nodes at `places`.
 pub fn majority_survives(places: &[&Place]) -> Survives {
     let quorum = majority(places.len());
-    let outlives = |lost: &Place| places.iter().filter(|place| !lost.contains(place)).count() >= quorum;
+    let outlives =
+        |lost: &Place| places.iter().filter(|place| !lost.contains(place)).count() >= quorum;
     survives(places, places.len() - quorum, outlives)
 }
 
@@ -58,7 +66,9 @@ impl Availabilities {
         for place in places {
             *regions.entry(&place.region).or_default().entry(&place.zone).or_default() += 1;
         }
-        let zone = |&nodes: &usize| together((0..nodes).map(|_| vec![1.0 - self.node, self.node]), self.zone);
+        let zone = |&nodes: &usize| {
+            together((0..nodes).map(|_| vec![1.0 - self.node, self.node]), self.zone)
+        };
         let regions = regions.values().map(|zones| together(zones.values().map(zone), self.region));
         // The small chance of too few is summed, which keeps its digits.
         1.0 - together(regions, 1.0).iter().take(needed).sum::<f64>()

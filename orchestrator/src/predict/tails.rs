@@ -61,7 +61,9 @@ impl Draw<'_> {
             for &node in &demand.among {
                 // A hedged read asks the nearest that it needs at once, and the others later.
                 let nearness = |node| (medians.rtt_to(route.coordinator, node), node);
-                let nearer = || demand.among.iter().filter(|&&other| nearness(other) < nearness(node)).count();
+                let nearer = || {
+                    demand.among.iter().filter(|&&other| nearness(other) < nearness(node)).count()
+                };
                 let asked = hedge.filter(|_| nearer() >= demand.needed).unwrap_or_default();
                 let answer = self.answer(route.coordinator, node, kind).saturating_add(asked);
                 self.answers.push(answer);
@@ -81,7 +83,9 @@ impl Draw<'_> {
             }
             time += match if kind == Kind::Write { &service.write } else { &service.read } {
                 Legs::RoundTrip(delay) => delay.sample(&mut self.rng),
-                Legs::Each { request, reply } => request.sample(&mut self.rng) + reply.sample(&mut self.rng),
+                Legs::Each { request, reply } => {
+                    request.sample(&mut self.rng) + reply.sample(&mut self.rng)
+                }
             };
         }
         time + match (&node.disk, kind) {

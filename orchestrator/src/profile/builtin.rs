@@ -15,11 +15,7 @@ macro_rules! built_ins {
 }
 
 /// In the order in which to meet them.
-pub const BUILT_INS: &[BuiltIn] = built_ins![
-    "3-regions",
-    "3-zones",
-    "even-vs-odd",
-];
+pub const BUILT_INS: &[BuiltIn] = built_ins!["3-regions", "3-zones", "even-vs-odd",];
 
 impl BuiltIn {
     /// `"3 regions"`, `3-regions` and `3_Regions` are the same name.

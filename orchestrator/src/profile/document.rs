@@ -25,7 +25,8 @@ pub(super) fn parse(text: &str) -> Result<Value, Malformed> {
     Tree(&budget).deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
         let line = error.location().map(|location| location.line());
         let quoted = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
-        let hint = if quoted.contains('\t') { "; YAML is indented with spaces, not tabs" } else { "" };
+        let hint =
+            if quoted.contains('\t') { "; YAML is indented with spaces, not tabs" } else { "" };
         Malformed { line, message: format!("{error}{hint}") }
     })
 }

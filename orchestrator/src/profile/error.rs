@@ -106,7 +106,8 @@ pub(crate) fn suggest(name: &str, known: impl IntoIterator<Item = impl AsRef<str
     let name = excerpt(name).to_lowercase();
     let likeness = |other: &String| {
         let other = other.to_lowercase();
-        let part = name.len().min(other.len()) > 3 && (other.contains(&name) || name.contains(&other));
+        let part =
+            name.len().min(other.len()) > 3 && (other.contains(&name) || name.contains(&other));
         strsim::normalized_damerau_levenshtein(&name, &other).max(if part { 0.6 } else { 0.0 })
     };
     match known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {

@@ -29,11 +29,15 @@ struct Draft {
 
 pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
     let mut base = edited.tree.clone();
-    let taken = OUTLINE_KEYS.iter().filter_map(|&key| Some((key.to_owned(), document::take(&mut base, key)?)));
+    let taken = OUTLINE_KEYS
+        .iter()
+        .filter_map(|&key| Some((key.to_owned(), document::take(&mut base, key)?)));
     let written = Value::from(taken.collect::<Map<_, _>>());
     let outline: Outline = read(&written)?;
     let variants = Variant::all(&written)?;
-    check_weight(variants.len() * values_in(&base) + variants.iter().map(Variant::weight).sum::<usize>())?;
+    check_weight(
+        variants.len() * values_in(&base) + variants.iter().map(Variant::weight).sum::<usize>(),
+    )?;
     let mut run = Run { edited, base, tables: Tables::new(&outline)?, outline, variants };
 
     let profiles = run.variants.iter().map(|variant| {
@@ -47,7 +51,8 @@ pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
     let cells = run.cells(drafts, &profiles, &resolvers)?;
 
     let Run { base, outline, variants, tables, .. } = run;
-    let regions: IndexSet<_> = resolvers.iter().flat_map(|resolver| &resolver.atlas.0).map(|r| r.name.as_str()).collect();
+    let regions: IndexSet<_> =
+        resolvers.iter().flat_map(|resolver| &resolver.atlas.0).map(|r| r.name.as_str()).collect();
     let mut plan = Plan {
         name: outline.name.map_or_else(|| edited.source.name.clone(), |name| name.0),
         description: outline.description,
@@ -93,7 +98,9 @@ struct Run<'a> {
 impl Run<'_> {
     fn resolver<'p>(&mut self, variant: usize, profile: &'p Profile) -> Checked<Resolver<'p>> {
         let tables = self.tables.of(profile, &self.edited.source.folder);
-        tables.and_then(|tables| Resolver::new(profile, tables)).map_err(|p| self.variants[variant].trace(p))
+        tables
+            .and_then(|tables| Resolver::new(profile, tables))
+            .map_err(|p| self.variants[variant].trace(p))
     }
 
     fn drafts(&self, resolvers: &[Resolver<'_>]) -> Checked<Vec<Draft>> {
@@ -102,13 +109,21 @@ impl Run<'_> {
             let own = resolver.shapes().map_err(|problem| variant.trace(problem))?;
             shapes.extend(own.into_iter().map(|shape| (index, shape)));
             let most = limits::CELLS;
-            ensure!(shapes.len() <= most, "past the limit of {most} cells; use fewer cases, swept values or sizes");
+            ensure!(
+                shapes.len() <= most,
+                "past the limit of {most} cells; use fewer cases, swept values or sizes"
+            );
         }
         let mut links = 0;
         let drafts = shapes.into_iter().map(|(variant, shape)| {
-            let topology = resolvers[variant].topology(&shape).map_err(|p| self.variants[variant].trace(p))?;
+            let topology =
+                resolvers[variant].topology(&shape).map_err(|p| self.variants[variant].trace(p))?;
             links += topology.links.len().pow(2);
-            ensure!(links <= limits::LINKS, "past the limit of {} links in all cells; split the run", limits::LINKS);
+            ensure!(
+                links <= limits::LINKS,
+                "past the limit of {} links in all cells; split the run",
+                limits::LINKS
+            );
             Ok(Draft { variant, shape, topology })
         });
         let drafts: Vec<_> = drafts.collect::<Checked<_>>()?;
@@ -122,7 +137,12 @@ impl Run<'_> {
         Ok(drafts)
     }
 
-    fn cells(&mut self, drafts: Vec<Draft>, profiles: &[Profile], resolvers: &[Resolver<'_>]) -> Checked<Vec<PlannedCell>> {
+    fn cells(
+        &mut self,
+        drafts: Vec<Draft>,
+        profiles: &[Profile],
+        resolvers: &[Resolver<'_>],
+    ) -> Checked<Vec<PlannedCell>> {
         let families: Vec<_> = self.variants.iter().map(Variant::family).collect();
         let mut paces = BTreeMap::<&str, Pace>::new();
         let mut quantiles = Quantiles::default();
@@ -151,7 +171,8 @@ impl Run<'_> {
 
     /// The variant with the values that an earlier run derived for this cell, if there are any.
     fn pinned(&self, variant: usize, dir: &str) -> Checked<Option<Profile>> {
-        let Some(values) = self.outline.derived.as_ref().and_then(|derived| derived.get(dir)) else {
+        let Some(values) = self.outline.derived.as_ref().and_then(|derived| derived.get(dir))
+        else {
             return Ok(None);
         };
         let pin = |values: &IndexMap<String, Name>| {
@@ -167,12 +188,19 @@ impl Run<'_> {
     }
 }
 
-fn cell_name(variant: &Variant, shape: &Shape, profile: &Profile, taken: &mut BTreeSet<String>) -> CellName {
+fn cell_name(
+    variant: &Variant,
+    shape: &Shape,
+    profile: &Profile,
+    taken: &mut BTreeSet<String>,
+) -> CellName {
     let mut parts = vec![shape.system.name().to_owned()];
     parts.push(shape.placement.clone().unwrap_or_else(|| format!("n{}", shape.places.len())));
     parts.extend(variant.case.clone());
     parts.extend(variant.swept().iter().map(|change| change.value.to_string()));
-    parts.extend(shape.leader.filter(|_| shape.each_leader).map(|leader| format!("leader-{leader}")));
+    parts.extend(
+        shape.leader.filter(|_| shape.each_leader).map(|leader| format!("leader-{leader}")),
+    );
     CellName {
         dir: unique_folder(&parts.join("-"), taken),
         placement: shape.placement.clone(),
@@ -186,7 +214,9 @@ fn cell_name(variant: &Variant, shape: &Shape, profile: &Profile, taken: &mut BT
 fn unique_folder(name: &str, taken: &mut BTreeSet<String>) -> String {
     const LONGEST: usize = 60;
     let name = name.to_lowercase().replace("..", "-").replace('.', "_");
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let words = name
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty());
     let mut plain = words.collect::<Vec<_>>().join("-");
     plain.truncate(LONGEST);
     let numbered = (2..).map(|number| format!("{plain}-{number}"));

@@ -9,12 +9,14 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::error::{ProfileError, excerpt, suggest};
-use super::syntax::Table;
-use super::units::{Name, Span};
 use super::limits;
 use super::source::read_text;
+use super::syntax::Table;
+use super::units::{Name, Span};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Cloud {
     Aws,
@@ -84,7 +86,9 @@ impl Matrix {
         let columns = columns.map_err(|why| ProfileError::new(at(&rows[header]), why))?;
         let mut seen = Vec::new();
         for row in &rows[header + 1..] {
-            matrix.add_row(row, &columns, &mut seen).map_err(|why| ProfileError::new(at(row), why))?;
+            matrix
+                .add_row(row, &columns, &mut seen)
+                .map_err(|why| ProfileError::new(at(row), why))?;
         }
         Ok(matrix)
     }
@@ -128,7 +132,9 @@ impl Matrix {
     pub(super) fn to_table(&self, regions: &[&str]) -> Value {
         let mut rtts = Map::new();
         for (index, from) in regions.iter().enumerate() {
-            let known = |to: &&str| Some((to.to_string(), Span(self.rtt_between(from, to)?).to_string().into()));
+            let known = |to: &&str| {
+                Some((to.to_string(), Span(self.rtt_between(from, to)?).to_string().into()))
+            };
             let row: Map<_, _> = regions[index + 1..].iter().filter_map(known).collect();
             rtts.extend((!row.is_empty()).then(|| (from.to_string(), row.into())));
         }
@@ -148,8 +154,10 @@ impl Matrix {
 
     /// The region of each column. The first that the rows use holds their names, and has none.
     fn columns(&mut self, header: &Row, rows: &[Row]) -> Result<Columns, String> {
-        let names = rows.iter().find(|row| row.has_figure()).and_then(Row::name_column).unwrap_or(0);
-        if header.fields.get(names).is_some_and(|corner| rows[0].fields.get(names) == Some(corner)) {
+        let names =
+            rows.iter().find(|row| row.has_figure()).and_then(Row::name_column).unwrap_or(0);
+        if header.fields.get(names).is_some_and(|corner| rows[0].fields.get(names) == Some(corner))
+        {
             return Err("the header lacks its corner; start it with a separator".to_owned());
         }
         let mut regions = vec![None; header.fields.len()];
@@ -162,7 +170,12 @@ impl Matrix {
         Ok(Columns { names, regions })
     }
 
-    fn add_row(&mut self, row: &Row, columns: &Columns, seen: &mut Vec<usize>) -> Result<(), String> {
+    fn add_row(
+        &mut self,
+        row: &Row,
+        columns: &Columns,
+        seen: &mut Vec<usize>,
+    ) -> Result<(), String> {
         let name = row.fields.get(columns.names).map_or("", String::as_str);
         if !row.has_figure() && self.position(name).is_none() {
             return Ok(());
@@ -230,7 +243,9 @@ fn header(rows: &[Row]) -> Option<usize> {
         let below = rows[at + 1..].iter().take(limits::REGIONS).filter(|row| row.has_figure());
         let mut labels = below.filter_map(|row| row.fields.get(row.name_column()?));
         let columns = &rows[*at].fields[1..];
-        labels.any(|label| columns.iter().take(limits::REGIONS).any(|c| c.eq_ignore_ascii_case(label)))
+        labels.any(|label| {
+            columns.iter().take(limits::REGIONS).any(|c| c.eq_ignore_ascii_case(label))
+        })
     };
     let mut candidates = (0..rows.len().min(TITLE_ROWS)).filter(|&at| names(&&rows[at]));
     let lone_pair = |at: &usize| rows.len() == at + 2 && rows[at + 1].has_figure();
@@ -250,10 +265,15 @@ fn is_figure(field: &str) -> bool {
 /// Milliseconds unless it has a unit, with a decimal point or comma.
 fn figure(field: &str) -> Result<Duration, String> {
     let grouped = field.split_once(',').is_some_and(|(before, after)| {
-        before.len() == 1 && before != "0" && after.bytes().take_while(u8::is_ascii_digit).count() == 3
+        before.len() == 1
+            && before != "0"
+            && after.bytes().take_while(u8::is_ascii_digit).count() == 3
     });
     if grouped {
-        return Err(format!("`{}` could be thousands or decimals; write a point, or no comma", excerpt(field)));
+        return Err(format!(
+            "`{}` could be thousands or decimals; write a point, or no comma",
+            excerpt(field)
+        ));
     }
     let text = field.replace(',', ".");
     text.parse::<f64>().map_or(text, |number| format!("{number}ms")).parse().map(|Span(rtt)| rtt)

@@ -30,9 +30,11 @@ pub use self::builtin::{BUILT_INS, BuiltIn};
 pub use self::error::ProfileError;
 pub(crate) use self::error::{excerpt, suggest};
 pub use self::matrix::{Cloud, Matrix};
-pub use self::resolve::{DEFAULT_SYNC, DEFAULT_ZONES, SAME_REGION_RTT, SAME_ZONE_RTT, suggested_timeouts};
-pub use self::units::{Share, Span};
+pub use self::resolve::{
+    DEFAULT_SYNC, DEFAULT_ZONES, SAME_REGION_RTT, SAME_ZONE_RTT, suggested_timeouts,
+};
 use self::source::Source;
+pub use self::units::{Share, Span};
 use crate::cell::{Cell, Fault};
 use crate::predict::Availabilities;
 use crate::results::{Expectation, Published};
@@ -135,7 +137,9 @@ pub fn schema() -> serde_json::Value {
     let mut generator = SchemaSettings::draft07().into_generator();
     let mut outline = syntax::Outline::json_schema(&mut generator).to_value();
     let mut schema = generator.into_root_schema_for::<syntax::Profile>().to_value();
-    if let (Some(all), Some(more)) = (schema["properties"].as_object_mut(), outline["properties"].as_object_mut()) {
+    if let (Some(all), Some(more)) =
+        (schema["properties"].as_object_mut(), outline["properties"].as_object_mut())
+    {
         all.append(more);
     }
     schema

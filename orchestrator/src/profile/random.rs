@@ -86,7 +86,8 @@ impl Mix {
                 return faults;
             };
             let lasting = draw.time(self.longest).min(self.window.end - at);
-            let lasting = (!matches!(kind, FaultKind::Membership | FaultKind::Transfer)).then_some(lasting);
+            let lasting =
+                (!matches!(kind, FaultKind::Membership | FaultKind::Transfer)).then_some(lasting);
             faults.extend(draw.action(kind).map(|action| Fault { at, lasting, action }));
         }
     }
@@ -121,8 +122,12 @@ impl Draw<'_> {
                 Action::Link { from, to, both_ways: self.rng.random(), change: self.link_change() }
             }
             FaultKind::Disk => {
-                let slow = Delay::Uniform { min: Duration::ZERO, max: self.time(self.mix.longest / 4) };
-                Action::Disk { nodes: self.victims(), sync: self.rng.random_bool(0.7).then_some(slow) }
+                let slow =
+                    Delay::Uniform { min: Duration::ZERO, max: self.time(self.mix.longest / 4) };
+                Action::Disk {
+                    nodes: self.victims(),
+                    sync: self.rng.random_bool(0.7).then_some(slow),
+                }
             }
             FaultKind::Clock => self.clock(),
             FaultKind::Messages => {
@@ -149,7 +154,8 @@ impl Draw<'_> {
     }
 
     fn shuffled_members(&mut self) -> Group {
-        let mut members: Group = self.voters.iter().copied().chain(self.learner).map(Target::Node).collect();
+        let mut members: Group =
+            self.voters.iter().copied().chain(self.learner).map(Target::Node).collect();
         members.shuffle(self.rng);
         members
     }
@@ -185,7 +191,10 @@ impl Draw<'_> {
             0 => LinkChange { delay: Some(Delay::Constant(time)), ..unchanged },
             1 => LinkChange { loss: Some(self.rng.random_range(0.01..0.3)), ..unchanged },
             2 => LinkChange { burst: Some(Burst { every: time, lasting: time / 4 }), ..unchanged },
-            _ => LinkChange { bandwidth: Some(self.rng.random_range(100_000..10_000_000)), ..unchanged },
+            _ => LinkChange {
+                bandwidth: Some(self.rng.random_range(100_000..10_000_000)),
+                ..unchanged
+            },
         }
     }
 

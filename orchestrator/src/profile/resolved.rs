@@ -33,9 +33,11 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
     let Parts { plan, mut base, outline, variants, of_variant, tables, resized } = parts;
     // For each cell, those of its settings that its variant of `base` leaves out.
     let unsaid = |base: &Value, settings: fn(&PlannedCell) -> Settings| -> Checked<Vec<Settings>> {
-        let trees: Vec<_> = variants.iter().map(|variant| variant.apply(base)).collect::<Checked<_>>()?;
+        let trees: Vec<_> =
+            variants.iter().map(|variant| variant.apply(base)).collect::<Checked<_>>()?;
         let cells = plan.cells.iter().zip(of_variant).map(|(cell, &variant)| {
-            let absent = |(key, _): &(&str, Value)| document::get(&trees[variant], &steps(key)).is_none();
+            let absent =
+                |(key, _): &(&str, Value)| document::get(&trees[variant], &steps(key)).is_none();
             settings(cell).into_iter().filter(absent).collect()
         });
         Ok(cells.collect())
@@ -45,7 +47,9 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
         agreed.insert("sizes", Some(json!([DEFAULT_SIZE])));
     }
     agreed.extend([("system", Some(json!("raft"))), ("leader", Some(json!("n1")))]);
-    for (key, value) in unsaid(&base, |cell| [derived(cell), defaults(cell)].concat())?.into_iter().flatten() {
+    for (key, value) in
+        unsaid(&base, |cell| [derived(cell), defaults(cell)].concat())?.into_iter().flatten()
+    {
         agreed.entry(key).or_insert_with(|| Some(value.clone())).take_if(|first| *first != value);
     }
     for (key, value) in agreed {
@@ -54,14 +58,22 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
         }
     }
     let by_cell = plan.cells.iter().zip(unsaid(&base, derived)?).filter(|(_, own)| !own.is_empty());
-    let by_cell: Map<_, _> = by_cell.map(|(planned, own)| (planned.cell.name.dir.clone(), Value::from_iter(own))).collect();
+    let by_cell: Map<_, _> = by_cell
+        .map(|(planned, own)| (planned.cell.name.dir.clone(), Value::from_iter(own)))
+        .collect();
 
     let mut all = Map::new();
     all.insert("name".into(), json!(plan.name));
     all.extend(plan.description.iter().map(|text| ("description".into(), json!(text))));
     all.insert("seed".into(), json!(plan.seed));
-    all.extend(base.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())));
-    all.extend(["cases", "sweep"].into_iter().filter_map(|key| Some((key.into(), outline.get(key)?.clone()))));
+    all.extend(
+        base.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())),
+    );
+    all.extend(
+        ["cases", "sweep"]
+            .into_iter()
+            .filter_map(|key| Some((key.into(), outline.get(key)?.clone()))),
+    );
     all.extend((!tables.is_empty()).then(|| ("tables".into(), tables.into())));
     all.extend((resized || !by_cell.is_empty()).then(|| ("derived".into(), by_cell.into())));
     let text = serde_yaml::to_string(&all).map_err(Problem::new)?;
@@ -73,7 +85,8 @@ fn can_hold(base: &Value, variants: &[Variant], path: &[String]) -> bool {
     // A `failover` section is itself the request for trials.
     let section = document::get(base, &path[..1]).map_or(path[0] != "failover", Value::is_object);
     let mut changes = variants.iter().flat_map(|variant| &variant.changes);
-    let changed_inside = changes.any(|change| change.path.len() > path.len() && starts_with(&change.path, path));
+    let changed_inside =
+        changes.any(|change| change.path.len() > path.len() && starts_with(&change.path, path));
     section && !changed_inside && document::get(base, path).is_none()
 }
 
@@ -114,7 +127,10 @@ fn defaults(PlannedCell { cell, availabilities: up, .. }: &PlannedCell) -> Setti
         ("clients", json!(sites)),
         ("client.retry", json!(cell.patience.retry)),
         ("client.talks_to", json!("leader")),
-        ("availability", json!({"node": share(up.node), "zone": share(up.zone), "region": share(up.region)})),
+        (
+            "availability",
+            json!({"node": share(up.node), "zone": share(up.zone), "region": share(up.region)}),
+        ),
     ];
     if !cell.topology.direct {
         settings.push(("network.same_zone", json!({"rtt": span(SAME_ZONE_RTT)})));
@@ -167,11 +183,15 @@ fn workload(Cell { workload, .. }: &Cell) -> Settings {
     let load = match workload.load {
         Load::Open { per_second, arrivals } => vec![
             ("workload.rate", json!(per_second)),
-            ("workload.arrivals", json!(if arrivals == Arrivals::Even { "even" } else { "poisson" })),
+            (
+                "workload.arrivals",
+                json!(if arrivals == Arrivals::Even { "even" } else { "poisson" }),
+            ),
         ],
         Load::Closed { in_flight } => vec![("workload.in_flight", json!(in_flight))],
     };
-    let key_choice = if workload.key_choice == KeyChoice::Sequential { "sequential" } else { "uniform" };
+    let key_choice =
+        if workload.key_choice == KeyChoice::Sequential { "sequential" } else { "uniform" };
     let mix = vec![
         ("workload.duration", span(workload.duration)),
         ("workload.reads", share(workload.reads)),

@@ -26,7 +26,12 @@ pub(super) struct Source {
 impl Source {
     /// A profile that is in no file.
     pub(super) fn text(name: &str, text: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), file: name.to_owned(), folder: PathBuf::new(), text: text.into() }
+        Self {
+            name: name.to_owned(),
+            file: name.to_owned(),
+            folder: PathBuf::new(),
+            text: text.into(),
+        }
     }
 
     pub(super) fn read(path: &Path) -> Result<Self, ProfileError> {
@@ -39,14 +44,18 @@ impl Source {
     }
 
     fn error(&self, line: Option<usize>, message: impl std::fmt::Display) -> ProfileError {
-        ProfileError::new(line.map_or(self.file.clone(), |line| format!("{}:{line}", self.file)), message)
+        ProfileError::new(
+            line.map_or(self.file.clone(), |line| format!("{}:{line}", self.file)),
+            message,
+        )
     }
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String, ProfileError> {
     let error = |message: String| ProfileError::new(path.display(), message);
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let read = File::open(path)
+        .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
     if read.map_err(|why| error(format!("cannot be read: {why}")))? > limits::FILE_BYTES {
         return Err(error(format!("larger than the limit of {} bytes", limits::FILE_BYTES)));
     }
@@ -63,7 +72,8 @@ pub(super) struct Edited<'a> {
 
 impl<'a> Edited<'a> {
     pub(super) fn new(source: &'a Source, overrides: &Overrides) -> Result<Self, ProfileError> {
-        let tree = document::parse(&source.text).map_err(|bad| source.error(bad.line, bad.message))?;
+        let tree =
+            document::parse(&source.text).map_err(|bad| source.error(bad.line, bad.message))?;
         if !tree.is_object() {
             let fix = "not a profile, which has keys such as `regions` and `sizes`; \
                        `quorumbox profiles 3-regions` prints one to start from";
@@ -73,7 +83,9 @@ impl<'a> Edited<'a> {
         for setting in &overrides.set {
             let argument = format!("--set {}", excerpt(setting));
             let bad = |message: &str| ProfileError::new(&argument, message);
-            let (key, yaml) = setting.split_once('=').ok_or_else(|| bad("write KEY=YAML, as in workload.rate=200"))?;
+            let (key, yaml) = setting
+                .split_once('=')
+                .ok_or_else(|| bad("write KEY=YAML, as in workload.rate=200"))?;
             let value = document::parse(yaml).map_err(|malformed| bad(&malformed.message))?;
             edited.set(key, value, argument)?;
         }
@@ -104,10 +116,14 @@ impl<'a> Edited<'a> {
             keys.any(|(key, _)| starts_with(&path, &steps(key)))
         };
         if let Some(Value::Object(sweep)) = self.tree.get_mut("sweep") {
-            sweep.retain(|key, _| !starts_with(&steps(key), &path) || steps(key).len() > path.len());
+            sweep
+                .retain(|key, _| !starts_with(&steps(key), &path) || steps(key).len() > path.len());
         }
-        let cases = self.tree.get("cases").and_then(Value::as_object).filter(|cases| !cases.is_empty());
-        if cases.is_some_and(|cases| cases.values().all(shadows)) || self.tree.get("sweep").is_some_and(shadows) {
+        let cases =
+            self.tree.get("cases").and_then(Value::as_object).filter(|cases| !cases.is_empty());
+        if cases.is_some_and(|cases| cases.values().all(shadows))
+            || self.tree.get("sweep").is_some_and(shadows)
+        {
             let fix = format!(
                 "the cases or the sweep replace this in every cell; change it there, as in \
                  --set cases.NAME.{key}=..., or drop them with --set cases= or --set sweep="
@@ -133,7 +149,9 @@ impl<'a> Edited<'a> {
             let written = document::get(&self.tree, &path).and_then(Value::as_object);
             let mut keys = written.into_iter().flatten().map(|(key, _)| key);
             match keys.rfind(|key| starts_with(&inner, &steps(key))) {
-                Some(key) => path.extend([key.clone()].into_iter().chain(inner[steps(key).len()..].to_vec())),
+                Some(key) => {
+                    path.extend([key.clone()].into_iter().chain(inner[steps(key).len()..].to_vec()))
+                }
                 None => path.push(inner.join(".")),
             }
         }
@@ -145,7 +163,9 @@ impl<'a> Edited<'a> {
         let keep = |placements: &mut Value| {
             let Some(placements) = placements.as_object_mut() else { return Ok(()) };
             let size = |places: &Value| places.as_array().map_or(1, Vec::len);
-            if let Some(absent) = sizes.iter().find(|&&wanted| placements.values().all(|p| size(p) != wanted)) {
+            if let Some(absent) =
+                sizes.iter().find(|&&wanted| placements.values().all(|p| size(p) != wanted))
+            {
                 let fix = format!(
                     "the profile names its placements, and none has {absent} nodes; to place \
                      nodes by the usual rule, use --set 'sizes=[{absent}]'"
@@ -169,17 +189,27 @@ impl<'a> Edited<'a> {
     }
 
     fn cases(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.tree.get_mut("cases").and_then(Value::as_object_mut).into_iter().flat_map(|cases| cases.values_mut())
+        self.tree
+            .get_mut("cases")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flat_map(|cases| cases.values_mut())
     }
 
     fn remove_from_cases(&mut self, key: &str) {
-        self.cases().filter_map(Value::as_object_mut).for_each(|case| case.retain(|k, _| !same_word(k, key)));
+        self.cases()
+            .filter_map(Value::as_object_mut)
+            .for_each(|case| case.retain(|k, _| !same_word(k, key)));
     }
 
     /// Blames the argument that last changed a problem's key, or else its line.
     pub(super) fn blame(&self, problem: Problem) -> ProfileError {
         let below = self.edits.iter().rfind(|(path, _)| starts_with(&problem.path, path));
-        let above = || self.edits.iter().rfind(|(path, _)| !problem.path.is_empty() && starts_with(path, &problem.path));
+        let above = || {
+            self.edits
+                .iter()
+                .rfind(|(path, _)| !problem.path.is_empty() && starts_with(path, &problem.path))
+        };
         match below.or_else(above) {
             Some((_, argument)) => ProfileError::new(argument, problem),
             None => self.source.error(document::line_of(&self.source.text, &problem.path), problem),

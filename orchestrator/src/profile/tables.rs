@@ -6,10 +6,10 @@ use std::rc::Rc;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
+use super::Matrix;
 use super::error::{Checked, Problem, Under};
 use super::reader::Either;
 use super::syntax::{Outline, Profile};
-use super::Matrix;
 
 #[derive(Default)]
 pub(super) struct Tables {
@@ -22,7 +22,8 @@ pub(super) struct Tables {
 impl Tables {
     pub(super) fn new(outline: &Outline) -> Checked<Self> {
         let carried = outline.tables.iter().flatten().map(|(name, table)| {
-            let matrix = Matrix::from_table(table).map_err(Problem::new).under(name).under("tables")?;
+            let matrix =
+                Matrix::from_table(table).map_err(Problem::new).under(name).under("tables")?;
             Ok((name.clone(), Rc::new(matrix)))
         });
         Ok(Self { carried: carried.collect::<Checked<_>>()?, ..Self::default() })
@@ -41,7 +42,10 @@ impl Tables {
             let path = folder.join(file);
             tables.push(self.get(file, || match path.is_file() {
                 true => Matrix::read(&path).map_err(|error| Problem::at("network.matrix", error)),
-                false => Err(Problem::at("network.matrix", format!("there is no file {}", path.display()))),
+                false => Err(Problem::at(
+                    "network.matrix",
+                    format!("there is no file {}", path.display()),
+                )),
             })?);
         }
         if let Some(cloud) = profile.cloud {

@@ -85,7 +85,9 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nanos = self.0.as_nanos();
         match nanos {
-            1.. if nanos.is_multiple_of(3_600_000_000_000) => write!(f, "{}h", self.0.as_secs() / 3600),
+            1.. if nanos.is_multiple_of(3_600_000_000_000) => {
+                write!(f, "{}h", self.0.as_secs() / 3600)
+            }
             1_000_000_000.. => write!(f, "{}s", nanos as f64 / 1e9),
             _ => write!(f, "{}ms", nanos as f64 / 1e6),
         }
@@ -197,7 +199,9 @@ impl FromStr for Percent {
         let shown = excerpt(text.trim());
         match quantity(text, "0.1%")? {
             // Moving the decimal point keeps 0.1% the nearest float to 0.001.
-            (number, unit) if unit == "%" => Ok(Self(format!("{number}e-2").parse().unwrap_or(0.0))),
+            (number, unit) if unit == "%" => {
+                Ok(Self(format!("{number}e-2").parse().unwrap_or(0.0)))
+            }
             (0.0, unit) if unit.is_empty() => Ok(Self(0.0)),
             (_, unit) if unit.is_empty() => {
                 Err(format!("`{shown}` has no unit; write a percentage, such as {shown}%"))
@@ -250,7 +254,9 @@ impl FromStr for Size {
             "kib" => number * 1024.0,
             "mb" => number * 1e6,
             "mib" => number * 1024.0 * 1024.0,
-            _ => return Err(format!("`{}` is not a size; use B, KB, KiB, MB or MiB", excerpt(text))),
+            _ => {
+                return Err(format!("`{}` is not a size; use B, KB, KiB, MB or MiB", excerpt(text)));
+            }
         };
         Ok(Self(bytes.round() as usize))
     }
@@ -337,7 +343,10 @@ impl FromStr for Name {
             return Err("a name must be printable, on one line, and not empty".to_owned());
         }
         if text.chars().count() > limits::NAME_CHARS {
-            return Err(format!("this name is past the limit of {} characters", limits::NAME_CHARS));
+            return Err(format!(
+                "this name is past the limit of {} characters",
+                limits::NAME_CHARS
+            ));
         }
         Ok(Self(text.to_owned()))
     }

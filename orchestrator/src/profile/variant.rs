@@ -53,12 +53,17 @@ pub(super) struct Variant {
 impl Variant {
     /// By case, then by swept value, the last key changing fastest.
     pub(super) fn all(outline: &Value) -> Checked<Vec<Self>> {
-        let section = |key| document::get(outline, &[key]).and_then(Value::as_object).into_iter().flatten();
+        let section =
+            |key| document::get(outline, &[key]).and_then(Value::as_object).into_iter().flatten();
         let mut variants = Vec::new();
         for (name, keys) in section("cases") {
             let keys = keys.as_object().into_iter().flatten();
             let changes = keys.map(|(key, value)| change(key, value, &["cases", name, key]));
-            variants.push(Self { case: Some(name.trim().to_owned()), changes: changes.collect::<Checked<_>>()?, swept: 0 });
+            variants.push(Self {
+                case: Some(name.trim().to_owned()),
+                changes: changes.collect::<Checked<_>>()?,
+                swept: 0,
+            });
         }
         let most = limits::CELLS;
         ensure!(variants.len() <= most, at "cases", "past the limit of {most} cells");
@@ -68,10 +73,18 @@ impl Variant {
             let fits = variants.len() * values.len() <= most;
             ensure!(fits, at "sweep", "past the limit of {most} cells; sweep fewer values");
             let heaviest = values.iter().map(values_in).max().unwrap_or(0);
-            check_weight(variants.iter().map(|variant| (variant.weight() + heaviest) * values.len()).sum())?;
-            let swept = values.iter().enumerate().map(|(i, value)| change(key, value, &["sweep", key, &i.to_string()]));
+            check_weight(
+                variants.iter().map(|variant| (variant.weight() + heaviest) * values.len()).sum(),
+            )?;
+            let swept = values
+                .iter()
+                .enumerate()
+                .map(|(i, value)| change(key, value, &["sweep", key, &i.to_string()]));
             let swept: Vec<_> = swept.collect::<Checked<_>>()?;
-            variants = variants.iter().flat_map(|variant| swept.iter().map(|change| variant.with(change))).collect();
+            variants = variants
+                .iter()
+                .flat_map(|variant| swept.iter().map(|change| variant.with(change)))
+                .collect();
         }
         Ok(variants)
     }
@@ -96,7 +109,8 @@ impl Variant {
 
     /// The overridden values that change the set-up, by dotted key.
     pub(super) fn settings(&self) -> impl Iterator<Item = (String, Value)> {
-        let set_up = self.changes.iter().filter(|change| !change.is_under(&["note", "published", "expect"]));
+        let set_up =
+            self.changes.iter().filter(|change| !change.is_under(&["note", "published", "expect"]));
         set_up.map(|change| (change.path.join("."), change.value.clone()))
     }
 
@@ -106,9 +120,11 @@ impl Variant {
 
     /// Equal for variants that differ only in size, placement, leader or system.
     pub(super) fn family(&self) -> String {
-        const APART: [&str; 7] = ["sizes", "placements", "leader", "system", "note", "published", "expect"];
+        const APART: [&str; 7] =
+            ["sizes", "placements", "leader", "system", "note", "published", "expect"];
         let shared = self.changes.iter().filter(|change| !change.is_under(&APART));
-        let mut shared: Map<_, _> = shared.map(|change| (change.path.join("."), change.value.clone())).collect();
+        let mut shared: Map<_, _> =
+            shared.map(|change| (change.path.join("."), change.value.clone())).collect();
         shared.sort_keys();
         Value::from(shared).to_string()
     }
@@ -116,13 +132,20 @@ impl Variant {
     /// Moves a problem to the case or the sweep that wrote its key.
     pub(super) fn trace(&self, problem: Problem) -> Problem {
         let below = self.changes.iter().rfind(|change| starts_with(&problem.path, &change.path));
-        let above = || self.changes.iter().rfind(|c| !problem.path.is_empty() && starts_with(&c.path, &problem.path));
+        let above = || {
+            self.changes
+                .iter()
+                .rfind(|c| !problem.path.is_empty() && starts_with(&c.path, &problem.path))
+        };
         match (below.or_else(above), &self.case) {
             (Some(change), _) => {
                 let rest = problem.path.iter().skip(change.path.len());
                 Problem { path: change.written_at.iter().chain(rest).cloned().collect(), ..problem }
             }
-            (None, Some(case)) => Problem { message: format!("{} (in case {})", problem.message, excerpt(case)), ..problem },
+            (None, Some(case)) => Problem {
+                message: format!("{} (in case {})", problem.message, excerpt(case)),
+                ..problem
+            },
             (None, None) => problem,
         }
     }
@@ -132,7 +155,8 @@ fn change(key: &str, value: &Value, written_at: &[&str]) -> Checked<Change> {
     let written_at: Vec<_> = written_at.iter().map(|step| step.to_string()).collect();
     let change = Change { path: steps(key), value: value.clone(), written_at };
     if change.is_under(&OUTLINE_KEYS) {
-        let fix = "this holds for the whole run; move it to the top (a case's own words go in `note`)";
+        let fix =
+            "this holds for the whole run; move it to the top (a case's own words go in `note`)";
         return Err(Problem { path: change.written_at, message: fix.to_owned() });
     }
     Ok(change)
@@ -147,14 +171,19 @@ fn swept_values(values: &Value) -> Checked<&[Value]> {
 /// Refuses a profile whose copies, one for each variant, would be too large together.
 pub(super) fn check_weight(values: usize) -> Checked<()> {
     let most = limits::VALUES_IN_ALL;
-    ensure!(values <= most, "with its cases and sweep, past the limit of {most} values; split the run");
+    ensure!(
+        values <= most,
+        "with its cases and sweep, past the limit of {most} values; split the run"
+    );
     Ok(())
 }
 
 pub(super) fn values_in(tree: &Value) -> usize {
     1 + match tree {
         Value::Array(items) => items.iter().map(values_in).sum(),
-        Value::Object(map) => map.iter().map(|(key, value)| key.len() / 32 + values_in(value)).sum(),
+        Value::Object(map) => {
+            map.iter().map(|(key, value)| key.len() / 32 + values_in(value)).sum()
+        }
         Value::String(text) => text.len() / 32,
         _ => 0,
     }

@@ -30,36 +30,57 @@ pub(super) fn action(fault: &syntax::Fault, atlas: &Atlas) -> Checked<Option<Act
         ("wipe", whom(&fault.wipe, Action::Wipe)),
         ("pause", whom(&fault.pause, Action::Pause)),
         ("isolate", whom(&fault.isolate, Action::Isolate)),
-        ("partition", fault.partition.as_ref().map(|sides| {
-            ensure!(sides.len() > 1, "write two or more groups, as in [[n1, n2], [n3]]");
-            sides.iter().map(|side| group(side, atlas)).collect::<Checked<_>>().map(Action::Partition)
-        })),
+        (
+            "partition",
+            fault.partition.as_ref().map(|sides| {
+                ensure!(sides.len() > 1, "write two or more groups, as in [[n1, n2], [n3]]");
+                sides
+                    .iter()
+                    .map(|side| group(side, atlas))
+                    .collect::<Checked<_>>()
+                    .map(Action::Partition)
+            }),
+        ),
         ("cut", fault.cut.as_ref().map(|ends| cut(ends, atlas))),
-        ("link", fault.link.as_ref().map(|link| {
-            let (from, to, both_ways) = ends(link.ends()?, atlas)?;
-            Ok(Action::Link { from, to, both_ways, change: link.change()? })
-        })),
+        (
+            "link",
+            fault.link.as_ref().map(|link| {
+                let (from, to, both_ways) = ends(link.ends()?, atlas)?;
+                Ok(Action::Link { from, to, both_ways, change: link.change()? })
+            }),
+        ),
         ("disk", fault.disk.as_ref().map(|written| disk(written, atlas))),
         ("clock", fault.clock.as_ref().map(|written| clock(written, atlas))),
         ("messages", fault.messages.as_ref().map(|written| messages(written, atlas))),
         ("add", fault.add.as_ref().map(|name| places::node(name).map(Action::Add))),
         ("promote", fault.promote.as_ref().map(|name| places::node(name).map(Action::Promote))),
         ("remove", fault.remove.as_ref().map(|name| one_node(name, atlas).map(Action::Remove))),
-        ("replace", fault.replace.as_ref().map(|replace| {
-            let old = one_node(&replace.old, atlas).under("old")?;
-            Ok(Action::Replace { old, new: places::node(&replace.new).under("new")? })
-        })),
-        ("transfer", fault.transfer.as_ref().map(|name| one_node(name, atlas).map(Action::Transfer))),
+        (
+            "replace",
+            fault.replace.as_ref().map(|replace| {
+                let old = one_node(&replace.old, atlas).under("old")?;
+                Ok(Action::Replace { old, new: places::node(&replace.new).under("new")? })
+            }),
+        ),
+        (
+            "transfer",
+            fault.transfer.as_ref().map(|name| one_node(name, atlas).map(Action::Transfer)),
+        ),
     ];
     let keys = written.each_ref().map(|(key, _)| *key).join(", ");
-    let mut given: Vec<_> = written.into_iter().filter_map(|(key, action)| Some(action?.under(key))).collect();
+    let mut given: Vec<_> =
+        written.into_iter().filter_map(|(key, action)| Some(action?.under(key))).collect();
     let count = given.len() + usize::from(fault.random.is_some());
-    ensure!(count == 1, "a fault has exactly one action, not {count}; write one of {keys} or random");
+    ensure!(
+        count == 1,
+        "a fault has exactly one action, not {count}; write one of {keys} or random"
+    );
     given.pop().transpose()
 }
 
 fn target(name: &Name, atlas: &Atlas) -> Checked<Target> {
-    if let Some((_, role)) = ROLES.iter().find(|(word, _)| plain_word(word) == plain_word(&name.0)) {
+    if let Some((_, role)) = ROLES.iter().find(|(word, _)| plain_word(word) == plain_word(&name.0))
+    {
         return Ok(role.clone());
     }
     Ok(match atlas.spot(name, &ROLES.map(|(word, _)| word))? {
@@ -97,7 +118,9 @@ fn cut(written: &Either<Vec<List<Name>>, syntax::OneWay>, atlas: &Atlas) -> Chec
             [a, b] => (group(a, atlas)?, group(b, atlas)?, true),
             _ => return Err(Problem::new("write two ends, as in [n1, n3], or {from: n1, to: n3}")),
         },
-        Either::Full(way) => ends(Ends { from: ("from", &way.from), to: ("to", &way.to), both_ways: false }, atlas)?,
+        Either::Full(way) => {
+            ends(Ends { from: ("from", &way.from), to: ("to", &way.to), both_ways: false }, atlas)?
+        }
     };
     Ok(Action::Cut { from, to, both_ways })
 }
@@ -111,17 +134,16 @@ fn disk(written: &syntax::SlowDisk, atlas: &Atlas) -> Checked<Action> {
 }
 
 fn clock(written: &syntax::Clock, atlas: &Atlas) -> Checked<Action> {
-    ensure!(written.offset.is_some() || written.rate.is_some(), "add `offset: -500ms` or `rate: 110%`");
+    ensure!(
+        written.offset.is_some() || written.rate.is_some(),
+        "add `offset: -500ms` or `rate: 110%`"
+    );
     let rate = written.rate.map_or(1.0, |percent| percent.0);
     ensure!((0.1..=10.0).contains(&rate), at "rate", "write the clock's speed, from 10% to 1000%; 110% runs fast");
     let offset_nanos = written.offset.map_or(0, |offset| offset.0);
     let near = u128::from(offset_nanos.unsigned_abs()) <= limits::WAIT.as_nanos();
     ensure!(near, at "offset", "past the limit of {} either way", Span(limits::WAIT));
-    Ok(Action::Clock {
-        nodes: group(&written.nodes, atlas).under("nodes")?,
-        offset_nanos,
-        rate,
-    })
+    Ok(Action::Clock { nodes: group(&written.nodes, atlas).under("nodes")?, offset_nanos, rate })
 }
 
 fn messages(written: &syntax::Messages, atlas: &Atlas) -> Checked<Action> {
@@ -130,7 +152,11 @@ fn messages(written: &syntax::Messages, atlas: &Atlas) -> Checked<Action> {
     let faults = MessageFaults {
         drop: written.drop.map_or(0.0, |share| share.0),
         duplicate: written.duplicate.map_or(0.0, |share| share.0),
-        delay: written.delay.as_ref().map_or(Ok(Delay::default()), |delay| delay.model()).under("delay")?,
+        delay: written
+            .delay
+            .as_ref()
+            .map_or(Ok(Delay::default()), |delay| delay.model())
+            .under("delay")?,
     };
     Ok(Action::Messages { nodes: group(&written.nodes, atlas).under("nodes")?, faults })
 }
@@ -164,11 +190,17 @@ pub(super) fn is_permanent(action: &Action) -> bool {
 }
 
 fn changes_membership(action: &Action) -> bool {
-    matches!(action, Action::Add(_) | Action::Promote(_) | Action::Remove(_) | Action::Replace { .. })
+    matches!(
+        action,
+        Action::Add(_) | Action::Promote(_) | Action::Remove(_) | Action::Replace { .. }
+    )
 }
 
 fn on_network(action: &Action) -> bool {
-    matches!(action, Action::Isolate(_) | Action::Partition(_) | Action::Cut { .. } | Action::Link { .. })
+    matches!(
+        action,
+        Action::Isolate(_) | Action::Partition(_) | Action::Cut { .. } | Action::Link { .. }
+    )
 }
 
 /// Refuses an action that this cell's system, network or nodes give nothing to act on.
@@ -200,7 +232,10 @@ fn check_system(action: &Action, cell: &Cell) -> Checked<()> {
         "only the built-in raft changes its membership here, not {system}"
     );
     if let Action::Transfer(to) = action {
-        ensure!(matches!(cell.system, System::Raft | System::Etcd), "{system} has no leadership to hand over");
+        ensure!(
+            matches!(cell.system, System::Raft | System::Etcd),
+            "{system} has no leadership to hand over"
+        );
         ensure!(*to != Target::Leader, "the leader already leads; name a node or `follower`");
     }
     Ok(())
@@ -211,13 +246,20 @@ fn check_target(target: &Target, with_clients: bool, cell: &Cell) -> Checked<()>
     match target {
         Target::Node(id) => places::among(*id, topology.nodes.len()).map(drop),
         Target::Place(place) => {
-            let hosts = topology.hosts().filter(|&host| with_clients || topology.node_on(host).is_some());
+            let hosts =
+                topology.hosts().filter(|&host| with_clients || topology.node_on(host).is_some());
             let used = hosts.into_iter().any(|host| place.contains(topology.place(host)));
-            ensure!(used, "no node is in {place}; name a place that is in use, or put a node there");
+            ensure!(
+                used,
+                "no node is in {place}; name a place that is in use, or put a node there"
+            );
             Ok(())
         }
         role => {
-            ensure!(cell.system.has_leader(), "the leaderless store has no leader or follower; name a node, such as n1");
+            ensure!(
+                cell.system.has_leader(),
+                "the leaderless store has no leader or follower; name a node, such as n1"
+            );
             let needs_others = matches!(role, Target::Follower | Target::Followers);
             ensure!(!needs_others || topology.nodes.len() > 1, "a cluster of one has no follower");
             Ok(())
@@ -241,7 +283,10 @@ fn check_sides(action: &Action, groups: &[Group], cell: &Cell) -> Checked<()> {
             for (index, side) in groups.iter().enumerate() {
                 let mut others = groups[..index].iter().flatten();
                 let shared = others.any(|a| side.iter().any(|b| covers(a, b) || covers(b, a)));
-                ensure!(!shared, "group {index} shares nodes with an earlier one; put each node in one");
+                ensure!(
+                    !shared,
+                    "group {index} shares nodes with an earlier one; put each node in one"
+                );
             }
         }
         (Action::Cut { .. } | Action::Link { .. }, [from, to]) => {

@@ -25,7 +25,11 @@ pub(super) fn clients(
     unsaid: Unsaid,
 ) -> Checked<Vec<(ClientSite, Host)>> {
     let usual = profile.client.as_ref().and_then(|client| client.talks_to.as_ref());
-    let usual = usual.map(|name| talks_to(name, nodes.len())).transpose().under("talks_to").under("client")?;
+    let usual = usual
+        .map(|name| talks_to(name, nodes.len()))
+        .transpose()
+        .under("talks_to")
+        .under("client")?;
     let written = written(profile, nodes, unsaid);
     let most = limits::CLIENT_SITES;
     ensure!((1..=most).contains(&written.len()), at "clients", "name from 1 to the limit of {most} sites");
@@ -62,7 +66,9 @@ fn written(profile: &Profile, nodes: &[Node], unsaid: Unsaid) -> Vec<(Name, Site
     };
     match (&profile.clients, unsaid) {
         (Some(Either::Short(names)), _) => names.iter().map(|name| plain(&name.0)).collect(),
-        (Some(Either::Full(sites)), _) => sites.iter().map(|(name, s)| (name.clone(), site(s))).collect(),
+        (Some(Either::Full(sites)), _) => {
+            sites.iter().map(|(name, s)| (name.clone(), site(s))).collect()
+        }
         (None, Unsaid::At(node)) => vec![plain(&node.to_string())],
         (None, Unsaid::InEachRegion) => {
             let Atlas(regions) = Atlas::from_places(nodes.iter().map(|node| &node.place));

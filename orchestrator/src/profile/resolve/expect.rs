@@ -18,23 +18,36 @@ pub(super) fn expectations(written: &Expect, cell: &Cell) -> Checked<Vec<Expecta
         ("write", Measure::Write, &written.write, writes, "lower `workload.reads`"),
         ("read", Measure::Read, &written.read, reads, "set `workload.reads`"),
         ("leaderless", Measure::Leaderless, &written.leaderless, trials, "add `failover`"),
-        ("outage", Measure::Outage, &written.outage, trials, "add `failover`, or bound `longest_outage`"),
+        (
+            "outage",
+            Measure::Outage,
+            &written.outage,
+            trials,
+            "add `failover`, or bound `longest_outage`",
+        ),
     ] {
         ensure!(bounds.is_none() || measured, at key, "this run would not measure it; {fix}");
         if cell.system.has_leader() || matches!(of, Measure::Write | Measure::Read) {
             all.extend(bounds.iter().flat_map(|bounds| latencies(of, bounds)));
         }
     }
-    all.extend(written.longest_outage.map(|span| Expectation::LongestOutage { at_most_ms: millis(span.0) }));
+    all.extend(
+        written
+            .longest_outage
+            .map(|span| Expectation::LongestOutage { at_most_ms: millis(span.0) }),
+    );
     all.extend(written.errors.map(|share| Expectation::Errors { at_most: share.0 }));
     all.extend(written.stale_reads.map(|at_most| Expectation::StaleReads { at_most }));
     all.extend(written.new_leaders.map(|at_most| Expectation::NewLeaders { at_most }));
     if let Some(rate) = written.throughput {
-        let at_least_per_second = rate.0.ok_or_else(|| Problem::at("throughput", "write operations a second"))?;
+        let at_least_per_second =
+            rate.0.ok_or_else(|| Problem::at("throughput", "write operations a second"))?;
         all.push(Expectation::Throughput { at_least_per_second });
     }
     if let Some(survives) = &written.survives {
-        all.extend(survives.nodes.map(|nodes| Expectation::SurvivesNodes { at_least: nodes as usize }));
+        all.extend(
+            survives.nodes.map(|nodes| Expectation::SurvivesNodes { at_least: nodes as usize }),
+        );
         all.extend((survives.zone == Some(true)).then_some(Expectation::SurvivesZone));
         all.extend((survives.region == Some(true)).then_some(Expectation::SurvivesRegion));
     }
@@ -44,7 +57,13 @@ pub(super) fn expectations(written: &Expect, cell: &Cell) -> Checked<Vec<Expecta
 
 fn latencies(of: Measure, bounds: &Bounds) -> impl Iterator<Item = Expectation> {
     use Statistic::{Max, Mean, P50, P99, P999};
-    let bounds = [(Mean, bounds.mean), (P50, bounds.p50), (P99, bounds.p99), (P999, bounds.p999), (Max, bounds.max)];
+    let bounds = [
+        (Mean, bounds.mean),
+        (P50, bounds.p50),
+        (P99, bounds.p99),
+        (P999, bounds.p999),
+        (Max, bounds.max),
+    ];
     bounds.into_iter().filter_map(move |(statistic, bound)| {
         Some(Expectation::Latency { of, statistic, at_most_ms: millis(bound?.0) })
     })
@@ -57,6 +76,7 @@ pub(super) fn published(written: &syntax::Published) -> Option<Published> {
 
 /// A profile that states any availability states all: what it leaves out never fails.
 pub(super) fn availabilities(written: &syntax::Availability) -> Availabilities {
-    let [node, zone, region] = [written.node, written.zone, written.region].map(|s| s.map_or(1.0, |s| s.0));
+    let [node, zone, region] =
+        [written.node, written.zone, written.region].map(|s| s.map_or(1.0, |s| s.0));
     Availabilities { node, zone, region }
 }

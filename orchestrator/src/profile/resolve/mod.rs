@@ -75,7 +75,8 @@ impl<'a> Resolver<'a> {
             None => Some(Links::new(&syntax::Network::default(), &atlas, tables)),
         };
         let links = links.transpose().under("network")?;
-        let script = Script::new(profile.faults.as_deref().unwrap_or_default(), &atlas).under("faults")?;
+        let script =
+            Script::new(profile.faults.as_deref().unwrap_or_default(), &atlas).under("faults")?;
         Ok(Self { profile, atlas, links, script })
     }
 
@@ -89,8 +90,12 @@ impl<'a> Resolver<'a> {
             for (placement, places) in &layouts {
                 let leaders = self.leaders(places, system).under("leader")?;
                 let each_leader = leaders.len() > 1;
-                shapes.extend(leaders.into_iter().map(|leader| {
-                    Shape { system, placement: placement.clone(), places: places.clone(), leader, each_leader }
+                shapes.extend(leaders.into_iter().map(|leader| Shape {
+                    system,
+                    placement: placement.clone(),
+                    places: places.clone(),
+                    leader,
+                    each_leader,
                 }));
                 ensure!(shapes.len() <= limits::CELLS, "past the limit of {} cells", limits::CELLS);
             }
@@ -101,19 +106,25 @@ impl<'a> Resolver<'a> {
     fn layouts(&self) -> Checked<Vec<(Option<String>, Vec<Place>)>> {
         let fits = |size: usize| {
             let most = limits::NODES;
-            ensure!((1..=most).contains(&size), "a cluster of {size} cannot run; use from 1 to the limit of {most} nodes");
+            ensure!(
+                (1..=most).contains(&size),
+                "a cluster of {size} cannot run; use from 1 to the limit of {most} nodes"
+            );
             Ok(size)
         };
         let Some(placements) = &self.profile.placements else {
             let sizes = self.profile.sizes.as_deref().unwrap_or(&[DEFAULT_SIZE]);
             distinct(sizes).under("sizes")?;
-            let usual = |&size| Ok((None, (0..fits(size as usize)?).map(|k| self.atlas.usual_place(k)).collect()));
+            let usual = |&size| {
+                Ok((None, (0..fits(size as usize)?).map(|k| self.atlas.usual_place(k)).collect()))
+            };
             return sizes.iter().map(usual).collect::<Checked<_>>().under("sizes");
         };
         ensure!(self.profile.sizes.is_none(), at "placements", "a placement has its own size; remove `sizes`");
         ensure!(!placements.is_empty(), at "placements", "name at least one");
         let written = placements.iter().map(|(name, places)| {
-            let places = fits(places.len()).and_then(|_| self.atlas.placement(places)).under(name)?;
+            let places =
+                fits(places.len()).and_then(|_| self.atlas.placement(places)).under(name)?;
             Ok((Some(name.to_string()), places))
         });
         written.collect::<Checked<_>>().under("placements")
@@ -130,7 +141,10 @@ impl<'a> Resolver<'a> {
                 Spot::Node(id) => places::among(id, places.len())?,
                 Spot::Place(place) => {
                     let position = places.iter().position(|node| place.contains(node));
-                    let none = format!("none of {} nodes is in {place}; name a place that has one", places.len());
+                    let none = format!(
+                        "none of {} nodes is in {place}; name a place that has one",
+                        places.len()
+                    );
                     NodeId::at(position.ok_or_else(|| Problem::new(none))?)
                 }
             },
@@ -148,14 +162,18 @@ impl<'a> Resolver<'a> {
     pub(super) fn topology(&self, shape: &Shape) -> Checked<Topology> {
         let size = shape.places.len();
         let spares = (size..self.script.nodes_needed(size)).map(|k| self.atlas.usual_place(k));
-        let nodes = nodes::nodes(self.profile, shape.places.iter().cloned().chain(spares).collect())?;
-        let region_trials = self.failover().is_some_and(|f| f.target == Some(FailoverTarget::LeaderRegion));
+        let nodes =
+            nodes::nodes(self.profile, shape.places.iter().cloned().chain(spares).collect())?;
+        let region_trials =
+            self.failover().is_some_and(|f| f.target == Some(FailoverTarget::LeaderRegion));
         let unsaid = match region_trials || self.script.aims_at_a_place() {
             true => Unsaid::InEachRegion,
             false => Unsaid::At(shape.leader.unwrap_or(NodeId::at(0))),
         };
         let (clients, client_hosts): (_, Vec<_>) =
-            clients::clients(self.profile, &self.atlas, &nodes[..size], unsaid)?.into_iter().unzip();
+            clients::clients(self.profile, &self.atlas, &nodes[..size], unsaid)?
+                .into_iter()
+                .unzip();
         let node_hosts = nodes.iter().enumerate().map(|(position, node)| Host {
             node: Some(NodeId::at(position)),
             place: node.place.clone(),
@@ -172,7 +190,10 @@ impl<'a> Resolver<'a> {
     /// Refuses exceptions and links for nodes that not even the largest cell has.
     pub(super) fn check_named_nodes(&self, largest: usize) -> Checked<()> {
         for name in self.profile.nodes.iter().flat_map(|nodes| nodes.keys()) {
-            places::node(name).and_then(|id| places::among(id, largest)).under(name).under("nodes")?;
+            places::node(name)
+                .and_then(|id| places::among(id, largest))
+                .under(name)
+                .under("nodes")?;
         }
         for (id, index) in self.links.iter().flat_map(Links::named_nodes) {
             places::among(id, largest).under(index).under("links").under("network")?;
@@ -180,10 +201,18 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    pub(super) fn cell(&self, shape: &Shape, name: CellName, topology: Topology, shared: Shared) -> Checked<PlannedCell> {
+    pub(super) fn cell(
+        &self,
+        shape: &Shape,
+        name: CellName,
+        topology: Topology,
+        shared: Shared,
+    ) -> Checked<PlannedCell> {
         let Shared { pace, with_etcd, seed } = shared;
         let profile = self.profile;
-        let raft = or_default(&profile.raft, |raft| systems::raft(raft, shape.places.len(), pace, with_etcd));
+        let raft = or_default(&profile.raft, |raft| {
+            systems::raft(raft, shape.places.len(), pace, with_etcd)
+        });
         let raft = raft.under("raft")?;
         let system = match shape.system {
             SystemName::Raft => System::Raft,
@@ -191,7 +220,9 @@ impl<'a> Resolver<'a> {
             SystemName::External => System::External,
             SystemName::Leaderless => {
                 let nodes = &topology.nodes[..shape.places.len()];
-                let config = or_default(&profile.leaderless, |store| systems::leaderless(store, nodes, pace));
+                let config = or_default(&profile.leaderless, |store| {
+                    systems::leaderless(store, nodes, pace)
+                });
                 System::Leaderless(config.under("leaderless")?)
             }
         };
@@ -204,10 +235,16 @@ impl<'a> Resolver<'a> {
         let mut cell = Cell {
             name,
             leader: shape.leader.filter(|_| system.has_leader()),
-            patience: or_default(&profile.client, |c| workload::patience(c, settles, pace)).under("client")?,
-            workload: or_default(&profile.workload, |w| workload::workload(w, pace)).under("workload")?,
+            patience: or_default(&profile.client, |c| workload::patience(c, settles, pace))
+                .under("client")?,
+            workload: or_default(&profile.workload, |w| workload::workload(w, pace))
+                .under("workload")?,
             faults: Vec::new(),
-            failover: failover.transpose().under("failover")?.flatten().filter(|_| system.has_leader()),
+            failover: failover
+                .transpose()
+                .under("failover")?
+                .flatten()
+                .filter(|_| system.has_leader()),
             system,
             raft,
             topology,
@@ -215,11 +252,16 @@ impl<'a> Resolver<'a> {
         cell.faults = self.script.schedule(&cell, seed).under("faults")?;
         systems::check(&cell)?;
         check_failover(&cell).under("failover")?;
-        let expectations = profile.expect.as_ref().map(|written| expect::expectations(written, &cell));
+        let expectations =
+            profile.expect.as_ref().map(|written| expect::expectations(written, &cell));
         Ok(PlannedCell {
             expectations: expectations.transpose().under("expect")?.unwrap_or_default(),
             published: profile.published.as_ref().and_then(expect::published),
-            availabilities: profile.availability.as_ref().map(expect::availabilities).unwrap_or_default(),
+            availabilities: profile
+                .availability
+                .as_ref()
+                .map(expect::availabilities)
+                .unwrap_or_default(),
             cell,
         })
     }
@@ -227,7 +269,8 @@ impl<'a> Resolver<'a> {
 
 fn check_failover(cell: &Cell) -> Checked<()> {
     let Some(failover) = &cell.failover else { return Ok(()) };
-    let needs_links = failover.whole_region || matches!(failover.fault, FailoverFault::SilentDeath | FailoverFault::Isolate);
+    let needs_links = failover.whole_region
+        || matches!(failover.fault, FailoverFault::SilentDeath | FailoverFault::Isolate);
     ensure!(
         !needs_links || !cell.topology.direct,
         "`network: none` leaves no links to act on; give the profile a network, or kill or pause the leader"
@@ -241,7 +284,11 @@ fn or_default<S: Default, T>(section: &Option<S>, resolve: impl FnOnce(&S) -> T)
 }
 
 pub(super) fn distinct<T: PartialEq>(items: &[T]) -> Checked<()> {
-    ensure!((1..=limits::CELLS).contains(&items.len()), "list from 1 to the limit of {}", limits::CELLS);
+    ensure!(
+        (1..=limits::CELLS).contains(&items.len()),
+        "list from 1 to the limit of {}",
+        limits::CELLS
+    );
     match (0..items.len()).find(|&index| items[..index].contains(&items[index])) {
         Some(index) => Err(Problem::new("duplicate of an earlier one; keep one")).under(index),
         None => Ok(()),
@@ -249,7 +296,11 @@ pub(super) fn distinct<T: PartialEq>(items: &[T]) -> Checked<()> {
 }
 
 /// A count, if it is given.
-fn bounded(key: &str, written: Option<u64>, range: RangeInclusive<usize>) -> Checked<Option<usize>> {
+fn bounded(
+    key: &str,
+    written: Option<u64>,
+    range: RangeInclusive<usize>,
+) -> Checked<Option<usize>> {
     let count = written.map(|count| usize::try_from(count).unwrap_or(usize::MAX));
     ensure!(
         count.is_none_or(|count| range.contains(&count)),

@@ -61,7 +61,8 @@ impl Links {
             listed: BTreeMap::new(),
             changes: Vec::new(),
             same_zone: general(&network.same_zone, Some(SAME_ZONE_RTT)).under("same_zone")?,
-            same_region: general(&network.same_region, Some(SAME_REGION_RTT)).under("same_region")?,
+            same_region: general(&network.same_region, Some(SAME_REGION_RTT))
+                .under("same_region")?,
             other: general(&network.other, None).under("other")?,
             tables,
         };
@@ -85,7 +86,10 @@ impl Links {
         for (from, to) in back.into_iter().chain([(from, to)]) {
             let slot = &mut self.listed.entry(from).or_default().entry(to).or_default();
             if let Some(first) = slot[usize::from(!ends.both_ways)].replace(index) {
-                ensure!(first == index, "duplicate of link {first}, which has the same ends; keep one");
+                ensure!(
+                    first == index,
+                    "duplicate of link {first}, which has the same ends; keep one"
+                );
             }
         }
         Ok(())
@@ -93,7 +97,10 @@ impl Links {
 
     /// The nodes that links name, each with the index of a link that does.
     pub(crate) fn named_nodes(&self) -> impl Iterator<Item = (NodeId, usize)> {
-        let pairs = self.listed.iter().flat_map(|(from, row)| row.iter().map(move |(to, at)| (from, to, at)));
+        let pairs = self
+            .listed
+            .iter()
+            .flat_map(|(from, row)| row.iter().map(move |(to, at)| (from, to, at)));
         pairs.flat_map(|(from, to, indexes)| {
             [from, to].into_iter().filter_map(|end| match end {
                 Spot::Node(id) => Some((*id, indexes[0].or(indexes[1])?)),
@@ -118,10 +125,12 @@ impl Links {
         let mut layers = Vec::new();
         for (a, row) in here.iter().filter_map(|(a, from)| Some((*a, self.listed.get(from)?))) {
             for (b, indexes) in there.iter().filter_map(|(b, to)| Some((*b, row.get(to)?))) {
-                layers.extend([false, true].into_iter().zip(*indexes).filter_map(|(one_way, listed)| {
-                    let specificity = (a.max(b), a.min(b), true, one_way);
-                    Some(Layer { specificity, listed, change: &self.changes[listed?] })
-                }));
+                layers.extend([false, true].into_iter().zip(*indexes).filter_map(
+                    |(one_way, listed)| {
+                        let specificity = (a.max(b), a.min(b), true, one_way);
+                        Some(Layer { specificity, listed, change: &self.changes[listed?] })
+                    },
+                ));
             }
         }
         layers
@@ -129,11 +138,19 @@ impl Links {
 
     /// The most specific layer with a delay describes the link, and those above it amend it.
     fn link(&self, from: &Place, to: &Place, listed: Vec<Layer<'_>>) -> Checked<LinkSpec> {
-        let unlisted = |width, change| Layer { specificity: (width, width, false, false), listed: None, change };
+        let unlisted = |width, change| Layer {
+            specificity: (width, width, false, false),
+            listed: None,
+            change,
+        };
         let table;
         let mut layers = listed;
         if from.region != to.region {
-            table = self.tables.iter().find_map(|table| table.rtt_between(&from.region, &to.region)).map(with_rtt);
+            table = self
+                .tables
+                .iter()
+                .find_map(|table| table.rtt_between(&from.region, &to.region))
+                .map(with_rtt);
             layers.extend(table.iter().map(|table| unlisted(0, table)));
             layers.push(unlisted(u8::from(self.other.delay.is_none()), &self.other));
         } else if from.zone.is_some() && from.zone == to.zone {
@@ -149,7 +166,7 @@ impl Links {
             if let (Some(first), Some(second)) = (a.listed, b.listed) {
                 ensure!(
                     a.specificity != b.specificity || a.change == b.change,
-                    at &format!("links.{second}"),
+                    at & format!("links.{second}"),
                     "this link and link {first} both cover {from} to {to}, and neither is more \
                      specific; add a link between the nodes or zones that they share"
                 );
@@ -166,12 +183,19 @@ impl Links {
     }
 
     fn missing(&self, from: &str, to: &str) -> Problem {
-        let fix = format!("add `- {{between: [{from}, {to}], rtt: 50ms}}` to `links`, or set `other`");
-        let unknown = self.tables.first().and_then(|table| table.find(from).and(table.find(to)).err());
-        Problem::at("links", match unknown {
-            Some(unknown) => format!("no link from {from} to {to}, and in the table: {unknown} (or {fix})"),
-            None => format!("no link from {from} to {to}; {fix}"),
-        })
+        let fix =
+            format!("add `- {{between: [{from}, {to}], rtt: 50ms}}` to `links`, or set `other`");
+        let unknown =
+            self.tables.first().and_then(|table| table.find(from).and(table.find(to)).err());
+        Problem::at(
+            "links",
+            match unknown {
+                Some(unknown) => {
+                    format!("no link from {from} to {to}, and in the table: {unknown} (or {fix})")
+                }
+                None => format!("no link from {from} to {to}; {fix}"),
+            },
+        )
     }
 }
 

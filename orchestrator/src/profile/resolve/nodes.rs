@@ -43,7 +43,9 @@ pub(super) fn nodes(profile: &Profile, places: Vec<Place>) -> Checked<Vec<Node>>
 
 fn disk(fsync: &Either<SpanOrReal, Distribution>) -> Checked<Disk> {
     match fsync {
-        Either::Short(time) => Ok(time.0.map_or(Disk::Real, |t| Disk::Emulated(Delay::Constant(t)))),
+        Either::Short(time) => {
+            Ok(time.0.map_or(Disk::Real, |t| Disk::Emulated(Delay::Constant(t))))
+        }
         Either::Full(distribution) => distribution.model().map(Disk::Emulated),
     }
 }
@@ -100,7 +102,8 @@ fn service(written: &syntax::Service) -> Checked<Service> {
 
 /// A pause lengthens the round trip, or the way in where the two ways are drawn apart.
 fn legs(written: &syntax::Legs, pause: Option<Delay>) -> Checked<Legs> {
-    let model = |delay: &Option<syntax::Delay>| delay.as_ref().map_or(Ok(Delay::default()), |d| d.model());
+    let model =
+        |delay: &Option<syntax::Delay>| delay.as_ref().map_or(Ok(Delay::default()), |d| d.model());
     let paused = |delay| match pause {
         Some(pause) => Delay::Sum(vec![delay, pause]),
         None => delay,

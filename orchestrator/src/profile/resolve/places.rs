@@ -36,7 +36,9 @@ impl Atlas {
         let local = Name("local".to_owned());
         let written: Vec<(&Name, Option<&[Name]>)> = match (&profile.regions, &profile.network) {
             (Some(Either::Short(names)), _) => names.iter().map(|name| (name, None)).collect(),
-            (Some(Either::Full(map)), _) => map.iter().map(|(name, z)| (name, z.as_deref())).collect(),
+            (Some(Either::Full(map)), _) => {
+                map.iter().map(|(name, z)| (name, z.as_deref())).collect()
+            }
             (None, Some(Either::Short(_))) => vec![(&local, None)],
             (None, _) => Vec::new(),
         };
@@ -74,10 +76,12 @@ impl Atlas {
     pub(crate) fn from_places<'a>(places: impl Iterator<Item = &'a Place>) -> Self {
         let mut regions: Vec<Region> = Vec::new();
         for place in places {
-            let at = regions.iter().position(|region| region.name == place.region).unwrap_or_else(|| {
-                regions.push(Region { name: place.region.clone(), zones: Vec::new() });
-                regions.len() - 1
-            });
+            let at = regions.iter().position(|region| region.name == place.region).unwrap_or_else(
+                || {
+                    regions.push(Region { name: place.region.clone(), zones: Vec::new() });
+                    regions.len() - 1
+                },
+            );
             let zones = &mut regions[at].zones;
             zones.extend(place.zone.clone().filter(|zone| !zones.contains(zone)));
         }
@@ -87,7 +91,8 @@ impl Atlas {
     /// The positions of a place's region, and of its zone in that region.
     pub(super) fn numbers(&self, place: &Place) -> Option<(u16, u16)> {
         let region = self.0.iter().position(|region| region.name == place.region)?;
-        let zone = self.0[region].zones.iter().position(|zone| Some(zone) == place.zone.as_ref())?;
+        let zone =
+            self.0[region].zones.iter().position(|zone| Some(zone) == place.zone.as_ref())?;
         Some((region as u16, zone as u16))
     }
 
@@ -109,14 +114,21 @@ impl Atlas {
             None => (name.as_str(), None),
         };
         let Some(found) = self.region(region) else {
-            let known = self.0.iter().map(|region| region.name.as_str()).chain(also.iter().copied());
-            return Err(Problem::new(format!("unknown region `{region}`; {}", suggest(region, known))));
+            let known =
+                self.0.iter().map(|region| region.name.as_str()).chain(also.iter().copied());
+            return Err(Problem::new(format!(
+                "unknown region `{region}`; {}",
+                suggest(region, known)
+            )));
         };
         let zone = zone.map(|zone| {
-            found.zones.iter().find(|known| known.eq_ignore_ascii_case(zone)).cloned().ok_or_else(|| {
-                let known: Vec<_> = found.zones.iter().map(|zone| format!("{}/{zone}", found.name)).collect();
-                Problem::new(format!("unknown zone `{name}`; use one of: {}", known.join(", ")))
-            })
+            found.zones.iter().find(|known| known.eq_ignore_ascii_case(zone)).cloned().ok_or_else(
+                || {
+                    let known: Vec<_> =
+                        found.zones.iter().map(|zone| format!("{}/{zone}", found.name)).collect();
+                    Problem::new(format!("unknown zone `{name}`; use one of: {}", known.join(", ")))
+                },
+            )
         });
         Ok(Place { region: found.name.clone(), zone: zone.transpose()? })
     }
@@ -154,7 +166,10 @@ pub(crate) fn node(Name(name): &Name) -> Checked<NodeId> {
     let number = node_number(name).and_then(|digits| digits.parse().ok());
     let valid = number.filter(|&number| (1..=limits::NODES).contains(&usize::from(number)));
     valid.map(NodeId).ok_or_else(|| {
-        Problem::new(format!("`{name}` is not a node; they run from n1 to at most n{}", limits::NODES))
+        Problem::new(format!(
+            "`{name}` is not a node; they run from n1 to at most n{}",
+            limits::NODES
+        ))
     })
 }
 

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use quorumbox_node::NodeId;
 use quorumbox_node::leaderless::{self, ConfigError, Site};
 use quorumbox_node::raft::{self, ReadMode};
-use quorumbox_node::NodeId;
 
 use super::places::Atlas;
 use super::timing::{Pace, heartbeat_for, suggested_timeouts, tidy, wait};
@@ -13,16 +13,21 @@ use super::{bounded, within};
 use crate::cell::{Cell, Node, System};
 use crate::predict;
 use crate::profile::error::{Checked, Problem, Under, ensure};
+use crate::profile::limits;
 use crate::profile::syntax::{self, time};
 use crate::profile::units::{Span, SpanOrOff};
-use crate::profile::limits;
 
 const ETCD_ELECTION: Duration = Duration::from_secs(1);
 /// etcd's heartbeats to an election timeout: by default, and at least.
 const ETCD_HEARTBEATS: (u32, u32) = (10, 5);
 const ETCD_LONGEST_ELECTION: Duration = Duration::from_secs(50);
 
-pub(super) fn raft(written: &syntax::Raft, size: usize, pace: Pace, with_etcd: bool) -> Checked<raft::Config> {
+pub(super) fn raft(
+    written: &syntax::Raft,
+    size: usize,
+    pace: Pace,
+    with_etcd: bool,
+) -> Checked<raft::Config> {
     let usual = raft::Config::new((0..size).map(NodeId::at).collect());
     let (election_timeout, heartbeat) = timeouts(written, pace, with_etcd)?;
     let many = 1..=1_000_000_000;
@@ -42,8 +47,10 @@ pub(super) fn raft(written: &syntax::Raft, size: usize, pace: Pace, with_etcd: b
             .map_or(usual.snapshot_entries, |entries| entries as u64),
         snapshot_chunk_bytes: bounded("snapshot_chunk_bytes", chunk, 1..=4 * limits::VALUE_BYTES)?
             .unwrap_or(usual.snapshot_chunk_bytes),
-        max_sessions: bounded("max_sessions", written.max_sessions, many.clone())?.unwrap_or(usual.max_sessions),
-        max_backlog: bounded("max_backlog", written.max_backlog, many)?.unwrap_or(usual.max_backlog),
+        max_sessions: bounded("max_sessions", written.max_sessions, many.clone())?
+            .unwrap_or(usual.max_sessions),
+        max_backlog: bounded("max_backlog", written.max_backlog, many)?
+            .unwrap_or(usual.max_backlog),
         ..usual
     };
     ensure!(
@@ -55,11 +62,16 @@ pub(super) fn raft(written: &syntax::Raft, size: usize, pace: Pace, with_etcd: b
     Ok(config)
 }
 
-fn timeouts(written: &syntax::Raft, pace: Pace, with_etcd: bool) -> Checked<(Range<Duration>, Duration)> {
+fn timeouts(
+    written: &syntax::Raft,
+    pace: Pace,
+    with_etcd: bool,
+) -> Checked<(Range<Duration>, Duration)> {
     let heartbeat = within("heartbeat", written.heartbeat, Duration::from_micros(100))?;
     let least = wait("election_timeout", written.election_timeout.map(|range| Span(range.least)))?;
     let least = least.unwrap_or_else(|| {
-        let usual = if with_etcd { ETCD_ELECTION } else { suggested_timeouts(pace.node_rtt, pace.sync).0 };
+        let usual =
+            if with_etcd { ETCD_ELECTION } else { suggested_timeouts(pace.node_rtt, pace.sync).0 };
         let beats = if with_etcd { ETCD_HEARTBEATS.1 } else { 3 };
         usual.max(heartbeat.unwrap_or_default() * beats).min(limits::WAIT)
     });
@@ -78,7 +90,11 @@ fn timeouts(written: &syntax::Raft, pace: Pace, with_etcd: bool) -> Checked<(Ran
     Ok((least..most, heartbeat))
 }
 
-pub(super) fn leaderless(written: &syntax::Leaderless, nodes: &[Node], pace: Pace) -> Checked<leaderless::Config> {
+pub(super) fn leaderless(
+    written: &syntax::Leaderless,
+    nodes: &[Node],
+    pace: Pace,
+) -> Checked<leaderless::Config> {
     let usual = leaderless::Config::new(sites(nodes));
     let off_or = |key, written: Option<SpanOrOff>, usual| match written {
         Some(written) => wait(key, written.0.map(Span)),
@@ -131,7 +147,8 @@ pub(super) fn check(cell: &Cell) -> Checked<()> {
         ensure!(cell.workload.cas == 0.0, at "workload.cas", "{fix}");
         return predict::region_without_replicas(cell, config).map_or(Ok(()), |region| {
             let fix = "raise `replicas`, put a node there, or use QUORUM";
-            let why = format!("some keys have no replica in {region}, and so no local quorum; {fix}");
+            let why =
+                format!("some keys have no replica in {region}, and so no local quorum; {fix}");
             Err(Problem::at("leaderless", why))
         });
     }
@@ -172,7 +189,11 @@ fn check_etcd(config: &raft::Config) -> Checked<()> {
         at "heartbeat",
         "etcd wants five heartbeats to an election timeout; write at most {}", Span(slowest)
     );
-    let switches = [("check_quorum", config.check_quorum), ("batching", config.batching), ("pipelining", config.pipelining)];
+    let switches = [
+        ("check_quorum", config.check_quorum),
+        ("batching", config.batching),
+        ("pipelining", config.pipelining),
+    ];
     for (key, on) in switches {
         ensure!(on, at key, "etcd cannot switch this off; remove it, or run only the built-in raft");
     }

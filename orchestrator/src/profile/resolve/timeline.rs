@@ -52,7 +52,9 @@ impl<'a> Script<'a> {
     }
 
     pub(super) fn schedule(&self, cell: &Cell, seed: u64) -> Checked<Vec<Fault>> {
-        let planned = self.actions().any(|action| is_permanent(action) && !matches!(action, Action::Transfer(_)));
+        let planned = self
+            .actions()
+            .any(|action| is_permanent(action) && !matches!(action, Action::Transfer(_)));
         ensure!(
             self.mixes_membership() + usize::from(planned) <= 1,
             "a random mix of membership changes cannot share the timeline with other such changes"
@@ -62,7 +64,12 @@ impl<'a> Script<'a> {
             let room = limits::FAULTS - faults.len();
             let spelled = match action {
                 Some(action) => repeats(written, action, cell, room),
-                None => random(written, cell, room, quorumbox_netem::rng(seed, &format!("faults.{index}"))),
+                None => random(
+                    written,
+                    cell,
+                    room,
+                    quorumbox_netem::rng(seed, &format!("faults.{index}")),
+                ),
             };
             faults.extend(spelled.under(index)?.into_iter().map(|fault| (index, fault)));
         }
@@ -78,10 +85,16 @@ impl<'a> Script<'a> {
 /// A fault to apply by hand to a running cluster.
 pub(crate) fn single(written: &syntax::Fault, cell: &Cell) -> Checked<Fault> {
     let atlas = Atlas::from_places(cell.topology.hosts().map(|host| cell.topology.place(host)));
-    let action = actions::action(written, &atlas)?.filter(|_| written.every.is_none() && written.times.is_none());
-    let action = action.ok_or_else(|| Problem::new("repeats and random mixes belong in a profile's `faults`"))?;
+    let action = actions::action(written, &atlas)?
+        .filter(|_| written.every.is_none() && written.times.is_none());
+    let action = action
+        .ok_or_else(|| Problem::new("repeats and random mixes belong in a profile's `faults`"))?;
     actions::check(&action, cell)?;
-    Ok(Fault { at: time(written.at).unwrap_or_default(), lasting: lasting(written, &action)?, action })
+    Ok(Fault {
+        at: time(written.at).unwrap_or_default(),
+        lasting: lasting(written, &action)?,
+        action,
+    })
 }
 
 fn start(written: &syntax::Fault, cell: &Cell) -> Checked<Duration> {
@@ -95,9 +108,15 @@ fn lasting(written: &syntax::Fault, action: &Action) -> Checked<Option<Duration>
     within("for", written.lasting, Duration::from_micros(1))
 }
 
-fn repeats(written: &syntax::Fault, action: &Action, cell: &Cell, room: usize) -> Checked<Vec<Fault>> {
+fn repeats(
+    written: &syntax::Fault,
+    action: &Action,
+    cell: &Cell,
+    room: usize,
+) -> Checked<Vec<Fault>> {
     actions::check(action, cell)?;
-    let (first, end, lasting) = (start(written, cell)?, cell.workload.duration, lasting(written, action)?);
+    let (first, end, lasting) =
+        (start(written, cell)?, cell.workload.duration, lasting(written, action)?);
     let times = bounded("times", written.times, 1..=limits::FAULTS)?;
     let (every, count) = match wait("every", written.every)? {
         Some(every) => {
@@ -113,16 +132,32 @@ fn repeats(written: &syntax::Fault, action: &Action, cell: &Cell, room: usize) -
         }
     };
     ensure!(count <= room, "past the limit of {} faults in a cell", limits::FAULTS);
-    let fault = |at| Fault { at, lasting: lasting.filter(|&lasting| at + lasting <= end), action: action.clone() };
+    let fault = |at| Fault {
+        at,
+        lasting: lasting.filter(|&lasting| at + lasting <= end),
+        action: action.clone(),
+    };
     Ok((0..count as u32).map(|turn| fault(first + every * turn)).collect())
 }
 
-fn random(written: &syntax::Fault, cell: &Cell, room: usize, mut rng: quorumbox_netem::Rng) -> Checked<Vec<Fault>> {
+fn random(
+    written: &syntax::Fault,
+    cell: &Cell,
+    room: usize,
+    mut rng: quorumbox_netem::Rng,
+) -> Checked<Vec<Fault>> {
     let random = written.random.as_ref().expect("a fault with no action is a mix");
-    ensure!(written.every.is_none() && written.times.is_none(), "a mix does not repeat; set its `gap`");
+    ensure!(
+        written.every.is_none() && written.times.is_none(),
+        "a mix does not repeat; set its `gap`"
+    );
     let (first, end) = (start(written, cell)?, cell.workload.duration);
     let window = first..time(written.lasting).map_or(end, |lasting| end.min(first + lasting));
-    let usual = if cell.topology.direct { &[FaultKind::Kill, FaultKind::Pause, FaultKind::Disk][..] } else { &FaultKind::COMMON };
+    let usual = if cell.topology.direct {
+        &[FaultKind::Kill, FaultKind::Pause, FaultKind::Disk][..]
+    } else {
+        &FaultKind::COMMON
+    };
     let kinds = random.kinds.as_deref().unwrap_or(usual).to_vec();
     ensure!(!kinds.is_empty(), at "random.kinds", "name at least one kind");
     // Long enough for a fault to be noticed and answered.
@@ -142,7 +177,12 @@ fn random(written: &syntax::Fault, cell: &Cell, room: usize, mut rng: quorumbox_
         max_offset: reaction,
     };
     let expected = (mix.window.end - first).div_duration_f64(mix.gap);
-    let too_many = || Problem::at("random", format!("past the limit of {} faults in a cell; widen `gap`", limits::FAULTS));
+    let too_many = || {
+        Problem::at(
+            "random",
+            format!("past the limit of {} faults in a cell; widen `gap`", limits::FAULTS),
+        )
+    };
     let faults = if expected <= room as f64 { mix.draw(&mut rng) } else { return Err(too_many()) };
     // A sample of each kind is checked too, so that a refusal does not depend on the seed.
     let samples = mix.kinds.iter().flat_map(|&kind| {
@@ -150,7 +190,8 @@ fn random(written: &syntax::Fault, cell: &Cell, room: usize, mut rng: quorumbox_
         sample.draw(&mut quorumbox_netem::rng(0, "sample")).into_iter().take(1)
     });
     for fault in samples {
-        actions::check(&fault.action, cell).map_err(|problem| Problem::at("random.kinds", problem))?;
+        actions::check(&fault.action, cell)
+            .map_err(|problem| Problem::at("random.kinds", problem))?;
     }
     if faults.len() <= room { Ok(faults) } else { Err(too_many()) }
 }
@@ -173,7 +214,10 @@ impl Members {
                 self.learners.push(*new);
             }
             Action::Promote(id) => {
-                ensure!(self.learners.contains(id), "{id} is not a learner by then; `add` it at an earlier time");
+                ensure!(
+                    self.learners.contains(id),
+                    "{id} is not a learner by then; `add` it at an earlier time"
+                );
                 self.learners.retain(|learner| learner != id);
                 self.voters.push(*id);
             }
@@ -189,7 +233,11 @@ impl Members {
             Action::Transfer(Target::Node(id)) => {
                 ensure!(self.voters.contains(id), "{id} is not a voter by then, so it cannot lead");
             }
-            _ => parts(action).1.iter().flatten().try_for_each(|target| self.ensure_member(target))?,
+            _ => parts(action)
+                .1
+                .iter()
+                .flatten()
+                .try_for_each(|target| self.ensure_member(target))?,
         }
         Ok(())
     }
@@ -200,7 +248,10 @@ impl Members {
 
     fn ensure_member(&self, target: &Target) -> Checked<()> {
         if let Target::Node(id) = *target {
-            ensure!(self.is_member(id), "{id} is not in the cluster at that time; name a node that is");
+            ensure!(
+                self.is_member(id),
+                "{id} is not in the cluster at that time; name a node that is"
+            );
         }
         Ok(())
     }

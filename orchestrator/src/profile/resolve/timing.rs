@@ -48,7 +48,8 @@ impl Pace {
             let service = kinds.map(|legs| quantiles.of_legs(legs, TAIL));
             pace.sync = pace.sync.max(sync);
             // A write may wait out a sync that is under way before its own begins.
-            pace.request = pace.request.max(tail_rtt + sync + tail_sync + service.max().unwrap_or_default());
+            pace.request =
+                pace.request.max(tail_rtt + sync + tail_sync + service.max().unwrap_or_default());
         }
         Self { operation: pace.rtt + pace.request, ..pace }
     }

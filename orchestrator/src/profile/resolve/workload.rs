@@ -21,7 +21,8 @@ const ZIPF_EXPONENT: f64 = 0.99;
 const TRIALS: usize = 100;
 
 pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Workload> {
-    let [reads, cas, deletes] = [written.reads, written.cas, written.deletes].map(|s| s.map_or(0.0, |s| s.0));
+    let [reads, cas, deletes] =
+        [written.reads, written.cas, written.deletes].map(|s| s.map_or(0.0, |s| s.0));
     let sum = reads + cas + deletes;
     ensure!(sum <= 1.0 + 1e-9, "reads, cas and deletes add up to {}; keep to 100%", Share(sum));
     let probes = written.read_after_write.iter().flat_map(|delays| delays.iter());
@@ -41,7 +42,8 @@ pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Worklo
         deletes,
         keys: keys.unwrap_or(if single { 1 } else { KEYS }) as u64,
         key_choice: key_choice(written, !read_after_write.is_empty()).under("key_choice")?,
-        value_size: bounded("value_size", value_size, 0..=limits::VALUE_BYTES)?.unwrap_or(VALUE_BYTES),
+        value_size: bounded("value_size", value_size, 0..=limits::VALUE_BYTES)?
+            .unwrap_or(VALUE_BYTES),
         read_after_write,
     })
 }
@@ -77,11 +79,16 @@ fn key_choice(written: &syntax::Workload, probes: bool) -> Checked<KeyChoice> {
 
 /// `settles` is the longest that the system itself waits on a silent node: the least election
 /// timeout, or a coordinator's wait for a replica with time to report it.
-pub(super) fn patience(written: &syntax::Client, settles: Duration, pace: Pace) -> Checked<Patience> {
+pub(super) fn patience(
+    written: &syntax::Client,
+    settles: Duration,
+    pace: Pace,
+) -> Checked<Patience> {
     let attempt = wait("attempt_timeout", written.attempt_timeout)?;
     let attempt = attempt.unwrap_or(settles.max(tidy(pace.operation * 2)));
     // Room for an election, a split vote and another election.
-    let deadline = tidy((settles * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
+    let deadline =
+        tidy((settles * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
     let deadline = wait("deadline", written.deadline)?.unwrap_or(deadline);
     let backoff = tidy((settles / 20).clamp(Duration::from_millis(2), Duration::from_millis(25)));
     Ok(Patience {
@@ -93,7 +100,10 @@ pub(super) fn patience(written: &syntax::Client, settles: Duration, pace: Pace) 
 }
 
 /// `None` for no trials.
-pub(super) fn failover(written: &syntax::Failover, election: Duration) -> Checked<Option<Failover>> {
+pub(super) fn failover(
+    written: &syntax::Failover,
+    election: Duration,
+) -> Checked<Option<Failover>> {
     // The next write leaves within a tenth of a timeout, and so does not blur the outage.
     let usual_rate = (10.0 / election.as_secs_f64()).clamp(20.0, 500.0).round();
     let per_second = written.rate.map_or(Some(usual_rate), |Rate(rate)| rate);
@@ -102,7 +112,8 @@ pub(super) fn failover(written: &syntax::Failover, election: Duration) -> Checke
         trials: bounded("trials", written.trials, 0..=limits::TRIALS)?.unwrap_or(TRIALS),
         fault: written.fault.unwrap_or(FailoverFault::Kill),
         whole_region: written.target == Some(FailoverTarget::LeaderRegion),
-        per_second: per_second.ok_or_else(|| Problem::at("rate", "write a number of writes a second"))?,
+        per_second: per_second
+            .ok_or_else(|| Problem::at("rate", "write a number of writes a second"))?,
         lagging: bounded("lagging", written.lagging, 0..=limits::NODES)?.unwrap_or(0),
         clusters: bounded("clusters", written.clusters, 1..=limits::TRIALS)?,
         give_up_after: wait("give_up_after", written.give_up_after)?.unwrap_or(give_up),

@@ -74,11 +74,14 @@ impl Distribution {
         use netem::Delay as D;
         let mut models = Vec::new();
         if let Some(Spans { least, most }) = self.uniform {
-            let max = most.ok_or_else(|| Problem::at("uniform", "write a range, as in 1ms..3ms"))?;
+            let max =
+                most.ok_or_else(|| Problem::at("uniform", "write a range, as in 1ms..3ms"))?;
             models.push(D::Uniform { min: least, max });
         }
         models.extend(self.exponential.map(|Span(mean)| D::Exponential { mean }));
-        models.extend(self.log_normal.iter().map(|d| D::LogNormal { median: d.median.0, sigma: d.sigma }));
+        models.extend(
+            self.log_normal.iter().map(|d| D::LogNormal { median: d.median.0, sigma: d.sigma }),
+        );
         models.extend(self.pareto.iter().map(|d| D::Pareto { min: d.min.0, alpha: d.alpha }));
         if let Some(parts) = &self.sum {
             let parts = parts.iter().enumerate().map(|(index, part)| part.model().under(index));
@@ -112,7 +115,8 @@ impl Distribution {
 fn mixture(parts: &[Part]) -> Checked<netem::Delay> {
     let shares = divide(parts.iter().map(|part| part.share))?;
     let parts = parts.iter().zip(shares).enumerate();
-    let parts = parts.map(|(i, (part, share))| Ok((share, part.delay.model().under("delay").under(i)?)));
+    let parts =
+        parts.map(|(i, (part, share))| Ok((share, part.delay.model().under("delay").under(i)?)));
     parts.collect::<Checked<_>>().map(netem::Delay::Mixture)
 }
 

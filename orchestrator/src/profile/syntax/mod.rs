@@ -75,9 +75,11 @@ pub(crate) struct Outline {
     pub(crate) seed: Option<u64>,
     /// Named sets of overrides by dotted key: a cell for each.
     #[schemars(with = "Option<IndexMap<Name, Option<IndexMap<String, Value>>>>")]
+    #[expect(dead_code, reason = "checked here, and applied to the tree as written")]
     pub(crate) cases: Option<IndexMap<Name, Option<IndexMap<String, IgnoredAny>>>>,
     /// Dotted keys with their values: a cell for each combination.
     #[schemars(with = "Option<IndexMap<String, Vec<Value>>>")]
+    #[expect(dead_code, reason = "checked here, and applied to the tree as written")]
     pub(crate) sweep: Option<IndexMap<String, IgnoredAny>>,
     /// Written by a run: the figures that it took from each cloud and CSV file.
     pub(crate) tables: Option<IndexMap<String, Table>>,

@@ -93,7 +93,9 @@ impl Link {
                 ensure!(self.rtt.is_none(), at "rtt", "{fix}");
                 Ok(Ends { from: ("from", from), to: ("to", to), both_ways: false })
             }
-            _ => Err(Problem::new("name the ends with either `between: [a, b]`, or `from` and `to`")),
+            _ => {
+                Err(Problem::new("name the ends with either `between: [a, b]`, or `from` and `to`"))
+            }
         }
     }
 
@@ -101,8 +103,12 @@ impl Link {
     pub(crate) fn change(&self) -> Checked<LinkChange> {
         ensure!(self.rtt.is_none() || self.delay.is_none(), "write `rtt` or `delay`, not both");
         let one_way = self.delay.as_ref().map(Delay::model).transpose().under("delay")?;
-        let burst = self.burst.as_ref().map(|b| netem::Burst { every: b.every.0, lasting: b.lasting.0 });
-        netem::LinkSpec { burst, ..Default::default() }.validate().map_err(Problem::new).under("burst")?;
+        let burst =
+            self.burst.as_ref().map(|b| netem::Burst { every: b.every.0, lasting: b.lasting.0 });
+        netem::LinkSpec { burst, ..Default::default() }
+            .validate()
+            .map_err(Problem::new)
+            .under("burst")?;
         let change = LinkChange {
             delay: one_way.or(self.rtt.map(|Span(rtt)| netem::Delay::Constant(rtt / 2))),
             // The two directions vary independently, so their variances add.

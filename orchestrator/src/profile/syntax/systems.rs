@@ -95,7 +95,10 @@ impl<'de> Deserialize<'de> for Level {
         let counted = text.parse().ok().filter(|&count| count > 0).map(Consistency::Count);
         named.map(|level| level.1).or(counted).map(Self).ok_or_else(|| {
             let names = LEVELS.map(|level| level.0).join(", ");
-            de::Error::custom(format!("`{}` is no level; write 1 or more, or {names}", excerpt(&text)))
+            de::Error::custom(format!(
+                "`{}` is no level; write 1 or more, or {names}",
+                excerpt(&text)
+            ))
         })
     }
 }
