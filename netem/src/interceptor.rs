@@ -15,7 +15,7 @@ use mio::{Registry, Token};
 use crate::conditions::{lateness_histogram, record_lateness};
 use crate::error::During;
 use crate::sys::seccomp::{self, Listener, Notice, SyncId};
-use crate::worker::{Service, Waiting, Worker, watch};
+use crate::worker::{Service, Worker, watch};
 use crate::{Delay, Error, Rng, now};
 
 /// One node's disk. Keep it while its processes live: without it, their syncs fail.
@@ -39,7 +39,7 @@ impl SyncInterceptor {
             return Err(io::Error::new(io::ErrorKind::Unsupported, why));
         }
         let (theirs, channel) = UnixDatagram::pair()?;
-        let supervisor = Worker::spawn("disk", Waiting::Sleep, |registry| {
+        let supervisor = Worker::spawn("disk", |registry| {
             watch(registry, &channel, token(&channel))?;
             let (listeners, waiting) = (HashMap::new(), Vec::new());
             Ok(Supervisor {

@@ -17,6 +17,7 @@ mod packet;
 mod probe;
 mod process;
 mod relay;
+mod spin;
 mod sys;
 mod time;
 mod worker;

@@ -16,7 +16,7 @@ use socket2::SockRef;
 use crate::error::During;
 use crate::loopback::{connected_pair, read_stamped, stamp_arrivals};
 use crate::network::Wiring;
-use crate::worker::{Service, Waiting, Worker, watch};
+use crate::worker::{Service, Worker, watch};
 use crate::{Error, Fabric, HostId, LinkSpec, Network, NetworkSpec, now};
 
 /// However many pairs there are, a network is probed at most once in this time.
@@ -63,7 +63,7 @@ impl Network {
             }
             Ok(prober)
         };
-        Worker::spawn("probe", Waiting::Sleep, build).map(Probe).during("start the link probes")
+        Worker::spawn("probe", build).map(Probe).during("start the link probes")
     }
 
     /// Two non-blocking sockets that reach each other through the engine.

@@ -11,6 +11,7 @@ use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token, Waker};
 
+use crate::spin::{SpinPolicy, Wait};
 use crate::time::{Alarm, now};
 
 /// The token of descriptors whose only job is to end a sleep.
@@ -25,14 +26,11 @@ pub(crate) trait Service: Send + 'static {
 
     /// Does a bounded amount of what is due, and says when to come back.
     fn turn(&mut self, registry: &Registry) -> Option<Duration>;
-}
 
-/// How a worker waits for a deadline.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Waiting {
-    Sleep,
-    /// Sleeps until shortly before it, then polls. Only one thread of a run should.
-    SleepThenSpin,
+    /// How many networks it carries. Only a service that carries some is worth spinning for.
+    fn networks(&self) -> usize {
+        0
+    }
 }
 
 type Call<S> = Box<dyn FnOnce(&mut S, &Registry) + Send>;
@@ -46,7 +44,6 @@ pub(crate) struct Worker<S> {
 impl<S: Service> Worker<S> {
     pub(crate) fn spawn(
         name: &str,
-        waiting: Waiting,
         build: impl FnOnce(&Registry) -> io::Result<S>,
     ) -> io::Result<Self> {
         let poll = Poll::new()?;
@@ -55,7 +52,7 @@ impl<S: Service> Worker<S> {
         watch(poll.registry(), &alarm, WAKE)?;
         let service = build(poll.registry())?;
         let (sender, calls) = mpsc::sync_channel(MAX_QUEUED_CALLS);
-        let event_loop = EventLoop { poll, alarm, waiting, allowance: SpinAllowance::default() };
+        let event_loop = EventLoop { poll, alarm, policy: SpinPolicy::default() };
         let thread = thread::Builder::new()
             .name(name.into())
             .spawn(move || event_loop.run(service, calls))?;
@@ -98,29 +95,26 @@ pub(crate) fn watch(registry: &Registry, fd: &impl AsRawFd, token: Token) -> io:
 struct EventLoop {
     poll: Poll,
     alarm: Alarm,
-    waiting: Waiting,
-    allowance: SpinAllowance,
+    policy: SpinPolicy,
 }
-
-const MARGIN: Duration = Duration::from_micros(100);
-const LINGER: Duration = Duration::from_micros(50);
 
 impl EventLoop {
     fn run<S: Service>(mut self, mut service: S, calls: Receiver<Call<S>>) {
         #[cfg(target_os = "linux")]
         crate::sys::prefer_short_slices();
         let mut events = Events::with_capacity(EVENTS_PER_TURN);
-        let mut last_due = Duration::ZERO;
+        let mut deadline = None;
         loop {
-            let deadline = service.turn(self.poll.registry());
-            let timeout = self.prepare_wait(deadline, last_due);
+            let previous = std::mem::replace(&mut deadline, service.turn(self.poll.registry()));
+            let now = now();
+            if deadline != previous || !events.is_empty() {
+                self.policy.note_traffic(now);
+            }
+            let timeout = self.prepare_wait(now, deadline, service.networks());
             match self.poll.poll(&mut events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result.expect("polling valid descriptors succeeds"),
             }
-            last_due = deadline
-                .filter(|deadline| *deadline <= now() + Duration::from_micros(3))
-                .map_or(last_due, |_| now());
             for event in events.iter().filter(|event| event.token() != WAKE) {
                 service.ready(event, self.poll.registry());
             }
@@ -135,47 +129,27 @@ impl EventLoop {
     }
 
     /// The timeout for the next poll: zero to stay awake, or none, with the alarm set.
-    fn prepare_wait(&mut self, deadline: Option<Duration>, last_due: Duration) -> Option<Duration> {
-        let now = now();
-        if deadline.is_some_and(|deadline| deadline <= now) {
-            return Some(Duration::ZERO);
+    fn prepare_wait(
+        &mut self,
+        now: Duration,
+        deadline: Option<Duration>,
+        networks: usize,
+    ) -> Option<Duration> {
+        let wait = match deadline {
+            Some(deadline) if deadline <= now => Wait::Spin,
+            _ if networks == 0 => Wait::Sleep(deadline),
+            _ => self.policy.wait(now, deadline, networks),
+        };
+        match wait {
+            Wait::Spin => {}
+            Wait::Watch => thread::yield_now(),
+            Wait::Sleep(until) => {
+                if let Some(at) = until {
+                    self.alarm.ring_by(now, at);
+                }
+                return None;
+            }
         }
-        let may_spin = self.waiting == Waiting::SleepThenSpin && self.allowance.remains(now);
-        let margin = if may_spin { MARGIN } else { Duration::ZERO };
-        let wake_at = deadline.map(|deadline| deadline.saturating_sub(margin));
-        if may_spin && (wake_at.is_some_and(|at| at <= now) || now < last_due + LINGER) {
-            self.allowance.spinning = true;
-            // A node that a packet has just woken may be waiting for this very core.
-            thread::yield_now();
-            return Some(Duration::ZERO);
-        }
-        if let Some(at) = wake_at {
-            self.alarm.ring_by(now, at);
-        }
-        None
-    }
-}
-
-/// Keeps spinning to a share of one core. With many clusters some deadline is always near, and
-/// the nodes need the core more; a busy core also wakes quickly without help.
-#[derive(Default)]
-struct SpinAllowance {
-    left: Duration,
-    updated: Duration,
-    spinning: bool,
-}
-
-impl SpinAllowance {
-    const MOST_SAVED: Duration = Duration::from_millis(5);
-    /// A longer round of the loop was spent forwarding, or on another thread.
-    const LONGEST_ROUND: Duration = Duration::from_micros(5);
-
-    fn remains(&mut self, now: Duration) -> bool {
-        let elapsed = now - std::mem::replace(&mut self.updated, now);
-        self.left = (self.left + elapsed / 3).min(Self::MOST_SAVED);
-        if std::mem::take(&mut self.spinning) {
-            self.left = self.left.saturating_sub(elapsed.min(Self::LONGEST_ROUND));
-        }
-        self.left > MARGIN
+        Some(Duration::ZERO)
     }
 }

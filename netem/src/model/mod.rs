@@ -8,6 +8,7 @@ mod percentiles;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use rand::SeedableRng;
 

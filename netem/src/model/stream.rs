@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Link;
+use super::window::Window;
 
 /// The payload of a 1,500-byte packet, after the IP and TCP headers with timestamps.
 const SEGMENT_BYTES: usize = 1448;
@@ -44,6 +45,9 @@ pub struct Stream<T> {
     /// Timeouts since anything last got through. The first is the tail-loss probe.
     timeouts: u32,
     lost_segments: u64,
+    window: Window,
+    /// The unused part of the last segment, which can be filled until it leaves.
+    spare_bytes: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +70,13 @@ struct Hole {
     resend_at: Duration,
 }
 
+/// Only a first attempt waits for the congestion window.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Attempt {
+    First,
+    Repeat,
+}
+
 impl<T> Stream<T> {
     /// An established connection whose two links' delays add up to `round_trip`.
     pub fn new(round_trip: Duration) -> Self {
@@ -81,6 +92,8 @@ impl<T> Stream<T> {
             timeout_at: NEVER,
             timeouts: 0,
             lost_segments: 0,
+            window: Window::default(),
+            spare_bytes: 0,
         }
     }
 
@@ -122,15 +135,28 @@ impl<T> Stream<T> {
             self.queue.push_back(Message { payload, bytes, arrival });
             return;
         }
+        self.send_at_risk(now, link, payload, bytes);
+    }
+
+    fn send_at_risk(&mut self, now: Duration, link: &mut Link, payload: T, bytes: usize) {
+        let waiting_until = self.window.last_departure();
+        if waiting_until > now && bytes <= self.spare_bytes && !self.cut {
+            // It shares the fate of the message before it, which it cannot overtake.
+            self.spare_bytes -= bytes;
+            let arrival = link.carry(now, bytes);
+            self.queue.push_back(Message { payload, bytes, arrival });
+            return;
+        }
+        self.spare_bytes = segments(bytes) * SEGMENT_BYTES - bytes;
         let message = self.front + self.queue.len() as u64;
         self.queue.push_back(Message { payload, bytes, arrival: NEVER });
         let whole = Hole { message, bytes, sent_at: now, witnesses: 0, resend_at: NEVER };
         if self.timeouts > 1 {
             // A real timeout leaves a window of one segment, and the oldest hole has it.
             self.holes.push(whole);
-        } else if let Some(hole) = self.transmit(now, link, whole) {
+        } else if let Some(hole) = self.transmit(now, link, whole, Attempt::First) {
             if self.holes.is_empty() {
-                self.timeout_at = now + self.timeout();
+                self.timeout_at = hole.sent_at + self.timeout();
             }
             self.resend_at = self.resend_at.min(hole.resend_at);
             self.holes.push(hole);
@@ -164,35 +190,57 @@ impl<T> Stream<T> {
             self.timeouts += 1;
             vec![self.holes.remove(0)]
         };
-        let missing: Vec<Hole> =
-            due.into_iter().filter_map(|hole| self.transmit(now, link, hole)).collect();
+        let missing: Vec<Hole> = due
+            .into_iter()
+            .filter_map(|hole| self.transmit(now, link, hole, Attempt::Repeat))
+            .collect();
         self.holes.extend(missing);
         self.holes.sort_by_key(|hole| hole.message);
         self.resend_at = self.holes.iter().map(|hole| hole.resend_at).min().unwrap_or(NEVER);
-        self.timeout_at = if self.holes.is_empty() { NEVER } else { now + self.timeout() };
+        self.timeout_at =
+            self.holes.first().map_or(NEVER, |oldest| now.max(oldest.sent_at) + self.timeout());
     }
 
     /// Sends the missing part of a message, and returns what is still missing.
-    fn transmit(&mut self, now: Duration, link: &mut Link, part: Hole) -> Option<Hole> {
+    fn transmit(
+        &mut self,
+        now: Duration,
+        link: &mut Link,
+        part: Hole,
+        attempt: Attempt,
+    ) -> Option<Hole> {
         let count = segments(part.bytes);
-        let (mut lost, mut trailing) = (0, 0);
+        let windowed = attempt == Attempt::First && link.can_lose() && !self.cut;
+        let (mut lost, mut trailing, mut sent_at) = (0, 0, now);
         for _ in 0..count {
+            if windowed {
+                sent_at = self.window.admit(now, self.round_trip);
+            }
+            trailing += 1;
             if self.cut || link.loses(now) {
                 (lost, trailing) = (lost + 1, 0);
-            } else {
-                trailing += 1;
+                if windowed {
+                    self.window.shrink(sent_at, self.round_trip);
+                }
             }
         }
         self.lost_segments += lost as u64;
         let bytes = part.bytes.min(lost * SEGMENT_BYTES);
-        let mut hole = Hole { bytes, sent_at: now, witnesses: 0, resend_at: NEVER, ..part };
+        let mut hole = Hole { bytes, sent_at, witnesses: 0, resend_at: NEVER, ..part };
         if lost == count {
+            if self.window.last_departure() > sent_at && !self.cut && !link.loses(now) {
+                // What waits for the window leaves after this, and exposes the loss.
+                hole.witness(1, sent_at + self.round_trip, self.round_trip);
+            }
             return Some(hole);
         }
         let arrival = link.carry(now, on_the_wire(part.bytes - bytes));
-        let acknowledged = now + link.backlog(now) + self.round_trip;
+        // The waits for the window and for bandwidth overlap.
+        let clear_of_link = now + link.backlog(now);
+        let arrival = arrival + sent_at.saturating_sub(clear_of_link);
+        let acknowledged = sent_at.max(clear_of_link) + self.round_trip;
         (self.opening, self.timeouts) = (false, 0);
-        for earlier in &mut self.holes {
+        for earlier in self.holes.iter_mut().filter(|other| other.sent_at <= sent_at) {
             earlier.witness(count - lost, acknowledged, self.round_trip);
             self.resend_at = self.resend_at.min(earlier.resend_at);
         }

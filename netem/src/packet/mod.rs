@@ -6,6 +6,7 @@ mod namespace;
 mod netlink;
 mod refusal;
 mod switch;
+mod train;
 
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU32, Ordering};

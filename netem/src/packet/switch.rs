@@ -8,23 +8,26 @@ use std::time::Duration;
 use mio::Registry;
 
 use super::header::{Header, Tcp};
+use super::train::Train;
 use crate::conditions::SharedConditions;
 use crate::sys::{Frame, PacketSocket};
 use crate::time::Clocks;
-use crate::worker::{Service, WAKE, Waiting, Worker, watch};
+use crate::worker::{Service, WAKE, Worker, watch};
 use crate::{HostId, now};
 
 /// Reading is far cheaper than delivering, so a turn reads more and the ring stays short.
 const READS_PER_TURN: usize = 256;
-const DELIVERIES_PER_TURN: usize = 32;
+const DELIVERIES_PER_TURN: usize = 48;
 /// Packets under way in all networks: 400 MB of full ones.
 const MAX_UNDER_WAY: usize = 256 * 1024;
 
 pub(super) struct Switch {
     socket: PacketSocket,
     timetable: Timetable,
-    /// Empty between turns; kept for its capacity.
-    leaving: Vec<(Duration, Packet)>,
+    /// This turn's frames, each with its interface.
+    leaving: Vec<(u32, Train)>,
+    /// For each of this turn's packets, its place in `leaving` and when it was due.
+    dues: Vec<(usize, Duration)>,
 }
 
 #[derive(Default)]
@@ -38,7 +41,7 @@ struct Timetable {
 
 struct Packet {
     interface: u32,
-    bytes: Box<[u8]>,
+    bytes: Vec<u8>,
 }
 
 /// The switch's view of one network.
@@ -51,9 +54,14 @@ pub(super) struct Segment {
 
 impl Switch {
     pub(super) fn start(socket: PacketSocket) -> io::Result<Worker<Self>> {
-        Worker::spawn("switch", Waiting::SleepThenSpin, |registry| {
+        Worker::spawn("switch", |registry| {
             watch(registry, &socket, WAKE)?;
-            Ok(Self { socket, timetable: Timetable::default(), leaving: Vec::new() })
+            Ok(Self {
+                socket,
+                timetable: Timetable::default(),
+                leaving: Vec::new(),
+                dues: Vec::new(),
+            })
         })
     }
 
@@ -84,42 +92,56 @@ impl Switch {
         true
     }
 
-    fn deliver(&mut self) {
-        let start = now();
-        while self.leaving.len() < DELIVERIES_PER_TURN
+    /// Takes what is due off the timetable.
+    fn gather(&mut self) {
+        let now = now();
+        while self.dues.len() < DELIVERIES_PER_TURN
             && let Some(first) = self.timetable.under_way.first_entry()
-            && first.key().0 <= start
+            && first.key().0 <= now
         {
-            self.leaving.push((first.key().0, first.remove()));
+            let ((due, _), Packet { interface, bytes }) = first.remove_entry();
+            let latest = self.leaving.iter().rposition(|(to, _)| *to == interface);
+            let train = latest.filter(|at| self.leaving[*at].1.join(&bytes)).unwrap_or_else(|| {
+                self.leaving.push((interface, Train::new(bytes)));
+                self.leaving.len() - 1
+            });
+            self.dues.push((train, due));
         }
-        let mut rest = &self.leaving[..];
-        while !rest.is_empty() {
-            let frames = rest
-                .iter()
-                .map(|(_, Packet { interface, bytes })| Frame { interface: *interface, bytes });
-            let sent = self.socket.send(frames);
-            let end = now();
-            let (tried, untried) = rest.split_at(sent.max(1));
-            for (due, packet) in tried {
-                if let Some((segment, _)) = self.timetable.find(packet.interface) {
+    }
+
+    fn deliver(&mut self) {
+        let mut next = 0;
+        while next < self.leaving.len() {
+            let sent = self.socket.send(self.leaving[next..].iter().map(|(interface, train)| {
+                (Frame { interface: *interface, bytes: train.frame() }, train.segmentation())
+            }));
+            let (end, tried) = (now(), next..next + sent.max(1));
+            for (train, due) in self.dues.iter().filter(|(train, _)| tried.contains(train)) {
+                if let Some((segment, _)) = self.timetable.find(self.leaving[*train].0) {
                     let stats = &mut segment.conditions.lock().stats;
                     if sent > 0 { stats.record_delivery(*due, end) } else { stats.overflowed += 1 }
                 }
             }
-            rest = untried;
+            next = tried.end;
         }
         self.leaving.clear();
+        self.dues.clear();
     }
 }
 
 impl Service for Switch {
     fn turn(&mut self, _: &Registry) -> Option<Duration> {
         let more = self.read();
+        self.gather();
         self.deliver();
         if more {
             return Some(Duration::ZERO);
         }
         self.timetable.under_way.first_key_value().map(|((due, _), _)| *due)
+    }
+
+    fn networks(&self) -> usize {
+        self.timetable.segments.len()
     }
 }
 

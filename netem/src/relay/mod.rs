@@ -15,7 +15,7 @@ use mio::net::TcpListener;
 use mio::{Registry, Token};
 
 use crate::conditions::SharedConditions;
-use crate::worker::{Service, Waiting, Worker, watch};
+use crate::worker::{Service, Worker, watch};
 use crate::{HostId, loopback, now};
 use connection::{Connection, Path};
 
@@ -28,6 +28,7 @@ pub(crate) struct Relay {
     connections: HashMap<Id, (Connection, Option<Duration>)>,
     timetable: BTreeSet<(Duration, Id)>,
     last_id: Id,
+    networks: usize,
     buffer: Box<[u8]>,
 }
 
@@ -54,12 +55,13 @@ struct Entrance {
 
 impl Relay {
     pub(crate) fn start() -> io::Result<Worker<Self>> {
-        Worker::spawn("relay", Waiting::SleepThenSpin, |_| {
+        Worker::spawn("relay", |_| {
             Ok(Self {
                 entrances: HashMap::new(),
                 connections: HashMap::new(),
                 timetable: BTreeSet::new(),
                 last_id: Id(0),
+                networks: 0,
                 buffer: vec![0; READ_BYTES].into(),
             })
         })
@@ -124,6 +126,7 @@ impl Relay {
 
     /// Returns a network's sockets, so that the caller's thread closes them.
     fn remove(&mut self, network: &SharedConditions) -> (Vec<Entrance>, Vec<Connection>) {
+        self.networks -= 1;
         let entrances = self.entrances.extract_if(|_, it| it.path.conditions.is(network));
         let entrances = entrances.map(|(_, entrance)| entrance).collect();
         let connections = self.connections.extract_if(|_, (it, _)| it.path.conditions.is(network));
@@ -153,6 +156,10 @@ impl Service for Relay {
         }
         self.timetable.first().map(|(at, _)| *at)
     }
+
+    fn networks(&self) -> usize {
+        self.networks
+    }
 }
 
 /// One network's share of the relay.
@@ -168,6 +175,7 @@ impl Routes {
         hosts: usize,
         conditions: SharedConditions,
     ) -> Self {
+        relay.call(|relay, _| relay.networks += 1);
         Self { relay, hosts, conditions }
     }
 

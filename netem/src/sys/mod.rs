@@ -18,7 +18,7 @@ use crate::time::Alarm;
 #[cfg(target_os = "linux")]
 pub(crate) use {
     linux::{die_with_parent, disable_offload, prefer_short_slices},
-    packet_socket::{Frame, PacketSocket},
+    packet_socket::{Frame, PacketSocket, Segmentation},
 };
 
 /// A new alarm, registered with the current tokio runtime.

@@ -1,7 +1,7 @@
 //! One `AF_PACKET` socket for every interface of a namespace. It receives through a ring shared
 //! with the kernel (packet(7), `TPACKET_V2`), which takes no system call, and sends in batches.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::num::NonZeroUsize;
 use std::os::fd::{AsRawFd, RawFd};
 use std::ptr::{self, NonNull};
@@ -26,6 +26,26 @@ pub(crate) struct Frame<'a> {
     pub(crate) bytes: &'a [u8],
 }
 
+/// Describes a frame that stands for several TCP segments. Its TCP checksum is not checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Segmentation {
+    pub(crate) tcp_at: u16,
+    pub(crate) payload_at: u16,
+    pub(crate) segment_bytes: u16,
+}
+
+impl Segmentation {
+    /// The `virtio_net_hdr` that goes before a frame. For an ordinary frame it is all zero.
+    fn prefix(self) -> [[u8; 2]; 5] {
+        const NEEDS_CSUM: u8 = 1;
+        const GSO_TCPV4: u8 = 1;
+        const TCP_CHECKSUM_AT: u16 = 16;
+        let kind = u16::from_ne_bytes([NEEDS_CSUM, GSO_TCPV4]);
+        [kind, self.payload_at, self.segment_bytes, self.tcp_at, TCP_CHECKSUM_AT]
+            .map(u16::to_ne_bytes)
+    }
+}
+
 pub(crate) struct PacketSocket {
     socket: Socket,
     ring: NonNull<u8>,
@@ -42,6 +62,7 @@ impl PacketSocket {
         let socket = Socket::new(Domain::PACKET, Type::RAW.nonblocking(), None)?;
         set_option(&socket, libc::PACKET_VERSION, libc::tpacket_versions::TPACKET_V2 as i32)?;
         set_option(&socket, libc::PACKET_QDISC_BYPASS, 1)?;
+        set_option(&socket, libc::PACKET_VNET_HDR, 1)?;
         let layout = libc::tpacket_req {
             tp_block_size: BLOCK_BYTES as u32,
             tp_block_nr: (RING_BYTES.get() / BLOCK_BYTES) as u32,
@@ -91,25 +112,34 @@ impl PacketSocket {
     }
 
     /// Sends frames in order until one fails, and returns how many were sent.
-    pub(crate) fn send<'a>(&self, frames: impl Iterator<Item = Frame<'a>>) -> usize {
-        let part = |bytes: &[u8]| libc::iovec {
-            iov_base: bytes.as_ptr().cast_mut().cast(),
-            iov_len: bytes.len(),
+    pub(crate) fn send<'a>(
+        &self,
+        frames: impl Iterator<Item = (Frame<'a>, Option<Segmentation>)>,
+    ) -> usize {
+        let prepare = |(frame, joined): (Frame<'a>, Option<Segmentation>)| {
+            (
+                address(frame.interface),
+                joined.map(Segmentation::prefix).unwrap_or_default(),
+                frame.bytes,
+            )
         };
-        let mut parts: Vec<_> =
-            frames.map(|frame| (address(frame.interface), part(frame.bytes))).collect();
-        let headers = parts.iter_mut().map(|(to, part)| {
+        let frames: Vec<_> = frames.map(prepare).collect();
+        let parts = frames
+            .iter()
+            .map(|(_, prefix, bytes)| [prefix.as_flattened(), bytes].map(IoSlice::new));
+        let parts: Vec<_> = parts.collect();
+        let headers = frames.iter().zip(&parts).map(|((to, ..), parts)| {
             // SAFETY: it is integers and raw pointers, for which zero is valid.
             let mut header: libc::mmsghdr = unsafe { std::mem::zeroed() };
             header.msg_hdr.msg_namelen = size_of_val(to) as u32;
-            header.msg_hdr.msg_name = ptr::from_mut(to).cast();
-            header.msg_hdr.msg_iov = part;
-            header.msg_hdr.msg_iovlen = 1;
+            header.msg_hdr.msg_name = ptr::from_ref(to).cast_mut().cast();
+            header.msg_hdr.msg_iov = parts.as_ptr().cast_mut().cast();
+            header.msg_hdr.msg_iovlen = parts.len() as _;
             header
         });
         let mut headers: Vec<_> = headers.collect();
-        // SAFETY: each header points into `parts`, and that at frames, which the kernel only
-        // reads. Both outlive the call.
+        // SAFETY: each header points into `frames` and `parts`, which outlive the call and which
+        // the kernel only reads. An `IoSlice` is laid out as an `iovec`.
         let sent = unsafe {
             libc::sendmmsg(self.as_raw_fd(), headers.as_mut_ptr(), headers.len() as u32, 0)
         };

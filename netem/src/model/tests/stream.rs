@@ -85,6 +85,20 @@ fn a_handshake_is_retried_every_second() {
     assert_eq!(after_cut(Stream::opening, 2500, &[0]), [3010]);
 }
 
+#[test]
+fn loss_limits_a_bulk_transfer_as_it_limits_tcp() {
+    let mut script = Script::new(Stream::new, 0.01);
+    while script.sent < 20_000 {
+        script.run_until(script.now + ms(1));
+        while script.stream.queued_bytes() < 200_000 {
+            script.send(script.now, 1448);
+        }
+    }
+    // Mathis and others: sqrt(3/2p) segments a round trip.
+    let round_trips = script.finish().last().unwrap().div_duration_f64(ms(20));
+    assert_near(20_000.0 / round_trips, 12.2, 0.25);
+}
+
 proptest::proptest! {
     #[test]
     fn everything_arrives_in_order_and_never_early(
