@@ -13,4 +13,5 @@ pub mod predict;
 pub mod profile;
 pub mod report;
 pub mod results;
+pub mod run;
 pub mod sim;

@@ -17,7 +17,7 @@ const RTTS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(60)
 const PROBING_TIME: Duration = Duration::from_millis(600);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Print only JSON
     #[arg(long)]
     json: bool,
@@ -47,15 +47,26 @@ struct LinkAccuracy {
     p99_error_ms: f64,
 }
 
-pub fn run(args: Args) -> Result<Exit, Error> {
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
     // The packet engine goes first, since it must start before any thread does.
     let packet = match packet_engine_refusal()? {
         None => examine(Engine::Packet)?,
-        refusal => EngineHealth { engine: Engine::Packet, works: false, refusal, congestion_control: None, links: Vec::new() },
+        refusal => EngineHealth {
+            engine: Engine::Packet,
+            works: false,
+            refusal,
+            congestion_control: None,
+            links: Vec::new(),
+        },
     };
     let auto = if packet.works { Engine::Packet } else { Engine::Relay };
-    let diagnosis = Diagnosis { host: describe_host()?, auto, engines: vec![packet, examine(Engine::Relay)?] };
-    print(if args.json { serde_json::to_string_pretty(&diagnosis)? + "\n" } else { diagnosis.text()? })?;
+    let diagnosis =
+        Diagnosis { host: describe_host()?, auto, engines: vec![packet, examine(Engine::Relay)?] };
+    print(if args.json {
+        serde_json::to_string_pretty(&diagnosis)? + "\n"
+    } else {
+        diagnosis.text()?
+    })?;
     Ok(Exit::Done)
 }
 
@@ -63,10 +74,20 @@ fn examine(engine: Engine) -> Result<EngineHealth, Error> {
     let fabric = Fabric::start(engine)?;
     let accuracy = |rtt| -> Result<_, Error> {
         let error = fabric.measure_rtt_error(rtt, PROBING_TIME)?;
-        Ok(LinkAccuracy { rtt_ms: millis(rtt), p50_error_ms: millis(error.p50), p99_error_ms: millis(error.p99) })
+        Ok(LinkAccuracy {
+            rtt_ms: millis(rtt),
+            p50_error_ms: millis(error.p50),
+            p99_error_ms: millis(error.p99),
+        })
     };
     let links = RTTS.into_iter().map(accuracy).collect::<Result<_, _>>()?;
-    Ok(EngineHealth { engine, works: true, refusal: None, congestion_control: fabric.congestion_control(), links })
+    Ok(EngineHealth {
+        engine,
+        works: true,
+        refusal: None,
+        congestion_control: fabric.congestion_control(),
+        links,
+    })
 }
 
 impl Diagnosis {
@@ -74,18 +95,32 @@ impl Diagnosis {
         let mut text = format!("{}\n\n", self.host);
         for EngineHealth { engine, refusal, congestion_control, links, .. } in &self.engines {
             match (refusal, congestion_control) {
-                (Some(Refusal { reason, remedy }), _) => writeln!(text, "{engine:7} does not work: {reason}\n        {remedy}")?,
-                (None, Some(name)) => writeln!(text, "{engine:7} works, with {name} congestion control")?,
+                (Some(Refusal { reason, remedy }), _) => {
+                    writeln!(text, "{engine:7} does not work: {reason}\n        {remedy}")?
+                }
+                (None, Some(name)) => {
+                    writeln!(text, "{engine:7} works, with {name} congestion control")?
+                }
                 (None, None) => writeln!(text, "{engine:7} works")?,
             }
             for LinkAccuracy { rtt_ms, p50_error_ms, p99_error_ms } in links {
-                writeln!(text, "        a {rtt_ms} ms round trip is off by {p50_error_ms:.3} ms at p50 and {p99_error_ms:.3} ms at p99")?;
+                writeln!(
+                    text,
+                    "        a {rtt_ms} ms round trip is off by {p50_error_ms:.3} ms at p50 and {p99_error_ms:.3} ms at p99"
+                )?;
             }
         }
-        writeln!(text, "sim     works: virtual time needs nothing of the host\n\n`--engine auto` picks {}.", self.auto)?;
+        writeln!(
+            text,
+            "sim     works: virtual time needs nothing of the host\n\n`--engine auto` picks {}.",
+            self.auto
+        )?;
         let mut links = self.engines.iter().flat_map(|health| &health.links);
         if links.any(|link| link.p99_error_ms > crate::run::P99_LATENESS_FLOOR_MS) {
-            writeln!(text, "The host is keeping poor time, so cells on short links may come out untrusted. Close busy programs, and plug a laptop in.")?;
+            writeln!(
+                text,
+                "The host is keeping poor time, so cells on short links may come out untrusted. Close busy programs, and plug a laptop in."
+            )?;
         }
         Ok(text)
     }

@@ -5,21 +5,21 @@ use clap::ValueEnum;
 use quorumbox_netem::{self as netem, Fabric};
 
 use crate::cell::System;
-use crate::exit::Error;
+use crate::exit::{Error, Exit};
 use crate::live::{Stage, packet_engine_refusal};
 use crate::profile::Plan;
 use crate::results::{Engine, RunInfo};
 use crate::run::Driver;
 
 #[derive(clap::Args, Default)]
-pub struct EngineArgs {
+pub(super) struct EngineArgs {
     /// What carries the traffic
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub engine: Wanted,
+    pub(super) engine: Wanted,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Wanted {
+pub(super) enum Wanted {
     /// `packet` where this host allows it, and otherwise `relay`
     #[default]
     Auto,
@@ -31,14 +31,14 @@ pub enum Wanted {
     Sim,
 }
 
-pub struct Choice {
+pub(super) struct Choice {
     engine: Engine,
     reason: String,
 }
 
 impl EngineArgs {
     /// Starts nothing that lasts.
-    pub fn choose(&self, plan: &Plan) -> Result<Choice, Error> {
+    pub(super) fn choose(&self, plan: &Plan) -> Result<Choice, Error> {
         let asked = |engine| Choice { engine, reason: "it was asked for".to_owned() };
         let choice = match self.engine {
             Wanted::Sim => asked(Engine::Sim),
@@ -78,7 +78,7 @@ impl EngineArgs {
 }
 
 impl Choice {
-    pub fn start(self, plan: &Plan) -> Result<(Driver, RunInfo), Error> {
+    pub(super) fn start(self, plan: &Plan) -> Result<(Driver, RunInfo), Error> {
         let fabric = match self.engine {
             Engine::Packet => Some(Fabric::start(netem::Engine::Packet)?),
             Engine::Relay => Some(Fabric::start(netem::Engine::Relay)?),
@@ -100,7 +100,7 @@ impl Choice {
     }
 }
 
-pub fn describe_host() -> anyhow::Result<String> {
+pub(super) fn describe_host() -> anyhow::Result<String> {
     let (system, cores) = (nix::sys::utsname::uname()?, std::thread::available_parallelism()?);
     Ok(format!(
         "{} {} on {}, {cores} cores",
@@ -108,4 +108,10 @@ pub fn describe_host() -> anyhow::Result<String> {
         system.release().display(),
         system.machine().display()
     ))
+}
+
+/// The throwaway child that tries the packet engine.
+pub(super) fn probe() -> Result<Exit, Error> {
+    super::print(crate::live::report_packet_engine()?)?;
+    Ok(Exit::Done)
 }

@@ -1,15 +1,22 @@
 //! The command line. Each command has a file with its arguments and a `run` function.
 
+mod doctor;
+mod engine;
+mod node;
 mod predict;
 mod profile_args;
 mod profiles;
 mod report;
+mod run;
 mod schema;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::profile_args::ProfileArgs;
 use crate::exit::{Error, Exit};
@@ -24,20 +31,32 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Measure every cell of a profile, print the answer and write a report
+    Run(run::Args),
     /// Give a run's table by arithmetic, at once, starting nothing
     Predict(predict::Args),
     /// List the built-in profiles, or print one to copy and edit
     Profiles(profiles::Args),
     /// Rebuild a run's report, or compare several runs
     Report(report::Args),
+    /// Say which engines work on this host, how accurately, and how to enable the rest
+    Doctor(doctor::Args),
     /// Print the JSON Schema of a profile, for completion in editors
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Node(node::Args),
+    #[command(hide = true, name = crate::live::PROBE_COMMAND)]
+    ProbePacketEngine,
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Node(args) => node::run(args),
+        Command::ProbePacketEngine => engine::probe(),
         Command::Predict(args) => predict::run(args),
         Command::Profiles(args) => profiles::run(args),
         Command::Schema => schema::run(),
@@ -45,8 +64,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
     };
     let exit = result.unwrap_or_else(|error| {
-        // With standard error closed, the status is all that is left to say it with.
-        let _ = writeln!(io::stderr(), "error: {:#}", error.cause);
+        note(&format!("error: {:#}", error.cause));
         error.exit
     });
     exit.into()
@@ -59,6 +77,22 @@ fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// Tells the user something that is not the answer, if standard error is still there to take it.
+pub(crate) fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// A flag that Ctrl-C, SIGTERM or a hang-up sets, so that a command can stop in good order. A
+/// second Ctrl-C ends the process at once.
+fn stop_on_signals() -> io::Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register_conditional_default(SIGINT, stop.clone())?;
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    Ok(stop)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Exit, Error> {

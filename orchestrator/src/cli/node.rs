@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use crate::exit::{Error, Exit};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The node's data folder
     folder: PathBuf,
 }
 
-pub fn run(args: Args) -> Result<Exit, Error> {
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .without_time()

@@ -14,7 +14,7 @@ use crate::results::{Folder, REPORT_HTML};
 use crate::run::{Interrupted, Run};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     profile: ProfileArgs,
     #[command(flatten)]
@@ -22,26 +22,26 @@ pub struct Args {
 }
 
 #[derive(clap::Args, Default)]
-pub struct Options {
+pub(super) struct Options {
     #[command(flatten)]
-    pub engine: EngineArgs,
+    pub(super) engine: EngineArgs,
     /// The result folder, which must be new or empty [default: results/PROFILE-TIME]
     #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
+    pub(super) out: Option<PathBuf>,
     /// Measure each cell this many times, and give the spread
     #[arg(long, value_name = "N")]
-    pub repeat: Option<NonZeroU8>,
+    pub(super) repeat: Option<NonZeroU8>,
     /// Print only summary.json
     #[arg(long)]
-    pub json: bool,
+    pub(super) json: bool,
 }
 
-pub fn run(args: Args) -> Result<Exit, Error> {
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
     run_plan(&args.profile.load()?, &args.options)
 }
 
 /// No thread may have been started yet, since the packet engine must enter its namespace first.
-pub fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
+pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     let choice = options.engine.choose(plan)?;
     let folder = Folder::create(options.out.as_deref(), &plan.name)?;
     let stop = stop_on_signals()?;

@@ -255,7 +255,10 @@ impl FromStr for Size {
             "mb" => number * 1e6,
             "mib" => number * 1024.0 * 1024.0,
             _ => {
-                return Err(format!("`{}` is not a size; use B, KB, KiB, MB or MiB", excerpt(text)));
+                return Err(format!(
+                    "`{}` is not a size; use B, KB, KiB, MB or MiB",
+                    excerpt(text)
+                ));
             }
         };
         Ok(Self(bytes.round() as usize))

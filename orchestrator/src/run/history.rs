@@ -18,7 +18,7 @@ pub struct Scribe {
 }
 
 /// A time as the files of a result give it: nanoseconds since the cluster was started.
-pub fn stamp(time: Time) -> u64 {
+pub(super) fn stamp(time: Time) -> u64 {
     time.0 - START.0
 }
 
