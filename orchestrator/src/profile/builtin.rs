@@ -15,7 +15,32 @@ macro_rules! built_ins {
 }
 
 /// In the order in which to meet them.
-pub const BUILT_INS: &[BuiltIn] = built_ins!["3-regions", "3-zones", "even-vs-odd",];
+pub const BUILT_INS: &[BuiltIn] = built_ins![
+    "3-regions",
+    "3-zones",
+    "even-vs-odd",
+    "two-datacenters",
+    "far-leader",
+    "partial-partition",
+    "one-way-cut",
+    "rejoin",
+    "slow-disk",
+    "tight-timeouts",
+    "silent-death",
+    "stale-leader",
+    "read-modes",
+    "grow-3-to-5",
+    "batching",
+    "raft-paper",
+    "raft-vs-leaderless",
+    "leaderless-sizes",
+    "quorum-tail",
+    "local-quorum",
+    "pbs-ssd",
+    "pbs-disk",
+    "quorum-anomalies",
+    "zombie-delete",
+];
 
 impl BuiltIn {
     /// `"3 regions"`, `3-regions` and `3_Regions` are the same name.
