@@ -2,14 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use super::{FileName, StorageError, Store};
 
 /// Syncing a write that lengthens its file also commits the file system's journal. Padding the
 /// file this far ahead spares the writes that follow.
 const PADDING_BYTES: usize = 256 << 10;
+const RELEASE_BYTES: u64 = 256 << 10;
 
 /// A clone is another handle on the same folder, for another thread.
 #[derive(Debug)]
@@ -112,7 +114,9 @@ impl Store for FileStore {
     fn remove(&mut self, file: FileName) -> Result<(), StorageError> {
         self.current = None;
         let path = self.path(file);
-        fs::remove_file(&path).map_err(at(&path))
+        let held = File::options().write(true).open(&path).map_err(at(&path))?;
+        fs::remove_file(&path).map_err(at(&path))?;
+        release_gradually(held).map_err(at(&path))
     }
 
     fn sync(&mut self, file: FileName) -> Result<(), StorageError> {
@@ -126,6 +130,20 @@ impl Store for FileStore {
     fn path(&self, file: FileName) -> PathBuf {
         self.folder.join(file.to_string())
     }
+}
+
+/// Freeing a large file's blocks at once holds up the caller, and every sync on that disk, for
+/// milliseconds. So a thread shortens the deleted file in steps.
+fn release_gradually(file: File) -> io::Result<()> {
+    let metadata = file.metadata()?;
+    let steps = metadata.len() / RELEASE_BYTES;
+    // A file with another name is somebody's backup.
+    if steps > 1 && metadata.nlink() == 0 {
+        let shorten =
+            move || (0..steps).rev().try_for_each(|step| file.set_len(step * RELEASE_BYTES));
+        thread::Builder::new().name("disk-release".into()).spawn(shorten)?;
+    }
+    Ok(())
 }
 
 fn sync_names(folder: &Path) -> Result<(), StorageError> {

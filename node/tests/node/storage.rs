@@ -161,6 +161,23 @@ fn real_files_hold_what_memory_does_and_can_be_rewritten() {
     assert_eq!(contents(&mut store).unwrap(), records.into_iter().collect());
 }
 
+#[test]
+fn a_removed_file_gives_its_space_back_unless_it_has_another_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut store, backup) = (FileStore::open(&folder).unwrap(), folder.path().join("backup"));
+    let unlinked = FileName::Log(2);
+    [LOG, unlinked].into_iter().for_each(|file| store.write(file, 1 << 20, b"x").unwrap());
+    std::fs::hard_link(store.path(LOG), &backup).unwrap();
+    let watched = std::fs::File::open(store.path(unlinked)).unwrap();
+    [LOG, unlinked].into_iter().for_each(|file| store.remove(file).unwrap());
+    let emptied = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        watched.metadata().unwrap().len() == 0
+    };
+    assert!((0..60_000).any(emptied));
+    assert_eq!(backup.metadata().unwrap().len(), (1 << 20) + 1);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(500))]
 
