@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 use std::sync::Arc;
@@ -58,6 +58,16 @@ impl SyncInterceptor {
     /// each `Command`.
     pub fn attach(&self, command: &mut Command) {
         seccomp::filter_syncs(command, Arc::clone(&self.channel));
+    }
+
+    /// What another process needs for [`attach_through`](Self::attach_through). Attaching makes
+    /// `spawn` fork, which stalls every thread of a large process, so that leaves it to a small one.
+    pub fn channel(&self) -> io::Result<OwnedFd> {
+        Ok(self.channel.try_clone()?.into())
+    }
+
+    pub fn attach_through(channel: OwnedFd, command: &mut Command) {
+        seccomp::filter_syncs(command, Arc::new(channel.into()));
     }
 
     /// Changes the sync time. A sync in progress ends no later than a new one would, so that a

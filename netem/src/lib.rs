@@ -7,7 +7,7 @@
 mod conditions;
 mod error;
 mod fabric;
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), path = "no_interceptor.rs")]
 mod interceptor;
 mod loopback;
 mod model;
@@ -25,7 +25,6 @@ mod worker;
 pub use conditions::{HostId, Stats};
 pub use error::{Error, Refusal};
 pub use fabric::{Engine, Fabric, probe_packet_engine};
-#[cfg(target_os = "linux")]
 pub use interceptor::SyncInterceptor;
 pub use model::{Burst, Delay, InvalidModel, Link, LinkSpec, Rng, Stream, rng};
 pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};

@@ -6,8 +6,11 @@
 pub mod builtin;
 pub mod cell;
 pub mod cli;
+pub mod etcd;
 pub mod exit;
 pub mod experiment;
+pub mod external;
+pub mod foreign;
 pub mod live;
 pub mod predict;
 pub mod profile;

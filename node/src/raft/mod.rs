@@ -30,7 +30,7 @@ mod tests;
 pub use client::RaftClient;
 pub use config::{Config, ReadMode};
 pub use entry::{Entries, Entry, Payload, Position, Proposal, SessionId, Ticket};
-pub use message::{Answer, Attempt, Call, Message, Response};
+pub use message::{Answer, Attempt, Call, Message, Response, View};
 #[cfg(feature = "planted-bugs")]
 pub use mistake::Mistake;
 pub use record::Record;

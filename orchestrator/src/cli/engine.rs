@@ -6,6 +6,7 @@ use quorumbox_netem::{self as netem, Fabric};
 
 use crate::cell::System;
 use crate::exit::{Error, Exit};
+use crate::foreign::Programs;
 use crate::live::{Stage, packet_engine_refusal};
 use crate::profile::Plan;
 use crate::results::{Engine, RunInfo};
@@ -63,10 +64,13 @@ impl EngineArgs {
             .cells
             .iter()
             .map(|planned| &planned.cell)
-            .find(|cell| matches!(cell.system, System::Etcd | System::External));
+            .filter(|cell| matches!(cell.system, System::Etcd | System::External))
+            .find(|cell| !cell.topology.direct || choice.engine == Engine::Sim);
         match foreign {
             Some(cell) if choice.engine != Engine::Packet => Err(anyhow!(
-                "{} needs the packet engine, and this is the {} engine: {}",
+                "{} needs the packet engine, and this is the {} engine: {}. The built-in Raft runs \
+                 on any engine; for etcd's timeouts, use --system raft \
+                 --set raft.election_timeout=1s --set raft.heartbeat=100ms",
                 cell.system.name(),
                 choice.engine,
                 choice.reason
@@ -78,7 +82,7 @@ impl EngineArgs {
 }
 
 impl Choice {
-    pub(super) fn start(self, plan: &Plan) -> Result<(Driver, RunInfo), Error> {
+    pub(super) fn start(self, plan: &Plan, programs: Programs) -> Result<(Driver, RunInfo), Error> {
         let fabric = match self.engine {
             Engine::Packet => Some(Fabric::start(netem::Engine::Packet)?),
             Engine::Relay => Some(Fabric::start(netem::Engine::Relay)?),
@@ -96,7 +100,7 @@ impl Choice {
                 .map(str::to_owned),
             unfinished: Vec::new(),
         };
-        Ok((fabric.map_or(Driver::Sim, |fabric| Driver::Live(Stage { fabric })), info))
+        Ok((fabric.map_or(Driver::Sim, |fabric| Driver::Live(Stage { fabric, programs })), info))
     }
 }
 

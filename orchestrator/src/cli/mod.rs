@@ -6,6 +6,7 @@ mod node;
 mod predict;
 mod profile_args;
 mod profiles;
+mod programs;
 mod report;
 mod run;
 mod schema;
@@ -47,6 +48,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Node(node::Args),
+    #[command(hide = true)]
+    Launch(crate::foreign::Job),
     #[command(hide = true, name = crate::live::PROBE_COMMAND)]
     ProbePacketEngine,
 }
@@ -56,6 +59,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Node(args) => node::run(args),
+        Command::Launch(job) => programs::launch(job),
         Command::ProbePacketEngine => engine::probe(),
         Command::Predict(args) => predict::run(args),
         Command::Profiles(args) => profiles::run(args),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 
 use super::engine::EngineArgs;
+use super::programs::ProgramArgs;
 use super::{ProfileArgs, note, print, stop_on_signals};
 use crate::exit::{Error, Exit};
 use crate::profile::Plan;
@@ -34,19 +35,27 @@ pub(super) struct Options {
     /// Print only summary.json
     #[arg(long)]
     pub(super) json: bool,
+    #[command(flatten)]
+    pub(super) programs: ProgramArgs,
 }
 
-pub(super) fn run(args: Args) -> Result<Exit, Error> {
+pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
+    if args.options.programs.lacks_adapter() {
+        let fix = "measuring a server takes an adapter for its protocol; add --client ADAPTER";
+        return Err(Error::bad_input(anyhow!(fix)));
+    }
+    args.options.programs.add_system(&mut args.profile);
     run_plan(&args.profile.load()?, &args.options)
 }
 
 /// No thread may have been started yet, since the packet engine must enter its namespace first.
 pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
+    let programs = options.programs.find(plan.cells.iter().map(|planned| &planned.cell))?;
     let choice = options.engine.choose(plan)?;
     let folder = Folder::create(options.out.as_deref(), &plan.name)?;
     let stop = stop_on_signals()?;
     folder.write_profile(&plan.resolved_yaml)?;
-    let (driver, info) = choice.start(plan)?;
+    let (driver, info) = choice.start(plan, programs)?;
     note(&format!(
         "Running {} with the {} engine: {}.",
         plan.name.escape_debug(),

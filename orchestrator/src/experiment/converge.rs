@@ -46,7 +46,12 @@ impl Converge {
         rig.survey();
         let standing = standing(rig);
         if standing == Some(Convergence::Agreed) {
-            if let Some(healed) = self.healed {
+            let is_mute =
+                |node| rig.view.status(node).is_none_or(|status| status.digests.is_empty());
+            if matches!(rig.cell.system, System::External) && rig.members.all().any(is_mute) {
+                rig.findings.remark("The adapter gives no digests, so replicas were not compared.");
+                rig.findings.converged_after = None;
+            } else if let Some(healed) = self.healed {
                 rig.findings.converged_after = Some(rig.now - healed);
             }
             return standing;

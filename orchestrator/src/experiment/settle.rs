@@ -1,6 +1,6 @@
 //! Waits until the cluster is whole and caught up, under the leader that the cell asks for.
 
-use quorumbox_node::{Command, Time};
+use quorumbox_node::{Command, Role, Time};
 
 use super::rig::Rig;
 use super::view::CatchUp;
@@ -48,7 +48,8 @@ impl Settle {
         if !rig.members.all().all(|node| rig.view.node(node).is_running()) {
             return false;
         }
-        if !rig.cell.system.has_leader() {
+        // A server with no adapter cannot be asked who leads, and has this role too.
+        if rig.members.all().all(|node| rig.view.node(node).role == Role::Replica) {
             return true;
         }
         let Some(leader) = rig.view.leader() else {

@@ -55,6 +55,14 @@ pub trait Backend {
     /// Each node's times between those two calls. It is asked once the replicas have converged.
     fn disk_times(&mut self) -> Vec<DiskTimes>;
 
+    /// From now on, statuses must carry digests. Before, they may go without if those are costly.
+    fn start_comparing(&mut self) {}
+
+    /// What a reader of the figures should know about how they were taken.
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// What the result should say about a server that is not built in.
     fn server(&self) -> Option<Server> {
         None

@@ -46,9 +46,7 @@ impl<'a> Cluster<'a> {
         let backend: Box<dyn Backend> = match cell.system {
             System::Raft => Box::new(BuiltInBackend::<Raft>::new(site.clone())?),
             System::Leaderless(_) => Box::new(BuiltInBackend::<Leaderless>::new(site.clone())?),
-            System::Etcd | System::External => {
-                anyhow::bail!("this build cannot run {}", cell.system.name())
-            }
+            System::Etcd | System::External => stage.programs.backend(site.clone(), folder)?,
         };
         let processes = Processes::new(folder, cell.topology.nodes.len());
         Ok(Self { processes, backend, instruments: Instruments::default(), site })

@@ -28,11 +28,12 @@ pub use clock::{Clock, Timer};
 pub use cluster::Cluster;
 pub use engine::{PROBE_COMMAND, packet_engine_refusal, report_packet_engine};
 pub use node::{role_line, serve};
-pub use processes::{Processes, log_name};
+pub use processes::{Process, Processes, log_name, tail};
 pub use readings::{DiskTimes, Readings, Timings};
 
 use crate::cell::Cell;
 use crate::experiment::{Experiment, Findings, Finished, Input, Observer, Script};
+use crate::foreign::Programs;
 
 /// How often the driver looks for dead nodes and reports progress.
 const ROUNDS_INTERVAL: Duration = Duration::from_millis(100);
@@ -42,6 +43,7 @@ const MOST_TURNS_PER_POLL: usize = 4;
 /// What all the live clusters of a run share.
 pub struct Stage {
     pub fabric: Fabric,
+    pub programs: Programs,
 }
 
 /// Runs a whole experiment on the calling thread, with the nodes' data and logs in `folder`.

@@ -21,13 +21,17 @@ pub struct Processes {
 
 /// Each leads a process group, which keeps the terminal's Ctrl-C from it and lets a signal reach
 /// whatever it has started in turn.
-struct Process {
+pub struct Process {
     child: Child,
     /// Whether its death was asked for.
     killed: bool,
 }
 
 impl Process {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        Ok(Self { child: command.process_group(0).spawn()?, killed: false })
+    }
+
     fn signal(&self, signal: Signal) {
         // It fails only if the group has just died, which `check` finds out.
         let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), signal);
@@ -61,11 +65,9 @@ impl Processes {
     pub(super) fn spawn(&mut self, node: NodeId, mut command: Command) -> Result<()> {
         let log =
             File::options().create(true).append(true).open(self.folder.join(log_name(node)))?;
-        command.stdout(log.try_clone()?).stderr(log).process_group(0);
-        let child = command
-            .spawn()
+        let process = Process::spawn(command.stdout(log.try_clone()?).stderr(log))
             .with_context(|| format!("cannot start {node} as {:?}", command.get_program()))?;
-        self.nodes[node.position()] = Some(Process { child, killed: false });
+        self.nodes[node.position()] = Some(process);
         Ok(())
     }
 
@@ -111,7 +113,8 @@ impl Drop for Processes {
     }
 }
 
-fn tail(log: &Path) -> io::Result<String> {
+/// The last lines of a log, indented for a message.
+pub fn tail(log: &Path) -> io::Result<String> {
     let (mut file, mut bytes) = (File::open(log)?, Vec::new());
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;
     file.read_to_end(&mut bytes)?;

@@ -29,6 +29,7 @@ pub struct Readings {
     /// The share of all cores' time that went to other programs, or to other virtual machines.
     pub foreign_cpu: Option<f64>,
     pub server: Option<Server>,
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -130,6 +131,7 @@ impl Instruments {
                     .map(|(now, then)| now.foreign_share_since(&then));
                 self.readings.switch = site.network.take_stats();
                 backend.stop_timing_disks();
+                backend.start_comparing();
                 self.stop_probing();
             }
         }
@@ -143,7 +145,8 @@ impl Instruments {
     }
 
     pub(super) fn finish(self, backend: &mut dyn Backend) -> Readings {
-        Readings { disks: backend.disk_times(), server: backend.server(), ..self.readings }
+        let (server, remarks) = (backend.server(), backend.remarks());
+        Readings { disks: backend.disk_times(), server, remarks, ..self.readings }
     }
 }
 

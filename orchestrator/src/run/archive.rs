@@ -14,6 +14,7 @@ use super::tally::Tally;
 use super::timeline::timeline;
 use crate::exit::Error;
 use crate::experiment::START;
+use crate::external::ADAPTER_LOG;
 use crate::live::log_name;
 use crate::results::{
     EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Histogram, Interval,
@@ -120,7 +121,10 @@ impl Takes<'_> {
     }
 
     fn keep_logs(&self, take: &Take, dir: &Path) -> io::Result<()> {
-        let cluster = take.job.cluster;
+        let (cluster, adapter_log) = (take.job.cluster, take.folder.path().join(ADAPTER_LOG));
+        if cluster == 0 && adapter_log.exists() {
+            fs::rename(adapter_log, dir.join(ADAPTER_LOG))?;
+        }
         for node in self.cell().topology.node_ids() {
             let (name, log) = (log_name(node), take.folder.path().join(log_name(node)));
             if take.readings.is_none() && cluster == 0 {

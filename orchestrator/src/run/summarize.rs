@@ -143,6 +143,7 @@ impl Takes<'_> {
             (self.cell(), || self.all.iter().map(|judged| &judged.take.findings));
         let mut remarks: Vec<_> =
             findings().flat_map(|findings| findings.remarks.clone()).collect();
+        remarks.extend(self.first().take.readings.iter().flat_map(|read| read.remarks.clone()));
         let unread: usize = findings().map(|findings| findings.unread_keys).sum();
         if findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
             remarks.push("The cluster found no steady leader at the end, so its replicas were not compared and its keys not read back.".to_owned());

@@ -22,6 +22,8 @@ pub struct RaftClient {
     id: ClientId,
     policy: ClientPolicy,
     route: Route,
+    /// Whether the cluster applies a write once however often it is sent.
+    deduplicated: bool,
     sessions: Vec<Session>,
     /// The sessions with no operation. The latest used goes first, which keeps the pool small.
     idle: Vec<u32>,
@@ -59,6 +61,17 @@ impl Pending {
 }
 
 impl RaftClient {
+    /// A client for a server that keeps no sessions, such as etcd. It never sends a write again
+    /// unless every earlier attempt was refused.
+    pub fn without_sessions(self) -> Self {
+        Self { deduplicated: false, ..self }
+    }
+
+    fn may_repeat(&mut self, ticket: Ticket) -> bool {
+        let harmless = self.deduplicated || self.pending(ticket).is_some_and(|op| op.is_read());
+        self.policy.retry && harmless
+    }
+
     fn pending(&mut self, ticket: Ticket) -> Option<&mut Pending> {
         let pending = self.sessions.get_mut(ticket.session.slot as usize)?.pending.as_mut();
         pending.filter(|pending| pending.proposal.ticket == ticket)
@@ -95,7 +108,12 @@ impl RaftClient {
     fn lose(&mut self, ticket: Ticket, reason: Reason, cx: &mut Cx) {
         let Some(pending) = self.pending(ticket) else { return };
         (pending.sent, pending.in_doubt) = (None, true);
-        if self.policy.retry { self.wait(ticket) } else { self.give_up(ticket, reason, cx) }
+        if self.may_repeat(ticket) {
+            self.wait(ticket);
+        } else if !self.policy.retry || reason == Reason::Disconnected {
+            self.give_up(ticket, reason, cx);
+        }
+        // Otherwise the answer to its only attempt may still come before the deadline.
     }
 
     fn lose_all(&mut self, lost: impl Fn(Target) -> bool, reason: Reason, cx: &mut Cx) {
@@ -159,7 +177,7 @@ impl RaftClient {
     }
 
     fn turned_away(&mut self, ticket: Ticket, reason: Reason, certain: bool, cx: &mut Cx) {
-        let retry = self.policy.retry;
+        let retry = self.may_repeat(ticket);
         let Some(pending) = self.pending(ticket) else { return };
         pending.sent = None;
         pending.in_doubt |= !certain;
@@ -243,6 +261,7 @@ impl Client for RaftClient {
             id,
             route: Route::new(&policy),
             policy,
+            deduplicated: true,
             sessions: Vec::new(),
             idle: Vec::new(),
             applied: Index(0),

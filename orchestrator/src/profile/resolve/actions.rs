@@ -4,7 +4,7 @@ use quorumbox_netem::Delay;
 use quorumbox_node::NodeId;
 
 use super::places::{self, Atlas, Spot};
-use crate::cell::{Action, Cell, Group, MessageFaults, System, Target};
+use crate::cell::{Action, Cell, Disk, Group, MessageFaults, System, Target};
 use crate::profile::document::plain_word;
 use crate::profile::error::{Checked, Problem, Under, ensure};
 use crate::profile::limits;
@@ -231,11 +231,18 @@ fn check_system(action: &Action, cell: &Cell) -> Checked<()> {
         !changes_membership(action) || matches!(cell.system, System::Raft),
         "only the built-in raft changes its membership here, not {system}"
     );
+    ensure!(
+        !matches!((action, &cell.system), (Action::Wipe(_), System::Etcd)),
+        "an etcd member that has lost its disk cannot come back under its old id; use `kill`"
+    );
+    let real_disk = cell.topology.nodes.iter().any(|node| node.disk == Disk::Real);
+    let foreign = matches!(cell.system, System::Etcd | System::External);
+    ensure!(
+        !(matches!(action, Action::Disk { .. }) && real_disk && foreign),
+        "the real disk cannot be slowed under {system}; give `fsync` a time, such as 1ms"
+    );
     if let Action::Transfer(to) = action {
-        ensure!(
-            matches!(cell.system, System::Raft | System::Etcd),
-            "{system} has no leadership to hand over"
-        );
+        ensure!(cell.system.has_leader(), "{system} has no leadership to hand over");
         ensure!(*to != Target::Leader, "the leader already leads; name a node or `follower`");
     }
     Ok(())

@@ -189,6 +189,11 @@ fn check_etcd(config: &raft::Config) -> Checked<()> {
         at "heartbeat",
         "etcd wants five heartbeats to an election timeout; write at most {}", Span(slowest)
     );
+    ensure!(
+        least.as_millis() % config.heartbeat.as_millis() == 0,
+        at "heartbeat",
+        "etcd counts its election timeout in heartbeats; write one that divides {}", Span(least)
+    );
     let switches = [
         ("check_quorum", config.check_quorum),
         ("batching", config.batching),

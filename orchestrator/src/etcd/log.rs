@@ -1,0 +1,152 @@
+//! Changes of role, read from etcd's log as it writes them. Polling its status would blur them.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::task::{Context, Poll};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use futures_util::StreamExt;
+use nix::sys::stat::Mode;
+use quorumbox_node::{Event, NodeId, Role, Term, Time};
+use serde::Deserialize;
+use tokio::net::unix::pipe;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+
+use super::Roster;
+use crate::experiment::Input;
+use crate::live::Clock;
+
+/// The named pipe, in a node's folder, that gets a copy of its log.
+pub(super) const PIPE: &str = "log.pipe";
+/// etcd 3.4 rounds its times down to this.
+const STAMP_RESOLUTION: Duration = Duration::from_millis(1);
+/// A line may quote a request's key, but never its value.
+const MOST_LINE_BYTES: usize = 16 << 20;
+
+pub(super) struct Log {
+    node: NodeId,
+    roster: Roster,
+    lines: FramedRead<pipe::Receiver, AnyDelimiterCodec>,
+    /// Without a writer, the pipe would read as ended before etcd has opened it.
+    _writer: pipe::Sender,
+    last_role: Option<(Role, Term)>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    ts: &'a str,
+    msg: &'a str,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum News {
+    Became { member: u64, role: Role, term: Term },
+    Follows { leader: u64, term: Term },
+}
+
+impl Log {
+    /// Makes a new pipe, so that no line of an earlier life is taken for this one's.
+    pub(super) fn open(path: &Path, node: NodeId, roster: Roster) -> io::Result<Self> {
+        if path.exists() {
+            fs::remove_file(path)?;
+        }
+        nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        let reader = pipe::OpenOptions::new().open_receiver(path)?;
+        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MOST_LINE_BYTES);
+        let (lines, _writer) =
+            (FramedRead::new(reader, codec), pipe::OpenOptions::new().open_sender(path)?);
+        Ok(Self { node, roster, lines, _writer, last_role: None })
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        clock: Clock,
+        inputs: &mut Vec<(Time, Input)>,
+    ) -> Result<()> {
+        while let Poll::Ready(Some(line)) = self.lines.poll_next_unpin(cx) {
+            let line = line?;
+            // The lines that matter have no escapes, so those that cannot be borrowed do not.
+            let Ok(Line { ts, msg }) = serde_json::from_slice(&line) else { continue };
+            if let Some(event) = news(msg).and_then(|news| self.event(news)) {
+                let at = Duration::from(clock.now()).saturating_sub(least_age(ts));
+                inputs.push((at.into(), Input::Event(self.node, event)));
+            }
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, news: News) -> Option<Event> {
+        match news {
+            News::Became { member, role, term } => {
+                self.roster.enrol(self.node, member);
+                let changed = self.last_role.replace((role, term)) != Some((role, term));
+                changed.then_some(Event::Role { role, term })
+            }
+            News::Follows { leader, term } => {
+                let leader = self.roster.node(leader).filter(|&leader| leader != self.node)?;
+                Some(Event::Follows { leader, term })
+            }
+        }
+    }
+}
+
+/// A line normally arrives within microseconds, which is finer than its stamp. The stamp counts
+/// where it proves that the line has waited.
+fn least_age(stamp: &str) -> Duration {
+    let latest = humantime::parse_rfc3339(stamp).map(|time| time + STAMP_RESOLUTION);
+    latest.ok().and_then(|time| SystemTime::now().duration_since(time).ok()).unwrap_or_default()
+}
+
+/// The wording is that of raft.go and node.go in etcd's Raft library.
+fn news(message: &str) -> Option<News> {
+    let (what, term) = message.rsplit_once(" at term ")?;
+    let term = Term(term.parse().ok()?);
+    let id = |hex| u64::from_str_radix(hex, 16).ok();
+    Some(match what.split(' ').collect::<Vec<_>>()[..] {
+        [member, "became", role] => {
+            let role = match role {
+                "follower" => Role::Follower,
+                "pre-candidate" => Role::PreCandidate,
+                "candidate" => Role::Candidate,
+                "leader" => Role::Leader,
+                _ => return None,
+            };
+            News::Became { member: id(member)?, role, term }
+        }
+        ["raft.node:", _, "elected", "leader", leader]
+        | ["raft.node:", _, "changed", "leader", "from", _, "to", leader] => {
+            News::Follows { leader: id(leader)?, term }
+        }
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_changes_of_role_and_leader_are_news() {
+        let became = News::Became { member: 0x6a, role: Role::PreCandidate, term: Term(12) };
+        assert_eq!(news("6a became pre-candidate at term 12"), Some(became));
+        for line in [
+            "raft.node: 6a elected leader ff at term 3",
+            "raft.node: 6a changed leader from 1 to ff at term 3",
+        ] {
+            assert_eq!(news(line), Some(News::Follows { leader: 0xff, term: Term(3) }));
+        }
+        assert_eq!(news("raft.node: 6a lost leader ff at term 3"), None);
+        assert_eq!(news("6a is starting a new election at term 3"), None);
+    }
+
+    #[test]
+    fn a_line_that_waited_keeps_its_own_time() {
+        let stamp = |time| humantime::format_rfc3339_millis(time).to_string();
+        let second = Duration::from_secs(1);
+        assert!(least_age(&stamp(SystemTime::now() - second)) >= second - STAMP_RESOLUTION);
+        assert_eq!(least_age(&stamp(SystemTime::now() + second * 60)), Duration::ZERO);
+    }
+}

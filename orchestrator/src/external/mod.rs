@@ -1,0 +1,166 @@
+//! Any server as a cluster's nodes, and the user's adapter as its clients. docs/adapters.md has
+//! the placeholders and the adapter's protocol.
+
+mod adapter;
+mod client;
+mod protocol;
+mod template;
+mod watch;
+
+use std::path::Path;
+use std::process::Command;
+use std::rc::Rc;
+use std::task::Context;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use quorumbox_node::live::Timer as _;
+use quorumbox_node::{Event, NodeId, Role, Term, Time};
+
+pub use adapter::ADAPTER_LOG;
+
+use crate::experiment::Input;
+use crate::foreign::{Launcher, Server};
+use crate::live::{Site, Timer};
+use crate::results;
+use adapter::Recipe;
+use client::AdapterClient;
+use template::{Addresses, Facts, Template};
+use watch::{Reigns, Watch};
+
+/// How often each node is asked who leads.
+const WATCH_INTERVAL: Duration = Duration::from_millis(25);
+
+/// A server's command, and its adapter's if it has one.
+pub struct External {
+    written: Vec<String>,
+    server: Vec<Template>,
+    adapter: Option<Vec<String>>,
+}
+
+impl External {
+    /// `adapter` is split into words as a shell would, but no shell runs it.
+    pub fn new(command: &[String], adapter: Option<&str>) -> Result<Self> {
+        let server = command.iter().map(|word| Template::parse(word)).collect::<Result<_>>()?;
+        let split = |text| {
+            let words = shlex::split(text).context("--client has an unclosed quote")?;
+            ensure!(!words.is_empty(), "--client names no program");
+            Ok(words)
+        };
+        Ok(Self { written: command.to_vec(), server, adapter: adapter.map(split).transpose()? })
+    }
+}
+
+pub struct ExternalCluster<'a> {
+    external: &'a External,
+    site: Site<'a>,
+    addresses: Rc<[Addresses]>,
+    recipe: Option<Rc<Recipe>>,
+    /// One for each node, or none without an adapter.
+    watches: Vec<Watch>,
+    reigns: Reigns,
+    timer: Timer,
+    next_watch: Time,
+    comparing: bool,
+    /// Nodes that have started and that nobody can ask anything.
+    started: Vec<NodeId>,
+}
+
+impl<'a> ExternalCluster<'a> {
+    pub fn new(
+        external: &'a External,
+        site: Site<'a>,
+        launcher: &Launcher,
+        folder: &Path,
+    ) -> Result<Self> {
+        let topology = &site.cell.topology;
+        let addresses = |node| -> Result<_> {
+            let host = topology.node_host(node);
+            Ok(Addresses {
+                address: site.network.listen_address(host),
+                peer_address: site.network.add_port(host)?.listen_address(),
+                admin_address: site.network.add_port(host)?.listen_address(),
+            })
+        };
+        let addresses: Rc<[_]> = topology.node_ids().map(addresses).collect::<Result<_>>()?;
+        let recipe = (external.adapter.as_ref())
+            .map(|words| Rc::new(Recipe::new(words, &site, &addresses, launcher, folder)));
+        let watch =
+            |recipe| topology.node_ids().map(move |node| Watch::new(recipe, topology, node));
+        let watches = recipe.iter().flat_map(watch).collect();
+        Ok(Self {
+            external,
+            addresses,
+            recipe,
+            watches,
+            reigns: Reigns::new(topology.nodes.len()),
+            timer: site.clock.timer(Duration::ZERO)?,
+            next_watch: Time::ZERO,
+            comparing: false,
+            started: Vec::new(),
+            site,
+        })
+    }
+}
+
+impl Server for ExternalCluster<'_> {
+    type Transport = Option<AdapterClient>;
+
+    fn transport(&self, site: usize) -> Result<Self::Transport> {
+        let client = |recipe| AdapterClient::new(recipe, &self.site, site, self.reigns.clone());
+        self.recipe.as_ref().map(client).transpose()
+    }
+
+    fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()> {
+        let nodes = folder.parent().expect("a node's folder is in its cluster's");
+        let facts = Facts { addresses: &self.addresses, raft: &self.site.cell.raft, nodes };
+        command.args(self.external.server.iter().map(|word| word.fill(&facts, node)));
+        match self.watches.get_mut(node.position()) {
+            Some(watch) => watch.restart(),
+            None => self.started.push(node),
+        }
+        Ok(())
+    }
+
+    fn transfer(&mut self, leader: NodeId, heir: NodeId) {
+        if let Some(watch) = self.watches.get_mut(leader.position()) {
+            watch.transfer(self.timer.now(), heir);
+        }
+    }
+
+    /// Every node is asked all the time.
+    fn ask_status(&mut self, _: NodeId) {}
+
+    fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
+        let now = self.timer.now();
+        let started = || Event::Role { role: Role::Replica, term: Term(0) };
+        inputs.extend(self.started.drain(..).map(|node| (now, Input::Event(node, started()))));
+        while !self.watches.is_empty() && self.timer.poll_until(cx, self.next_watch).is_ready() {
+            self.next_watch = self.timer.now() + WATCH_INTERVAL;
+            self.watches.iter_mut().for_each(|watch| watch.ask(now, self.comparing));
+        }
+        let poll = |watch: &mut Watch| watch.poll(cx, now, &self.reigns, self.comparing, inputs);
+        self.watches.iter_mut().try_for_each(poll)
+    }
+
+    fn start_comparing(&mut self) {
+        self.comparing = true;
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let mut remarks = vec![format!(
+            "Latencies include the adapter's own time. It is asked who leads every \
+             {WATCH_INTERVAL:?}, so elections are seen up to that much later."
+        )];
+        if self.watches.iter().any(|watch| !watch.gives_terms()) {
+            let remark = "The adapter gives no terms, so split votes, or two leaders in one term, \
+                          would go unseen.";
+            remarks.push(remark.to_owned());
+        }
+        remarks
+    }
+
+    fn describe(&self) -> results::Server {
+        results::Server { version: None, flags: self.external.written.clone() }
+    }
+}

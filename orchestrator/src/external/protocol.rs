@@ -1,0 +1,119 @@
+//! The JSON lines that go to an adapter and come back.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, bail};
+use indexmap::IndexMap;
+use quorumbox_node::raft::Answer;
+use quorumbox_node::{Key, NodeId, Operation, Outcome, Reason, Value};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::template::Addresses;
+
+/// The first line, which gets no reply.
+#[derive(Serialize)]
+#[serde(tag = "op", rename = "start")]
+pub(super) struct Start {
+    pub(super) nodes: IndexMap<String, Addresses>,
+    pub(super) local_reads: bool,
+    pub(super) deadline_ms: u128,
+}
+
+#[derive(Serialize)]
+pub(super) struct Request<'a> {
+    pub(super) id: u64,
+    pub(super) node: String,
+    #[serde(flatten)]
+    pub(super) op: Op<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+pub(super) enum Op<'a> {
+    Read { key: Cow<'a, str> },
+    Write { key: Cow<'a, str>, value: Option<Cow<'a, str>> },
+    Cas { key: Cow<'a, str>, expect: Option<Cow<'a, str>>, value: Cow<'a, str> },
+    Status { digest: bool },
+    Transfer { to: String },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Read,
+    Write,
+    Cas,
+}
+
+impl<'a> Op<'a> {
+    pub(super) fn of(key: &'a Key, operation: &'a Operation) -> (Kind, Self) {
+        let text = |bytes: &'a Value| String::from_utf8_lossy(bytes);
+        let key = text(key);
+        match operation {
+            Operation::Get => (Kind::Read, Self::Read { key }),
+            Operation::Put(value) => (Kind::Write, Self::Write { key, value: Some(text(value)) }),
+            Operation::Delete => (Kind::Write, Self::Write { key, value: None }),
+            Operation::Cas { expect, value } => (
+                Kind::Cas,
+                Self::Cas { key, expect: expect.as_ref().map(text), value: text(value) },
+            ),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Reply {
+    pub(super) id: u64,
+    pub(super) outcome: Said,
+    /// Left out, these two are a mistake: taking that for an absent key would forge a result.
+    #[serde(default, deserialize_with = "given")]
+    value: Option<Option<String>>,
+    #[serde(default, deserialize_with = "given")]
+    saw: Option<Option<String>>,
+    leader: Option<String>,
+    pub(super) term: Option<u64>,
+    pub(super) applied: Option<u64>,
+    pub(super) digest: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Said {
+    Ok,
+    Mismatch,
+    Retry,
+    Fail,
+    Unknown,
+    Unsupported,
+}
+
+fn given<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(field).map(Some)
+}
+
+impl Reply {
+    pub(super) fn answer(self, kind: Kind) -> Result<Answer> {
+        let value = |field: Option<Option<String>>, name| {
+            let missing = || format!("it lacks `{name}`, which is null for an absent key");
+            field.map(|value| value.map(Value::from)).with_context(missing)
+        };
+        Ok(match (self.outcome, kind) {
+            (Said::Ok, Kind::Read) => Answer::Done(Outcome::Read(value(self.value, "value")?)),
+            (Said::Ok, _) => Answer::Done(Outcome::Written),
+            (Said::Mismatch, Kind::Cas) => Answer::Done(Outcome::Mismatch(value(self.saw, "saw")?)),
+            (Said::Mismatch, _) => bail!("only a cas can mismatch"),
+            (Said::Retry, _) => Answer::Refused(Reason::NoLeader),
+            (Said::Fail, _) => Answer::Refused(Reason::Server),
+            (Said::Unknown, _) => Answer::Abandoned(Reason::Server),
+            (Said::Unsupported, _) => bail!("the workload needs that operation; take it out"),
+        })
+    }
+
+    /// The leader that a status names, in a cluster of `size`.
+    pub(super) fn leader(&self, size: usize) -> Result<Option<NodeId>> {
+        let node = |name: &String| {
+            let node = (0..size).map(NodeId::at).find(|node| node.to_string() == *name);
+            node.with_context(|| format!("its `leader` must be null, or a name from n1 to n{size}"))
+        };
+        self.leader.as_ref().map(node).transpose()
+    }
+}

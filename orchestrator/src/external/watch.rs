@@ -1,0 +1,162 @@
+//! Asks one node again and again who leads, through an adapter on its own host, where no cut
+//! reaches. Changes in the answers become its events.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::task::Context;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use quorumbox_node::{Digest, Event, Index, NodeId, Role, Status, Term, Time};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::adapter::{Adapter, Recipe};
+use super::protocol::{Op, Reply, Said};
+use crate::cell::Topology;
+use crate::experiment::Input;
+
+/// A question that goes unanswered for this long is asked again.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Stands in for terms where an adapter gives none: each claim to lead gets the next number.
+#[derive(Clone)]
+pub(super) struct Reigns(Rc<[Cell<Term>]>);
+
+impl Reigns {
+    pub(super) fn new(size: usize) -> Self {
+        Self((0..size).map(|_| Cell::default()).collect())
+    }
+
+    fn begin(&self, leader: NodeId) {
+        let last = self.0.iter().map(Cell::get).max().unwrap_or_default();
+        self.0[leader.position()].set(Term(last.0 + 1));
+    }
+
+    pub(super) fn term(&self, status: &Reply, leader: Option<NodeId>) -> Term {
+        let reign = || leader.map(|leader| self.0[leader.position()].get());
+        status.term.map(Term).or_else(reign).unwrap_or_default()
+    }
+}
+
+pub(super) struct Watch {
+    adapter: Adapter<Purpose>,
+    seen: Seen,
+}
+
+enum Purpose {
+    Status { asked: Time, with_digest: bool },
+    Transfer,
+}
+
+struct Seen {
+    node: NodeId,
+    /// When the question that is still open was asked.
+    asked: Option<Time>,
+    /// When the last one to be answered was. Answers to earlier ones are stale.
+    answered: Time,
+    role: Option<(Role, Term)>,
+    led: Term,
+    gives_terms: bool,
+}
+
+impl Watch {
+    pub(super) fn new(recipe: &Rc<Recipe>, topology: &Topology, node: NodeId) -> Self {
+        let seen = Seen {
+            node,
+            asked: None,
+            answered: Time::ZERO,
+            role: None,
+            led: Term(0),
+            gives_terms: false,
+        };
+        Self { adapter: Adapter::new(recipe, topology.node_host(node)), seen }
+    }
+
+    pub(super) fn gives_terms(&self) -> bool {
+        self.seen.gives_terms
+    }
+
+    pub(super) fn restart(&mut self) {
+        self.seen.role = None;
+        self.seen.answered = self.seen.asked.take().unwrap_or(self.seen.answered);
+    }
+
+    pub(super) fn ask(&mut self, now: Time, with_digest: bool) {
+        if self.seen.asked.is_none_or(|asked| now - asked > PATIENCE) {
+            self.seen.asked = Some(now);
+            let purpose = Purpose::Status { asked: now, with_digest };
+            self.adapter.send(now, self.seen.node, Op::Status { digest: with_digest }, purpose);
+        }
+    }
+
+    pub(super) fn transfer(&mut self, now: Time, heir: NodeId) {
+        let op = Op::Transfer { to: heir.to_string() };
+        self.adapter.send(now, self.seen.node, op, Purpose::Transfer);
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Time,
+        reigns: &Reigns,
+        comparing: bool,
+        inputs: &mut Vec<(Time, Input)>,
+    ) -> Result<()> {
+        let seen = &mut self.seen;
+        self.adapter.poll(cx, now, |purpose, reply| {
+            let supported = reply.outcome != Said::Unsupported;
+            let Purpose::Status { asked, with_digest } = purpose else {
+                ensure!(supported, "the profile names a leader; add --set leader=any");
+                return Ok(());
+            };
+            ensure!(supported, "every adapter must answer `status`");
+            seen.asked.take_if(|open| *open == asked);
+            if asked > seen.answered && reply.outcome == Said::Ok {
+                seen.answered = asked;
+                let status = seen.status(&reply, reigns)?;
+                inputs.extend(
+                    seen.events(&status).map(|event| (now, Input::Event(seen.node, event))),
+                );
+                if with_digest == comparing {
+                    inputs.push((now, Input::Status(seen.node, status)));
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Seen {
+    fn status(&mut self, reply: &Reply, reigns: &Reigns) -> Result<Box<Status>> {
+        let leader = reply.leader(reigns.0.len())?;
+        let role = if leader == Some(self.node) { Role::Leader } else { Role::Follower };
+        let (was, earlier_term) = self.role.unwrap_or_default();
+        if role == Role::Leader && was != Role::Leader {
+            reigns.begin(self.node);
+        }
+        self.gives_terms |= reply.term.is_some();
+        let applied = Index(reply.applied.unwrap_or(0));
+        let digest = |text: &String| Digest { part: 0, hash: xxh3_64(text.as_bytes()) };
+        Ok(Box::new(Status {
+            role,
+            term: reigns.term(reply, leader).max(earlier_term),
+            leader,
+            last_index: applied,
+            commit: applied,
+            applied,
+            digests: reply.digest.iter().map(digest).collect(),
+            ..Status::default()
+        }))
+    }
+
+    fn events(
+        &mut self,
+        &Status { role, term, leader, .. }: &Status,
+    ) -> impl Iterator<Item = Event> + use<> {
+        let changed = self.role.replace((role, term)) != Some((role, term));
+        let new_leader = leader.filter(|_| role == Role::Follower && term > self.led);
+        self.led = new_leader.map_or(self.led, |_| term);
+        let follows = new_leader.map(|leader| Event::Follows { leader, term });
+        changed.then_some(Event::Role { role, term }).into_iter().chain(follows)
+    }
+}

@@ -1,0 +1,149 @@
+//! One client site of a foreign server. The built-in Raft client picks the node and keeps the
+//! deadlines, so that systems side by side differ in their servers alone.
+
+use std::task::Context;
+use std::time::Duration;
+
+use anyhow::Result;
+use quorumbox_node::live::Timer as _;
+use quorumbox_node::raft::{
+    Answer, Attempt, Call, Message, RaftClient, ReadMode, Response, Ticket, View,
+};
+use quorumbox_node::{
+    Client, ClientContext, Index, Key, NodeId, OpId, Operation, Request, Term, Time,
+};
+
+use crate::builtin;
+use crate::experiment::Input;
+use crate::live::{Site, Timer};
+
+/// After this many turns in a row, the runtime gets to look at its sockets.
+const MOST_TURNS_PER_POLL: usize = 4;
+
+/// Carries a client's errands to the nodes, in the server's own protocol.
+pub trait Transport {
+    /// It leaves with the next poll.
+    fn send(&mut self, now: Time, node: NodeId, errand: Errand);
+
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Time,
+        heard: &mut Vec<(NodeId, Heard)>,
+    ) -> Result<()>;
+}
+
+pub enum Errand {
+    Perform(Receipt, Key, Operation),
+    /// Ask who leads.
+    Locate,
+}
+
+/// Names one attempt at an operation.
+#[derive(Clone, Copy)]
+pub struct Receipt(Ticket, Attempt);
+
+pub enum Heard {
+    Answer(Receipt, Answer),
+    Leader(Option<NodeId>, Term),
+    /// Whatever the node was sent and has not answered is in doubt.
+    Disconnected,
+}
+
+pub(super) struct Caller<T> {
+    client: RaftClient,
+    cx: ClientContext<Message>,
+    transport: T,
+    timer: Timer,
+    heard: Vec<(NodeId, Heard)>,
+    local_reads: bool,
+    /// Whether the client has had an input since its last turn.
+    stirred: bool,
+}
+
+impl<T: Transport> Caller<T> {
+    pub(super) fn new(site: &Site<'_>, number: usize, transport: T) -> Result<Self> {
+        let client = builtin::client::<quorumbox_node::raft::Raft>(site.cell, number, site.seed);
+        Ok(Self {
+            client: client.without_sessions(),
+            cx: ClientContext::new(site.clock.now()),
+            transport,
+            timer: site.clock.timer(Duration::ZERO)?,
+            heard: Vec::new(),
+            local_reads: site.cell.raft.reads == ReadMode::Local,
+            stirred: false,
+        })
+    }
+
+    pub(super) fn submit(&mut self, id: OpId, request: Request) {
+        self.cx.now = self.timer.now();
+        self.client.submit(id, request, &mut self.cx);
+        self.stirred = true;
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        inputs: &mut Vec<(Time, Input)>,
+    ) -> Result<()> {
+        for _ in 0..MOST_TURNS_PER_POLL {
+            // Replies are taken before timers run, so that one which came in time is never late.
+            self.listen(cx)?;
+            let again = self.turn(cx);
+            let now = self.cx.now;
+            inputs
+                .extend(self.cx.outcomes.drain(..).map(|(id, end)| (now, Input::Outcome(id, end))));
+            if !again {
+                return Ok(());
+            }
+        }
+        cx.waker().wake_by_ref();
+        Ok(())
+    }
+
+    fn listen(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.transport.poll(cx, self.timer.now(), &mut self.heard)?;
+        // Read afterwards: an operation must not seem to have ended before its answer came.
+        self.cx.now = self.timer.now();
+        let view =
+            |leader, term| View { term, leader, applied: Index(0), local_reads: self.local_reads };
+        for (node, heard) in self.heard.drain(..) {
+            self.stirred = true;
+            let message = match heard {
+                Heard::Answer(Receipt(ticket, attempt), answer) => Message::Response(Response {
+                    ticket,
+                    attempt,
+                    answer,
+                    view: view(None, Term(0)),
+                }),
+                Heard::Leader(leader, term) => Message::Located(view(leader, term)),
+                Heard::Disconnected => {
+                    self.client.disconnected(node, &mut self.cx);
+                    continue;
+                }
+            };
+            self.client.receive(node, message, &mut self.cx);
+        }
+        Ok(())
+    }
+
+    /// Says whether another turn is needed. If not, the timer has the waker.
+    fn turn(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut sent = false;
+        if std::mem::take(&mut self.stirred) || self.client.deadline() <= self.cx.now {
+            self.client.advance(&mut self.cx);
+            for (node, message) in self.cx.sends.drain(..) {
+                let errand = match message {
+                    Message::Request(Call { attempt, proposal: op, .. }) => {
+                        Errand::Perform(Receipt(op.ticket, attempt), op.key, op.operation)
+                    }
+                    Message::Locate => Errand::Locate,
+                    _ => unreachable!("a client sends nothing else"),
+                };
+                self.transport.send(self.cx.now, node, errand);
+                sent = true;
+            }
+        }
+        sent || self.timer.poll_until(cx, self.client.deadline()).is_ready()
+    }
+}

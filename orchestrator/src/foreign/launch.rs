@@ -1,0 +1,117 @@
+//! Starts other programs by way of a small copy of this one, which sets their process up and then
+//! becomes them. Doing that in a fork of the orchestrator would stall the switch.
+//!
+//! Each program gets a guard in its process group. The guard waits for a lock that the cluster
+//! holds, and then kills the group, so nothing outlives even an orchestrator that was SIGKILLed.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{SigSet, Signal, killpg};
+use nix::unistd::getpgrp;
+use quorumbox_netem::SyncInterceptor;
+
+/// No route leads to a proxy, and Go's servers would ask one for their peers.
+const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
+
+/// What it has launched dies once every clone is dropped.
+#[derive(Clone)]
+pub struct Launcher {
+    program: PathBuf,
+    lifeline: PathBuf,
+    _held: Arc<File>,
+}
+
+impl Launcher {
+    pub(super) fn new(folder: &Path) -> io::Result<Self> {
+        let lifeline = std::path::absolute(folder.join("lifeline"))?;
+        let held = File::create(&lifeline)?;
+        held.lock()?;
+        Ok(Self { program: std::env::current_exe()?, lifeline, _held: Arc::new(held) })
+    }
+
+    /// Add the program and its arguments, and start it as the leader of a process group. `disk` is
+    /// the channel of an emulated one.
+    pub fn command(&self, disk: Option<OwnedFd>) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg("launch").arg(if disk.is_some() { "on-disk" } else { "plain" });
+        command.arg(&self.lifeline).arg("--");
+        command.stdin(disk.map_or_else(Stdio::null, Stdio::from));
+        Self::bypass_proxies(&mut command);
+        command
+    }
+
+    pub fn bypass_proxies(command: &mut Command) {
+        for name in PROXY_VARIABLES {
+            command.env_remove(name).env_remove(name.to_uppercase());
+        }
+    }
+}
+
+/// What a launched copy of this program is to do.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Step {
+    Plain,
+    /// Standard input is the channel of an emulated disk.
+    OnDisk,
+    Guard,
+}
+
+#[derive(clap::Args)]
+pub struct Job {
+    step: Step,
+    lifeline: PathBuf,
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Job {
+    pub fn carry_out(self) -> Result<Infallible> {
+        let leads_group = getpgrp() == nix::unistd::getpid();
+        anyhow::ensure!(
+            leads_group != (self.step == Step::Guard),
+            "servers are launched by `quorumbox run` or `quorumbox up`, not by hand"
+        );
+        if self.step == Step::Guard {
+            return guard(&self.lifeline);
+        }
+        let (program, arguments) = self.command.split_first().context("no program is named")?;
+        // This is what ends a paused server, whose guard is paused with it.
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        Command::new(std::env::current_exe()?)
+            .args(["launch", "guard"])
+            .arg(&self.lifeline)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let mut command = Command::new(program);
+        command.args(arguments);
+        if self.step == Step::OnDisk {
+            SyncInterceptor::attach_through(
+                io::stdin().as_fd().try_clone_to_owned()?,
+                &mut command,
+            );
+            command.stdin(Stdio::null());
+        }
+        Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
+    }
+}
+
+fn guard(lifeline: &Path) -> Result<Infallible> {
+    // The kernel hangs up on a paused group that loses its parent, and then wakes it.
+    SigSet::from(Signal::SIGHUP).thread_block()?;
+    // A lifeline that cannot be opened has gone with its cluster.
+    let _ = File::open(lifeline).and_then(|file| file.lock_shared());
+    killpg(getpgrp(), Signal::SIGKILL)?;
+    unreachable!("the guard is in the group that it kills")
+}
