@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 
 use crate::decide::{Cause, Violation};
-use crate::history::{Clock, Entry, KeyLog, Kind, NEVER};
+use crate::history::{Clock, Entry, KeyLog, Kind, NEVER, Text};
 use crate::register::Source;
 
 /// Limits on what is shown around a culprit, and of one value.
@@ -57,8 +57,6 @@ pub(crate) fn explain(key: &str, log: &KeyLog, clock: Clock, violation: &Violati
     Explanation { key: key.to_owned(), sentence, operations, clock }
 }
 
-type Text<'a> = Option<&'a [u8]>;
-
 struct Story<'a> {
     log: &'a KeyLog,
     culprit: &'a Entry,
@@ -69,7 +67,7 @@ struct Story<'a> {
 impl<'a> Story<'a> {
     /// The rest of a sentence whose subject is the culprit.
     fn tell(&mut self, cause: &Cause) -> String {
-        let found = self.found(self.culprit);
+        let found = self.log.found(self.culprit);
         let value = found.map(show).unwrap_or_default();
         match *cause {
             Cause::Impossible if self.culprit.kind == Kind::Siblings => {
@@ -93,7 +91,7 @@ impl<'a> Story<'a> {
             Cause::Ring => {
                 let mut link = Some(self.culprit);
                 for _ in 0..MAX_NEIGHBOURS {
-                    link = link.and_then(|cas| self.show_writer(self.found(cas)));
+                    link = link.and_then(|cas| self.show_writer(self.log.found(cas)));
                 }
                 format!("found {value}, which only cas operations that come after it could write")
             }
@@ -108,7 +106,7 @@ impl<'a> Story<'a> {
     }
 
     fn never_written(&mut self, value: &str) -> String {
-        let found = self.found(self.culprit);
+        let found = self.log.found(self.culprit);
         let attempts = self.log.entries.iter().filter(|entry| {
             matches!(entry.kind, Kind::Failed | Kind::Mismatch)
                 && self.log.values(entry).next() == found
@@ -122,18 +120,18 @@ impl<'a> Story<'a> {
     }
 
     fn overwritten(&mut self, since: Option<&'a Entry>, between: (&'a Entry, &'a Entry)) -> String {
-        let found = self.found(self.culprit);
-        let lapse = if since.map_or(Some(None), |since| self.left(since)) == found {
+        let found = self.log.found(self.culprit);
+        let lapse = if since.map_or(Some(None), |since| self.log.left(since)) == found {
             "was out of date"
         } else {
             "continues a chain of cas operations that was broken"
         };
         let since = since.map_or_else(|| "the empty start".into(), |since| self.name(since));
         let (after, before) = (self.name(between.0), self.name(between.1));
+        self.show_writer(self.log.found(between.0));
         if after == before {
             format!("{lapse}: {after} came between {since} and it")
         } else {
-            self.show_writer(self.found(between.0));
             format!(
                 "{lapse}: {after} came after {since}, and is tied by its value to {before}, which ended before it began"
             )
@@ -143,23 +141,24 @@ impl<'a> Story<'a> {
     /// The search names only the culprit. Most often a simple argument also rules it out; if not,
     /// its surroundings are shown.
     fn no_order(&mut self) -> String {
-        let (culprit, found) = (self.culprit, self.found(self.culprit));
-        let entries = self.log.entries.iter().filter(|entry| !std::ptr::eq(*entry, culprit));
+        let Self { log, culprit, .. } = *self;
+        let found = log.found(culprit);
+        let entries = log.entries.iter().filter(|entry| !std::ptr::eq(*entry, culprit));
         let begun = entries.filter(|entry| entry.invoke <= culprit.complete);
         let ended = begun.clone().filter(|entry| entry.complete < culprit.invoke);
-        let previous = ended.filter(|it| self.left(it).is_some()).max_by_key(|it| it.invoke);
+        let previous = ended.filter(|it| log.left(it).is_some()).max_by_key(|it| it.invoke);
         let suits = |value| match found {
             Some(found) => value == found,
-            None => Some(value) != self.log.values(culprit).nth(1),
+            None => Some(value) != log.values(culprit).nth(1),
         };
-        let supplies = begun.clone().filter(|entry| self.put(entry).is_some_and(suits));
-        let supply = supplies.max_by_key(|entry| (entry.complete, entry.invoke));
+        let mut supplies = begun.clone().filter(|entry| log.put(entry).is_some_and(suits));
+        let supply = supplies.clone().max_by_key(|entry| (entry.complete, entry.invoke));
         let wanted = found.map_or_else(|| "another value".into(), show);
 
         if supply.is_none() && !suits(None) {
             return format!("found {wanted} before any write of it began");
         }
-        if let Some(previous) = previous.filter(|it| !self.left(it).is_some_and(suits))
+        if let Some(previous) = previous.filter(|it| !log.left(it).is_some_and(suits))
             && supply.is_none_or(|supply| supply.complete < previous.invoke)
         {
             self.cast.extend(supply);
@@ -169,43 +168,58 @@ impl<'a> Story<'a> {
             );
         }
         let from = previous.map_or(0, |previous| previous.invoke);
-        let mut near: Vec<_> =
-            begun.filter(|it| it.complete >= from && self.left(it).is_some()).collect();
-        near.sort_by_key(|entry| {
-            let relevant = self.put(entry).is_some_and(suits) || self.found(entry) == found;
-            (entry.complete == NEVER && !relevant, Reverse(entry.invoke))
-        });
+        let only_unknown = supplies.all(|it| it.complete < from || it.complete == NEVER);
+        self.cast.extend(supply);
+        self.show_surroundings(previous, suits);
+        match previous.filter(|it| !log.left(it).is_some_and(suits)) {
+            Some(previous) if only_unknown => {
+                let previous = self.name(previous);
+                format!(
+                    "came after {previous}, and each operation of unknown outcome that could have \
+                     left {wanted} in between is used up or ruled out by the others"
+                )
+            }
+            _ => "fits in no order that also suits the operations around it".into(),
+        }
+    }
+
+    /// Shows `previous`, the last time before it that a suitable value was found, the latest
+    /// operations since, and the next one that still needs a value that was written only once.
+    fn show_surroundings(
+        &mut self,
+        previous: Option<&'a Entry>,
+        suits: impl Fn(Text<'a>) -> bool + Copy,
+    ) {
+        let Self { log, culprit, .. } = *self;
+        let entries = log.entries.iter();
+        let from = previous.map_or(0, |previous| previous.invoke);
+        let sightings =
+            entries.clone().filter(|it| it.complete < from && log.found(it).is_some_and(suits));
+        let sighting = sightings.max_by_key(|entry| entry.invoke);
+
+        let overlapping =
+            entries.clone().filter(|it| it.invoke <= culprit.complete && it.complete >= from);
+        let mut near: Vec<_> = overlapping
+            .filter(|it| log.left(it).is_some_and(|left| it.complete != NEVER || suits(left)))
+            .collect();
+        near.sort_by_key(|entry| (!log.left(entry).is_some_and(suits), Reverse(entry.invoke)));
         near.truncate(MAX_NEIGHBOURS);
-        for entry in previous.into_iter().chain(supply).chain(near) {
+
+        let written_once =
+            |value: &Text| entries.clone().filter(|it| log.put(it) == Some(*value)).count() == 1;
+        let held: Vec<_> = near.iter().filter_map(|it| log.left(it)).filter(written_once).collect();
+        let later = entries.clone().filter(|entry| entry.invoke > culprit.complete);
+        let waiting = later.filter(|it| log.found(it).is_some_and(|value| held.contains(&value)));
+        let waiting = waiting.min_by_key(|entry| entry.invoke);
+        for entry in [previous, sighting, waiting].into_iter().flatten().chain(near) {
             self.include(entry);
         }
-        format!("cannot have found {wanted} in any order that also suits the operations around it")
-    }
-
-    /// The value that an operation says the key held.
-    fn found(&self, entry: &Entry) -> Option<Text<'a>> {
-        let position = match entry.kind {
-            Kind::Read => 0,
-            Kind::Cas => 1,
-            Kind::Mismatch => 2,
-            Kind::Siblings | Kind::Write | Kind::Failed => return None,
-        };
-        self.log.values(entry).nth(position)
-    }
-
-    fn put(&self, entry: &Entry) -> Option<Text<'a>> {
-        self.log.values(entry).next().filter(|_| matches!(entry.kind, Kind::Write | Kind::Cas))
-    }
-
-    /// The value that the key held just after an operation.
-    fn left(&self, entry: &Entry) -> Option<Text<'a>> {
-        self.put(entry).or_else(|| self.found(entry))
     }
 
     /// Shows the write of `value` that began nearest to the culprit.
     fn show_writer(&mut self, value: Option<Text>) -> Option<&'a Entry> {
         let value = value?;
-        let writers = self.log.entries.iter().filter(|entry| self.put(entry) == Some(value));
+        let writers = self.log.entries.iter().filter(|entry| self.log.put(entry) == Some(value));
         let writer = writers.min_by_key(|entry| entry.invoke.abs_diff(self.culprit.invoke))?;
         self.include(writer);
         Some(writer)

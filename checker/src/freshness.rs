@@ -95,9 +95,8 @@ struct Supplies<'a> {
 impl<'a> Supplies<'a> {
     fn new(log: &'a KeyLog, writes: impl Iterator<Item = &'a Entry>) -> Self {
         let mut values = Values::default();
-        let mut writes: Vec<_> = writes
-            .map(|it| (values.id(log.values(it).next().flatten()), it.invoke, it.complete))
-            .collect();
+        let mut writes: Vec<_> =
+            writes.map(|it| (values.id(log.put(it).flatten()), it.invoke, it.complete)).collect();
         writes.sort_unstable();
         for index in 1..writes.len() {
             if writes[index].0 == writes[index - 1].0 {

@@ -2,6 +2,7 @@
 //! compared only when a key is checked, which happens in parallel and within the cache.
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,9 @@ pub enum InvalidRecord {
     #[error("a history holds at most 2^32 - 1 lines, and 4 GiB of values for one key")]
     Full,
 }
+
+/// A stored value.
+pub(crate) type Text<'a> = Option<&'a [u8]>;
 
 /// The operations on one key.
 #[derive(Clone, Debug, Default)]
@@ -110,6 +114,24 @@ impl History {
         self.operations == 0
     }
 
+    /// Takes in other lines of the same file. The result does not depend on how they were shared out.
+    pub(crate) fn absorb(&mut self, parts: Vec<Self>) -> Result<(), InvalidRecord> {
+        let mut pieces: Vec<Vec<KeyLog>> = Vec::new();
+        for part in parts {
+            self.operations += part.operations;
+            for (key, log) in part.keys {
+                let entry = self.keys.entry(key);
+                pieces.resize_with(pieces.len().max(entry.index() + 1), Vec::new);
+                pieces[entry.index()].push(log);
+                entry.or_default();
+            }
+        }
+        let logs: Vec<_> = self.keys.values_mut().zip(pieces).collect();
+        logs.into_par_iter().try_for_each(|(log, pieces)| log.absorb(pieces))?;
+        self.keys.sort_unstable_keys();
+        Ok(())
+    }
+
     pub(crate) fn push_line(&mut self, record: &Record, line: u64) -> Result<(), InvalidRecord> {
         let complete = completion(record)?;
         let line = u32::try_from(line).map_err(|_| InvalidRecord::Full)?;
@@ -158,6 +180,20 @@ fn completion(record: &Record) -> Result<u64, InvalidRecord> {
 }
 
 impl KeyLog {
+    fn absorb(&mut self, pieces: Vec<Self>) -> Result<(), InvalidRecord> {
+        self.entries.reserve_exact(pieces.iter().map(|piece| piece.entries.len()).sum());
+        self.text.reserve_exact(pieces.iter().map(|piece| piece.text.len()).sum());
+        for Self { entries, text } in pieces {
+            let end =
+                u32::try_from(self.text.len() + text.len()).map_err(|_| InvalidRecord::Full)?;
+            let start = end - text.len() as u32;
+            self.entries.extend(entries.iter().map(|it| Entry { text: start + it.text, ..*it }));
+            self.text.extend(text);
+        }
+        self.entries.sort_by_key(|entry| entry.line);
+        Ok(())
+    }
+
     fn store(&mut self, values: &[Value]) -> Result<u32, InvalidRecord> {
         let start = u32::try_from(self.text.len()).map_err(|_| InvalidRecord::Full)?;
         for value in values {
@@ -173,11 +209,29 @@ impl KeyLog {
         Ok(start)
     }
 
+    /// The value that an operation says the key held.
+    pub(crate) fn found(&self, entry: &Entry) -> Option<Text<'_>> {
+        let position = match entry.kind {
+            Kind::Read => 0,
+            Kind::Cas => 1,
+            Kind::Mismatch => 2,
+            Kind::Siblings | Kind::Write | Kind::Failed => return None,
+        };
+        self.values(entry).nth(position)
+    }
+
+    /// The value that an operation wrote, or may have.
+    pub(crate) fn put(&self, entry: &Entry) -> Option<Text<'_>> {
+        self.values(entry).next().filter(|_| matches!(entry.kind, Kind::Write | Kind::Cas))
+    }
+
+    /// The value that the key held just after an operation.
+    pub(crate) fn left(&self, entry: &Entry) -> Option<Text<'_>> {
+        self.put(entry).or_else(|| self.found(entry))
+    }
+
     /// An entry's values, in the order that its [`Kind`] gives.
-    pub(crate) fn values<'a>(
-        &'a self,
-        entry: &Entry,
-    ) -> impl Iterator<Item = Option<&'a [u8]>> + use<'a> {
+    pub(crate) fn values<'a>(&'a self, entry: &Entry) -> impl Iterator<Item = Text<'a>> + use<'a> {
         let mut rest = &self.text[entry.text as usize..];
         std::iter::from_fn(move || {
             let end = rest.iter().position(|&byte| byte >= END_OF_ENTRY)?;

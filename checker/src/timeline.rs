@@ -6,6 +6,7 @@ use askama::Template;
 use crate::explain::{Explanation, Witness};
 use crate::history::Clock;
 
+const COLUMN_CHARS: usize = 3;
 const WIDTH: usize = 920;
 const LEFT: usize = 160;
 const RIGHT: usize = WIDTH - 50;
@@ -13,6 +14,39 @@ const ROW_HEIGHT: usize = 44;
 const AXIS_HEIGHT: usize = 46;
 
 impl Explanation {
+    /// The timeline for a terminal, a line for each operation. The culprit's bar is made of `x`,
+    /// and one whose outcome is unknown trails off in dots.
+    pub fn text_timeline(&self) -> String {
+        let times = self.instants();
+        let column = |time| COLUMN_CHARS * times.partition_point(|&other| other < time);
+        let width = COLUMN_CHARS * times.len();
+        let lines = self.operations.iter().map(|witness| {
+            let Witness { line, client, action, .. } = witness;
+            let from = column(witness.invoke);
+            let fill = if witness.culprit { "x" } else { "-" };
+            let bar = match witness.complete.map(|time| column(time).saturating_sub(from)) {
+                None => format!("|{}", ".".repeat(width - from - 1)),
+                Some(0) => "|".into(),
+                Some(length) => format!("|{}|", fill.repeat(length - 1)),
+            };
+            format!(
+                "{:from$}{bar:rest$} client {client}, line {line}: {action}\n",
+                "",
+                rest = width - from
+            )
+        });
+        lines.collect()
+    }
+
+    /// The times at which the operations begin and end, in order.
+    fn instants(&self) -> Vec<u64> {
+        let ends = self.operations.iter().flat_map(|it| [Some(it.invoke), it.complete]);
+        let mut times: Vec<_> = ends.flatten().collect();
+        times.sort_unstable();
+        times.dedup();
+        times
+    }
+
     /// A `<figure>` with the sentence and an inline SVG, to embed in a page. All text is escaped,
     /// and it needs no style sheet or script: it takes its text colour from the page.
     pub fn html_fragment(&self) -> String {
@@ -65,10 +99,7 @@ struct Tick {
 impl<'a> Figure<'a> {
     fn new(explanation: &'a Explanation) -> Self {
         let Explanation { sentence, operations, clock, .. } = explanation;
-        let ends = operations.iter().flat_map(|it| [Some(it.invoke), it.complete]);
-        let mut times: Vec<_> = ends.flatten().collect();
-        times.sort_unstable();
-        times.dedup();
+        let times = explanation.instants();
         let open_ended = operations.iter().any(|witness| witness.complete.is_none());
         let gaps = (times.len() + usize::from(open_ended)).saturating_sub(1).max(1);
         let x = |time| LEFT + (RIGHT - LEFT) * times.partition_point(|&other| other < time) / gaps;

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::ReadError;
 
-const BLOCK_BYTES: usize = 256 << 10;
+const BLOCK_BYTES: usize = 64 << 10;
 /// Generous because Clojure prints a whole history on one line.
 const MAX_LINE_BYTES: usize = 256 << 20;
 

@@ -41,7 +41,7 @@ impl ReadError {
 impl History {
     /// Reads JSON Lines, Jepsen's EDN or Jepsen's log lines. The input is streamed and needs no
     /// buffer. Large JSON inputs are parsed on rayon's current thread pool.
-    pub fn read(input: impl Read) -> Result<Self, ReadError> {
+    pub fn read(input: impl Read + Send) -> Result<Self, ReadError> {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let mut blocks = Blocks::new(text);
         let start = blocks.peek()?.trim_start();

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file with its arguments and a `run` function.
 
+mod check;
 mod doctor;
 mod engine;
 mod node;
@@ -40,6 +41,8 @@ enum Command {
     Profiles(profiles::Args),
     /// Rebuild a run's report, or compare several runs
     Report(report::Args),
+    /// Check histories for linearizability
+    Check(check::Args),
     /// Say which engines work on this host, how accurately, and how to enable the rest
     Doctor(doctor::Args),
     /// Print the JSON Schema of a profile, for completion in editors
@@ -65,6 +68,7 @@ pub fn main() -> ExitCode {
         Command::Profiles(args) => profiles::run(args),
         Command::Schema => schema::run(),
         Command::Report(args) => report::run(args),
+        Command::Check(args) => check::run(args),
         Command::Completions { shell } => completions(shell),
     };
     let exit = result.unwrap_or_else(|error| {

@@ -1,5 +1,7 @@
 //! The binary, used as a user would.
 
+mod check;
+
 use assert_cmd::Command;
 
 fn quorumbox() -> Command {

@@ -25,6 +25,10 @@ impl Spares {
         self.0.iter().copied()
     }
 
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn count(&self, spare: Spare) -> usize {
         self.iter().filter(|&other| other == spare).count()
     }
@@ -43,7 +47,7 @@ impl Spares {
     }
 
     fn is_subset(&self, other: &Self) -> bool {
-        self.0.len() <= other.0.len() && self.iter().all(other.matcher())
+        self.len() <= other.len() && self.iter().all(other.matcher())
     }
 
     pub(super) fn intersect(&mut self, other: &Self) {
@@ -81,7 +85,7 @@ impl Config {
 
     /// A guess at which configurations have the best future: the lower, the better.
     fn cost(&self) -> u64 {
-        let borrowed = self.borrowed.0.len() as u64;
+        let borrowed = self.borrowed.len() as u64;
         (borrowed << 32) + 2 * u64::from(self.owed.len()) + u64::from(self.spent.len())
     }
 
@@ -129,7 +133,9 @@ struct Member {
     untried: Untried,
 }
 
-/// At most `width` configurations for each value, none of which dominates another.
+/// At most `width` configurations for each value, none of which dominates another. When it drops
+/// some, it gives most of the room to those that have borrowed least, which are the likeliest to
+/// last; the others would otherwise fill any width with variations of each other.
 pub(super) struct Pool {
     width: usize,
     overflow: Overflow,
@@ -164,7 +170,13 @@ impl Pool {
             self.bytes -= gone.map(|member| member.config.bytes()).sum::<usize>();
         };
         dominated(group, &config, cost);
-        if group.len() >= self.width {
+        let extravagant =
+            group.first().is_some_and(|best| best.config.borrowed.len() < config.borrowed.len());
+        let room = match self.overflow {
+            Overflow::Drop if extravagant => self.width.isqrt(),
+            _ => self.width,
+        };
+        if group.len() >= room {
             self.overflowed = true;
             if self.overflow == Overflow::Merge {
                 let nearest = group.iter().min_by_key(|member| member.config.distance(&config));

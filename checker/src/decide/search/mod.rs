@@ -11,19 +11,21 @@ mod bits;
 mod config;
 mod open;
 
+use std::cell::LazyCell;
+
 use self::bits::Bits;
 use self::config::{Config, Overflow, Pool, Spares, Untried};
 use self::open::Open;
 use crate::budget::{Meter, Stop};
-use crate::register::{Edge, Event, Register, Source, Step, ValueId};
+use crate::register::{Edge, Event, Need, Register, Source, Step, ValueId};
 
-/// Unit tests start narrow so that small histories overflow.
-const FIRST_WIDTH: usize = if cfg!(test) { 1 } else { 4 };
-const WIDTH_GROWTH: usize = if cfg!(test) { 2 } else { 4 };
+const FIRST_WIDTH: usize = 4;
+const WIDTH_GROWTH: usize = 8;
 
 /// A step by whose completion no order is left, if there is one.
 pub(super) fn first_stuck(register: &Register, meter: &mut Meter) -> Result<Option<Source>, Stop> {
     let events = register.events();
+    let loosened = LazyCell::new(|| loosen(register));
     let mut width = FIRST_WIDTH;
     loop {
         for overflow in [Overflow::Drop, Overflow::Merge] {
@@ -34,8 +36,22 @@ pub(super) fn first_stuck(register: &Register, meter: &mut Meter) -> Result<Opti
                 return Ok(stuck);
             }
         }
+        if let Some(loosened) = &*loosened
+            && let Some(stuck) = Sweep::new(loosened, width, Overflow::Merge).run(&events, meter)?
+        {
+            return Ok(Some(stuck));
+        }
         width *= WIDTH_GROWTH;
     }
+}
+
+/// Turns each optional cas, if there is one, into a write. That only adds orders, and it leaves one
+/// count of optional steps for each value, which merging is far less apt to lose.
+fn loosen(register: &Register) -> Option<Register> {
+    let mut loosened = register.clone();
+    let cas = loosened.steps.iter_mut().filter(|step| step.is_optional() && step.need != Need::Any);
+    let changed = cas.map(|step| step.need = Need::Any).count();
+    (changed > 0).then_some(loosened)
 }
 
 struct Sweep<'a> {
@@ -134,5 +150,55 @@ impl<'a> Sweep<'a> {
             self.frontier.iter_mut().for_each(|config| config.borrowed.subtract(&common));
             common.iter().for_each(|spare| self.open.retire(spare));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::{History, Op, Outcome, Record};
+
+    /// Overlapping operations on two values and absence, with random results.
+    fn crowd(seed: u64) -> Register {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut history = History::new();
+        for _ in 0..14 {
+            let [expect, value] =
+                [(); 2].map(|()| [None, Some("a"), Some("b")][rng.random_range(0..3)]);
+            let cas = Op::Cas { expect, value };
+            let op = [Op::Read(value), Op::Write(value), cas, cas][rng.random_range(0..4)];
+            let outcome = if rng.random_bool(0.15) { Outcome::Unknown } else { Outcome::Ok };
+            let invoke = rng.random_range(0..10);
+            let record = Record::ok(0, "x", op, invoke, invoke + rng.random_range(0..10));
+            history.push(&Record { outcome, ..record }).unwrap();
+        }
+        Register::new(&history.keys[0]).unwrap()
+    }
+
+    /// Small histories seldom overflow at the real widths, so brute force alone would miss this.
+    #[test]
+    fn a_narrow_sweep_errs_only_on_its_own_side() {
+        let (mut lost, mut invented) = (0, 0);
+        for seed in 0..5000 {
+            let register = crowd(seed);
+            let passes = |register: &Register, width, overflow| {
+                let mut meter = Meter::new(None, usize::MAX, u64::MAX);
+                let mut sweep = Sweep::new(register, width, overflow);
+                sweep.run(&register.events(), &mut meter).unwrap().is_none()
+            };
+            let truth = passes(&register, usize::MAX, Overflow::Drop);
+            for width in [1, 2, 3] {
+                let dropping = passes(&register, width, Overflow::Drop);
+                let merging = passes(&register, width, Overflow::Merge);
+                let loose = loosen(&register).is_none_or(|it| passes(&it, width, Overflow::Merge));
+                assert!(if truth { merging && loose } else { !dropping }, "seed {seed}");
+                lost += u32::from(dropping != truth);
+                invented += u32::from(merging != truth);
+            }
+        }
+        assert!(lost > 100 && invented > 100, "too few overflows: {lost} and {invented}");
     }
 }

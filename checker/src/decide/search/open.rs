@@ -152,11 +152,13 @@ impl<'a> Open<'a> {
             }
             let owed_before = next.owed.len();
             match slot {
-                Some(slot) => {
-                    next.spent.insert(slot);
-                    next.owed.remove(slot);
-                }
+                Some(slot) => next.spent.insert(slot),
                 None => next.borrowed.insert(class.spare),
+            }
+            // This is the step just spent, except in a merged configuration. That one must keep
+            // ahead of each that it stands for, of which some had spent the step already.
+            if let Some(due) = class.due.iter().find(|due| next.owed.contains(due.2)) {
+                next.owed.remove(due.2);
             }
             // A read changes nothing, so it happens as soon as it can.
             for (_, slots) in self.readers.iter().filter(|(need, _)| need.admits(class.put)) {

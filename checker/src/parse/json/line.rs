@@ -1,82 +1,45 @@
-//! The JSON Lines format.
+//! The fields of one JSON line, and the record that they make.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::Read;
 
-use rayon::prelude::*;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 
-use super::ReadError;
-use super::lines::{Block, Blocks};
 use crate::history::History;
+use crate::parse::ReadError;
 use crate::record::{Op, Outcome, Record, Value};
 
-/// How many blocks are parsed side by side.
-const BATCH_BLOCKS: usize = 16;
-
-pub(super) fn read(mut blocks: Blocks<impl Read>) -> Result<History, ReadError> {
-    let mut history = History::new();
-    loop {
-        let batch = blocks.by_ref().take(BATCH_BLOCKS).collect::<Result<Vec<_>, _>>()?;
-        let parsed: Vec<_> = match &batch[..] {
-            [] => return Ok(history),
-            [block] => vec![parse(block)],
-            _ => batch.par_iter().map(parse).collect(),
-        };
-        for lines in parsed {
-            for (number, line) in &lines? {
-                line.add_to(&mut history, *number)?;
-            }
-        }
-    }
-}
-
-fn parse(block: &Block) -> Result<Vec<(u64, Line<'_>)>, ReadError> {
-    let lines = block.lines().map(|(number, text)| {
-        if !text.starts_with('{') {
-            return Err(ReadError::at(number, "expected one JSON object on each line"));
-        }
-        let line = serde_json::from_str(text).map_err(|error| {
-            let message = error.to_string().replace(" at line 1 column ", " at column ");
-            ReadError::at(number, message.replace(char::is_control, " "))
-        })?;
-        Ok((number, line))
-    });
-    lines.collect()
-}
-
-#[derive(Deserialize)]
-struct Line<'a> {
-    client: u32,
-    op: OpName,
+#[derive(Debug, PartialEq, Deserialize)]
+pub(super) struct Line<'a> {
+    pub(super) client: u32,
+    pub(super) op: OpName,
     #[serde(borrow, default)]
-    key: Field<'a>,
+    pub(super) key: Field<'a>,
     #[serde(borrow, default)]
-    value: Field<'a>,
+    pub(super) value: Field<'a>,
     #[serde(borrow, default)]
-    expect: Field<'a>,
+    pub(super) expect: Field<'a>,
     #[serde(borrow, default)]
-    saw: Field<'a>,
+    pub(super) saw: Field<'a>,
     #[serde(borrow)]
-    siblings: Option<Vec<Field<'a>>>,
-    invoke: u64,
-    complete: Option<u64>,
-    outcome: OutcomeName,
+    pub(super) siblings: Option<Vec<Field<'a>>>,
+    pub(super) invoke: u64,
+    pub(super) complete: Option<u64>,
+    pub(super) outcome: OutcomeName,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum OpName {
+pub(super) enum OpName {
     Read,
     Write,
     Cas,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum OutcomeName {
+pub(super) enum OutcomeName {
     Ok,
     Mismatch,
     Fail,
@@ -84,7 +47,7 @@ enum OutcomeName {
 }
 
 impl Line<'_> {
-    fn add_to(&self, history: &mut History, number: u64) -> Result<(), ReadError> {
+    pub(super) fn add_to(&self, history: &mut History, number: u64) -> Result<(), ReadError> {
         let missing = |name| ReadError::at(number, format_args!("missing field `{name}`"));
         let value = || self.value.get().ok_or_else(|| missing("value"));
         let outcome = match self.outcome {
@@ -117,8 +80,8 @@ impl Line<'_> {
 }
 
 /// A key or a value. One that is left out is not `null`: that would turn a slip into a delete.
-#[derive(Default)]
-enum Field<'a> {
+#[derive(Debug, Default, PartialEq)]
+pub(super) enum Field<'a> {
     #[default]
     Missing,
     Null,

@@ -1,0 +1,154 @@
+//! `quorumbox check`: decides whether histories are linearizable.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use bytesize::ByteSize;
+use quorumbox_checker::{Budget, Exhausted, History, ReadError, Report, Verdict, check};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::print;
+use crate::exit::{Error, Exit};
+
+const STANDARD_INPUT: &str = "-";
+/// Files this small are checked side by side. A larger one gets every core, and the memory, to itself.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Histories as JSON Lines, Jepsen's EDN or Jepsen's log lines; `-` is standard input
+    #[arg(value_name = "FILE", default_value = STANDARD_INPUT)]
+    files: Vec<PathBuf>,
+    /// Print a JSON object with the verdict, one line for each file
+    #[arg(long)]
+    json: bool,
+    /// If the history is not linearizable, draw why in this HTML page
+    #[arg(long, value_name = "PAGE")]
+    html: Option<PathBuf>,
+    /// Answer `unknown` after searching one file for this long
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
+    max_time: Duration,
+    /// Answer `unknown` rather than search with more memory than this
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    max_memory: ByteSize,
+}
+
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    if let Some(page) = &args.html {
+        validate_page(page, &args.files).map_err(Error::bad_input)?;
+    }
+    let mut exit = Exit::Done;
+    for batch in args.files.chunk_by(|a, b| is_small(a) && is_small(b)) {
+        let results = match batch {
+            [file] => vec![args.check(file, 1)],
+            _ => {
+                let sharers = rayon::current_num_threads().min(batch.len());
+                batch.par_iter().map(|file| args.check(file, sharers)).collect()
+            }
+        };
+        for (file, result) in batch.iter().zip(results) {
+            exit = exit.max(match result {
+                Ok(report) => args.present(file, &report)?,
+                Err(error) => {
+                    writeln!(io::stderr(), "error: {}: {error}", name(file))?;
+                    Exit::BadInput
+                }
+            });
+        }
+    }
+    Ok(exit)
+}
+
+/// Refuses a page that could not be written, or only at a history's expense, before the work.
+fn validate_page(page: &Path, files: &[PathBuf]) -> anyhow::Result<()> {
+    if files.len() > 1 {
+        return Err(anyhow!("--html draws one history, but {} were given", files.len()));
+    }
+    if !page.extension().is_some_and(|it| it.eq_ignore_ascii_case("html") || it == "htm") {
+        return Err(anyhow!("--html {}: the page's name must end in .html", page.display()));
+    }
+    if page.canonicalize().is_ok_and(|page| files[0].canonicalize().is_ok_and(|it| it == page)) {
+        return Err(anyhow!("--html {} would overwrite the history", page.display()));
+    }
+    let folder = std::path::absolute(page)?.with_file_name("");
+    tempfile::tempfile_in(folder).with_context(|| format!("cannot write {}", page.display()))?;
+    Ok(())
+}
+
+fn is_small(file: &Path) -> bool {
+    fs::metadata(file).is_ok_and(|it| it.is_file() && it.len() < SMALL_FILE_BYTES)
+}
+
+fn name(file: &Path) -> String {
+    if file == STANDARD_INPUT { "standard input".into() } else { file.display().to_string() }
+}
+
+impl Args {
+    fn check(&self, file: &Path, sharers: usize) -> Result<Report, ReadError> {
+        let history = if file == STANDARD_INPUT {
+            History::read(io::stdin())?
+        } else {
+            History::read(File::open(file)?)?
+        };
+        let memory_bytes = usize::try_from(self.max_memory.as_u64()).unwrap_or(usize::MAX);
+        let budget = Budget { time: Some(self.max_time), memory_bytes: memory_bytes / sharers };
+        Ok(check(&history, &budget))
+    }
+
+    fn present(&self, file: &Path, report: &Report) -> Result<Exit, Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            file: &'a str,
+            #[serde(flatten)]
+            report: &'a Report,
+        }
+        if self.json {
+            print(serde_json::to_string(&Json { file: &file.to_string_lossy(), report })? + "\n")?;
+        } else {
+            print(self.text(file, report))?;
+        }
+        if let Some((page, explanation)) = self.html.as_ref().zip(report.explanation.as_ref()) {
+            fs::write(page, explanation.html_page())
+                .with_context(|| format!("cannot write {}", page.display()))
+                .map_err(Error::bad_input)?;
+        }
+        Ok(match report.verdict {
+            Verdict::Linearizable => Exit::Done,
+            Verdict::NotLinearizable => Exit::Broken,
+            Verdict::Unknown => Exit::Inconclusive,
+        })
+    }
+
+    fn text(&self, file: &Path, report: &Report) -> String {
+        let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let (operations, keys) =
+            (count(report.operations, "operation"), count(report.keys as u64, "key"));
+        let mut lines = vec![format!("{}: {} ({operations}, {keys})", name(file), report.verdict)];
+        lines.extend(report.reason.map(|reason| match reason {
+            Exhausted::Time => {
+                format!(
+                    "No answer in {}; raise --max-time.",
+                    humantime::Duration::from(self.max_time)
+                )
+            }
+            Exhausted::Memory => {
+                format!("No answer within {}; raise --max-memory.", self.max_memory)
+            }
+        }));
+        if let Some(explanation) = &report.explanation {
+            lines.push(explanation.sentence.clone());
+            if self.files.len() == 1 {
+                lines.extend(explanation.text_timeline().lines().map(String::from));
+                lines.push(match &self.html {
+                    Some(page) => format!("The picture is in {}.", page.display()),
+                    None => "For a picture, add --html violation.html.".into(),
+                });
+            }
+        }
+        lines.join("\n  ") + "\n"
+    }
+}
