@@ -45,8 +45,18 @@ impl Window {
         if departure >= self.recovering_until {
             // Slow start leaves a window of up to twice what is in flight.
             let grown = INITIAL_SEGMENTS.max(2 * self.departures.len()) as f64;
-            self.size = Some(LEAST_SEGMENTS.max(DECREASE * self.size.unwrap_or(grown)));
-            self.recovering_until = departure + round_trip;
+            let size = LEAST_SEGMENTS.max(DECREASE * self.size.unwrap_or(grown));
+            (self.size, self.recovering_until) = (Some(size), departure + round_trip);
+            self.spread_reduction(departure, round_trip, size as usize);
         }
+    }
+
+    /// Lets evenly chosen acknowledgements of the last round trip release a segment, and not just
+    /// the latest, so that a sender slows down without pausing (RFC 6937).
+    fn spread_reduction(&mut self, now: Duration, round_trip: Duration, size: usize) {
+        let earlier = self.departures.partition_point(|left| *left + round_trip <= now);
+        let in_flight = self.departures.split_off(earlier);
+        let (count, kept) = (in_flight.len(), size.min(in_flight.len()));
+        self.departures.extend((1..=kept).map(|nth| in_flight[nth * count / kept - 1]));
     }
 }

@@ -99,6 +99,20 @@ fn loss_limits_a_bulk_transfer_as_it_limits_tcp() {
     assert_near(20_000.0 / round_trips, 12.2, 0.25);
 }
 
+#[test]
+fn mean_stalls_are_near_those_measured_on_the_kernel() {
+    // From benches/switch: 500 messages a second over a round trip of 62 ms.
+    for (loss, kernel_ms) in [(0.001, 1.9), (0.01, 38.1)] {
+        let mut script = Script::new(Stream::new, loss);
+        script.link.set_spec(LinkSpec { loss, ..LinkSpec::constant(ms(31)) });
+        script.stream.set_round_trip(ms(62));
+        (0..200_000).for_each(|index| script.send(ms(2 * index), 300));
+        let stall = |(arrival, index): (Duration, u64)| arrival - ms(2 * index + 31);
+        let stalls: Vec<_> = script.finish().into_iter().zip(0..).map(stall).collect();
+        assert_near(moments(&stalls).0, kernel_ms, 0.5);
+    }
+}
+
 proptest::proptest! {
     #[test]
     fn everything_arrives_in_order_and_never_early(
