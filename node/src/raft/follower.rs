@@ -69,6 +69,8 @@ impl Follower {
         let hint = replica.log.last_within(previous).unwrap_or(replica.log.base());
         let report = Report::Rejected { missing: previous.index, hint, staged: staged(replica) };
         send(replica, stamp, report, cx);
+        // The last receipt may have been lost.
+        self.report_staged(replica, cx);
         false
     }
 
@@ -102,7 +104,11 @@ impl Follower {
         if current == Some(Staged { transfer, chunks: chunk.number }) {
             replica.write_chunk(chunk, cx);
         }
-        // This waits for the disk, so that the leader sends chunks no faster than it takes them.
+        self.report_staged(replica, cx);
+    }
+
+    /// Waits for the disk, so that the leader sends chunks no faster than it takes them.
+    fn report_staged(&self, replica: &Replica, cx: &mut Cx) {
         if let Some((leader, staged)) = replica.leader.zip(staged(replica)) {
             let (term, report) = (replica.term, Report::Staged(staged));
             cx.send_when_durable(leader, Message::Follow { term, stamp: self.stamp, report });

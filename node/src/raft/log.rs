@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::entry::{Entries, Entry, Position};
-use crate::{Index, Term};
+use crate::Index;
 
 /// An append, or a record, takes no further entry once it weighs this much.
 pub(super) const MAX_BATCH_BYTES: usize = 256 << 10;
@@ -105,7 +105,7 @@ impl Log {
 
     pub(super) fn compact(&mut self) {
         let Some(run) = self.runs.pop_front() else { return };
-        let term: Term = run.entries[run.entries.len() - 1].term;
+        let term = run.entries[run.entries.len() - 1].term;
         self.base = Position { term, index: run.last() };
         while self.terms.pop_front_if(|start| start.index <= self.base.index).is_some() {}
     }

@@ -2,7 +2,7 @@
 //! taking a snapshot stalls nothing.
 
 use imbl::GenericHashMap;
-use imbl::shared_ptr::DefaultSharedPtr;
+use imbl::shared_ptr::RcK;
 use rustc_hash::FxBuildHasher;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,7 +13,7 @@ use super::sessions::Sessions;
 use crate::{Key, Members, Operation, Outcome, Value};
 
 /// The hasher has no random seed, so the same history gives the same order of iteration.
-pub(super) type Map<K, V> = GenericHashMap<K, V, FxBuildHasher, DefaultSharedPtr>;
+pub(super) type Map<K, V> = GenericHashMap<K, V, FxBuildHasher, RcK>;
 
 #[derive(Clone, Default)]
 pub(super) struct Machine {

@@ -116,6 +116,8 @@ impl Replica {
     pub(super) fn write(&mut self, first: Index, entries: Entries, cx: &mut Cx) {
         let record = Record::Entries { first, entries: entries.clone(), commit: self.commit };
         self.splice(first, entries);
+        // A node that can take entries has no use for the rest of a snapshot.
+        self.incoming = None;
         self.unsynced_log.push_back((cx.persist(record), self.log.last().index));
     }
 

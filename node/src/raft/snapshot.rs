@@ -139,8 +139,7 @@ impl Outgoing {
     /// Goes back to the first chunk that the follower lacks. Fails if that chunk is gone.
     pub(super) fn resume(&mut self, staged: Option<Staged>) -> bool {
         let Some(held) = self.count(staged).checked_sub(self.stored) else { return false };
-        // The last of those that it holds goes again too, in case only its receipt was lost.
-        self.sent = self.sent.min((held as usize).saturating_sub(1));
+        self.sent = self.sent.min(held as usize);
         true
     }
 

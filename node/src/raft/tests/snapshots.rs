@@ -67,7 +67,7 @@ fn lost_chunks_and_receipts_are_made_good() {
 fn writes_go_on_during_a_slow_snapshot_and_one_is_enough() {
     let mut cluster = lagging();
     cluster.node(N3).stalled = true;
-    cluster.run_for(ms(50));
+    cluster.run_for(ms(4000));
     assert_eq!(cluster.count(Packet::is_chunk), 8);
     cluster.fill(N1, 100);
     cluster.node(N3).stalled = false;
