@@ -47,7 +47,9 @@ fn measure<C: Cluster>(batch: usize) -> Result<f64> {
 fn main() -> Result<()> {
     let systems =
         [measure::<quorumbox::Nodes>, measure::<raft_rs::Nodes>, measure::<open_raft::Nodes>];
-    println!("| Writes in a batch | quorumbox, writes/s | raft-rs | openraft | Against the faster |");
+    println!(
+        "| Writes in a batch | quorumbox, writes/s | raft-rs | openraft | Against the faster |"
+    );
     println!("|--:|--:|--:|--:|--:|");
     for batch in BATCHES {
         // The systems take turns, so that a change in the machine's speed falls on all of them.

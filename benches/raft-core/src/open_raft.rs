@@ -67,7 +67,8 @@ impl Cluster for Nodes {
             let mut answered = 0;
             for _ in 0..batches {
                 let batch = workload.next_batch();
-                let mut answers = self.leader.client_write_many(batch, WriteOption::default()).await?;
+                let mut answers =
+                    self.leader.client_write_many(batch, WriteOption::default()).await?;
                 while let Some(answer) = answers.try_next().await? {
                     answered += usize::from(answer.is_ok());
                 }
@@ -266,7 +267,11 @@ impl RaftStateMachine<Types> for Shared<Machine> {
         Self(self.0.clone())
     }
 
-    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, store: Store) -> io::Result<()> {
+    async fn install_snapshot(
+        &mut self,
+        meta: &SnapshotMetaOf<Types>,
+        store: Store,
+    ) -> io::Result<()> {
         let snapshot = Some(Snapshot { meta: meta.clone(), snapshot: store.clone() });
         let (applied, members) = (meta.last_log_id, meta.last_membership.clone());
         *self.lock() = Machine { applied, members, store, snapshot };

@@ -93,7 +93,8 @@ impl Cluster for Nodes {
             let Node { raft, cx, .. } = &mut self.nodes[0];
             for Write { session, sequence, mut pair } in workload.next_batch() {
                 self.attempts += 1;
-                let ticket = Ticket { session: SessionId { client: CLIENT, slot: session }, sequence };
+                let ticket =
+                    Ticket { session: SessionId { client: CLIENT, slot: session }, sequence };
                 let (key, operation) = (pair.split_to(KEY_BYTES), Operation::Put(pair));
                 let proposal = Proposal { ticket, after: Index(0), key, operation };
                 let call = Call { attempt: Attempt(self.attempts), forward: false, proposal };

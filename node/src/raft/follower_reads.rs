@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use super::Cx;
-use super::machine::mix;
+use super::map::mix;
 use super::message::ReadBatch;
 use super::replica::Replica;
 use super::requests::Read;

@@ -1,19 +1,12 @@
 //! The replicated state: keys and values, sessions and membership. It clones in constant time, so
 //! taking a snapshot stalls nothing.
 
-use imbl::GenericHashMap;
-use imbl::shared_ptr::RcK;
-use rustc_hash::FxBuildHasher;
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::config::Config;
 use super::entry::{Entry, Payload, Position, Proposal};
+use super::map::{Map, StableHash, mix};
 use super::mistake::planted;
 use super::sessions::Sessions;
 use crate::{Key, Members, Operation, Outcome, Value};
-
-/// The hasher has no random seed, so the same history gives the same order of iteration.
-pub(super) type Map<K, V> = GenericHashMap<K, V, FxBuildHasher, RcK>;
 
 #[derive(Clone, Default)]
 pub(super) struct Machine {
@@ -55,12 +48,12 @@ impl Machine {
     fn run(&mut self, proposal: &Proposal, config: &Config) -> (u64, Option<Outcome>) {
         let Proposal { key, operation, ticket, .. } = proposal;
         let (expect, value) = match operation {
-            Operation::Get => return (xxh3_64(key), Some(self.read(key))),
+            Operation::Get => return (key.stable_hash(), Some(self.read(key))),
             Operation::Put(value) => (None, Some(value)),
             Operation::Delete => (None, None),
             Operation::Cas { expect, value } => (Some(expect), Some(value)),
         };
-        let hash = value.map_or_else(|| xxh3_64(key), |value| pair_hash(key, value));
+        let hash = value.map_or_else(|| key.stable_hash(), |value| pair_hash(key, value));
         let mut write = || {
             match expect.map(|expect| (expect.as_ref(), self.store.get(key))) {
                 Some((expect, found)) if expect != found => {
@@ -76,8 +69,7 @@ impl Machine {
             self.sessions.once(proposal, self.applied.index, write)
         };
         self.sessions.limit(config.max_sessions);
-        let session = ticket.session;
-        (mix([hash, session.client.0.into(), session.slot.into(), ticket.sequence]), outcome)
+        (hash ^ ticket.sequence, outcome)
     }
 
     pub(super) fn read(&self, key: &Key) -> Outcome {
@@ -102,10 +94,7 @@ impl Store {
         let old = if let Some(new) = new {
             self.hash = self.hash.wrapping_add(new.1);
             self.weight += pair_weight(key, &new.0) as u64;
-            match self.pairs.get_mut(key) {
-                Some(slot) => Some(std::mem::replace(slot, new)),
-                None => self.pairs.insert(key.clone(), new),
-            }
+            self.pairs.insert(key, new)
         } else {
             self.pairs.remove(key)
         };
@@ -121,9 +110,5 @@ pub(super) fn pair_weight(key: &Key, value: &Value) -> usize {
 }
 
 fn pair_hash(key: &Key, value: &Value) -> u64 {
-    mix([xxh3_64(key), xxh3_64(value)])
-}
-
-pub(super) fn mix<const N: usize>(words: [u64; N]) -> u64 {
-    xxh3_64(words.map(u64::to_le_bytes).as_flattened())
+    mix([key.stable_hash(), value.stable_hash()])
 }

@@ -14,6 +14,7 @@ mod leader;
 mod leader_reads;
 mod log;
 mod machine;
+mod map;
 mod membership;
 mod message;
 mod mistake;

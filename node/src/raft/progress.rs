@@ -147,8 +147,9 @@ impl Progress {
     }
 
     pub(super) fn staged(&mut self, staged: Staged, last_order: Stamp) {
-        if let Flow::Snapshot(snapshot) = &mut self.flow {
-            snapshot.stored(staged);
+        if let Flow::Snapshot(snapshot) = &mut self.flow
+            && snapshot.stored(staged)
+        {
             self.fence = last_order;
         }
     }

@@ -10,7 +10,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Proposal, SessionId};
-use super::machine::{Map, mix};
+use super::map::Map;
 use crate::{Index, Outcome};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,15 +26,11 @@ pub(super) struct Sessions {
     pub(super) open: Map<SessionId, Session>,
     /// No session that has expired was used after this index.
     pub(super) expired: Index,
-    /// The sum of the open sessions' hashes.
+    /// The sum of the indexes at which the open sessions were last used.
     hash: u64,
 }
 
 impl Session {
-    fn hash(&self, id: SessionId) -> u64 {
-        mix([id.client.0.into(), id.slot.into(), self.sequence, self.used.0])
-    }
-
     pub(super) fn weight(&self) -> usize {
         let seen = if let Outcome::Mismatch(Some(value)) = &self.outcome { value.len() } else { 0 };
         size_of::<(SessionId, Self)>() + seen
@@ -64,17 +60,16 @@ impl Sessions {
             Ordering::Less => return None,
             Ordering::Equal => {}
             Ordering::Greater => {
-                let before = session.hash(id);
+                self.hash = self.hash.wrapping_add(index.0 - session.used.0);
                 *session = Session { sequence, used: index, outcome: write() };
-                self.hash = self.hash.wrapping_sub(before).wrapping_add(session.hash(id));
             }
         }
         Some(session.outcome.clone())
     }
 
     pub(super) fn insert(&mut self, id: SessionId, session: Session) {
-        self.hash = self.hash.wrapping_add(session.hash(id));
-        self.open.insert(id, session);
+        self.hash = self.hash.wrapping_add(session.used.0);
+        self.open.insert(&id, session);
     }
 
     /// Past the limit the idler half expires, so a write pays for no ordering of the table.
@@ -83,13 +78,13 @@ impl Sessions {
             return;
         }
         let mut by_use: Vec<_> =
-            self.open.iter().map(|(id, session)| (session.used, *id)).collect();
+            self.open.entries().map(|(id, session)| (session.used, id)).collect();
         let count = by_use.len() - max_sessions.div_ceil(2);
         by_use.select_nth_unstable_by_key(count - 1, |&(used, _)| used);
         self.expired = by_use[count - 1].0;
         for (_, id) in &by_use[..count] {
             let session = self.open.remove(id).expect("it was just listed");
-            self.hash = self.hash.wrapping_sub(session.hash(*id));
+            self.hash = self.hash.wrapping_sub(session.used.0);
         }
     }
 }

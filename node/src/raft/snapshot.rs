@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Position, SessionId};
-use super::machine::{Machine, Map, pair_weight};
+use super::machine::{Machine, pair_weight};
 use super::message::{Order, Staged, Stamp};
 use super::sessions::Session;
 use crate::{Index, Key, Members, Value};
@@ -35,8 +35,8 @@ pub(super) struct Summary {
 
 /// Cuts up the state as it was when this was made.
 pub(super) struct Chunks {
-    pairs: <Map<Key, (Value, u64)> as IntoIterator>::IntoIter,
-    sessions: <Map<SessionId, Session> as IntoIterator>::IntoIter,
+    pairs: Box<dyn Iterator<Item = (Key, (Value, u64))>>,
+    sessions: Box<dyn Iterator<Item = (SessionId, Session)>>,
     summary: Option<Summary>,
     number: u64,
     chunk_bytes: usize,
@@ -46,8 +46,8 @@ impl Chunks {
     pub(super) fn new(machine: &Machine, chunk_bytes: usize) -> Self {
         let Machine { applied, chain, members, sessions, store } = machine.clone();
         Self {
-            pairs: store.pairs.into_iter(),
-            sessions: sessions.open.into_iter(),
+            pairs: Box::new(store.pairs.entries()),
+            sessions: Box::new(sessions.open.entries()),
             summary: Some(Summary { applied, chain, members, sessions_expired: sessions.expired }),
             number: 0,
             chunk_bytes: chunk_bytes.max(1),
@@ -129,11 +129,14 @@ impl Outgoing {
         Some(Order::Snapshot { transfer: self.transfer, last: self.last, chunk })
     }
 
-    pub(super) fn stored(&mut self, staged: Staged) {
+    /// Returns whether the receipt was news.
+    pub(super) fn stored(&mut self, staged: Staged) -> bool {
+        let before = self.stored;
         while self.stored < self.count(Some(staged)) && self.window.pop_front().is_some() {
             self.stored += 1;
             self.sent = self.sent.saturating_sub(1);
         }
+        self.stored > before
     }
 
     /// Goes back to the first chunk that the follower lacks. Fails if that chunk is gone.

@@ -51,13 +51,15 @@ fn a_follower_behind_the_log_gets_a_snapshot_in_chunks_and_keeps_it() {
 }
 
 #[test]
-fn lost_chunks_and_receipts_are_made_good() {
+fn lost_chunks_and_receipts_are_made_good_with_several_heartbeats_in_flight() {
     let mut cluster = lagging();
-    let mut count = 0;
+    cluster.delay = ms(60);
+    let (mut chunks, mut receipts) = (0, 0);
     cluster.drop_if(move |packet| {
-        count += usize::from(packet.is_chunk());
         let receipt = matches!(packet.message, Message::Follow { report: Report::Staged(_), .. });
-        (packet.is_chunk() && count % 13 == 0) || (receipt && count < 9)
+        chunks += usize::from(packet.is_chunk());
+        receipts += usize::from(receipt);
+        (packet.is_chunk() && chunks % 13 == 0) || (receipt && receipts <= 10)
     });
     cluster.converge();
     assert_eq!(installed(&mut cluster, N3), 1);
