@@ -91,13 +91,15 @@ fn fault(cluster: &mut Cluster, rng: &mut Rng) {
     }
 }
 
-/// The value is a count, and the id of the operation that wrote it.
+/// A value: a count, and the operation that wrote it.
+type Count = (u64, OpId);
+
 #[derive(Default)]
 struct Counter {
     /// The highest value that a finished operation has seen or written.
-    latest: Option<(u64, OpId)>,
+    latest: Option<Count>,
     /// Each operation under way, what was `latest` at its start, and whether it is a cas.
-    pending: Vec<(OpId, Option<(u64, OpId)>, bool)>,
+    pending: Vec<(OpId, Option<Count>, bool)>,
     /// The writer of each count, and the writes said to have had no effect.
     raised: std::collections::BTreeMap<u64, OpId>,
     failed: Vec<OpId>,
@@ -107,7 +109,7 @@ struct Counter {
 impl Counter {
     fn submit(&mut self, cluster: &mut Cluster, client: ClientId, cas: bool) {
         self.submitted += 1;
-        let encode = |value: (u64, OpId)| Value::from(postcard::to_stdvec(&value).unwrap());
+        let encode = |value: Count| Value::from(postcard::to_stdvec(&value).unwrap());
         let next = (self.latest.map_or(1, |(count, _)| count + 1), OpId(self.submitted));
         let raise = Operation::Cas { expect: self.latest.map(encode), value: encode(next) };
         let id =
