@@ -19,7 +19,7 @@ pub(super) struct Converge {
     repair: Time,
     give_up: Time,
     /// How far the replicas had got, together, when that last changed.
-    applied: u64,
+    reached: u64,
 }
 
 impl Converge {
@@ -33,7 +33,7 @@ impl Converge {
             }
             _ => Time::NEVER,
         };
-        Self { healed, drained: false, repair, give_up: Time::NEVER, applied: 0 }
+        Self { healed, drained: false, repair, give_up: Time::NEVER, reached: 0 }
     }
 
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Convergence> {
@@ -60,14 +60,15 @@ impl Converge {
             self.force_repair(rig);
         }
         // A replica with far to go gets as long as it needs, provided that it keeps moving.
-        let applied = rig
+        // Nothing is applied until a quorum has all of a new leader's log, so entries held count.
+        let reached = rig
             .members
             .all()
             .filter_map(|node| rig.view.status(node))
-            .map(|status| status.applied.0)
+            .map(|status| status.applied.0 + status.last_index.0)
             .sum();
-        if applied > self.applied && has_steady_leader(rig) {
-            (self.applied, self.give_up) = (applied, self.give_up.max(rig.now + rig.patience()));
+        if reached > self.reached && has_steady_leader(rig) {
+            (self.reached, self.give_up) = (reached, self.give_up.max(rig.now + rig.patience()));
         }
         rig.due(self.give_up).then(|| match standing {
             Some(diverged @ Convergence::Diverged(..)) => diverged,
