@@ -1,50 +1,65 @@
-//! Reads every key that was written, so that a lost write shows in the history.
+//! Reads every key that was written, so that a lost write shows in the history. After faults it
+//! also writes a key of its own, to show that the cluster takes writes again.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
-use quorumbox_node::Consistency;
+use quorumbox_node::{Consistency, Time};
 
 use super::findings::Convergence;
 use super::generator::Planned;
 use super::operation::{KeyId, Kind};
 use super::rig::Rig;
 
-const TRIES: u32 = 6;
-/// With this many keys given up on, the cluster is not answering, and the rest are not tried.
-const MOST_UNANSWERED: usize = 64;
 const MOST_IN_FLIGHT: usize = 2048;
 const MOST_BYTES_IN_FLIGHT: usize = 1 << 20;
 
 pub(super) struct ReadBack {
-    keys: VecDeque<KeyId>,
-    failures: BTreeMap<KeyId, u32>,
-    unanswered: usize,
+    /// Each key with the time from which it may be tried, soonest first.
+    keys: VecDeque<(Time, KeyId)>,
+    began: Time,
+    /// The key to write, which no workload uses.
+    spare: KeyId,
+    /// A client's connections can outlast a fault in TCP's backoff, so tries are limited by the
+    /// time since the last answer and not by their number.
+    give_up: Time,
 }
 
 impl ReadBack {
     pub(super) fn new(rig: &Rig<'_>) -> Self {
-        Self { keys: rig.load.written_keys().into(), failures: BTreeMap::new(), unanswered: 0 }
+        let spare = KeyId(rig.cell.workload.keys);
+        let mut keys = rig.load.written_keys();
+        keys.extend((!rig.findings.faults.is_empty()).then_some(spare));
+        let hopeless = rig.findings.convergence == Convergence::NoSteadyLeader;
+        Self {
+            keys: keys.into_iter().map(|key| (rig.now, key)).collect(),
+            began: rig.now,
+            spare,
+            give_up: if hopeless { rig.now } else { rig.now + rig.patience() * 2 },
+        }
     }
 
-    /// Returns the number of keys that went unread.
+    /// Returns the number of keys that went unanswered.
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<usize> {
-        for failed in rig.finished.iter().filter(|op| op.ending.error().is_some()) {
-            let failures = self.failures.entry(failed.key).or_default();
-            *failures += 1;
-            if *failures < TRIES { self.keys.push_back(failed.key) } else { self.unanswered += 1 }
-        }
-        if self.unanswered < MOST_UNANSWERED
-            && rig.findings.convergence != Convergence::NoSteadyLeader
-        {
-            let window = (MOST_BYTES_IN_FLIGHT / rig.cell.workload.value_size.max(1))
-                .clamp(4, MOST_IN_FLIGHT);
-            let (site, consistency) = (rig.free_site(), Some(Consistency::All));
-            while rig.load.in_flight() < window
-                && let Some(key) = self.keys.pop_front()
-            {
-                rig.submit(Planned { site, key, kind: Kind::Read, intended: rig.now, consistency });
+        // The load's last operations may have ended in this same turn.
+        for ended in rig.finished.iter().filter(|op| op.invoke >= self.began) {
+            if ended.ending.error().is_some() {
+                self.keys.push_back((rig.now + rig.cell.patience.backoff, ended.key));
+            } else {
+                self.give_up = self.give_up.max(rig.now + rig.patience());
             }
         }
-        (rig.load.in_flight() == 0).then(|| self.unanswered + self.keys.len())
+        let given_up = rig.due(self.give_up);
+        let window =
+            (MOST_BYTES_IN_FLIGHT / rig.cell.workload.value_size.max(1)).clamp(4, MOST_IN_FLIGHT);
+        while !given_up
+            && rig.load.in_flight() < window
+            && let Some((_, key)) = self.keys.pop_front_if(|(from, _)| rig.due(*from))
+        {
+            let write = Kind::Write(Some(rig.load.next_tag()));
+            let kind = if key == self.spare { write } else { Kind::Read };
+            let (site, consistency) = (rig.free_site(), Some(Consistency::All));
+            rig.submit(Planned { site, key, kind, intended: rig.now, consistency });
+        }
+        (rig.load.in_flight() == 0 && (given_up || self.keys.is_empty())).then_some(self.keys.len())
     }
 }
