@@ -11,6 +11,7 @@ mod programs;
 mod report;
 mod run;
 mod schema;
+mod torture;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -47,6 +48,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Print the JSON Schema of a profile, for completion in editors
     Schema,
+    /// Run seeded random fault schedules in the simulator, and check every guarantee
+    Torture(torture::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -69,6 +72,7 @@ pub fn main() -> ExitCode {
         Command::Schema => schema::run(),
         Command::Report(args) => report::run(args),
         Command::Check(args) => check::run(args),
+        Command::Torture(args) => torture::run(args),
         Command::Completions { shell } => completions(shell),
     };
     let exit = result.unwrap_or_else(|error| {

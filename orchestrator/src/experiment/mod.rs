@@ -26,6 +26,7 @@ pub use operation::{Ending, Finished, KeyId, Kind, Tag};
 pub use order::{Conditions, Input, Milestone, Order, SyncTime};
 
 use crate::cell::Cell;
+use crate::results::Happening;
 use converge::Converge;
 use read_back::ReadBack;
 use recording::Recording;
@@ -146,6 +147,11 @@ impl<'a> Experiment<'a> {
             Stage::Trials(trials) => trials.progress(&self.rig),
             Stage::Converge(_) | Stage::ReadBack(_) | Stage::Done => 1.0,
         }
+    }
+
+    /// The faults and changes of role so far.
+    pub fn events(&self) -> &[(Time, Happening)] {
+        &self.rig.findings.events
     }
 
     pub fn is_done(&self) -> bool {

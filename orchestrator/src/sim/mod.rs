@@ -20,6 +20,7 @@ pub use machine::ASSUMED_SYNC;
 use crate::builtin::{self, BuiltIn, Life};
 use crate::cell::{Cell, Load};
 use crate::experiment::{Conditions, Experiment, Findings, Input, Observer, Order, START, Script};
+use crate::results::Happening;
 use agenda::Agenda;
 use connection::Arrival;
 use machine::Machine;
@@ -28,7 +29,7 @@ use network::{Network, Route};
 /// The least time that each operation of a closed loop takes. With computing free, a loop over
 /// links of no delay would otherwise never let time pass.
 const CLOSED_LOOP_STEP: Duration = Duration::from_micros(2);
-const TURNS_PER_PROGRESS: u32 = 1 << 14;
+pub const TURNS_PER_PROGRESS: u32 = 1 << 14;
 
 /// Looks inside the nodes, as only a simulation can, and may end it with an error.
 pub trait Inspector<P> {
@@ -38,6 +39,9 @@ pub trait Inspector<P> {
     fn node_turn(&mut self, _node: NodeId, _protocol: &P) -> Result<()> {
         Ok(())
     }
+
+    /// Called with each line of the findings' events, which an error would take with it.
+    fn happened(&mut self, _at: Time, _event: &Happening) {}
 }
 
 impl<P> Inspector<P> for () {}
@@ -64,6 +68,7 @@ pub fn simulate<P: BuiltIn>(
         agenda: Agenda::new(network.routes() + topology.links.len() + 1),
         experiment: Experiment::new(cell, script, seed),
         orders: Vec::new(),
+        events_told: 0,
         operation_cost: if closed_loop { CLOSED_LOOP_STEP } else { Duration::ZERO },
         generator_free: START,
         machines: topology.node_ids().map(|id| Machine::new(Life::first(cell, id, seed))).collect(),
@@ -84,6 +89,7 @@ struct Simulation<'a, P: BuiltIn, I> {
     agenda: Agenda,
     experiment: Experiment<'a>,
     orders: Vec<Order>,
+    events_told: usize,
     operation_cost: Duration,
     generator_free: Time,
     machines: Vec<Machine<P>>,
@@ -128,8 +134,16 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
         self.wake_experiment(self.now);
     }
 
+    fn tell_events(&mut self) {
+        for (at, event) in &self.experiment.events()[self.events_told..] {
+            self.inspector.happened(*at, event);
+            self.events_told += 1;
+        }
+    }
+
     fn experiment_turn(&mut self) -> Result<()> {
         self.experiment.advance(self.now);
+        self.tell_events();
         let mut orders = std::mem::take(&mut self.orders);
         orders.extend(self.experiment.orders());
         self.experiment.finished().try_for_each(|operation| self.observer.operation(operation))?;
@@ -324,12 +338,13 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
             self.agenda
                 .wake_by(self.network.number(route), self.network.connection(route).deadline());
         }
-        self.inspector.node_turn(node, process.host.protocol())?;
+        let inspected = self.inspector.node_turn(node, process.host.protocol());
         let deadline = process.host.deadline().min(process.disk.deadline());
         self.wake_host(here, deadline);
         if any_event {
+            self.tell_events();
             self.wake_experiment(now);
         }
-        Ok(())
+        inspected
     }
 }

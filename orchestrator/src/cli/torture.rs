@@ -1,0 +1,243 @@
+//! `quorumbox torture`: seeded random fault schedules in the simulator.
+
+use std::fmt::{self, Write};
+use std::num::NonZeroU64;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use crate::exit::{Error, Exit};
+use crate::results::Happening;
+use crate::torture::{self, Failure, Moment, Scenario, Subject, Totals};
+
+const DEFAULT_SEEDS: u64 = 1000;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// How many seeds to run [default: 1000]
+    #[arg(long, value_name = "N")]
+    seeds: Option<NonZeroU64>,
+    /// Run this seed alone or, with --seeds or --for, start from it [default: 1]
+    #[arg(long, value_name = "S")]
+    seed: Option<u64>,
+    /// Stop after this much real time, such as 10m
+    #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
+    lasting: Option<Duration>,
+    /// What to torture
+    #[arg(long, value_enum, ignore_case = true, default_value = "raft")]
+    system: Subject,
+    /// Where to save a failing schedule. No file is ever overwritten
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    out: PathBuf,
+    /// Run a saved schedule again, and list all that happens in it
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["seeds", "seed", "lasting", "system", "out"])]
+    replay: Option<PathBuf>,
+    /// Print only JSON
+    #[arg(long)]
+    json: bool,
+    /// Switch on one of Raft's planted mistakes
+    #[cfg(feature = "planted-bugs")]
+    #[arg(long, value_name = "MISTAKE", value_parser = |name: &str| serde_yaml::from_str::<quorumbox_node::raft::Mistake>(name))]
+    plant: Option<quorumbox_node::raft::Mistake>,
+    /// Let no other check fail a seed
+    #[cfg(feature = "planted-bugs")]
+    #[arg(long, value_name = "CHECK")]
+    only: Option<torture::Check>,
+}
+
+impl Args {
+    fn seeds(&self) -> RangeInclusive<u64> {
+        let first = self.seed.unwrap_or(1);
+        let count = match (self.seeds, self.lasting, self.seed) {
+            (Some(count), ..) => count.get(),
+            (None, Some(_), _) => u64::MAX,
+            (None, None, Some(_)) => 1,
+            (None, None, None) => DEFAULT_SEEDS,
+        };
+        first..=first.saturating_add(count - 1)
+    }
+
+    #[cfg(not(feature = "planted-bugs"))]
+    fn draw(&self, seed: u64) -> Scenario {
+        self.system.draw(seed)
+    }
+
+    #[cfg(feature = "planted-bugs")]
+    fn draw(&self, seed: u64) -> Scenario {
+        let mut scenario = Scenario { only: self.only, ..self.system.draw(seed) };
+        scenario.cell.raft.mistake = self.plant;
+        scenario
+    }
+}
+
+/// It holds no real time, so the same seeds always give the same answer.
+#[derive(Serialize)]
+struct Answer {
+    system: &'static str,
+    first_seed: u64,
+    #[serde(flatten)]
+    totals: Totals,
+    failure: Option<Failed>,
+    /// Of the replay, or of the shrunk schedule.
+    events: Vec<Moment>,
+}
+
+#[derive(Serialize)]
+struct Failed {
+    seed: u64,
+    #[serde(flatten)]
+    failure: Failure,
+    shrunk: Option<Shrunk>,
+}
+
+#[derive(Serialize)]
+struct Shrunk {
+    faults_before: usize,
+    faults: usize,
+    what: String,
+    /// `None` if it could not be saved.
+    file: Option<PathBuf>,
+}
+
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    let started = Instant::now();
+    let answer = match &args.replay {
+        Some(path) => replay(path)?,
+        None => search(&args, started),
+    };
+    super::print(match args.json {
+        true => serde_json::to_string_pretty(&answer)? + "\n",
+        false => describe(&answer, started.elapsed())?,
+    })?;
+    Ok(match answer {
+        Answer { failure: Some(_), .. } => Exit::Broken,
+        Answer { totals: Totals { inconclusive: 1.., .. }, .. } => Exit::Inconclusive,
+        _ => Exit::Done,
+    })
+}
+
+fn replay(path: &Path) -> Result<Answer, Error> {
+    let loaded = Scenario::load(path).with_context(|| format!("cannot replay {}", path.display()));
+    let scenario = loaded.map_err(Error::bad_input)?;
+    let (seed, ordeal) = (scenario.seed, scenario.narrate());
+    Ok(Answer {
+        system: scenario.cell.system.name(),
+        first_seed: seed,
+        totals: ordeal.totals,
+        failure: ordeal.failure.map(|failure| Failed { seed, failure, shrunk: None }),
+        events: ordeal.story,
+    })
+}
+
+fn search(args: &Args, started: Instant) -> Answer {
+    let bar = ProgressBar::new_spinner();
+    let between_rounds = |totals: &Totals| {
+        bar.set_message(format!("{} seeds passed", totals.seeds));
+        match args.lasting {
+            Some(lasting) if started.elapsed() >= lasting => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
+    };
+    let (totals, found) = torture::search(args.seeds(), |seed| args.draw(seed), between_rounds);
+    let first_seed = *args.seeds().start();
+    let system = args.draw(first_seed).cell.system.name();
+    let mut answer = Answer { system, first_seed, totals, failure: None, events: Vec::new() };
+    if let Some((scenario, failure)) = found {
+        bar.set_message(format!("seed {} failed; shrinking it", scenario.seed));
+        let (seed, faults_before) = (scenario.seed, scenario.cell.faults.len());
+        let scenario = torture::shrink(scenario, failure.check);
+        let ordeal = scenario.narrate();
+        // The seed is still worth printing when its schedule cannot be kept.
+        let file = scenario.save(&args.out).inspect_err(|error| {
+            bar.suspend(|| eprintln!("warning: cannot save in {}: {error}", args.out.display()));
+        });
+        let what = ordeal.failure.expect("a scenario always ends the same way").what;
+        let faults = scenario.cell.faults.len();
+        let shrunk = Some(Shrunk { faults_before, faults, what, file: file.ok() });
+        (answer.failure, answer.events) = (Some(Failed { seed, failure, shrunk }), ordeal.story);
+    }
+    bar.finish_and_clear();
+    answer
+}
+
+fn describe(answer: &Answer, took: Duration) -> Result<String, fmt::Error> {
+    let mut text = String::new();
+    let system = answer.system;
+    if let Some(Failed { seed, failure, shrunk: Some(shrunk) }) = &answer.failure {
+        writeln!(text, "Seed {seed} broke {system}: {failure}\n")?;
+        writeln!(text, "Shrunk from {} faults to {}:", shrunk.faults_before, shrunk.faults)?;
+        let faults = answer.events.iter().filter(|moment| {
+            matches!(moment.event, Happening::Fault { .. } | Happening::Healed { .. })
+        });
+        faults.into_iter().try_for_each(|moment| tell(&mut text, moment))?;
+        writeln!(text, "  {:>12}  {}\n", "then", shrunk.what)?;
+        match &shrunk.file {
+            Some(file) => {
+                writeln!(text, "Saved for `quorumbox torture --replay`: {}", file.display())
+            }
+            None => {
+                writeln!(text, "Run it again: quorumbox torture --system {system} --seed {seed}")
+            }
+        }?;
+        return Ok(text);
+    }
+    answer.events.iter().try_for_each(|moment| tell(&mut text, moment))?;
+    match &answer.failure {
+        Some(Failed { seed, failure, .. }) => {
+            writeln!(text, "Seed {seed} broke {system}: {failure}")?
+        }
+        None => sum_up(&mut text, answer, took)?,
+    }
+    Ok(text)
+}
+
+fn sum_up(text: &mut String, answer: &Answer, took: Duration) -> fmt::Result {
+    let Answer { system, first_seed, totals, .. } = answer;
+    let Totals { seeds, operations, answered, faults, crashes, elections, .. } = totals;
+    let which = match seeds {
+        1 => format!("seed {first_seed}"),
+        _ => format!("seeds {first_seed} to {}", first_seed + (seeds - 1)),
+    };
+    let (seconds, simulated) = (took.as_secs_f64(), totals.virtual_ms / 1000);
+    let pace = *seeds as f64 / seconds;
+    writeln!(text, "No failure of {system} in {which} ({seconds:.1} s, {pace:.0} seeds/s).")?;
+    write!(text, "Simulated {simulated} s: {operations} operations ({answered} answered), ")?;
+    write!(text, "{faults} faults, {crashes} crashes")?;
+    if *elections > 0 {
+        write!(
+            text,
+            ", {elections} elections, {} snapshots installed",
+            totals.snapshots_installed
+        )?;
+    }
+    writeln!(text, ".")?;
+    if totals.inconclusive > 0 {
+        writeln!(text, "Histories that the checker could not decide: {}.", totals.inconclusive)?;
+    }
+    Ok(())
+}
+
+fn tell(text: &mut String, moment: &Moment) -> fmt::Result {
+    write!(text, "  {:>10.6} s  ", moment.at as f64 / 1e9)?;
+    match &moment.event {
+        Happening::RecordingStarted => writeln!(text, "the load starts"),
+        Happening::RecordingEnded => writeln!(text, "the load ends"),
+        Happening::Fault { what } => writeln!(text, "{what}"),
+        Happening::Healed { what } => writeln!(text, "healed: {what}"),
+        Happening::Role { node, role, term } => writeln!(text, "  {node}: {role:?} in term {term}"),
+        Happening::Down { node } => writeln!(text, "  {node}: down"),
+        Happening::Paused { node } => writeln!(text, "  {node}: paused"),
+        Happening::Resumed { node } => writeln!(text, "  {node}: resumed"),
+        Happening::SnapshotInstalled { node, index } => {
+            writeln!(text, "  {node}: installs a snapshot up to entry {index}")
+        }
+        Happening::Members { voters, outgoing, learners } => {
+            let [voters, outgoing, learners] = [voters, outgoing, learners].map(|it| it.join(" "));
+            writeln!(text, "  voters [{voters}], outgoing [{outgoing}], learners [{learners}]")
+        }
+    }
+}

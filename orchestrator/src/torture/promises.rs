@@ -1,0 +1,189 @@
+//! Holds what the clients saw to what the store promises under its settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use quorumbox_checker::{Budget, History, Verdict};
+use quorumbox_node::leaderless::{self, Ring, Versions, quorums_overlap};
+use quorumbox_node::raft::ReadMode;
+
+use super::{Check, Failure};
+use crate::cell::{Action, Cell, System};
+use crate::experiment::{Ending, Finished, KeyId, Kind, Tag};
+use crate::run::Scribe;
+
+/// No clock, so that a verdict depends on the seed alone.
+const BUDGET: Budget = Budget { time: None, memory_bytes: 256 << 20 };
+const LONGER_THAN_ANY_RUN: Duration = Duration::from_secs(3600);
+
+/// `operations` are in order of completion, and if `read_back` they end with a read of every key
+/// from replicas that agree. Returns whether everything could be decided.
+pub(super) fn check(
+    cell: &Cell,
+    operations: &[Finished],
+    read_back: bool,
+) -> Result<bool, Failure> {
+    match &cell.system {
+        System::Leaderless(config) if !config.abd => {
+            let true_clocks =
+                !cell.faults.iter().any(|it| matches!(it.action, Action::Clock { .. }));
+            quorum_promises(config, true_clocks, operations, read_back).map(|()| true)
+        }
+        System::Raft if cell.raft.reads == ReadMode::Local => {
+            linearizable(&history(operations.iter().filter(|op| op.kind != Kind::Read)))
+        }
+        _ => linearizable(&history(operations)),
+    }
+}
+
+fn history<'a>(operations: impl IntoIterator<Item = &'a Finished>) -> History {
+    let (mut history, mut scribe) = (History::new(), Scribe::default());
+    for operation in operations {
+        let pushed = scribe.with_record(operation, |record| history.push(record));
+        pushed.expect("an experiment's operations are well formed");
+    }
+    history
+}
+
+fn linearizable(history: &History) -> Result<bool, Failure> {
+    let report = quorumbox_checker::check(history, &BUDGET);
+    match report.explanation {
+        Some(explanation) => Err(Check::Linearizability.failed(explanation.sentence)),
+        None => Ok(report.verdict == Verdict::Linearizable),
+    }
+}
+
+fn quorum_promises(
+    config: &leaderless::Config,
+    true_clocks: bool,
+    operations: &[Finished],
+    read_back: bool,
+) -> Result<(), Failure> {
+    // What only stand-ins took is lost when their hints expire.
+    let expiring = config.sloppy && config.hints.is_some_and(|limit| limit < LONGER_THAN_ANY_RUN);
+    let durable = read_back && !expiring;
+    if config.versions == Versions::Vectors && durable {
+        no_sibling_is_lost(operations)?;
+    } else if config.versions == Versions::LastWriteWins && !true_clocks {
+        // A write may lose to an earlier one whose coordinator's clock was ahead.
+        return Ok(());
+    }
+    let freshness = quorumbox_checker::freshness(&history(operations));
+    if let Some(read) = freshness.reads.iter().find(|read| read.stale)
+        && !config.sloppy
+        && quorums_overlap(&Ring::new(config), config.w, config.r)
+    {
+        return Err(Check::Freshness.failed(format!(
+            "The read that client {} sent at {:.6} s missed a completed write, though quorums overlap.",
+            read.client,
+            read.invoke as f64 / 1e9,
+        )));
+    }
+    if durable && freshness.lost_writes > 0 {
+        let lost = freshness.lost_writes;
+        return Err(Check::Durability.failed(format!(
+            "In the end, older values stood in place of {lost} acknowledged writes."
+        )));
+    }
+    Ok(())
+}
+
+/// Under version vectors a write replaces only what its client last read of the key. So every
+/// acknowledged value was either read by a client that then wrote, or is there at the end.
+fn no_sibling_is_lost(operations: &[Finished]) -> Result<(), Failure> {
+    let mut reads = BTreeMap::<(KeyId, usize), Vec<&Finished>>::new();
+    let mut last_reads = BTreeMap::new();
+    for read in operations.iter().filter(|op| op.kind == Kind::Read && op.ending.error().is_none())
+    {
+        reads.entry((read.key, read.site)).or_default().push(read);
+        last_reads.insert(read.key, read);
+    }
+    let mut accounted: BTreeSet<_> = last_reads.into_values().flat_map(returned).collect();
+    let writes = operations.iter().filter(|op| op.kind != Kind::Read);
+    for write in writes.clone().filter(|write| !matches!(write.ending, Ending::Failed(_))) {
+        let reads = reads.get(&(write.key, write.site)).map_or(&[][..], Vec::as_slice);
+        // A read that ended at the very moment may have come before the write or after it.
+        let first = reads.partition_point(|read| read.complete < write.invoke).saturating_sub(1);
+        let contexts = reads[first..].iter().take_while(|read| read.complete <= write.invoke);
+        accounted.extend(contexts.flat_map(|read| returned(read)));
+    }
+    for write in writes.filter(|write| write.ending == Ending::Written) {
+        if let Kind::Write(Some(Tag(tag))) = write.kind
+            && !accounted.contains(&tag)
+        {
+            return Err(Check::Durability.failed(format!(
+                "On key {}, the acknowledged write of {tag} is gone, though no writer had read it.",
+                write.key
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn returned(read: &Finished) -> impl Iterator<Item = u64> {
+    let values = match &read.ending {
+        Ending::Read(value) => std::slice::from_ref(value),
+        Ending::Siblings(values) => values,
+        _ => &[],
+    };
+    values.iter().flatten().map(|tag| tag.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use quorumbox_node::leaderless::Site;
+    use quorumbox_node::{Consistency, NodeId, Time};
+
+    use super::*;
+    use crate::experiment::START;
+
+    /// One after another, on one key.
+    fn in_turn(steps: &[(usize, Kind, Ending)]) -> Vec<Finished> {
+        let finished = |(step, (site, kind, ending)): (u64, &(usize, Kind, Ending))| {
+            let (invoke, complete) = (Time(START.0 + step * 10), Time(START.0 + step * 10 + 5));
+            let (site, kind, ending) = (*site, *kind, ending.clone());
+            Finished { site, key: KeyId(0), kind, intended: invoke, invoke, complete, ending }
+        };
+        (0..).zip(steps).map(finished).collect()
+    }
+
+    fn put(site: usize, tag: u64) -> (usize, Kind, Ending) {
+        (site, Kind::Write(Some(Tag(tag))), Ending::Written)
+    }
+
+    fn get(site: usize, tag: u64) -> (usize, Kind, Ending) {
+        (site, Kind::Read, Ending::Read(Some(Tag(tag))))
+    }
+
+    fn broken(
+        change: fn(&mut leaderless::Config),
+        steps: &[(usize, Kind, Ending)],
+    ) -> Option<Check> {
+        let sites = (0..3).map(|at| Site { id: NodeId::at(at), region: 0, zone: 0 });
+        let mut config = leaderless::Config::new(sites.collect());
+        change(&mut config);
+        quorum_promises(&config, true, &in_turn(steps), true).err().map(|failure| failure.check)
+    }
+
+    #[test]
+    fn only_strict_overlapping_quorums_promise_fresh_reads() {
+        let steps = [put(0, 1), put(0, 2), get(1, 1), get(1, 2)];
+        assert_eq!(broken(|_| {}, &steps), Some(Check::Freshness));
+        assert_eq!(broken(|config| config.sloppy = true, &steps), None);
+        assert_eq!(broken(|config| config.r = Consistency::Count(1), &steps), None);
+    }
+
+    #[test]
+    fn any_quorum_keeps_the_last_write_in_the_end() {
+        let steps = [put(0, 1), put(0, 2), get(1, 1)];
+        assert_eq!(broken(|config| config.sloppy = true, &steps), Some(Check::Durability));
+    }
+
+    #[test]
+    fn vectors_let_a_write_replace_only_what_its_own_client_read() {
+        let vectors = |config: &mut leaderless::Config| config.versions = Versions::Vectors;
+        assert_eq!(broken(vectors, &[put(0, 1), get(1, 1), put(1, 2), get(0, 2)]), None);
+        let unread = [put(0, 1), get(0, 1), put(1, 2), get(0, 2)];
+        assert_eq!(broken(vectors, &unread), Some(Check::Durability));
+    }
+}

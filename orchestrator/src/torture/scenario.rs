@@ -1,0 +1,155 @@
+//! All that decides one torture run, and the file that keeps it.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use quorumbox_node::NodeId;
+use quorumbox_node::host::HostConfig;
+use serde::{Deserialize, Serialize};
+
+use super::Check;
+use crate::cell::{Action, Cell, Disk, Load, System, TalksTo, Target};
+
+/// It holds every setting, so that a file replays the same even if a seed comes to draw otherwise.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    /// For the choices made while it runs, such as timeouts and arrivals.
+    pub seed: u64,
+    /// The one check that counts, to show what it can catch alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<Check>,
+    pub host: HostConfig,
+    pub cell: Cell,
+}
+
+impl Scenario {
+    pub(super) fn applies(&self, check: Check) -> bool {
+        self.only.is_none_or(|only| only == check)
+    }
+
+    /// Writes a new file in `folder`, and returns its path.
+    pub fn save(&self, folder: &Path) -> io::Result<PathBuf> {
+        let stem = format!("torture-{}-{}", self.cell.system.name(), self.seed);
+        let mut path = folder.join(format!("{stem}.json"));
+        fs::create_dir_all(folder)?;
+        for copy in 2.. {
+            match File::create_new(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    path.set_file_name(format!("{stem}-{copy}.json"));
+                }
+                file => {
+                    writeln!(file?, "{}", serde_json::to_string_pretty(self)?)?;
+                    break;
+                }
+            }
+        }
+        Ok(path)
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path)?;
+        let scenario: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .context("it is not a schedule that torture saved")?;
+        check_cluster(&scenario.cell)?;
+        check_workload(&scenario.cell)?;
+        let faults = &scenario.cell.faults;
+        ensure!(faults.is_sorted_by_key(|fault| fault.at), "its faults are not in order of time");
+        for (number, fault) in (1..).zip(faults) {
+            check_action(&fault.action, &scenario.cell)
+                .with_context(|| format!("fault {number}"))?;
+        }
+        Ok(scenario)
+    }
+}
+
+// What follows keeps a slip in an edited file from passing for a bug in the cluster.
+
+fn check_cluster(cell: &Cell) -> Result<()> {
+    let topology = &cell.topology;
+    let hosts = topology.nodes.len() + topology.clients.len();
+    let square =
+        topology.links.len() == hosts && topology.links.iter().all(|row| row.len() == hosts);
+    ensure!(square, "it needs a link from each of its {hosts} hosts to each");
+    topology.links.iter().flatten().try_for_each(|link| link.validate())?;
+    for node in &topology.nodes {
+        if let Disk::Emulated(sync) = &node.disk {
+            sync.validate()?;
+        }
+    }
+    let mut named = cell.raft.voters.clone();
+    ensure!(!named.is_empty() && !topology.clients.is_empty(), "it needs a voter and a client");
+    named.extend(cell.leader);
+    for site in &topology.clients {
+        if let TalksTo::Member(node) = site.talks_to {
+            named.push(node);
+        }
+    }
+    match &cell.system {
+        System::Raft => ensure!(!cell.raft.heartbeat.is_zero(), "its heartbeat is zero"),
+        System::Leaderless(config) => {
+            config.validate()?;
+            named.extend(config.nodes.iter().map(|site| site.id));
+        }
+        other => anyhow::bail!("{} cannot be simulated", other.name()),
+    }
+    named.into_iter().try_for_each(|node| check_node(node, cell))
+}
+
+fn check_workload(cell: &Cell) -> Result<()> {
+    let has_load = match cell.workload.load {
+        Load::Open { per_second, .. } => per_second > 0.0,
+        Load::Closed { in_flight } => in_flight > 0,
+    };
+    ensure!(has_load && cell.workload.keys > 0, "its workload needs a rate and a key");
+    Ok(())
+}
+
+fn check_node(node: NodeId, cell: &Cell) -> Result<()> {
+    ensure!(cell.topology.node_ids().any(|id| id == node), "the cluster has no node {node}");
+    Ok(())
+}
+
+fn check_action(action: &Action, cell: &Cell) -> Result<()> {
+    let targets = match action {
+        Action::Kill(nodes)
+        | Action::SilentDeath(nodes)
+        | Action::Wipe(nodes)
+        | Action::Pause(nodes)
+        | Action::Isolate(nodes) => nodes.clone(),
+        Action::Partition(groups) => groups.concat(),
+        Action::Cut { from, to, .. } => [&from[..], to].concat(),
+        Action::Link { from, to, change, .. } => {
+            let mut link = quorumbox_netem::LinkSpec::constant(cell.topology.slowest_rtt());
+            change.apply(&mut link);
+            link.validate()?;
+            [&from[..], to].concat()
+        }
+        Action::Disk { nodes, sync } => {
+            sync.iter().try_for_each(|sync| sync.validate())?;
+            nodes.clone()
+        }
+        Action::Clock { nodes, rate, .. } => {
+            ensure!(*rate > 0.0, "a clock's rate must be above zero");
+            nodes.clone()
+        }
+        Action::Messages { nodes, faults } => {
+            faults.delay.validate()?;
+            let shares = [faults.drop, faults.duplicate];
+            ensure!(
+                shares.iter().all(|it| (0.0..=1.0).contains(it)),
+                "a share must be from 0 to 1"
+            );
+            nodes.clone()
+        }
+        Action::Add(node) | Action::Promote(node) => vec![Target::Node(*node)],
+        Action::Remove(target) | Action::Transfer(target) => vec![target.clone()],
+        Action::Replace { old, new } => vec![old.clone(), Target::Node(*new)],
+    };
+    targets.into_iter().try_for_each(|target| match target {
+        Target::Node(node) => check_node(node, cell),
+        _ => Ok(()),
+    })
+}
