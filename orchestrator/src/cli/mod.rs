@@ -96,11 +96,9 @@ pub(crate) fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// A flag that Ctrl-C, SIGTERM or a hang-up sets, so that a command can stop in good order. A
-/// second Ctrl-C ends the process at once.
+/// A flag that Ctrl-C, SIGTERM or a hang-up sets, so that a command can stop in good order.
 fn stop_on_signals() -> io::Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register_conditional_default(SIGINT, stop.clone())?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, stop.clone())?;
     }

@@ -32,6 +32,9 @@ pub(super) struct Options {
     /// Measure each cell this many times, and give the spread
     #[arg(long, value_name = "N")]
     pub(super) repeat: Option<NonZeroU8>,
+    /// Try a disturbed cell this many times in all before marking it untrusted [default: 3]
+    #[arg(long, value_name = "N")]
+    pub(super) attempts: Option<NonZeroU8>,
     /// Print only summary.json
     #[arg(long)]
     pub(super) json: bool,
@@ -64,8 +67,10 @@ pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     ));
 
     let repeats = options.repeat.map_or(1, |repeats| repeats.get().into());
+    let attempts = options.attempts.map_or(3, |attempts| attempts.get().into());
     let (summary, stopped) =
-        Run { plan, driver: &driver, info, repeats, folder: &folder, stop: &stop }.execute()?;
+        Run { plan, driver: &driver, info, repeats, attempts, folder: &folder, stop: &stop }
+            .execute()?;
     let mut saved = folder.write_summary(&summary);
     if !summary.cells.is_empty() {
         saved = saved.and_then(|()| report::write(folder.path()).map(drop));

@@ -14,7 +14,11 @@ use super::order::{Milestone, Order};
 use super::rig::Rig;
 use super::settle::{Settle, Settled};
 use super::strike::Blow;
-use crate::cell::{Arrivals, Failover, Load};
+use crate::cell::{Arrivals, Cell, Failover, Load, System};
+
+/// Where no earlier write is waiting to be sent again, an outage ends with a new one. So that the
+/// wait for it does not count as outage, writes come this much faster once a node has won.
+const HASTE: f64 = 16.0;
 
 pub(super) struct Trials<'a> {
     failover: &'a Failover,
@@ -70,8 +74,7 @@ impl<'a> Trials<'a> {
     }
 
     fn start_load(&self, rig: &mut Rig<'_>) {
-        let load = Load::Open { per_second: self.failover.per_second, arrivals: Arrivals::Even };
-        rig.load.start(rig.now, load, Mix::OnlyPuts);
+        write_at(self.failover.per_second, rig);
     }
 
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Converge> {
@@ -123,7 +126,8 @@ impl<'a> Trials<'a> {
                 self.strike(term, rig).unwrap_or_else(|| self.start_over(rig))
             }
             Step::Outage(outage) => {
-                let trial = outage.advance(self.failover.give_up_after, rig)?;
+                let trial = outage.advance(self.failover, rig)?;
+                self.start_load(rig);
                 rig.findings.trials.push(trial);
                 self.give_up = rig.now + rig.patience() * 2;
                 Step::Settle(Settle::again(rig))
@@ -165,11 +169,13 @@ impl<'a> Trials<'a> {
         Some(Step::Lag { level, lagging })
     }
 
-    /// Picks a moment that is uniform over the cycle of heartbeats, and at least one write long.
+    /// Picks a moment that is uniform over the longer of two cycles: the heartbeats' and the writes'.
     fn countdown(&self, least: Duration, rig: &mut Rig<'_>) -> Step {
-        let heartbeat = rig.cell.raft.heartbeat;
-        let cycles = (1.0 / self.failover.per_second / heartbeat.as_secs_f64()).ceil();
-        let until = rig.now + least + heartbeat.mul_f64(cycles * rig.rng.random::<f64>());
+        let mut cycle = rig.cell.raft.heartbeat;
+        if self.failover.lagging == 0 {
+            cycle = cycle.max(Duration::from_secs_f64(self.failover.per_second.recip()));
+        }
+        let until = rig.now + least + cycle.mul_f64(rig.rng.random());
         let term = rig.view.leader().map(|leader| rig.view.node(leader).term).unwrap_or_default();
         Step::Countdown { until, term }
     }
@@ -196,12 +202,13 @@ impl<'a> Trials<'a> {
 }
 
 impl Outage {
-    fn advance(&mut self, give_up_after: Duration, rig: &mut Rig<'_>) -> Option<Trial> {
+    fn advance(&mut self, failover: &Failover, rig: &mut Rig<'_>) -> Option<Trial> {
         let Self { struck, old_term, trial, .. } = self;
         let won = rig.findings.elections[self.elections..]
             .iter()
             .filter(|won| won.term > *old_term)
             .min_by_key(|won| won.at);
+        let just_elected = won.is_some() && trial.leaderless.is_none();
         trial.leaderless = won.map(|won| won.at - *struck);
         let leaderless_terms = won.map_or_else(|| rig.view.highest_term().0, |won| won.term.0 - 1);
         trial.split_vote = leaderless_terms > old_term.0;
@@ -212,12 +219,24 @@ impl Outage {
             all_led_since(self.old_leader, *old_term, rig).map(|heard| heard - *struck)
         });
 
+        if just_elected && !resends_writes(rig.cell) {
+            write_at(failover.per_second * HASTE, rig);
+        }
+
         let recovered =
             trial.leaderless.is_some() && trial.outage.is_some() && trial.downtime.is_some();
-        (recovered || rig.due(*struck + give_up_after)).then_some(())?;
+        (recovered || rig.due(*struck + failover.give_up_after)).then_some(())?;
         rig.heal(self.blow.take().expect("an outage ends once"));
         Some(self.trial)
     }
+}
+
+fn write_at(per_second: f64, rig: &mut Rig<'_>) {
+    rig.load.start(rig.now, Load::Open { per_second, arrivals: Arrivals::Even }, Mix::OnlyPuts);
+}
+
+fn resends_writes(cell: &Cell) -> bool {
+    cell.patience.retry && matches!(cell.system, System::Raft)
 }
 
 /// When a write sent after `since` was acknowledged, if one was in this turn.

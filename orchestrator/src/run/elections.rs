@@ -7,7 +7,7 @@ use quorumbox_node::Time;
 
 use super::tally::Count;
 use crate::cell::{Cell, Failover};
-use crate::experiment::{Findings, Trial};
+use crate::experiment::{Findings, Struck, Trial};
 use crate::results::{FailoverSummary, NeedlessElections, millis};
 
 /// The distributions over a cell's trials.
@@ -55,13 +55,15 @@ pub(super) fn needless<'a>(
     cell: &Cell,
     recordings: impl IntoIterator<Item = &'a Findings>,
 ) -> Option<NeedlessElections> {
-    // An election this soon after a fault may still be its doing.
+    // An election may be a fault's doing until TCP, which backs off for as long again as it has
+    // been cut, has recovered, and then for this long.
     let aftermath = cell.raft.election_timeout.end * 2 + cell.topology.slowest_rtt() * 4;
     let (mut count, mut observed) = (0, Duration::ZERO);
     for findings in recordings {
         let end = findings.recording.end;
-        let disturbances =
-            findings.faults.iter().map(|fault| fault.during.start..fault.during.end + aftermath);
+        let disturbances = findings.faults.iter().map(|Struck { during, .. }| {
+            during.start..during.end + (during.end - during.start) + aftermath
+        });
         let mut calm_from = findings.recording.start;
         for disturbed in disturbances.chain(std::iter::once(end..end)) {
             let calm = calm_from..disturbed.start.min(end);

@@ -39,8 +39,6 @@ use schedule::{Demand, Job, Schedule};
 use summarize::Takes;
 use take::Take;
 
-/// A disturbed job gets this many attempts in all.
-const ATTEMPTS: u32 = 2;
 /// How long the timers of a job with a low ideal latency spin before each deadline.
 const SPIN: Duration = Duration::from_micros(30);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
@@ -55,6 +53,8 @@ pub struct Run<'a> {
     pub driver: &'a Driver,
     pub info: RunInfo,
     pub repeats: usize,
+    /// How many attempts in all a job gets while it is disturbed.
+    pub attempts: u32,
     pub folder: &'a Folder,
     /// Once set, the run stops and keeps what it has.
     pub stop: &'a AtomicBool,
@@ -72,6 +72,8 @@ struct Runner<'a> {
     scratch: TempDir,
     progress: Progress,
     cells: Vec<CellState>,
+    /// How long the kernel needs to tear down the last wave's namespaces.
+    clearing_up: Duration,
 }
 
 #[derive(Default)]
@@ -109,7 +111,15 @@ impl Run<'_> {
         let scratch = TempDir::with_prefix_in(".scratch-", self.folder.path())
             .with_context(|| take::cannot_write(self.folder.path()))?;
 
-        let mut runner = Runner { run: self, prediction, schedule, scratch, progress, cells };
+        let mut runner = Runner {
+            run: self,
+            prediction,
+            schedule,
+            scratch,
+            progress,
+            cells,
+            clearing_up: Duration::ZERO,
+        };
         let stopped = waves.into_iter().try_for_each(|wave| runner.run_wave(wave, 1)).err();
         let salvaged = runner.salvage();
         Ok((runner.summary(), stopped.or(salvaged.err())))
@@ -128,6 +138,10 @@ fn why_no_trials(cell: &CellSummary) -> Option<String> {
 impl Runner<'_> {
     fn run_wave(&mut self, jobs: Vec<Job>, attempt: u32) -> Result<(), Error> {
         self.progress.begin_wave(self.describe(&jobs), jobs.len(), self.schedule.estimate(&jobs));
+        if !self.schedule.simulated {
+            let leaving = jobs.iter().map(|job| self.schedule.breathing_space(job)).sum();
+            thread::sleep(std::mem::replace(&mut self.clearing_up, leaving));
+        }
         let (mut again, mut failure) = (Vec::new(), None);
         for outcome in self.take_all(&jobs, attempt) {
             match outcome {
@@ -141,7 +155,7 @@ impl Runner<'_> {
                     // A broken guarantee stands, however disturbed the run that showed it.
                     if let Some(check) = judged
                         .failed_check()
-                        .filter(|_| attempt < ATTEMPTS && judged.broken.is_empty())
+                        .filter(|_| attempt < self.run.attempts && judged.broken.is_empty())
                     {
                         if again.last().is_none_or(|last: &Job| last.cell != job.cell) {
                             let (name, unit) =
@@ -208,9 +222,10 @@ impl Runner<'_> {
                 let judged = match self.run.driver {
                     Driver::Sim => jobs.par_iter().enumerate().map(take).map(judge).collect(),
                     // Judging takes the cores, so it waits until every cluster has stopped.
-                    Driver::Live(_) => {
-                        side_by_side(jobs, take).into_par_iter().map(judge).collect()
-                    }
+                    Driver::Live(_) => side_by_side(jobs, &self.schedule, take)
+                        .into_par_iter()
+                        .map(judge)
+                        .collect(),
                 };
                 main.unpark();
                 judged
@@ -283,16 +298,18 @@ impl Runner<'_> {
 /// Gives each job a thread, which its processes live and die with.
 fn side_by_side(
     jobs: &[Job],
+    schedule: &Schedule<'_>,
     take: impl Fn((usize, &Job)) -> Result<Take> + Sync,
 ) -> Vec<Result<Take>> {
     thread::scope(|scope| {
-        let spawn = |job| {
-            thread::Builder::new().name("cluster".to_owned()).spawn_scoped(scope, {
-                let take = &take;
-                move || take(job)
-            })
+        let take = &take;
+        let start = |(position, job)| {
+            let builder = thread::Builder::new().name("cluster".to_owned());
+            let thread = builder.spawn_scoped(scope, move || take((position, job)));
+            thread::sleep(schedule.breathing_space(job));
+            thread
         };
-        let threads: Vec<_> = jobs.iter().enumerate().map(spawn).collect();
+        let threads: Vec<_> = jobs.iter().enumerate().map(start).collect();
         threads.into_iter().map(|thread| join(thread.context("cannot start a thread")?)).collect()
     })
 }

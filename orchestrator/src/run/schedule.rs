@@ -15,17 +15,20 @@ use crate::experiment::Script;
 const CELLS_PER_ROUND: usize = 16;
 /// A cell whose ideal latency is below this runs alone.
 const ALONE_BELOW: Duration = Duration::from_millis(10);
+/// Sharing costs a little accuracy, so a run whose recordings take less than this in all has none.
+const SHARE_ABOVE: Duration = Duration::from_secs(20);
 const MOST_PROCESSES: f64 = 320.0;
 /// The messages a second that clusters side by side may send in all, as measured to keep the
 /// switch punctual on two cores. Trials get fewer, since they also start processes.
-const MOST_RECORDING_MESSAGES: f64 = 28_000.0;
-const MOST_TRIAL_MESSAGES: f64 = 14_000.0;
+const MOST_RECORDING_MESSAGES: f64 = 9_000.0;
+const MOST_TRIAL_MESSAGES: f64 = 6_500.0;
 /// How many built-in nodes a server that is not built in counts as.
 const FOREIGN_WEIGHT: f64 = 4.0;
 /// Fewer would spend more time on starting clusters than on trials.
 const LEAST_TRIALS_PER_CLUSTER: usize = 3;
 /// A simulated restart replays the whole log, which a fresh cluster keeps short.
 const SIMULATED_TRIALS_PER_CLUSTER: usize = 20;
+const BREATHING_SPACE_PER_HOST: Duration = Duration::from_millis(8);
 
 /// A cell, and what scheduling needs to know of its prediction.
 pub(super) struct Demand<'a> {
@@ -78,6 +81,9 @@ impl Schedule<'_> {
     /// Every job, in waves that run one after another.
     pub(super) fn waves(&self) -> Vec<Vec<Job>> {
         let cells: Vec<_> = (0..self.demands.len()).collect();
+        let recording = |&cell: &usize| self.length(&self.job(cell, 0, Script::Record));
+        let room =
+            if cells.iter().map(recording).sum::<Duration>() > SHARE_ABOVE { 1.0 } else { 0.0 };
         let mut waves = Vec::new();
         for round in cells.chunks(CELLS_PER_ROUND) {
             // Repeats are there to show how runs differ, so they never share a moment.
@@ -85,7 +91,7 @@ impl Schedule<'_> {
                 waves.extend(
                     self.pack(
                         round.iter().map(|&cell| self.job(cell, repeat, Script::Record)),
-                        1.0,
+                        room,
                     ),
                 );
             }
@@ -135,9 +141,12 @@ impl Schedule<'_> {
     }
 
     fn pack(&self, jobs: impl IntoIterator<Item = Job>, room: f64) -> Vec<Vec<Job>> {
+        let mut costed: Vec<_> =
+            jobs.into_iter().map(|job| (self.cost(job.cell, job.script), job)).collect();
+        // The largest first, so that the small ones fill the gaps.
+        costed.sort_by(|a, b| b.0.greatest().total_cmp(&a.0.greatest()));
         let mut waves: Vec<(Cost, Vec<Job>)> = Vec::new();
-        for job in jobs {
-            let cost = self.cost(job.cell, job.script);
+        for (cost, job) in costed {
             match waves
                 .iter_mut()
                 .find(|(used, _)| self.simulated || used.plus(cost).greatest() <= room)
@@ -149,7 +158,16 @@ impl Schedule<'_> {
                 None => waves.push((cost, vec![job])),
             }
         }
-        waves.into_iter().map(|(_, wave)| wave).collect()
+        let mut waves: Vec<_> = waves.into_iter().map(|(_, wave)| wave).collect();
+        waves.iter_mut().for_each(|wave| wave.sort_by_key(|job| (job.cell, job.cluster)));
+        waves.sort_by_key(|wave| (wave[0].cell, wave[0].cluster));
+        waves
+    }
+
+    /// How long the host is left to start this job's cluster, or to clear it away, before it is
+    /// given more to do. Either takes enough of the kernel to make other clusters late.
+    pub(super) fn breathing_space(&self, job: &Job) -> Duration {
+        BREATHING_SPACE_PER_HOST * self.demands[job.cell].cell.topology.links.len() as u32
     }
 
     /// Whether the job's figures are so fine that its timers should spin.

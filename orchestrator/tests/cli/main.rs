@@ -1,6 +1,11 @@
 //! The binary, used as a user would.
 
 mod check;
+mod incidents;
+mod lifecycle;
+mod live;
+mod outcome;
+mod simulated;
 
 use assert_cmd::Command;
 

@@ -104,8 +104,8 @@ pub(super) fn failover(
     written: &syntax::Failover,
     election: Duration,
 ) -> Checked<Option<Failover>> {
-    // The next write leaves within a tenth of a timeout, and so does not blur the outage.
-    let usual_rate = (10.0 / election.as_secs_f64()).clamp(20.0, 500.0).round();
+    // Several writes are waiting by the time that an election can end.
+    let usual_rate = (4.0 / election.as_secs_f64()).clamp(4.0, 500.0).round();
     let per_second = written.rate.map_or(Some(usual_rate), |Rate(rate)| rate);
     let give_up = (election * 20).clamp(Duration::from_secs(10), limits::WAIT);
     let failover = Failover {
