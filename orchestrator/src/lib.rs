@@ -11,6 +11,7 @@ pub mod exit;
 pub mod experiment;
 pub mod external;
 pub mod foreign;
+pub mod kept;
 pub mod live;
 pub mod predict;
 pub mod profile;

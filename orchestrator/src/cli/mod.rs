@@ -3,7 +3,10 @@
 mod check;
 mod doctor;
 mod engine;
+mod exec;
+mod fault;
 mod node;
+mod operate;
 mod predict;
 mod profile_args;
 mod profiles;
@@ -11,7 +14,9 @@ mod programs;
 mod report;
 mod run;
 mod schema;
+mod status;
 mod torture;
+mod up;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -44,6 +49,22 @@ enum Command {
     Report(report::Args),
     /// Check histories for linearizability
     Check(check::Args),
+    /// Keep a profile's first cell running, to use and break by hand
+    Up(up::Args),
+    /// Show the roles, terms, indexes, links and faults of a cluster that is up
+    Status(status::Args),
+    /// Read a key from a cluster that is up
+    Get(operate::GetArgs),
+    /// Write a key to a cluster that is up
+    Put(operate::PutArgs),
+    /// Break a cluster that is up
+    Fault(fault::Args),
+    /// End the faults of a cluster that is up
+    Heal(fault::HealArgs),
+    /// Run your own client in a node, zone or region of a cluster that is up
+    Exec(exec::Args),
+    /// Stop a cluster that is up, and remove its data
+    Down(up::Which),
     /// Say which engines work on this host, how accurately, and how to enable the rest
     Doctor(doctor::Args),
     /// Print the JSON Schema of a profile, for completion in editors
@@ -63,6 +84,14 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Up(args) => up::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Get(args) => operate::get(args),
+        Command::Put(args) => operate::put(args),
+        Command::Fault(args) => fault::run(args),
+        Command::Heal(args) => fault::heal(args),
+        Command::Exec(args) => exec::run(args),
+        Command::Down(which) => up::down(which),
         Command::Doctor(args) => doctor::run(args),
         Command::Node(args) => node::run(args),
         Command::Launch(job) => programs::launch(job),

@@ -23,13 +23,16 @@ pub(super) struct ProfileArgs {
 
 impl ProfileArgs {
     pub(super) fn load(&self) -> Result<Plan, Error> {
-        let Self { profile, sizes, systems, set, seed } = self;
-        let overrides = Overrides {
-            sizes: sizes.clone(),
-            systems: systems.clone(),
-            set: set.clone(),
-            seed: *seed,
-        };
-        profile::load(profile, &overrides).map_err(Error::bad_input)
+        profile::load(&self.profile, &self.overrides()).map_err(Error::bad_input)
+    }
+
+    pub(super) fn overrides(&self) -> Overrides {
+        Overrides {
+            sizes: self.sizes.clone(),
+            systems: self.systems.clone(),
+            set: self.set.clone(),
+            seed: self.seed,
+            ..Overrides::default()
+        }
     }
 }

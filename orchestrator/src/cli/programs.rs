@@ -54,6 +54,8 @@ impl ProgramArgs {
             }
             let external = External::new(&self.command, self.client.as_deref());
             programs.external = Some(external.map_err(Error::bad_input)?);
+        } else if !self.command.is_empty() {
+            return refuse("the command after `--` would not run; leave out --system");
         }
         if cells.clone().any(|cell| matches!(cell.system, System::Etcd)) {
             programs.etcd = Some(Etcd::find(self.etcd.as_deref(), &self.etcd_flags)?);

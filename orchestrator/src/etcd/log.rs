@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
@@ -28,9 +28,9 @@ const MOST_LINE_BYTES: usize = 16 << 20;
 pub(super) struct Log {
     node: NodeId,
     roster: Roster,
-    lines: FramedRead<pipe::Receiver, AnyDelimiterCodec>,
-    /// Without a writer, the pipe would read as ended before etcd has opened it.
-    _writer: pipe::Sender,
+    path: PathBuf,
+    /// With a writer of its own, or the pipe would read as ended before etcd has opened it.
+    pipe: Option<(FramedRead<pipe::Receiver, AnyDelimiterCodec>, pipe::Sender)>,
     last_role: Option<(Role, Term)>,
 }
 
@@ -48,16 +48,24 @@ enum News {
 
 impl Log {
     /// Makes a new pipe, so that no line of an earlier life is taken for this one's.
-    pub(super) fn open(path: &Path, node: NodeId, roster: Roster) -> io::Result<Self> {
+    pub(super) fn new(path: PathBuf, node: NodeId, roster: Roster) -> io::Result<Self> {
         if path.exists() {
-            fs::remove_file(path)?;
+            fs::remove_file(&path)?;
         }
-        nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?;
-        let reader = pipe::OpenOptions::new().open_receiver(path)?;
-        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MOST_LINE_BYTES);
-        let (lines, _writer) =
-            (FramedRead::new(reader, codec), pipe::OpenOptions::new().open_sender(path)?);
-        Ok(Self { node, roster, lines, _writer, last_role: None })
+        nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        Ok(Self { node, roster, path, pipe: None, last_role: None })
+    }
+
+    /// Until this is called, etcd waits at its very start, where it opens its log.
+    pub(super) fn open(&mut self) -> io::Result<()> {
+        if self.pipe.is_none() {
+            let options = pipe::OpenOptions::new();
+            let codec =
+                AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MOST_LINE_BYTES);
+            let lines = FramedRead::new(options.open_receiver(&self.path)?, codec);
+            self.pipe = Some((lines, options.open_sender(&self.path)?));
+        }
+        Ok(())
     }
 
     pub(super) fn poll(
@@ -66,7 +74,9 @@ impl Log {
         clock: Clock,
         inputs: &mut Vec<(Time, Input)>,
     ) -> Result<()> {
-        while let Poll::Ready(Some(line)) = self.lines.poll_next_unpin(cx) {
+        while let Some((lines, _)) = &mut self.pipe
+            && let Poll::Ready(Some(line)) = lines.poll_next_unpin(cx)
+        {
             let line = line?;
             // The lines that matter have no escapes, so those that cannot be borrowed do not.
             let Ok(Line { ts, msg }) = serde_json::from_slice(&line) else { continue };

@@ -8,6 +8,7 @@ mod log;
 mod program;
 
 use std::cell::Cell;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
@@ -49,7 +50,10 @@ pub struct EtcdCluster<'a> {
     etcd: &'a Etcd,
     site: Site<'a>,
     roster: Roster,
-    peer_ports: Vec<Port>,
+    peers: Vec<SocketAddr>,
+    /// A new member asks the others, in the order of their URLs as text, whether it has been one
+    /// before. Each that is itself still asking costs it a second, so this first one starts alone.
+    founder: NodeId,
     /// Of each node's latest life.
     lives: Vec<Option<(Log, Control)>>,
     comparing: bool,
@@ -59,10 +63,14 @@ impl<'a> EtcdCluster<'a> {
     pub fn new(etcd: &'a Etcd, site: Site<'a>) -> Result<Self> {
         let topology = &site.cell.topology;
         let port = |node| site.network.add_port(topology.node_host(node));
+        let ports: Vec<_> = topology.node_ids().map(port).collect::<Result<_, _>>()?;
+        let peers: Vec<_> = ports.iter().map(Port::listen_address).collect();
+        let founder = topology.node_ids().min_by_key(|node| peers[node.position()].to_string());
         Ok(Self {
             etcd,
             roster: Roster(topology.node_ids().map(|_| Cell::new(None)).collect()),
-            peer_ports: topology.node_ids().map(port).collect::<Result<_, _>>()?,
+            peers,
+            founder: founder.expect("a cluster has a node"),
             lives: topology.node_ids().map(|_| None).collect(),
             comparing: false,
             site,
@@ -83,13 +91,12 @@ impl Server for EtcdCluster<'_> {
 
     fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()> {
         let Site { cell, network, .. } = &self.site;
-        let peers: Vec<_> = self.peer_ports.iter().map(Port::listen_address).collect();
         let address = network.listen_address(cell.topology.node_host(node));
-        self.etcd.configure(command, &cell.raft, node, address, &peers);
+        self.etcd.configure(command, &cell.raft, node, address, &self.peers);
         // etcd reads a log's path as a URL, which a name within its own folder survives.
         command.current_dir(folder);
         self.lives[node.position()] = Some((
-            Log::open(&folder.join(log::PIPE), node, self.roster.clone())?,
+            Log::new(folder.join(log::PIPE), node, self.roster.clone())?,
             Control::new(&self.site, node, self.roster.clone()),
         ));
         Ok(())
@@ -104,7 +111,11 @@ impl Server for EtcdCluster<'_> {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
-        for (log, control) in self.lives.iter_mut().flatten() {
+        for (position, life) in self.lives.iter_mut().enumerate() {
+            let Some((log, control)) = life else { continue };
+            if NodeId::at(position) == self.founder || self.roster.member(self.founder).is_some() {
+                log.open()?;
+            }
             log.poll(cx, self.site.clock, inputs)?;
             control.poll(cx, self.site.clock.now(), self.comparing, inputs)?;
         }

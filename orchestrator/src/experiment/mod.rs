@@ -7,6 +7,7 @@
 mod converge;
 mod findings;
 mod generator;
+mod keep;
 mod membership;
 mod operation;
 mod order;
@@ -22,12 +23,15 @@ mod world;
 use quorumbox_node::Time;
 
 pub use findings::{Convergence, Election, Findings, Struck, Trial};
+pub use keep::{Granted, News, NodeStanding, Standing, Wish, WishId};
 pub use operation::{Ending, Finished, KeyId, Kind, Tag};
 pub use order::{Conditions, Input, Milestone, Order, SyncTime};
+pub use view::Life;
 
 use crate::cell::Cell;
 use crate::results::Happening;
 use converge::Converge;
+use keep::Keep;
 use read_back::ReadBack;
 use recording::Recording;
 use rig::Rig;
@@ -45,6 +49,8 @@ pub enum Script {
     Record,
     /// This many of the cell's failover trials.
     Trials(usize),
+    /// Whatever is wished, for ever, with or without the cell's workload.
+    Keep { load: bool },
 }
 
 /// Whoever a driver reports to while an experiment runs. An error from it ends the experiment.
@@ -65,6 +71,7 @@ enum Stage<'a> {
     Boot(Settle),
     Record(Recording),
     Trials(Trials<'a>),
+    Keep(Box<Keep>),
     Converge(Converge),
     ReadBack(ReadBack),
     Done,
@@ -107,11 +114,16 @@ impl<'a> Experiment<'a> {
                     (Script::Trials(_), None) => {
                         panic!("trials need a cell with a failover section")
                     }
+                    (Script::Keep { load }, _) => Stage::Keep(Box::new(Keep::new(load, rig))),
                     (Script::Record, _) => Stage::Record(Recording::new(rig)),
                 }
             }
             Stage::Record(recording) => Stage::Converge(recording.advance(rig)?),
             Stage::Trials(trials) => Stage::Converge(trials.advance(rig)?),
+            Stage::Keep(keep) => {
+                keep.advance(rig);
+                return None;
+            }
             Stage::Converge(converge) => {
                 rig.findings.convergence = converge.advance(rig)?;
                 Stage::ReadBack(ReadBack::new(rig))
@@ -142,7 +154,7 @@ impl<'a> Experiment<'a> {
     /// Roughly how much of it is over, from 0 to 1.
     pub fn progress(&self) -> f64 {
         match &self.stage {
-            Stage::Boot(_) => 0.0,
+            Stage::Boot(_) | Stage::Keep(_) => 0.0,
             Stage::Record(recording) => recording.progress(&self.rig),
             Stage::Trials(trials) => trials.progress(&self.rig),
             Stage::Converge(_) | Stage::ReadBack(_) | Stage::Done => 1.0,
@@ -152,6 +164,25 @@ impl<'a> Experiment<'a> {
     /// The faults and changes of role so far.
     pub fn events(&self) -> &[(Time, Happening)] {
         &self.rig.findings.events
+    }
+
+    /// Only [`Script::Keep`] grants wishes, and only once it [`is_kept`](Self::is_kept).
+    pub fn wish(&mut self, id: WishId, wish: Wish) {
+        self.rig.wishes.made.push_back((id, wish));
+        self.rig.wake_at_once();
+    }
+
+    pub fn granted(&mut self) -> impl Iterator<Item = (WishId, Granted)> + '_ {
+        self.rig.wishes.granted.drain(..)
+    }
+
+    /// For a kept cluster, whose findings would otherwise grow for ever.
+    pub fn take_news(&mut self) -> News {
+        self.rig.take_news()
+    }
+
+    pub fn is_kept(&self) -> bool {
+        matches!(self.stage, Stage::Keep(_))
     }
 
     pub fn is_done(&self) -> bool {

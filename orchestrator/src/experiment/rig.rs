@@ -9,6 +9,7 @@ use quorumbox_node::{Command, Event, NodeId, Role, Time};
 use super::START;
 use super::findings::{Election, Findings};
 use super::generator::{Generator, Planned};
+use super::keep::Wishes;
 use super::membership::Membership;
 use super::operation::Finished;
 use super::order::{Input, Order};
@@ -29,6 +30,7 @@ pub(super) struct Rig<'a> {
     /// The operations that ended since the last turn.
     pub(super) finished: Vec<Finished>,
     pub(super) findings: Findings,
+    pub(super) wishes: Wishes,
     pub(super) slowest_rtt: Duration,
     next_survey: Time,
     wake: Time,
@@ -47,6 +49,7 @@ impl<'a> Rig<'a> {
             orders: Vec::new(),
             finished: Vec::new(),
             findings: Findings::default(),
+            wishes: Wishes::default(),
             slowest_rtt: cell.topology.slowest_rtt(),
             next_survey: Time::ZERO,
             wake: Time::ZERO,
@@ -65,6 +68,10 @@ impl<'a> Rig<'a> {
 
     pub(super) fn deadline(&self) -> Time {
         self.wake.min(self.load.deadline())
+    }
+
+    pub(super) fn wake_at_once(&mut self) {
+        self.wake = self.now;
     }
 
     /// Whether `moment` has come. If not, there will be a turn when it does.
@@ -116,7 +123,11 @@ impl<'a> Rig<'a> {
 
     pub(super) fn observe(&mut self, at: Time, input: Input) {
         match input {
-            Input::Outcome(id, outcome) => self.finished.push(self.load.finish(at, id, outcome)),
+            Input::Outcome(id, outcome) => {
+                if let Some(outcome) = self.wishes.claim(at, id, outcome) {
+                    self.finished.push(self.load.finish(at, id, outcome));
+                }
+            }
             Input::Event(node, event) => self.observe_event(at, node, event),
             Input::Status(node, status) => {
                 let node = self.view.node_mut(node);

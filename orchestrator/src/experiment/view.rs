@@ -1,9 +1,10 @@
 //! What the experiment believes about each node, from its events and its latest status.
 
 use quorumbox_node::{Index, NodeId, Role, Status, Term, Time};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Life {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Life {
     #[default]
     Down,
     /// Started, and not yet heard from.

@@ -111,6 +111,20 @@ impl World {
         self.in_force.retain(|(id, _)| *id != fault);
     }
 
+    pub(super) fn cuts(&self) -> Vec<(HostId, HostId)> {
+        self.links().filter(|(.., link)| link.cut).map(|(from, to, _)| (from, to)).collect()
+    }
+
+    pub(super) fn changed_links(&self) -> Vec<(HostId, HostId, LinkSpec)> {
+        self.links().filter_map(|(from, to, link)| Some((from, to, *link.spec.clone()?))).collect()
+    }
+
+    fn links(&self) -> impl Iterator<Item = (HostId, HostId, &LinkState)> {
+        self.state.links.iter().enumerate().flat_map(|(from, row)| {
+            row.iter().enumerate().map(move |(to, link)| (HostId(from), HostId(to), link))
+        })
+    }
+
     pub(super) fn is_cut(&self, from: NodeId, to: NodeId) -> bool {
         self.state.links[from.position()][to.position()].cut
     }

@@ -41,6 +41,8 @@ impl Reigns {
 pub(super) struct Watch {
     adapter: Adapter<Purpose>,
     seen: Seen,
+    /// A second transfer could arrive late, and depose the heir of the first.
+    transferring_until: Time,
 }
 
 enum Purpose {
@@ -69,7 +71,11 @@ impl Watch {
             led: Term(0),
             gives_terms: false,
         };
-        Self { adapter: Adapter::new(recipe, topology.node_host(node)), seen }
+        Self {
+            adapter: Adapter::new(recipe, topology.node_host(node)),
+            seen,
+            transferring_until: Time::ZERO,
+        }
     }
 
     pub(super) fn gives_terms(&self) -> bool {
@@ -90,8 +96,11 @@ impl Watch {
     }
 
     pub(super) fn transfer(&mut self, now: Time, heir: NodeId) {
-        let op = Op::Transfer { to: heir.to_string() };
-        self.adapter.send(now, self.seen.node, op, Purpose::Transfer);
+        if self.transferring_until <= now {
+            self.transferring_until = now + PATIENCE;
+            let op = Op::Transfer { to: heir.to_string() };
+            self.adapter.send(now, self.seen.node, op, Purpose::Transfer);
+        }
     }
 
     pub(super) fn poll(
@@ -106,7 +115,7 @@ impl Watch {
         self.adapter.poll(cx, now, |purpose, reply| {
             let supported = reply.outcome != Said::Unsupported;
             let Purpose::Status { asked, with_digest } = purpose else {
-                ensure!(supported, "the profile names a leader; add --set leader=any");
+                ensure!(supported, "leadership cannot be moved, so add --set leader=any");
                 return Ok(());
             };
             ensure!(supported, "every adapter must answer `status`");

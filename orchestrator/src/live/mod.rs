@@ -59,24 +59,15 @@ pub fn drive(
 ) -> Result<(Findings, Readings)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let cluster = Cluster::new(stage, cell, seed, spin, folder)?;
-        let mut driver = Driver {
-            timer: cluster.site.clock.timer(spin)?,
-            cluster,
-            experiment: Experiment::new(cell, script, seed),
-            observer,
-            inputs: Vec::new(),
-            finished: Vec::new(),
-            next_rounds: Time::ZERO,
-        };
+        let mut driver = Driver::new(stage, cell, script, seed, spin, folder, observer)?;
         unconstrained(poll_fn(|cx| driver.poll(cx))).await?;
         Ok((driver.experiment.into_findings(), driver.cluster.finish()?))
     })
 }
 
-struct Driver<'a> {
-    cluster: Cluster<'a>,
-    experiment: Experiment<'a>,
+pub struct Driver<'a> {
+    pub cluster: Cluster<'a>,
+    pub experiment: Experiment<'a>,
     timer: Timer,
     observer: &'a mut dyn Observer,
     inputs: Vec<(Time, Input)>,
@@ -84,8 +75,30 @@ struct Driver<'a> {
     next_rounds: Time,
 }
 
-impl Driver<'_> {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+impl<'a> Driver<'a> {
+    /// Must be called within a runtime. The arguments are those of [`drive`].
+    pub fn new(
+        stage: &'a Stage,
+        cell: &'a Cell,
+        script: Script,
+        seed: u64,
+        spin: Duration,
+        folder: &Path,
+        observer: &'a mut dyn Observer,
+    ) -> Result<Self> {
+        let cluster = Cluster::new(stage, cell, seed, spin, folder)?;
+        Ok(Self {
+            timer: cluster.site.clock.timer(spin)?,
+            cluster,
+            experiment: Experiment::new(cell, script, seed),
+            observer,
+            inputs: Vec::new(),
+            finished: Vec::new(),
+            next_rounds: Time::ZERO,
+        })
+    }
+
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         for _ in 0..MOST_TURNS_PER_POLL {
             self.cluster.poll(cx, &mut self.inputs)?;
             // Only now that the last turn's requests have left is there time for bookkeeping.

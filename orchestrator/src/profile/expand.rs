@@ -116,8 +116,9 @@ impl Run<'_> {
         }
         let mut links = 0;
         let drafts = shapes.into_iter().map(|(variant, shape)| {
-            let topology =
-                resolvers[variant].topology(&shape).map_err(|p| self.variants[variant].trace(p))?;
+            let topology = resolvers[variant]
+                .topology(&shape, self.edited.clients_everywhere)
+                .map_err(|p| self.variants[variant].trace(p))?;
             links += topology.links.len().pow(2);
             ensure!(
                 links <= limits::LINKS,

@@ -47,6 +47,8 @@ pub struct Overrides {
     /// Each is `KEY=YAML`.
     pub set: Vec<String>,
     pub seed: Option<u64>,
+    /// Adds a client site that sends no load at every node, and in every zone and region with one.
+    pub clients_everywhere: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]

@@ -66,6 +66,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, ProfileError> {
 pub(super) struct Edited<'a> {
     pub(super) source: &'a Source,
     pub(super) tree: Value,
+    pub(super) clients_everywhere: bool,
     /// Each changed key, with the argument that changed it.
     edits: Vec<(Vec<String>, String)>,
 }
@@ -79,7 +80,8 @@ impl<'a> Edited<'a> {
                        `quorumbox profiles 3-regions` prints one to start from";
             return Err(source.error(None, fix));
         }
-        let mut edited = Self { source, tree, edits: Vec::new() };
+        let clients_everywhere = overrides.clients_everywhere;
+        let mut edited = Self { source, tree, clients_everywhere, edits: Vec::new() };
         for setting in &overrides.set {
             let argument = format!("--set {}", excerpt(setting));
             let bad = |message: &str| ProfileError::new(&argument, message);

@@ -213,6 +213,7 @@ impl Schedule<'_> {
         let rtt = cell.topology.slowest_rtt();
         let around = rtt * 12 + Duration::from_millis(200);
         match job.script {
+            Script::Keep { .. } => unreachable!("a run keeps no cluster"),
             Script::Record => around + cell.workload.warmup + cell.workload.duration,
             Script::Trials(trials) => {
                 around

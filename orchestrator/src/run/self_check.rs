@@ -56,13 +56,13 @@ impl Evidence<'_> {
                 checks.extend(self.lateness(&TRIAL_LATENESS, timeout_ms, " during trials"));
             }
             // It fills the cores on purpose, so everything in it waits for them.
-            (Script::Record, Load::Closed { .. }) => {
+            (_, Load::Closed { .. }) => {
                 let foreign = self.readings.foreign_cpu.map(|share| share * 100.0);
                 checks.extend(foreign.map(|share| {
                     check("CPU taken by other programs", share, MOST_FOREIGN_CPU_PERCENT, "%")
                 }));
             }
-            (Script::Record, Load::Open { .. }) => checks.extend(self.open_loop_checks()),
+            (_, Load::Open { .. }) => checks.extend(self.open_loop_checks()),
         }
         checks
     }

@@ -1,11 +1,15 @@
 //! The binary, used as a user would.
 
+mod adapter;
 mod check;
+mod etcd;
 mod incidents;
 mod lifecycle;
 mod live;
 mod outcome;
+mod servers;
 mod simulated;
+mod up;
 
 use assert_cmd::Command;
 

@@ -4,7 +4,7 @@ use quorumbox_node::NodeId;
 
 use super::network::Host;
 use super::places::{self, Atlas, Spot};
-use crate::cell::{ClientSite, Node, TalksTo};
+use crate::cell::{ClientSite, Node, Place, TalksTo};
 use crate::profile::document::plain_word;
 use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
 use crate::profile::limits;
@@ -55,6 +55,21 @@ pub(super) fn clients(
         sites.push(resolve().under(written).under("clients")?);
     }
     Ok(sites)
+}
+
+/// Gives each node, and its zone and region, a site that sends no load, unless it has one.
+pub(super) fn add_idle(sites: &mut Vec<(ClientSite, Host)>, nodes: &[Node]) {
+    for (position, Node { place, .. }) in nodes.iter().enumerate() {
+        let (own, region) = (Some(NodeId::at(position)), Place { zone: None, ..place.clone() });
+        for (node, place) in [(own, place.clone()), (None, place.clone()), (None, region)] {
+            let name = node.map_or_else(|| place.to_string(), |node| node.to_string());
+            if sites.iter().all(|(site, _)| site.name != name) {
+                let host = Host { node, place: place.clone(), is_client: true };
+                let talks_to = TalksTo::Leader;
+                sites.push((ClientSite { name, place, share: 0.0, talks_to, reads: None }, host));
+            }
+        }
+    }
 }
 
 fn written(profile: &Profile, nodes: &[Node], unsaid: Unsaid) -> Vec<(Name, Site)> {

@@ -159,7 +159,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub(super) fn topology(&self, shape: &Shape) -> Checked<Topology> {
+    pub(super) fn topology(&self, shape: &Shape, clients_everywhere: bool) -> Checked<Topology> {
         let size = shape.places.len();
         let spares = (size..self.script.nodes_needed(size)).map(|k| self.atlas.usual_place(k));
         let nodes =
@@ -170,10 +170,11 @@ impl<'a> Resolver<'a> {
             true => Unsaid::InEachRegion,
             false => Unsaid::At(shape.leader.unwrap_or(NodeId::at(0))),
         };
-        let (clients, client_hosts): (_, Vec<_>) =
-            clients::clients(self.profile, &self.atlas, &nodes[..size], unsaid)?
-                .into_iter()
-                .unzip();
+        let mut sites = clients::clients(self.profile, &self.atlas, &nodes[..size], unsaid)?;
+        if clients_everywhere {
+            clients::add_idle(&mut sites, &nodes);
+        }
+        let (clients, client_hosts): (_, Vec<_>) = sites.into_iter().unzip();
         let node_hosts = nodes.iter().enumerate().map(|(position, node)| Host {
             node: Some(NodeId::at(position)),
             place: node.place.clone(),

@@ -1,0 +1,48 @@
+//! `quorumbox exec`: becomes the user's own client, in one of a kept cluster's places.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, anyhow};
+
+use super::up::{Which, site_named};
+use crate::cell::System;
+use crate::exit::{Error, Exit};
+use crate::foreign::Launcher;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A node, zone or region
+    place: String,
+    #[command(flatten)]
+    which: Which,
+    /// It finds the nodes in QUORUMBOX_ENDPOINTS, nearest first, and in QUORUMBOX_N1, ...
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    let layout = args.which.find()?.layout()?;
+    let site = site_named(&args.place, &layout.cell)?;
+    let access = &layout.access[site];
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+
+    let mut endpoints = Vec::new();
+    for node in layout.cell.topology.nodes_by_nearness(site) {
+        let endpoint = access.endpoints[node.position()].to_string();
+        command.env(format!("QUORUMBOX_N{}", node.0), &endpoint);
+        endpoints.push(endpoint);
+    }
+    command.env("QUORUMBOX_ENDPOINTS", endpoints.join(","));
+    if matches!(layout.cell.system, System::Etcd) {
+        command.env("ETCDCTL_ENDPOINTS", endpoints.join(","));
+    }
+    if let Some(namespaces) = &access.namespaces {
+        namespaces.join().with_context(|| format!("cannot move to {}", args.place))?;
+        Launcher::bypass_proxies(&mut command);
+    }
+    let why = command.exec();
+    Err(Error::bad_input(anyhow!("cannot run {}: {why}", args.command[0].display())))
+}

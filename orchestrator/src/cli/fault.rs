@@ -1,0 +1,104 @@
+//! `quorumbox fault` and `heal`: breaks and mends a kept cluster, in the words of a profile.
+
+use anyhow::anyhow;
+
+use super::print;
+use super::up::Which;
+use crate::exit::{Error, Exit};
+use crate::experiment::{Granted, Wish};
+use crate::profile::{self, Span};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorumbox fault kill leader --for 5s
+  quorumbox fault isolate west
+  quorumbox fault cut n1 n3
+  quorumbox fault partition n1,n2 n3
+  quorumbox fault link '{between: [east, west], rtt: 200ms, loss: 1%}'
+  quorumbox fault '{disk: {nodes: leader, fsync: 2s}, for: 10s}'")]
+pub(super) struct Args {
+    /// An action and its targets, or one entry of a profile's `faults`
+    #[arg(required = true, value_name = "FAULT")]
+    words: Vec<String>,
+    /// Heal it after this long [default: when told to]
+    #[arg(long = "for", value_name = "TIME")]
+    lasting: Option<String>,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(clap::Args)]
+pub(super) struct HealArgs {
+    /// The fault's number, as `fault` and `status` give it [default: every fault]
+    number: Option<u64>,
+    #[command(flatten)]
+    which: Which,
+}
+
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    let remote = args.which.find()?;
+    let yaml = entry(&args.words, args.lasting.as_deref());
+    let fault = profile::parse_fault(&yaml, &remote.layout()?.cell).map_err(Error::bad_input)?;
+    if !fault.at.is_zero() {
+        return Err(Error::bad_input(anyhow!("a fault here starts at once; remove `at`")));
+    }
+    let wish = Wish::Strike { action: fault.action, lasting: fault.lasting };
+    let Granted::Struck { number, what } = remote.wish(wish)? else {
+        unreachable!("a fault is struck or refused")
+    };
+    print(match (number, fault.lasting) {
+        (None, _) => format!("Asked to {what}.\n"),
+        (Some(number), None) => format!("Fault {number}: {what}, until `quorumbox heal`.\n"),
+        (Some(number), Some(time)) => format!("Fault {number}: {what}, for {}.\n", Span(time)),
+    })?;
+    Ok(Exit::Done)
+}
+
+pub(super) fn heal(args: HealArgs) -> Result<Exit, Error> {
+    let Granted::Healed(faults) = args.which.find()?.wish(Wish::Heal(args.number))? else {
+        unreachable!("faults are healed, or that is refused")
+    };
+    if faults.is_empty() {
+        print("No fault is in force.\n")?;
+    }
+    faults.iter().try_for_each(|what| print(format!("Healed: {what}.\n")))?;
+    Ok(Exit::Done)
+}
+
+/// The words as an entry of `faults`. Targets that commas join are a group.
+fn entry(words: &[String], lasting: Option<&str>) -> String {
+    let group = |word: &String| match word.contains(',') && !word.starts_with(['{', '[']) {
+        true => format!("[{word}]"),
+        false => word.clone(),
+    };
+    let written = words.join(" ");
+    let keys = match words {
+        [first, ..] if first.contains([':', '{']) => {
+            let inside = written.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+            inside.unwrap_or(&written).to_owned()
+        }
+        [action, target] => format!("{action}: {}", group(target)),
+        [action, targets @ ..] => {
+            format!("{action}: [{}]", targets.iter().map(group).collect::<Vec<_>>().join(", "))
+        }
+        [] => unreachable!("a fault is required"),
+    };
+    format!("{{{keys}{}}}", lasting.map_or(String::new(), |time| format!(", for: {time}")))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn words_become_an_entry_of_faults() {
+        for (words, expected) in [
+            (&["kill", "leader"][..], "{kill: leader, for: 2s}"),
+            (&["kill:", "n1"], "{kill: n1, for: 2s}"),
+            (&["{pause: n1}"], "{pause: n1, for: 2s}"),
+            (&["partition", "n1,n2", "n3"], "{partition: [[n1,n2], n3], for: 2s}"),
+            (&["cut", "{from: n1, to: n2}"], "{cut: {from: n1, to: n2}, for: 2s}"),
+        ] {
+            let words: Vec<_> = words.iter().map(ToString::to_string).collect();
+            assert_eq!(super::entry(&words, Some("2s")), expected);
+        }
+    }
+}
