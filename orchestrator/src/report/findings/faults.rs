@@ -11,9 +11,13 @@ use crate::results::{AroundFault, FaultSummary, Latency, MeasuredClient};
 
 /// A gap between acknowledgements is a stop if it is this long, and well above the usual gap.
 const LEAST_STOP_MS: f64 = 100.0;
-/// Writes in flight still complete after a fault begins, so a stop can be this much of the fault's
-/// length and yet have lasted to its end.
-const WHOLE_FAULT: f64 = 0.9;
+/// A longer gap before a fault was itself a stop, and sets no standard.
+const MOST_USUAL_GAP_MS: f64 = 500.0;
+/// Writes in flight still complete after a fault begins, so a stop can fall short of the fault's
+/// length by this share, or by a write's latency, and yet have lasted to its end.
+const IN_FLIGHT_SHARE: f64 = 0.05;
+/// A median that moves by a smaller share is not worth a mention.
+const LEAST_CHANGE: f64 = 0.1;
 /// More faults than this in a cell are summed up.
 const MOST_FAULTS: usize = 3;
 
@@ -26,35 +30,50 @@ enum Effect {
     Unharmed,
 }
 
+/// The longest gap in a period's writes, if it stands out from their spacing and from before.
+fn stop(entry: &Entry, site: &AroundFault, period: &MeasuredClient) -> Option<f64> {
+    let writes = period.write.as_ref()?;
+    let due_per_second = writes.per_second / (1.0 - writes.error_share());
+    let spacing = if writes.count > 0 { 1e3 / due_per_second } else { 0.0 };
+    // Reads fall among the writes at random, which leaves longer gaps.
+    let spacings = if period.read.is_some() { 12.0 } else { 3.0 };
+    let steady_before = site.before.as_ref().map(|before| before.longest_outage_ms);
+    let usual = steady_before.filter(|&gap| gap < MOST_USUAL_GAP_MS).unwrap_or(0.0);
+    let least =
+        LEAST_STOP_MS.max(spacings * spacing).max(1.5 * entry.cell.ideal_ms).max(1.5 * usual);
+    Some(period.longest_outage_ms).filter(|&gap| gap > least)
+}
+
 /// `None` for a site that was not writing.
 fn effect(entry: &Entry, fault: &FaultSummary, site: &AroundFault) -> Option<Effect> {
-    let during = site.during.as_ref()?;
-    let writes = during.write.as_ref()?;
-    let length = fault.end_ms - fault.start_ms;
-    let spacing = length / (writes.count + writes.errors).max(1) as f64;
-    let usual = site.before.as_ref().map_or(0.0, |before| before.longest_outage_ms);
-    let least = LEAST_STOP_MS
-        .max(3.0 * spacing)
-        .max(entry.cell.ideal_ms)
-        .max((2.0 * usual).min(length / 2.0));
+    // An action that takes no time has its effect afterwards.
+    let period = site.during.as_ref().or(site.after.as_ref())?;
+    let writes = period.write.as_ref()?;
+    let length = site.during.as_ref().map_or(f64::INFINITY, |_| fault.end_ms - fault.start_ms);
     let median = |period: &MeasuredClient| Estimate::median(period.write.as_ref()?);
-    let stop = during.longest_outage_ms;
-    Some(if stop > least && stop >= WHOLE_FAULT * length || writes.count == 0 {
-        Effect::StoppedThroughout
-    } else if stop > least {
-        Effect::Stopped { for_ms: stop }
-    } else if writes.errors_hide(0.99) {
-        Effect::Failing { share: writes.error_share() }
-    } else {
-        match (site.before.as_ref().and_then(median), median(during)) {
-            (Some(from), Some(to))
-                if to.differs_from(from) && (to.ms / from.ms - 1.0).abs() > 0.1 =>
-            {
-                Effect::Changed { from_ms: from.ms, to_ms: to.ms }
-            }
-            _ => Effect::Unharmed,
+    let changed = |(from, to): &(Estimate, Estimate)| {
+        to.differs_from(*from) && (to.ms / from.ms - 1.0).abs() > LEAST_CHANGE
+    };
+    Some(match stop(entry, site, period) {
+        Some(gap)
+            if length.is_finite()
+                && gap >= length - entry.cell.ideal_ms.max(length * IN_FLIGHT_SHARE) =>
+        {
+            Effect::StoppedThroughout
         }
+        Some(for_ms) => Effect::Stopped { for_ms },
+        None if writes.errors_hide(0.99) => Effect::Failing { share: writes.error_share() },
+        None => match site.before.as_ref().and_then(median).zip(median(period)).filter(changed) {
+            Some((from, to)) => Effect::Changed { from_ms: from.ms, to_ms: to.ms },
+            None => Effect::Unharmed,
+        },
     })
+}
+
+/// The longest stop at any site once the fault had ended.
+fn aftermath(entry: &Entry, fault: &FaultSummary) -> Option<f64> {
+    let sites = fault.clients.iter().filter(|site| site.during.is_some());
+    sites.filter_map(|site| stop(entry, site, site.after.as_ref()?)).reduce(f64::max)
 }
 
 fn effects<'a>(entry: &Entry, fault: &'a FaultSummary) -> Vec<(&'a str, Effect)> {
@@ -102,6 +121,8 @@ pub(crate) fn outcome(entry: &Entry) -> Option<String> {
             "Writes from {place} stopped for {}",
             time(site.measured.as_ref()?.longest_outage_ms)
         )
+    } else if let Some(gap) = entry.faults().iter().find_map(|fault| aftermath(entry, fault)) {
+        format!("Writes stopped for {} after the fault ended", time(gap))
     } else {
         "Writes did not stop".to_owned()
     };
@@ -132,7 +153,9 @@ fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
             format!("writes {}", each.collect::<Vec<_>>().join("; "))
         }
     };
-    format!("On “{}”, {outcome}{}.", fault.what, elections(entry, fault.new_leaders))
+    let later = aftermath(entry, fault)
+        .map_or(String::new(), |gap| format!("; after it ended, they stopped for {}", time(gap)));
+    format!("On “{}”, {outcome}{later}{}.", fault.what, elections(entry, fault.new_leaders))
 }
 
 fn elections(entry: &Entry, won: u64) -> String {
