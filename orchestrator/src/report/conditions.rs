@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::entry::Entry;
+use super::findings::elections;
 use super::study::Study;
 use super::text::{self, time};
 use crate::results::{Engine, RunInfo, Summary};
@@ -36,9 +37,12 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
             ),
         })
     });
+    // Timeouts that differ between cells are in the table.
+    let tabled = elections::timeouts_vary(study);
     lines.extend(shared(study, |entry| {
         let setup = &entry.cell.setup;
-        let (timeout, heartbeat) = (setup.election_timeout_ms?, setup.heartbeat_ms?);
+        let (timeout, heartbeat) =
+            (setup.election_timeout_ms.filter(|_| !tabled)?, setup.heartbeat_ms?);
         Some(format!(
             "Election timeout {}, heartbeat {}.",
             text::range(timeout, time),

@@ -19,6 +19,9 @@ use crate::results::{PLOTS, REPORT_HTML, REPORT_MARKDOWN, write_atomically};
 /// A table with more rows than this starts folded.
 const MOST_OPEN_ROWS: usize = 14;
 
+/// Words in a table stay on one line if they are no longer than this.
+const MOST_UNBROKEN_BYTES: usize = 26;
+
 #[derive(Template)]
 #[template(path = "report.html")]
 pub(crate) struct Document {

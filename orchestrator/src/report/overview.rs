@@ -3,6 +3,7 @@
 use quorumbox_checker::Verdict;
 
 use super::entry::{Entry, flagged};
+use super::findings::elections;
 use super::study::{Facet, Study};
 use super::table::{Builder, Table, packed};
 use super::text;
@@ -22,10 +23,19 @@ pub(crate) fn tables(study: &Study) -> Vec<Table> {
         .words("survives\nloss of", |entry| Some(survives(&entry.cell.survives)))
         .figure("ideal\nms", |entry| Some(text::ms(entry.cell.ideal_ms)));
     let parts = if study.is_prediction() {
-        vec![arithmetic(shape), read_quorums(start()), predictions(start())]
+        vec![
+            arithmetic(shape),
+            timeouts(start(), study),
+            read_quorums(start()),
+            predictions(start()),
+        ]
     } else {
         let writes = operations(shape, Measure::Write);
-        vec![writes, staleness(operations(start(), Measure::Read)), disruption(start())]
+        vec![
+            writes,
+            staleness(operations(start(), Measure::Read)),
+            disruption(timeouts(start(), study)),
+        ]
     };
     packed(&parts.into_iter().map(Builder::build).collect::<Vec<_>>())
 }
@@ -47,6 +57,15 @@ pub(crate) fn survives(survives: &Survives) -> String {
     }
 }
 
+/// The places whose loss is fatal, without any that go without saying: a region, if one of its zones
+/// is enough.
+pub(crate) fn fatal(survives: &Survives) -> impl Iterator<Item = &String> {
+    let has_fatal_zone = |region: &str| {
+        survives.fatal.iter().any(|zone| zone.split_once('/').is_some_and(|(its, _)| its == region))
+    };
+    survives.fatal.iter().filter(move |place| !has_fatal_zone(place))
+}
+
 pub(crate) fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Linearizable => "linearizable",
@@ -60,7 +79,7 @@ fn arithmetic(table: Cells) -> Cells {
         .words("a write\nwaits for", |entry| {
             entry.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
         })
-        .figure("available\nfor writes", |entry| Some(text::percent(entry.cell.availability)))
+        .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)))
 }
 
 pub(crate) fn read_quorums(table: Cells) -> Cells {
@@ -70,7 +89,7 @@ pub(crate) fn read_quorums(table: Cells) -> Cells {
             Some(text::count(entry.cell.leaderless.as_ref()?.reads_survive_nodes as u64, "node"))
         })
         .figure("available\nfor reads", |entry| {
-            Some(text::percent(entry.cell.leaderless.as_ref()?.read_availability))
+            Some(text::availability(entry.cell.leaderless.as_ref()?.read_availability))
         })
 }
 
@@ -121,6 +140,18 @@ pub(crate) fn staleness(table: Cells) -> Cells {
         "lost\nwrites",
         |entry| Some(text::whole(entry.measured()?.lost_writes as f64)),
     )
+}
+
+fn timeouts<'a>(table: Cells<'a>, study: &Study) -> Cells<'a> {
+    if !elections::timeouts_vary(study) {
+        return table;
+    }
+    let plain = |ms| text::trimmed(ms, 1);
+    table
+        .figure("election\ntimeout", |entry| {
+            Some(text::range(entry.cell.setup.election_timeout_ms?, plain))
+        })
+        .figure("heartbeat", |entry| entry.cell.setup.heartbeat_ms.map(plain))
 }
 
 fn disruption(table: Cells) -> Cells {

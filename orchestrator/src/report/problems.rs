@@ -121,9 +121,11 @@ pub(crate) fn describe(expectation: &Expectation) -> String {
 pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
     let survives = &entry.cell.survives;
     let outlives = |met: bool| {
-        let fatal =
-            format!("no quorum without {}", text::list(&survives.fatal).replace(" and ", " or "));
-        outcome(met, if met { overview::survives(survives) } else { fatal })
+        let fatal = format!(
+            "no quorum after the loss of any one of {}",
+            text::list(overview::fatal(survives))
+        );
+        outcome(met, if met { "that it does".to_owned() } else { fatal })
     };
     let timed = entry.measured().filter(|measured| measured.trusted);
     let judged = match *expectation {

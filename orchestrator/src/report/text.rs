@@ -17,7 +17,7 @@ pub(crate) fn time(ms: f64) -> String {
     let decimals = match value.abs() {
         ..9.995 => 2,
         ..99.95 => 1,
-        _ if unit == "ms" && ms.abs() < 300.0 => 1,
+
         _ => 0,
     };
     format!("{} {unit}", trimmed(value, decimals))
@@ -41,6 +41,11 @@ pub(crate) fn percent(share: f64) -> String {
     let from_an_end = share.abs().min((1.0 - share).abs()) * 100.0;
     let decimals = if from_an_end > 0.0 { 1.0 - from_an_end.log10().floor() } else { 0.0 };
     format!("{}%", trimmed(share * 100.0, decimals.clamp(0.0, 10.0) as usize))
+}
+
+/// No model of failures is good for more than six nines.
+pub(crate) fn availability(share: f64) -> String {
+    if share > 0.999_999 && share < 1.0 { ">99.9999%".to_owned() } else { percent(share) }
 }
 
 pub(crate) fn signed(text: String) -> String {
@@ -120,7 +125,7 @@ mod tests {
     #[test]
     fn times_keep_three_or_four_figures() {
         assert_eq!([0.256, 9.999, 127.54, 1234.5].map(ms), ["0.26", "10.0", "127.5", "1,235"]);
-        assert_eq!([63.0, 127.54, 841.2, 999.7].map(time), ["63 ms", "127.5 ms", "841 ms", "1 s"]);
+        assert_eq!([63.0, 127.54, 841.2, 999.7].map(time), ["63 ms", "128 ms", "841 ms", "1 s"]);
     }
 
     #[test]

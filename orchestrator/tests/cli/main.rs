@@ -7,6 +7,7 @@ mod incidents;
 mod lifecycle;
 mod live;
 mod outcome;
+mod report;
 mod servers;
 mod simulated;
 mod up;

@@ -196,8 +196,8 @@ impl TimelinePlot {
         rates.sort_by(f64::total_cmp);
         // The burst that clears a backlog would flatten everything else.
         let usual = rates.iter().sum::<f64>() / rates.len().max(1) as f64;
-        let top = rates.last().copied().unwrap_or(0.0).min(3.0 * usual);
-        let ruler = Axis::new("", Scale::FromZero).fit([top], 0).ends_only();
+        let top = rates.last().copied().unwrap_or(0.0).min(2.0 * usual);
+        let ruler = Axis::new("", Scale::FromZero).fit([top], 8).ends_only();
         let clipped = rates.last().is_some_and(|&most| most > ruler.greatest());
         subtitle(
             sheet,
@@ -205,7 +205,8 @@ impl TimelinePlot {
         );
         let ruler = self.panel(sheet, frame, ruler, RATE_HEIGHT);
         for (ms, step) in &steps {
-            let [from, to] = ms.map(|ms| frame.at(ms));
+            // Each bar runs under the next, or a browser would show seams between them.
+            let (from, to) = (frame.at(ms[0]), (frame.at(ms[1]) + 1.0).min(frame.right));
             let [none, failed, all] =
                 [0, step.errors, step.succeeded + step.errors].map(|n| ruler.at(rate(n, *ms)));
             sheet.block((from, all), (to, failed), GREEN);

@@ -120,12 +120,13 @@ fn name_points(sheet: &mut Sheet, points: &[(At, &str)], [least, greatest]: [At;
         let width = Font::NOTE.width(name);
         let (right, left, centre) = (x + 8.0, x - 8.0 - width, x - width / 2.0);
         let sides = [
+            (left, y - 12.0),
+            (right, y + 12.0),
+            (right, y - 12.0),
+            (left, y + 12.0),
             (right, y),
             (left, y),
             (centre, y - 13.0),
-            (centre, y + 13.0),
-            (right, y - 13.0),
-            (left, y + 13.0),
         ];
         let clear = |&[from, to]: &[At; 2]| {
             let inside =

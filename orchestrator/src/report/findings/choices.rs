@@ -15,6 +15,8 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
     let told_by_system = study.facets.iter().all(|f| matches!(f, Facet::System | Facet::Size));
     let mut sentences = Vec::new();
     match steady[..] {
+        // A leaderless cell has a sentence of its own, and no one copy that it waits for.
+        [only] if only.cell.leaderless.is_some() => {}
         [only] => sentences.extend(single(only).map(|sentence| about(study, only, &sentence))),
         _ if told_by_size || told_by_system => {}
         _ => sentences.extend(ranking(&steady, Measure::Write)),
@@ -72,7 +74,7 @@ pub(crate) fn ranking(cells: &[&Entry], of: Measure) -> Option<String> {
     let describe = |cells: &[&(&Entry, Estimate)]| {
         let span = text::range([cells[0].1.ms, cells[cells.len() - 1].1.ms], time);
         match cells.len() {
-            ..=3 => format!("{} ({span})", text::list(cells.iter().map(|(entry, _)| &entry.label))),
+            ..=4 => format!("{} ({span})", text::list(cells.iter().map(|(entry, _)| &entry.label))),
             many => format!("{} and {} others ({span})", cells[0].0.label, many - 1),
         }
     };

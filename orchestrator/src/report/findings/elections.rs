@@ -6,7 +6,12 @@ use crate::report::study::Study;
 use crate::report::text::{self, percent, time};
 use crate::results::Measure;
 
-/// Whether the run is one about election timeouts.
+/// Whether the run is one about election timeouts, which also vary when they follow other settings.
+pub(crate) fn about_timeouts(study: &Study) -> bool {
+    let mut keys = study.entries.iter().flat_map(|entry| entry.cell.name.settings.keys());
+    timeouts_vary(study) && keys.any(|key| key.starts_with("raft"))
+}
+
 pub(crate) fn timeouts_vary(study: &Study) -> bool {
     let mut timeouts =
         study.entries.iter().filter_map(|entry| entry.cell.setup.election_timeout_ms);
@@ -70,7 +75,7 @@ pub(crate) fn needless(study: &Study) -> Vec<String> {
     let mut sentences = Vec::new();
     for (entry, seen) in restless.iter().take(MOST_GROUPS) {
         let sentence = format!(
-            "{} in {} with no fault: {} an hour, and at most {} with 95% confidence.",
+            "{} in {} while no fault was active: {} an hour, and at most {} with 95% confidence.",
             text::count(seen.count, "needless election"),
             time(seen.observed_ms),
             text::whole(seen.per_hour),
@@ -79,8 +84,8 @@ pub(crate) fn needless(study: &Study) -> Vec<String> {
         sentences.push(about(study, entry, &sentence));
     }
     let bound = calm.iter().map(|(_, seen)| seen.per_hour_at_most).reduce(f64::max);
-    let of_interest = !restless.is_empty()
-        || timeouts_vary(study) && study.entries.iter().all(|e| e.faults().is_empty());
+    let of_interest = (!restless.is_empty() || about_timeouts(study))
+        && study.entries.iter().all(|e| e.faults().is_empty());
     if let Some(bound) = bound.filter(|_| of_interest) {
         let cells: Vec<_> = calm.iter().map(|(entry, _)| *entry).collect();
         sentences.push(format!(

@@ -7,7 +7,7 @@ use crate::report::entry::Entry;
 use crate::report::estimate::Estimate;
 use crate::report::study::{Facet, Study};
 use crate::report::text::{self, time};
-use crate::results::{AroundFault, FaultSummary, Latency, MeasuredClient};
+use crate::results::{AroundFault, FaultSummary, MeasuredClient};
 
 /// A gap between acknowledgements is a stop if it is this long, and well above the usual gap.
 const LEAST_STOP_MS: f64 = 100.0;
@@ -19,7 +19,7 @@ const IN_FLIGHT_SHARE: f64 = 0.05;
 /// A median that moves by a smaller share is not worth a mention.
 const LEAST_CHANGE: f64 = 0.1;
 /// More faults than this in a cell are summed up.
-const MOST_FAULTS: usize = 3;
+const MOST_FAULTS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Effect {
@@ -91,12 +91,21 @@ pub(crate) fn story(entry: &Entry) -> Option<String> {
         0 => return None,
         1..=MOST_FAULTS => faults.iter().map(|fault| one_fault(entry, fault)).collect(),
         many => vec![format!(
-            "Over {many} faults, the longest gap in writes was {}, and {} failed{}.",
+            "Over {many} faults, the longest gap in writes was {}{}.",
             time(measured.longest_outage_ms),
-            text::percent(measured.write.as_ref().map_or(0.0, Latency::error_share)),
             elections(entry, measured.new_leaders)
         )],
     };
+    let failing = [("writes", &measured.write), ("reads", &measured.read)].into_iter().filter_map(
+        |(name, latency)| {
+            let latency = latency.as_ref().filter(|latency| latency.errors > 0)?;
+            Some(format!("{} of {name}", text::percent(latency.error_share())))
+        },
+    );
+    let failing = text::list(failing);
+    if !failing.is_empty() {
+        sentences.push(format!("In all, {failing} failed."));
+    }
     if measured.stale_reads > 0 {
         sentences.push(format!("Clients saw {}.", text::count(measured.stale_reads, "stale read")));
     }
@@ -106,25 +115,30 @@ pub(crate) fn story(entry: &Entry) -> Option<String> {
 /// The worst that happened to writes, in a few words.
 pub(crate) fn outcome(entry: &Entry) -> Option<String> {
     let measured = entry.measured()?;
-    let effects = || entry.faults().iter().flat_map(|fault| effects(entry, fault));
-    let stopped = |(_, effect): &(_, Effect)| {
-        matches!(effect, Effect::Stopped { .. } | Effect::StoppedThroughout)
-    };
+    let (mut stops, mut sites) = (Vec::new(), 0);
+    for fault in &measured.faults {
+        for (place, effect) in effects(entry, fault) {
+            sites += 1;
+            match effect {
+                Effect::Stopped { for_ms } => stops.push((place, for_ms)),
+                Effect::StoppedThroughout => stops.push((place, fault.end_ms - fault.start_ms)),
+                _ => {}
+            }
+        }
+    }
+    let longest = stops.iter().max_by(|a, b| a.1.total_cmp(&b.1));
+    let later = measured.faults.iter().filter_map(|fault| aftermath(entry, fault)).reduce(f64::max);
     let gap = time(measured.longest_outage_ms);
-    let what = if entry.faults().is_empty() {
-        format!("No fault, and gaps in writes of up to {gap}")
-    } else if effects().next().is_some() && effects().all(|site| stopped(&site)) {
-        format!("Writes stopped for {gap}")
-    } else if let Some((place, _)) = effects().find(stopped) {
-        let site = entry.cell.clients.iter().find(|client| client.place == place)?;
-        format!(
-            "Writes from {place} stopped for {}",
-            time(site.measured.as_ref()?.longest_outage_ms)
-        )
-    } else if let Some(gap) = entry.faults().iter().find_map(|fault| aftermath(entry, fault)) {
-        format!("Writes stopped for {} after the fault ended", time(gap))
-    } else {
-        "Writes did not stop".to_owned()
+    let what = match (longest, later) {
+        _ if measured.faults.is_empty() => format!("No fault, and gaps in writes of up to {gap}"),
+        (Some(_), _) if halted(entry) => format!("All writes stopped for {gap}"),
+        (Some((_, ms)), _) if stops.len() == sites => {
+            format!("Writes stopped for up to {}", time(*ms))
+        }
+        (Some((place, ms)), _) => format!("Writes from {place} stopped for {}", time(*ms)),
+        (None, Some(ms)) => format!("Writes stalled for {} after the fault ended", time(ms)),
+        (None, None) if sites == 0 => "No write was due during a fault".to_owned(),
+        (None, None) => "Writes did not stop".to_owned(),
     };
     Some(format!("{what}{}", elections(entry, measured.new_leaders)))
 }
@@ -132,10 +146,16 @@ pub(crate) fn outcome(entry: &Entry) -> Option<String> {
 fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
     let length = time(fault.end_ms - fault.start_ms);
     let mut sites = IndexMap::<String, Vec<&str>>::new();
-    for (place, effect) in effects(entry, fault) {
+    let effects = effects(entry, fault);
+    let stops = effects.iter().filter_map(|(_, effect)| match effect {
+        Effect::Stopped { for_ms } => Some(*for_ms),
+        _ => None,
+    });
+    let stops = text::range(text::extent(stops).unwrap_or_default(), time);
+    for (place, effect) in effects {
         let what = match effect {
             Effect::StoppedThroughout => format!("stopped for the whole {length}"),
-            Effect::Stopped { for_ms } => format!("stopped for {}", time(for_ms)),
+            Effect::Stopped { .. } => format!("stopped for {stops}"),
             Effect::Failing { share } => format!("went on with {} failing", text::percent(share)),
             Effect::Changed { from_ms, to_ms } => {
                 format!("went from {} to {} at the median", time(from_ms), time(to_ms))
@@ -154,7 +174,7 @@ fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
         }
     };
     let later = aftermath(entry, fault)
-        .map_or(String::new(), |gap| format!("; after it ended, they stopped for {}", time(gap)));
+        .map_or(String::new(), |gap| format!(", and stalled for {} after it ended", time(gap)));
     format!("On “{}”, {outcome}{later}{}.", fault.what, elections(entry, fault.new_leaders))
 }
 

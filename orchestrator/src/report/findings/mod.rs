@@ -20,7 +20,7 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
     let elections = [elections::failover(study), elections::needless(study)].concat();
     let latency = [choices::throughput(study), sizes::all(study), choices::all(study)].concat();
     let (first, second) =
-        if elections::timeouts_vary(study) { (elections, latency) } else { (latency, elections) };
+        if elections::about_timeouts(study) { (elections, latency) } else { (latency, elections) };
     [faults::all(study), quorums::all(study), first, second, soundness::all(study)].concat()
 }
 

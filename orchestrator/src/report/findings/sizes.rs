@@ -5,7 +5,7 @@ use crate::report::entry::Entry;
 use crate::report::estimate::Estimate;
 use crate::report::study::{Facet, Study};
 use crate::report::text::{self, time};
-use crate::results::Measure;
+use crate::results::{DurableCopy, Measure};
 
 type Sized<'a> = (&'a Entry<'a>, Estimate);
 
@@ -67,8 +67,11 @@ fn ties(cells: &[Sized]) -> Vec<String> {
     let sentence = |run: &[Sized]| {
         let (first, last) = (run[0].0, run[run.len() - 1].0);
         let round_trips = text::extent(run.iter().filter_map(|(e, _)| Some(e.awaited()?.rtt_ms)))?;
+        let at_home =
+            first.cell.copies.first().map(DurableCopy::region) == region(first).as_deref();
+        let whose = if at_home { "a copy in their own" } else { "the same" };
         let mut sentence = format!(
-            "{} tie because their writes wait for the same region: {}, a round trip of {} away.",
+            "{} tie because their writes wait for {whose} region, {}, with a round trip of {}.",
             text::list(run.iter().map(|(entry, _)| format!("N={}", entry.cell.size))),
             region(first)?,
             text::range(round_trips, time),
@@ -81,9 +84,10 @@ fn ties(cells: &[Sized]) -> Vec<String> {
         }
         Some(sentence)
     };
+    // An even size has had its sentence, and ties with the next size as a matter of course.
     cells
         .chunk_by(tied)
-        .filter(|run| run.len() > 1)
+        .filter(|run| run.len() > 1 + usize::from(run[0].0.cell.size.is_multiple_of(2)))
         .filter_map(sentence)
         .take(MOST_GROUPS)
         .collect()

@@ -12,6 +12,8 @@ use crate::results::Measure;
 
 /// How near a published figure counts as agreeing with it.
 const AGREEMENT: f64 = 0.15;
+/// The least time that a sentence can tell from none.
+const FINEST_MS: f64 = 0.01;
 
 pub(crate) fn all(study: &Study) -> Vec<String> {
     let figures = [failures(study), overhead(study), agreement(study), spread(study)];
@@ -48,11 +50,16 @@ fn overhead(study: &Study) -> Option<String> {
     let excess: Vec<_> = comparable
         .filter_map(|entry| Some((entry, entry.typical(Measure::Write)?.ms - entry.cell.ideal_ms)))
         .collect();
-    let span = text::extent(excess.iter().map(|(_, ms)| *ms))?;
+    let [least, greatest] = text::extent(excess.iter().map(|(_, ms)| *ms))?;
+    // Where delays vary, the first few of many copies can beat the ideal's medians.
+    let distance = if least >= FINEST_MS {
+        format!("{} above", text::range([least, greatest], time))
+    } else {
+        format!("within {} of", time(greatest.max(-least).max(FINEST_MS)))
+    };
     Some(format!(
-        "Median writes on {} are {} from the ideal, which counts only distance and disks.",
-        excess[0].0.cell.system,
-        text::range(span, |ms| text::signed(time(ms)))
+        "On {}, median writes are {distance} the ideal that distance and disks allow.",
+        excess[0].0.cell.system
     ))
 }
 

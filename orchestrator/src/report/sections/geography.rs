@@ -129,9 +129,9 @@ fn awaited(study: &Study) -> Table {
         .figure("sync\nms", |entry| Some(text::ms(entry.awaited()?.sync_ms)))
         .words("survives\nloss of", |entry| Some(overview::survives(&entry.cell.survives)))
         .words("but not of", |entry| {
-            Some(text::list(&entry.cell.survives.fatal)).filter(|list| !list.is_empty())
+            Some(text::list(overview::fatal(&entry.cell.survives))).filter(|list| !list.is_empty())
         })
-        .figure("available\nfor writes", |entry| Some(text::percent(entry.cell.availability)))
+        .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)))
         .build()
 }
 
@@ -164,12 +164,22 @@ fn error(link: &LinkSummary) -> Option<f64> {
 
 fn map(study: &Study, entry: &Entry) -> Block {
     let links = &entry.cell.links;
-    let hosts: IndexSet<_> =
+    let mut hosts: IndexSet<_> =
         links.iter().flat_map(|link| [link.from.as_str(), link.to.as_str()]).collect();
+    // A client at a node would only repeat that node's row.
+    let beside_a_node = |host: &str| {
+        links
+            .iter()
+            .any(|link| link.configured_rtt_ms == 0.0 && (link.from == host || link.to == host))
+    };
+    hosts.retain(|host| place_of(entry.cell, host).is_some() || !beside_a_node(host));
     let mut values = vec![vec![None; hosts.len()]; hosts.len()];
     for link in links {
-        let [from, to] =
-            [&link.from, &link.to].map(|host| hosts.get_index_of(host.as_str()).expect("as above"));
+        let [Some(from), Some(to)] =
+            [&link.from, &link.to].map(|host| hosts.get_index_of(host.as_str()))
+        else {
+            continue;
+        };
         values[from][to] = Some(link.configured_rtt_ms);
         values[to][from] = Some(link.configured_rtt_ms);
     }

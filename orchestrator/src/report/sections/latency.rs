@@ -178,8 +178,14 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block>
         let sound = |entry: &&Entry| {
             statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?)
         };
-        let span = text::extent(cells.iter().map(sound).collect::<Option<Vec<_>>>()?)?;
-        Some(format!("At {}, a {} takes {}", statistic.name(), of.name(), text::range(span, time)))
+        let span = text::range(text::extent(cells.iter().filter_map(sound))?, time);
+        let known = cells.iter().filter_map(sound).count();
+        let proviso = if known < cells.len() {
+            format!(", in the {known} of {} cells that can tell", cells.len())
+        } else {
+            String::new()
+        };
+        Some(format!("At {}, a {} takes {span}{proviso}", statistic.name(), of.name()))
     };
     let title = [Statistic::P999, Statistic::P99, Statistic::P50].into_iter().find_map(tails);
     let figures = cells.iter().filter_map(|entry| entry.marked(entry.latency(of)?, Statistic::Max));

@@ -53,7 +53,7 @@ pub(crate) fn all(study: &Study) -> Vec<Section> {
         section("Published figures", checks::published(study)),
         section("Checks", checks::blocks(study)),
     ];
-    if elections::timeouts_vary(study) {
+    if elections::about_timeouts(study) {
         sections[2..7].rotate_right(2);
     }
     sections.retain(|section| !section.blocks.is_empty());
@@ -64,10 +64,11 @@ pub(crate) fn all(study: &Study) -> Vec<Section> {
 fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plot: Plot) -> Block {
     let simulated =
         cells.iter().filter(|e| e.run.is_some_and(|run| run.engine == Engine::Sim)).count();
-    let mut caption = caption.to_owned();
-    if simulated > 0 {
-        caption += if simulated == cells.len() { " Simulated." } else { " Partly simulated." };
-    }
+    let caption = match simulated {
+        0 => caption.to_owned(),
+        all if all == cells.len() => format!("Simulated. {caption}"),
+        _ => format!("Partly simulated. {caption}"),
+    };
     Block::Chart(name, Chart { title, caption, plot })
 }
 

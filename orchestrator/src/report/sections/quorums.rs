@@ -23,7 +23,8 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let cells: Vec<_> = study.trusted().filter(of_interest).collect();
     let stale =
         |cells: &&[&Entry]| cells.iter().flat_map(|e| freshness(e)).any(|at| at.fresh < at.reads);
-    blocks.extend(lots(&cells, MOST_SERIES).filter(stale).map(curves));
+    let is_a_curve = |cells: &&[&Entry]| cells.iter().any(|entry| freshness(entry).count() > 1);
+    blocks.extend(lots(&cells, MOST_SERIES).filter(stale).filter(is_a_curve).map(curves));
     if stale(&&cells[..]) {
         blocks.extend(left_out(cells.len(), MOST_SERIES));
         let rows = cells.iter().flat_map(|&entry| freshness(entry).map(move |at| (entry, at)));
@@ -87,7 +88,7 @@ fn bargains(study: &Study, cells: &[&Entry]) -> Table {
         .figure("writes\nsurvive", |entry| {
             Some(text::count(entry.cell.survives.nodes as u64, "node"))
         })
-        .figure("available\nfor writes", |entry| Some(percent(entry.cell.availability)));
+        .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)));
     overview::staleness(overview::read_quorums(table))
         .figure("agreed after\nhealing", |entry| entry.measured()?.converged_after_ms.map(time))
         .build()

@@ -15,10 +15,15 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         let Facet::Setting(key) = facet else { continue };
         let groups = study.groups(facet);
         let values = groups.iter().flat_map(|group| &group.members).map(|(value, _)| *value);
+        // Words have no order for a curve to follow, and the charts with a row a cell show them.
+        if !values.clone().all(|value| value.starts_with(|first: char| first.is_ascii_digit())) {
+            continue;
+        }
         let sweep = Sweep::new(key, values.collect());
         for groups in lots(&groups, MOST_SERIES) {
             blocks.extend(sweep.medians(groups, Measure::Outage));
             blocks.extend(sweep.needless(groups));
+            blocks.extend(sweep.gaps(groups));
             blocks.extend(sweep.throughput(groups));
             blocks.extend(
                 [Measure::Write, Measure::Read]
@@ -171,6 +176,28 @@ impl<'a> Sweep<'a> {
         ))
     }
 
+    fn gaps(&self, groups: &[Group]) -> Option<Block> {
+        let gap = |entry: &Entry| {
+            entry
+                .measured()
+                .filter(|m| m.write.is_some() && !m.faults.is_empty())
+                .map(|m| m.longest_outage_ms)
+        };
+        let cells = cells(groups);
+        let span =
+            text::range(text::extent(cells.iter().filter_map(|entry| gap(entry)))?, text::time);
+        let series = self.curves(groups, |entry| Some(Point::at(0.0, gap(entry)?)));
+        let title = format!("Under the faults, the longest gap in writes is {span}");
+        let plot = self.plot("longest gap in writes (ms)", series, Vec::new())?;
+        Some(chart(
+            "sweep-outage",
+            &cells,
+            title,
+            "Each point is one recording, so it has no interval.",
+            plot,
+        ))
+    }
+
     fn throughput(&self, groups: &[Group]) -> Option<Block> {
         let cells = cells(groups);
         let varied_load =
@@ -206,6 +233,6 @@ mod tests {
         assert_eq!(of(&["1s", "500ms", "250ms"]), [1000.0, 500.0, 250.0]);
         assert_eq!(of(&["1", "10", "1000"]), [1.0, 10.0, 1000.0].map(f64::ln));
         assert_eq!(of(&["5%", "0%", "0.1%"]), [2.0, 0.0, 1.0]);
-        assert_eq!(of(&["log", "lease"]), [0.0, 1.0]);
+        assert_eq!(of(&["50ms..100ms", "12ms..24ms"]), [0.0, 1.0]);
     }
 }
