@@ -275,7 +275,7 @@ fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
     );
     crate::results::leaves(String::new(), &profile, &mut |key, value| {
         if key != "description" && !value.is_null() {
-            settings.insert(key, plain(value));
+            settings.entry(key).or_insert_with(|| plain(value));
         }
     });
     Ok(settings)

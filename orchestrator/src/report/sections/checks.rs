@@ -40,7 +40,7 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         let promise = if entry.cell.setup.guarantees_linearizability {
             "which breaks a guarantee"
         } else {
-            "which this set-up does not promise"
+            "which this set-up allows"
         };
         blocks.push(Block::Heading(format!("{}: not linearizable, {promise}", entry.label)));
         blocks.push(Block::Violation(violation.clone()));
