@@ -35,8 +35,8 @@ impl Raft {
     }
 
     pub(super) fn election_timeout(&mut self, cx: &mut Cx) {
-        // A node whose disk has yet to take its last vote would collect votes that it cannot use.
-        if self.may_stand() && self.replica.vote_is_durable() {
+        // A node whose disk has stalled would collect votes that it cannot use.
+        if self.may_stand() && !self.replica.vote_is_stalled(cx.now) {
             let kind = if self.replica.config.pre_vote { Ballot::Trial } else { Ballot::Regular };
             self.stand(kind, cx);
         } else {

@@ -15,7 +15,7 @@ use super::mistake::planted;
 use super::record::Record;
 use super::requests::Caller;
 use super::snapshot::{Chunk, Incoming};
-use crate::{Event, Index, Mark, Members, NodeId, Reason, Term};
+use crate::{Event, Index, Mark, Members, NodeId, Reason, Term, Time};
 
 /// Applied entries are kept up to this weight, for followers that come back.
 const RETAINED_BYTES: u64 = 8 << 20;
@@ -42,6 +42,7 @@ pub(super) struct Replica {
     pub(super) callers: VecDeque<(Index, Caller)>,
     /// The record of `term` and `vote`, until it is on disk.
     unsynced_vote: Option<Mark>,
+    vote_unsynced_since: Time,
     /// How far the log will be on disk at each mark.
     unsynced_log: VecDeque<(Mark, Index)>,
     synced: Index,
@@ -63,6 +64,7 @@ impl Replica {
             incoming: None,
             callers: VecDeque::new(),
             unsynced_vote: None,
+            vote_unsynced_since: Time::ZERO,
             unsynced_log: VecDeque::new(),
             synced: Index(0),
         }
@@ -88,11 +90,20 @@ impl Replica {
 
     pub(super) fn set_vote(&mut self, term: Term, vote: Option<NodeId>, cx: &mut Cx) {
         (self.term, self.vote) = (term, vote);
+        if self.vote_is_durable() {
+            self.vote_unsynced_since = cx.now;
+        }
         self.unsynced_vote = Some(cx.persist(Record::Vote { term, vote }));
     }
 
     pub(super) fn vote_is_durable(&self) -> bool {
         self.unsynced_vote.is_none()
+    }
+
+    /// Whether its term and vote have been waiting for the disk for a whole election timeout.
+    pub(super) fn vote_is_stalled(&self, now: Time) -> bool {
+        !self.vote_is_durable()
+            && now - self.vote_unsynced_since >= self.config.election_timeout.start
     }
 
     /// How much of the log would survive a crash.

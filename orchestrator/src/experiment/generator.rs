@@ -312,11 +312,9 @@ impl<'a> Generator<'a> {
         }
         let delays = &self.cell.workload.read_after_write;
         if self.mix == Mix::Workload && *ending == Ending::Written && !delays.is_empty() {
-            self.probes.push(Reverse((
-                now + delays[self.probes_planned % delays.len()],
-                site,
-                key,
-            )));
+            // In a history, a read that starts at the very moment a write ends is not after it.
+            let delay = delays[self.probes_planned % delays.len()].max(Duration::from_nanos(1));
+            self.probes.push(Reverse((now + delay, site, key)));
             self.probes_planned += 1;
         }
     }

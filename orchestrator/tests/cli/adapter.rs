@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::servers::{Sandbox, eventually, measure};
+use crate::sandbox::{Sandbox, eventually, measure};
 
 fn mocked() -> Option<Sandbox> {
     let sandbox = Sandbox::with(&["python3"])?;

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::servers::{Sandbox, eventually, measure};
+use crate::sandbox::{Sandbox, eventually, measure};
 
 #[test]
 fn every_operation_is_linearizable_through_a_kill() {

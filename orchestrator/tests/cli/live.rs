@@ -3,17 +3,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
-use crate::outcome::{LIVE_ENGINES, Outcome, assert_sound, number, prepare, run};
+use crate::outcome::{LIVE_ENGINES, assert_sound, number, run};
 
 const ZONES: &str = "regions: {dc: [a, b, c]}\nsizes: [5]\n";
 
 #[test]
 fn both_engines_delay_commits_for_a_user_who_is_not_root() {
-    const NOBODY: u32 = 65534;
     let profile = "
 regions: [east, west, north]
 network: {other: {rtt: 30ms}, links: [{between: [east, west], rtt: 12ms}]}
@@ -22,24 +18,7 @@ raft: {election_timeout: 2s}
 sizes: [3]
 workload: {rate: 100, duration: 0.5s, warmup: 0.3s}";
     for engine in LIVE_ENGINES {
-        let (home, mut command) = prepare(profile, &["--engine", engine]);
-        if nix::unistd::geteuid().is_root() {
-            // A copy made by this process could still be open for writing in another test's fork.
-            let copy = home.path().join("quorumbox");
-            assert!(
-                Command::new("cp")
-                    .arg(command.get_program())
-                    .arg(&copy)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-            fs::set_permissions(home.path(), fs::Permissions::from_mode(0o777)).unwrap();
-            let mut as_nobody = Command::new(copy);
-            as_nobody.args(command.get_args()).current_dir(home.path()).uid(NOBODY).gid(NOBODY);
-            command = as_nobody;
-        }
-        let outcome = Outcome::read(home, command.output().unwrap()).finished();
+        let outcome = run(profile, &["--engine", engine]);
         let cell = &outcome.cells()[0];
         assert_sound(cell);
         assert_eq!((number(cell, "ideal_ms"), number(cell, "write.count")), (15.0, 50.0));
@@ -82,7 +61,7 @@ fn five_nodes_work_with_two_dead_and_converge_when_they_return() {
 #[test]
 fn a_hundred_leader_kills_lose_nothing_and_give_no_term_two_leaders() {
     let profile = format!(
-        "{ZONES}raft: {{election_timeout: 150ms..300ms}}\nworkload: {{rate: 50, duration: 0.2s}}\nfailover: {{trials: 100}}"
+        "{ZONES}raft: {{election_timeout: 150ms..300ms}}\nworkload: {{rate: 50, duration: 0.2s}}\nfailover: {{trials: 100, clusters: 4}}"
     );
     let outcome = run(&profile, &[]);
     let cell = &outcome.cells()[0];

@@ -8,7 +8,7 @@ mod lifecycle;
 mod live;
 mod outcome;
 mod report;
-mod servers;
+mod sandbox;
 mod simulated;
 mod up;
 

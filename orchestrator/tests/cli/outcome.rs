@@ -5,28 +5,26 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use serde_json::Value;
-use tempfile::TempDir;
+
+use crate::sandbox::Sandbox;
 
 /// Both kinds of real network. `auto` is `packet` wherever the host allows it.
 pub(crate) const LIVE_ENGINES: [&str; 2] = ["auto", "relay"];
 
 pub(crate) struct Outcome {
-    pub(crate) home: TempDir,
+    pub(crate) home: Sandbox,
     pub(crate) summary: Value,
     pub(crate) output: Output,
 }
 
 /// A folder to run in, with `profile` in a file if it is not a built-in name, and the command that
 /// runs it into `out`. A busy test machine disturbs cells, which no test needs to see run again.
-pub(crate) fn prepare(profile: &str, arguments: &[&str]) -> (TempDir, Command) {
-    let home = tempfile::tempdir().unwrap();
-    let name = if profile.contains(':') { "profile.yaml" } else { profile };
-    fs::write(home.path().join("profile.yaml"), profile).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_quorumbox"));
-    command
-        .current_dir(home.path())
-        .args(["run", name, "--out", "out", "--attempts", "1"])
-        .args(arguments);
+pub(crate) fn prepare(profile: &str, arguments: &[&str]) -> (Sandbox, Command) {
+    let home = Sandbox::new();
+    let name = if profile.contains(':') { "p.yaml" } else { profile };
+    home.write("p.yaml", profile);
+    let mut command = home.command(&format!("run {name} --out out --attempts 1"));
+    command.args(arguments);
     (home, command)
 }
 
@@ -37,8 +35,8 @@ pub(crate) fn run(profile: &str, arguments: &[&str]) -> Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn read(home: TempDir, output: Output) -> Self {
-        let summary = fs::read(home.path().join("out/summary.json"));
+    pub(crate) fn read(home: Sandbox, output: Output) -> Self {
+        let summary = fs::read(home.path("out/summary.json"));
         let summary = summary.unwrap_or_else(|error| panic!("no summary: {error}\n{output:?}"));
         Self { summary: serde_json::from_slice(&summary).unwrap(), home, output }
     }
@@ -62,7 +60,7 @@ impl Outcome {
     }
 
     pub(crate) fn path(&self, cell: &Value, file: &str) -> PathBuf {
-        self.home.path().join("out").join(cell["dir"].as_str().unwrap()).join(file)
+        self.home.path("out").join(cell["dir"].as_str().unwrap()).join(file)
     }
 
     pub(crate) fn lines(&self, cell: &Value, file: &str) -> Vec<Value> {

@@ -144,7 +144,10 @@ fn staleness_matches_the_pbs_paper() {
         assert_near(number(cell, "write.p50_ms"), median, 0.02 * median);
         for &(after, share) in fresh {
             let points = cell["freshness"].as_array().unwrap();
-            let point = points.iter().find(|point| number(point, "after_ms") == after).unwrap();
+            let point = points
+                .iter()
+                .find(|point| (number(point, "after_ms") - after).abs() < 0.001)
+                .unwrap();
             let reads = number(point, "reads");
             assert_near(
                 number(point, "fresh") / reads,

@@ -7,9 +7,12 @@ use std::process::{Child, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use quorumbox_node::Index;
+use quorumbox_node::raft::{Entry, Payload, Record};
+use quorumbox_node::storage::{FileStore, read_records, rewrite_records};
 use serde_json::{Value, json};
 
-use crate::servers::{Sandbox, eventually};
+use crate::sandbox::{Sandbox, eventually};
 
 struct Up<'a> {
     sandbox: &'a Sandbox,
@@ -148,4 +151,58 @@ fn a_killed_orchestrator_leaves_no_process_and_blocks_no_successor() {
 
     let _successor = Up::start(&sandbox, "default", "--sizes 1");
     assert!(!folder.join("n2").exists());
+}
+
+/// Kills n3, lets `tamper` change its records, moves the others on, and sees n3 repaired.
+fn a_follower_is_repaired_after(tamper: impl FnOnce(&mut Vec<Record>)) {
+    let sandbox = Sandbox::new();
+    let up = Up::start(&sandbox, "default", "--set raft.election_timeout=1s");
+    let progress = |node: usize| {
+        let node = &up.status()["nodes"][node];
+        (node["last_index"].as_u64(), node["applied"].as_u64())
+    };
+    (0..6).for_each(|value| succeed_eventually(&sandbox, &format!("put before {value}")));
+    eventually("every node has the writes", || {
+        progress(1) == progress(0) && progress(2) == progress(0)
+    });
+    sandbox.succeed("fault kill n3");
+    eventually("n3 has let go of its disk", || sandbox.nodes().len() == 2);
+
+    let mut disk = FileStore::open(up.folder().join("n3")).unwrap();
+    let mut records = read_records(&disk).unwrap();
+    tamper(&mut records);
+    rewrite_records(&mut disk, records).unwrap();
+    // The node is another user if the tests run as root.
+    for file in fs::read_dir(up.folder().join("n3")).unwrap() {
+        fs::set_permissions(file.unwrap().path(), Permissions::from_mode(0o666)).unwrap();
+    }
+
+    sandbox.succeed("fault transfer n2");
+    eventually("n2 leads", || up.status()["leader"] == "n2");
+    succeed_eventually(&sandbox, "put after 1");
+    sandbox.succeed("heal");
+    eventually("n3 has caught up", || progress(2) == progress(1));
+    sandbox.succeed("fault transfer n3");
+    eventually("n3 leads", || up.status()["leader"] == "n3");
+    assert_eq!([sandbox.succeed("get before"), sandbox.succeed("get after")], ["5\n", "1\n"]);
+}
+
+#[test]
+fn a_follower_whose_log_was_shortened_is_repaired() {
+    a_follower_is_repaired_after(|records| records.truncate(records.len() - 3));
+}
+
+#[test]
+fn a_follower_that_was_given_a_stale_suffix_is_repaired() {
+    a_follower_is_repaired_after(|records| {
+        let Some(Record::Entries { first, entries, commit }) = records.last() else {
+            panic!("a write came last")
+        };
+        let stale = vec![Entry { term: entries[0].term, payload: Payload::Noop }; 50];
+        records.push(Record::Entries {
+            first: Index(first.0 + entries.len() as u64),
+            entries: stale.into_iter().collect(),
+            commit: *commit,
+        });
+    });
 }

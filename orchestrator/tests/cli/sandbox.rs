@@ -1,4 +1,4 @@
-//! What the tests of real servers share: a folder, a user who is not root, and skipping.
+//! What the tests that start clusters share: a folder, a user who is not root, and skipping.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -106,6 +106,15 @@ impl Sandbox {
             fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.0.path()))
         };
         processes.map(|entry| entry.path()).filter(is_ours).collect()
+    }
+
+    /// Those of them that are built-in nodes.
+    pub(crate) fn nodes(&self) -> Vec<PathBuf> {
+        let is_node = |process: &PathBuf| {
+            let line = fs::read_to_string(process.join("cmdline"));
+            line.is_ok_and(|line| line.split('\0').nth(1) == Some("node"))
+        };
+        self.survivors().into_iter().filter(is_node).collect()
     }
 }
 
