@@ -98,7 +98,7 @@ impl Cluster for Nodes {
                 let (key, operation) = (pair.split_to(KEY_BYTES), Operation::Put(pair));
                 let proposal = Proposal { ticket, after: Index(0), key, operation };
                 let call = Call { attempt: Attempt(self.attempts), forward: false, proposal };
-                raft.receive(CLIENT.into(), Message::Request(call), cx);
+                raft.receive(CLIENT.into(), Message::Request(Box::new(call)), cx);
             }
             answered += self.settle();
         }

@@ -42,10 +42,11 @@ pub enum Message {
         term: Term,
     },
 
-    Request(Call),
+    /// Boxed, since it is twice the size of any other and every message is moved many times.
+    Request(Box<Call>),
     Response(Response),
     /// A request that a follower passes to its leader.
-    Forward(Call),
+    Forward(Box<Call>),
     /// The leader's answer to that, for the follower to pass on.
     Relay(Response),
     /// A client asks who leads.

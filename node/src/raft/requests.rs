@@ -82,7 +82,7 @@ impl Raft {
     }
 
     /// Takes a request from a client, or `via` a follower.
-    pub(super) fn called(&mut self, call: Call, via: Option<NodeId>, cx: &mut Cx) {
+    pub(super) fn called(&mut self, call: Box<Call>, via: Option<NodeId>, cx: &mut Cx) {
         let (ticket, attempt) = (call.proposal.ticket, call.attempt);
         let caller = Caller { ticket, attempt, via, first_copy: false };
         let forward = call.forward && via.is_none();
@@ -93,7 +93,7 @@ impl Raft {
         }
     }
 
-    fn propose(&mut self, call: Call, mut caller: Caller, forward: bool, cx: &mut Cx) {
+    fn propose(&mut self, call: Box<Call>, mut caller: Caller, forward: bool, cx: &mut Cx) {
         let latest = self.gate.of(caller.ticket.session.client);
         // A follower may have forwarded another copy to another leader.
         caller.first_copy = caller.via.is_none() && call.attempt > latest.seen;

@@ -134,7 +134,8 @@ impl<T: Transport> Caller<T> {
             self.client.advance(&mut self.cx);
             for (node, message) in self.cx.sends.drain(..) {
                 let errand = match message {
-                    Message::Request(Call { attempt, proposal: op, .. }) => {
+                    Message::Request(call) => {
+                        let Call { attempt, proposal: op, .. } = *call;
                         Errand::Perform(Receipt(op.ticket, attempt), op.key, op.operation)
                     }
                     Message::Locate => Errand::Locate,

@@ -65,7 +65,7 @@ pub fn simulate<P: BuiltIn>(
         observer,
         inspector,
         now: START,
-        agenda: Agenda::new(network.routes() + topology.links.len() + 1),
+        agenda: Agenda::new(network.routes() + topology.links.len() + topology.nodes.len() + 1),
         experiment: Experiment::new(cell, script, seed),
         orders: Vec::new(),
         events_told: 0,
@@ -79,7 +79,7 @@ pub fn simulate<P: BuiltIn>(
     simulation.run()
 }
 
-/// On the agenda, connections come first, then hosts, then the experiment.
+/// On the agenda, connections come first, then hosts, then disks, then the experiment.
 struct Simulation<'a, P: BuiltIn, I> {
     cell: &'a Cell,
     host_config: HostConfig,
@@ -105,11 +105,11 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
         while !self.experiment.is_done() {
             let (time, part) = self.agenda.pop().expect("an experiment always has a deadline");
             self.now = self.now.max(time);
+            let (hosts, disks) = (self.cell.topology.links.len(), self.machines.len());
             match part.checked_sub(self.network.routes()) {
                 None => self.connection_turn(self.network.route(part))?,
-                Some(host) if host < self.cell.topology.links.len() => {
-                    self.host_turn(HostId(host))?
-                }
+                Some(host) if host < hosts => self.host_turn(HostId(host))?,
+                Some(disk) if disk < hosts + disks => self.node_turn(NodeId::at(disk - hosts))?,
                 Some(_) => self.experiment_turn()?,
             }
             turns = turns.wrapping_add(1);
@@ -121,8 +121,13 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
     }
 
     fn wake_experiment(&mut self, time: Time) {
-        let part = self.network.routes() + self.cell.topology.links.len();
-        self.agenda.wake_by(part, time.max(self.generator_free));
+        self.agenda.wake_by(self.agenda.last_part(), time.max(self.generator_free));
+    }
+
+    /// A disk has its own alarm, so that each sync leaves its host's distant one where it is.
+    fn wake_disk(&mut self, node: NodeId, time: Time) {
+        let first = self.network.routes() + self.cell.topology.links.len();
+        self.agenda.wake_by(first + node.position(), time);
     }
 
     fn wake_host(&mut self, host: HostId, time: Time) {
@@ -339,8 +344,9 @@ impl<P: BuiltIn, I: Inspector<P>> Simulation<'_, P, I> {
                 .wake_by(self.network.number(route), self.network.connection(route).deadline());
         }
         let inspected = self.inspector.node_turn(node, process.host.protocol());
-        let deadline = process.host.deadline().min(process.disk.deadline());
-        self.wake_host(here, deadline);
+        let (timer, sync) = (process.host.deadline(), process.disk.deadline());
+        self.wake_host(here, timer);
+        self.wake_disk(node, sync);
         if any_event {
             self.tell_events();
             self.wake_experiment(now);

@@ -134,7 +134,7 @@ impl RaftClient {
         }
         pending.sent = Some((target, attempt));
         let call = Call { attempt, forward: target.forward, proposal: pending.proposal.clone() };
-        cx.sends.push((target.node, Message::Request(call)));
+        cx.sends.push((target.node, Message::Request(Box::new(call))));
         self.last_attempt = attempt;
         self.attempts.push_back((cx.now, ticket, attempt));
     }
