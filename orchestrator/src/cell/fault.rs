@@ -30,6 +30,8 @@ pub enum Target {
     Followers,
     /// The leader's whole region, as a place.
     LeaderRegion,
+    /// The next node to stand for election. The fault waits for one, and lasts from then.
+    NextCandidate,
 }
 
 pub type Group = Vec<Target>;
@@ -89,6 +91,25 @@ pub enum Action {
 }
 
 impl Action {
+    /// Everybody that it names.
+    pub fn targets(&self) -> Group {
+        match self {
+            Self::Kill(nodes)
+            | Self::SilentDeath(nodes)
+            | Self::Wipe(nodes)
+            | Self::Pause(nodes)
+            | Self::Isolate(nodes)
+            | Self::Disk { nodes, .. }
+            | Self::Clock { nodes, .. }
+            | Self::Messages { nodes, .. } => nodes.clone(),
+            Self::Partition(groups) => groups.concat(),
+            Self::Cut { from, to, .. } | Self::Link { from, to, .. } => [&from[..], to].concat(),
+            Self::Add(node) | Self::Promote(node) => vec![Target::Node(*node)],
+            Self::Remove(target) | Self::Transfer(target) => vec![target.clone()],
+            Self::Replace { old, new } => vec![old.clone(), Target::Node(*new)],
+        }
+    }
+
     /// Whether it lasts a while and then heals. The others change the cluster for good.
     pub fn is_undone(&self) -> bool {
         !matches!(

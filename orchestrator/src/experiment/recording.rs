@@ -1,5 +1,6 @@
 //! The cell's workload and fault schedule: a warm-up, the recording time, and a cool-down.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::order::{Milestone, Order};
 use super::rig::Rig;
 use super::strike::Blow;
 use super::view::CatchUp;
-use crate::cell::Fault;
+use crate::cell::{Fault, Target};
 use crate::results::Happening;
 
 /// A generator this far behind at the end is left behind. Its lateness makes the cell untrusted.
@@ -24,6 +25,8 @@ pub(super) struct Recording {
     phase: Phase,
     /// How many of the cell's faults have had their moment.
     faults_passed: usize,
+    /// Those of them that wait for a candidate, by position. Each election springs one.
+    ambushes: VecDeque<usize>,
     in_force: Vec<InForce>,
     /// When the last fault healed, until the replicas are seen to have caught up.
     recovery: Option<(Time, CatchUp)>,
@@ -59,6 +62,7 @@ impl Recording {
             window,
             phase: Phase::WarmUp,
             faults_passed: 0,
+            ambushes: VecDeque::new(),
             in_force: Vec::new(),
             recovery: None,
         }
@@ -99,12 +103,22 @@ impl Recording {
         while let Some(fault) = rig.cell.faults.get(self.faults_passed)
             && rig.due(self.window.start + fault.at)
         {
+            if fault.action.targets().contains(&Target::NextCandidate) {
+                self.ambushes.push_back(self.faults_passed);
+            } else {
+                self.strike(fault, self.window.start + fault.at, rig);
+            }
             self.faults_passed += 1;
-            self.strike(fault, rig);
+        }
+        if rig.candidate.is_some()
+            && rig.now < self.window.end
+            && let Some(position) = self.ambushes.pop_front()
+        {
+            self.strike(&rig.cell.faults[position], rig.now, rig);
         }
     }
 
-    fn strike(&mut self, fault: &Fault, rig: &mut Rig<'_>) {
+    fn strike(&mut self, fault: &Fault, due: Time, rig: &mut Rig<'_>) {
         rig.orders.push(Order::Reached(Milestone::Fault));
         let Some(blow) = rig.strike(&fault.action) else {
             return rig.findings.remark(format!(
@@ -116,7 +130,7 @@ impl Recording {
         rig.findings.faults.push(Struck { what: blow.what.clone(), during: rig.now..rig.now });
         if fault.action.is_undone() {
             // One that lasts to the end outlasts the cool-down too.
-            let end = fault.lasting.map(|lasting| self.window.start + fault.at + lasting);
+            let end = fault.lasting.map(|lasting| due + lasting);
             let until = end.filter(|&end| end < self.window.end).unwrap_or(Time::NEVER);
             rig.due(until);
             self.in_force.push(InForce { blow, until, position });

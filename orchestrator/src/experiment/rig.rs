@@ -32,6 +32,8 @@ pub(super) struct Rig<'a> {
     pub(super) findings: Findings,
     pub(super) wishes: Wishes,
     pub(super) slowest_rtt: Duration,
+    /// A node that has stood for election since the last turn.
+    pub(super) candidate: Option<NodeId>,
     next_survey: Time,
     wake: Time,
 }
@@ -51,6 +53,7 @@ impl<'a> Rig<'a> {
             findings: Findings::default(),
             wishes: Wishes::default(),
             slowest_rtt: cell.topology.slowest_rtt(),
+            candidate: None,
             next_survey: Time::ZERO,
             wake: Time::ZERO,
         }
@@ -62,6 +65,7 @@ impl<'a> Rig<'a> {
     }
 
     pub(super) fn end_turn(&mut self) {
+        self.candidate = None;
         self.pursue_membership();
         self.load.advance(self.now, &mut self.orders);
     }
@@ -149,6 +153,8 @@ impl<'a> Rig<'a> {
                 if role == Role::Leader {
                     node.led = (term, at);
                     self.findings.elections.push(Election { at, node: id, term });
+                } else if role == Role::Candidate {
+                    self.candidate = Some(id);
                 }
                 Happening::Role { node: id.to_string(), role, term: term.0 }
             }

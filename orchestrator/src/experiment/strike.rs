@@ -177,6 +177,7 @@ impl Rig<'_> {
             names.push(match target {
                 Target::Node(node) => take(*node).to_string(),
                 Target::Leader => format!("{} (leader)", take(leader?)),
+                Target::NextCandidate => format!("{} (candidate)", take(self.candidate?)),
                 Target::Follower => {
                     let follows =
                         |node: &NodeId| Some(*node) != leader && self.view.node(*node).is_running();

@@ -10,7 +10,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::cell::{Action, Fault, Group, LinkChange, MessageFaults, Target};
+use crate::cell::{Action, Fault, Group, LinkChange, MessageFaults, Place, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -57,12 +57,26 @@ pub struct Mix {
     pub voters: Vec<NodeId>,
     /// Nodes that membership changes may bring in, in this order, each once.
     pub spares: Vec<NodeId>,
-    /// Whether faults may aim at the leader.
-    pub has_leader: bool,
+    pub aims: Aims,
     /// No clock runs faster than another by more than this fraction.
     pub max_drift: f64,
     /// No wall clock jumps by more than this.
     pub max_offset: Duration,
+}
+
+/// How often a fault aims at something other than nodes chosen by name.
+#[derive(Clone, Debug, Default)]
+pub struct Aims {
+    pub leader: f64,
+    pub next_candidate: f64,
+    /// One in ten of the remaining faults strikes one of these, with the clients in it.
+    pub places: Vec<Place>,
+}
+
+impl Aims {
+    pub fn usual(has_leader: bool) -> Self {
+        Self { leader: if has_leader { 0.4 } else { 0.0 }, ..Self::default() }
+    }
 }
 
 impl Mix {
@@ -113,6 +127,11 @@ impl Draw<'_> {
             FaultKind::Pause => Action::Pause(self.victims()),
             FaultKind::Isolate => Action::Isolate(self.victims()),
             FaultKind::Partition => Action::Partition(self.sides()?.into()),
+            // It wins with the votes that it has asked for, and then nobody hears from it.
+            FaultKind::Cut if self.chance(self.mix.aims.next_candidate) => {
+                let (from, to) = (vec![Target::NextCandidate], self.shuffled_members());
+                Action::Cut { from, to, both_ways: false }
+            }
             FaultKind::Cut => {
                 let [from, to] = self.sides()?;
                 Action::Cut { from, to, both_ways: self.rng.random() }
@@ -149,6 +168,10 @@ impl Draw<'_> {
         longest.mul_f64(scale * self.rng.random_range(0.1..1.0))
     }
 
+    fn chance(&mut self, share: f64) -> bool {
+        share > 0.0 && self.rng.random_bool(share)
+    }
+
     fn voter(&mut self) -> NodeId {
         *self.voters.choose(self.rng).expect("a cluster has a voter")
     }
@@ -162,8 +185,15 @@ impl Draw<'_> {
 
     /// Mostly the leader or one node, and sometimes any number, up to all at once.
     fn victims(&mut self) -> Group {
-        if self.mix.has_leader && self.rng.random_bool(0.4) {
+        let aims = &self.mix.aims;
+        if self.chance(aims.leader) {
             return vec![Target::Leader];
+        }
+        if self.chance(aims.next_candidate) {
+            return vec![Target::NextCandidate];
+        }
+        if let Some(place) = aims.places.choose(self.rng).filter(|_| self.chance(0.1)) {
+            return vec![Target::Place(place.clone())];
         }
         let mut members = self.shuffled_members();
         let several = self.rng.random_bool(0.3);

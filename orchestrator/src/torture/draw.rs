@@ -20,7 +20,7 @@ use crate::cell::{
     Arrivals, Cell, CellName, ClientSite, Disk, Fault, KeyChoice, Load, Node, Patience, Place,
     System, TalksTo, Topology, Workload,
 };
-use crate::profile::random::{FaultKind, Mix};
+use crate::profile::random::{Aims, FaultKind, Mix};
 
 const UNDER_LOAD: Duration = Duration::from_secs(10);
 const MS: Duration = Duration::from_millis(1);
@@ -136,6 +136,14 @@ impl Dice {
         let (log, index, lease) = (ReadMode::Log, ReadMode::ReadIndex, ReadMode::Lease);
         let reads =
             self.pick([log, log, index, index, index, index, lease, lease, ReadMode::Local]);
+        let (batching, pipelining) = self.pick([
+            (true, true),
+            (true, true),
+            (true, false),
+            (false, true),
+            (false, false),
+            (false, false),
+        ]);
         let usual = raft::Config::new((0..size).map(NodeId::at).collect());
         raft::Config {
             election_timeout: timeout..timeout.mul_f64(self.pick([1.5, 2.0, 2.0])),
@@ -144,8 +152,8 @@ impl Dice {
             check_quorum: reads == ReadMode::Lease || self.chance(0.5),
             reads,
             max_clock_drift: self.pick([0.01, 0.1, 0.5]),
-            batching: self.chance(0.7),
-            pipelining: self.chance(0.6),
+            batching,
+            pipelining,
             max_batch_entries: self.pick([2, 8, usual.max_batch_entries]),
             snapshot_entries: self.pick([1, 8, 50, usual.snapshot_entries, usual.snapshot_entries]),
             snapshot_chunk_bytes: self.pick([64, 512, usual.snapshot_chunk_bytes]),
@@ -212,10 +220,11 @@ impl Dice {
     }
 
     fn workload(&mut self, subject: Subject) -> Workload {
+        let per_second = if self.chance(0.02) { 200.0 } else { self.scale(8.0..50.0) };
         let reads = self.pick([0.2, 0.5, 0.5, 0.7]);
         let cas = if subject == Subject::Raft { self.pick([0.0, 0.2, 0.5]) } else { 0.0 };
         Workload {
-            load: Load::Open { per_second: self.scale(10.0..100.0), arrivals: Arrivals::Poisson },
+            load: Load::Open { per_second: per_second, arrivals: Arrivals::Poisson },
             warmup: Duration::ZERO,
             duration: UNDER_LOAD,
             reads,
@@ -231,14 +240,12 @@ impl Dice {
     /// Only faults that the system claims to survive: no disk forgets what it has synced, and
     /// clocks drift within the bound that leases assume.
     fn faults(&mut self, subject: Subject, raft: &raft::Config, topology: &Topology) -> Vec<Fault> {
-        let mut menu = Vec::from(FaultKind::COMMON);
-        menu.extend([FaultKind::Clock, FaultKind::Messages]);
-        if subject == Subject::Raft {
-            menu.extend([FaultKind::Membership, FaultKind::Transfer]);
+        let (kinds, mut aims) = self.menu(subject);
+        if self.chance(0.3) {
+            let zones = topology.nodes.iter().map(|node| node.place.clone());
+            aims.places =
+                zones.flat_map(|zone| [Place { zone: None, ..zone.clone() }, zone]).collect();
         }
-        let share = self.pick([0.2, 0.4, 0.8]);
-        let mut kinds = vec![*menu.choose(&mut self.0).expect("the menu is not empty")];
-        kinds.extend(menu.into_iter().filter(|_| self.chance(share)));
         let timeout = raft.election_timeout.start;
         let gap = timeout.mul_f64(self.scale(0.5..5.0));
         let mix = Mix {
@@ -248,11 +255,31 @@ impl Dice {
             longest: gap.mul_f64(self.scale(1.0..8.0)),
             voters: raft.voters.clone(),
             spares: topology.node_ids().skip(raft.voters.len()).collect(),
-            has_leader: subject == Subject::Raft,
+            aims,
             max_drift: raft.max_clock_drift,
             max_offset: UNDER_LOAD,
         };
         mix.draw(&mut self.0)
+    }
+
+    fn menu(&mut self, subject: Subject) -> (Vec<FaultKind>, Aims) {
+        use FaultKind::{Clock, Cut, Isolate, Kill, Membership, Messages, Pause, Transfer};
+        let (mut all, mut aims) =
+            ([&FaultKind::COMMON[..], &[Clock, Messages]].concat(), Aims::default());
+        if subject == Subject::Raft {
+            all.extend([Membership, Transfer]);
+            (aims.leader, aims.next_candidate) = (self.pick([0.2, 0.5]), self.pick([0.0, 0.3]));
+        }
+        let mut kinds = vec![*all.choose(&mut self.0).expect("there are kinds")];
+        let mut share = self.pick([0.2, 0.4, 0.8]);
+        // Terms that end before anything commits leave the logs as unlike as they can be.
+        if subject == Subject::Raft && self.chance(0.3) {
+            let ousting = self.pick([Isolate, Isolate, Pause, Kill]);
+            kinds.extend([Isolate, Isolate, ousting, ousting, Cut, Cut]);
+            (aims.leader, aims.next_candidate, share) = (0.9, 0.9, 0.05);
+        }
+        kinds.extend(all.into_iter().filter(|_| self.chance(share)));
+        (kinds, aims)
     }
 }
 

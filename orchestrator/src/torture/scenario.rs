@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use quorumbox_netem::LinkSpec;
 use quorumbox_node::NodeId;
 use quorumbox_node::host::HostConfig;
 use serde::{Deserialize, Serialize};
@@ -113,42 +114,22 @@ fn check_node(node: NodeId, cell: &Cell) -> Result<()> {
 }
 
 fn check_action(action: &Action, cell: &Cell) -> Result<()> {
-    let targets = match action {
-        Action::Kill(nodes)
-        | Action::SilentDeath(nodes)
-        | Action::Wipe(nodes)
-        | Action::Pause(nodes)
-        | Action::Isolate(nodes) => nodes.clone(),
-        Action::Partition(groups) => groups.concat(),
-        Action::Cut { from, to, .. } => [&from[..], to].concat(),
-        Action::Link { from, to, change, .. } => {
-            let mut link = quorumbox_netem::LinkSpec::constant(cell.topology.slowest_rtt());
+    match action {
+        Action::Link { change, .. } => {
+            let mut link = LinkSpec::constant(cell.topology.slowest_rtt());
             change.apply(&mut link);
             link.validate()?;
-            [&from[..], to].concat()
         }
-        Action::Disk { nodes, sync } => {
-            sync.iter().try_for_each(|sync| sync.validate())?;
-            nodes.clone()
-        }
-        Action::Clock { nodes, rate, .. } => {
-            ensure!(*rate > 0.0, "a clock's rate must be above zero");
-            nodes.clone()
-        }
-        Action::Messages { nodes, faults } => {
+        Action::Disk { sync: Some(sync), .. } => sync.validate()?,
+        Action::Clock { rate, .. } => ensure!(*rate > 0.0, "a clock's rate must be above zero"),
+        Action::Messages { faults, .. } => {
             faults.delay.validate()?;
-            let shares = [faults.drop, faults.duplicate];
-            ensure!(
-                shares.iter().all(|it| (0.0..=1.0).contains(it)),
-                "a share must be from 0 to 1"
-            );
-            nodes.clone()
+            let is_share = |share| (0.0..=1.0).contains(&share);
+            ensure!(is_share(faults.drop) && is_share(faults.duplicate), "a share is from 0 to 1");
         }
-        Action::Add(node) | Action::Promote(node) => vec![Target::Node(*node)],
-        Action::Remove(target) | Action::Transfer(target) => vec![target.clone()],
-        Action::Replace { old, new } => vec![old.clone(), Target::Node(*new)],
-    };
-    targets.into_iter().try_for_each(|target| match target {
+        _ => {}
+    }
+    action.targets().into_iter().try_for_each(|target| match target {
         Target::Node(node) => check_node(node, cell),
         _ => Ok(()),
     })

@@ -11,7 +11,7 @@ use super::{bounded, within};
 use crate::cell::{Action, Cell, Fault, System, Target};
 use crate::profile::error::{Checked, Problem, Under, ensure};
 use crate::profile::limits;
-use crate::profile::random::{FaultKind, Mix};
+use crate::profile::random::{Aims, FaultKind, Mix};
 use crate::profile::syntax::{self, time};
 use crate::profile::units::Span;
 
@@ -172,7 +172,7 @@ fn random(
         window,
         voters: cell.raft.voters.clone(),
         spares: cell.topology.node_ids().skip(cell.size()).collect(),
-        has_leader: cell.system.has_leader(),
+        aims: Aims::usual(cell.system.has_leader()),
         max_drift: cell.raft.max_clock_drift,
         max_offset: reaction,
     };
