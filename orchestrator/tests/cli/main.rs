@@ -10,6 +10,7 @@ mod outcome;
 mod report;
 mod sandbox;
 mod simulated;
+mod torture;
 mod up;
 
 use assert_cmd::Command;
