@@ -13,6 +13,7 @@ pub mod external;
 pub mod foreign;
 pub mod kept;
 pub mod live;
+pub mod placement;
 pub mod predict;
 pub mod profile;
 pub mod report;

@@ -7,6 +7,7 @@ mod exec;
 mod fault;
 mod node;
 mod operate;
+mod plan;
 mod predict;
 mod profile_args;
 mod profiles;
@@ -65,6 +66,8 @@ enum Command {
     Exec(exec::Args),
     /// Stop a cluster that is up, and remove its data
     Down(up::Which),
+    /// Search placements for the one that gives your clients the fastest writes
+    Plan(plan::Args),
     /// Say which engines work on this host, how accurately, and how to enable the rest
     Doctor(doctor::Args),
     /// Print the JSON Schema of a profile, for completion in editors
@@ -96,6 +99,7 @@ pub fn main() -> ExitCode {
         Command::Node(args) => node::run(args),
         Command::Launch(job) => programs::launch(job),
         Command::ProbePacketEngine => engine::probe(),
+        Command::Plan(args) => plan::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Profiles(args) => profiles::run(args),
         Command::Schema => schema::run(),

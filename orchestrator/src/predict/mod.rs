@@ -7,6 +7,8 @@ mod leaderless;
 mod medians;
 pub mod quorum;
 mod tails;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

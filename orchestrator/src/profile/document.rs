@@ -17,16 +17,25 @@ pub(super) struct Malformed {
 }
 
 pub(super) fn parse(text: &str) -> Result<Value, Malformed> {
-    if text.matches(['[', '{']).count() > limits::BRACKETS {
-        let message = format!("more than the limit of {} brackets", limits::BRACKETS);
+    let depths = text.bytes().scan(0usize, |depth, byte| {
+        *depth = (*depth + usize::from(b"[{".contains(&byte)))
+            .saturating_sub(usize::from(b"]}".contains(&byte)));
+        Some(*depth)
+    });
+    let (most, deepest) = (limits::BRACKETS, limits::BRACKET_DEPTH);
+    if text.matches(['[', '{']).count() > most || depths.max() > Some(deepest) {
+        let message = format!("past the limit of {most} brackets, {deepest} deep");
         return Err(Malformed { line: None, message });
     }
     let budget = Cell::new(limits::VALUES);
     Tree(&budget).deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
         let line = error.location().map(|location| location.line());
         let quoted = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
-        let hint =
-            if quoted.contains('\t') { "; YAML is indented with spaces, not tabs" } else { "" };
+        let hint = match quoted {
+            _ if quoted.starts_with("```") => "; remove the Markdown fences",
+            _ if quoted.contains('\t') => "; YAML is indented with spaces, not tabs",
+            _ => "",
+        };
         Malformed { line, message: format!("{error}{hint}") }
     })
 }
@@ -254,7 +263,8 @@ pub(super) fn set(tree: &mut Value, path: &[String], new: Value) -> Checked<()> 
     ensure!(!step.is_empty(), "a key has an empty part; write it as in raft.heartbeat");
     ensure!(path.len() <= 32, "a key has more than the limit of 32 parts");
     if !tree.is_array() && !tree.is_object() {
-        *tree = if step == "0" { Value::Array(Vec::new()) } else { Value::Object(Map::new()) };
+        let listed = step.parse::<usize>().is_ok();
+        *tree = if listed { Value::Array(Vec::new()) } else { Value::Object(Map::new()) };
     }
     let slot = match tree {
         Value::Array(items) => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 pub const FILE_BYTES: usize = 1 << 20;
 /// Of `[` and `{` in a profile: the YAML parser's time grows with the square of their depth.
 pub const BRACKETS: usize = 10_000;
+pub const BRACKET_DEPTH: usize = 64;
 /// Values in a profile once its aliases are expanded, a long text counting as several.
 pub const VALUES: usize = 100_000;
 /// Values in a profile, times its combinations of case and swept values.

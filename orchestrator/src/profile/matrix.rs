@@ -46,6 +46,9 @@ impl Cloud {
     }
 }
 
+/// No region is this far from itself, so a larger figure there means that the columns have slipped.
+const LONGEST_DIAGONAL: Duration = Duration::from_millis(10);
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Matrix {
     pub regions: Vec<String>,
@@ -65,7 +68,7 @@ impl Matrix {
     pub fn read(path: &Path) -> Result<Self, ProfileError> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let matrix = Self::parse(&read_text(path)?, &path.display().to_string())?;
-        Ok(Self { source: format!("Round trips from {name}"), ..matrix })
+        Ok(Self { source: format!("The matrix in {name}"), ..matrix })
     }
 
     /// Reads milliseconds under a header of regions, as a square or either triangle. Rows above
@@ -152,7 +155,8 @@ impl Matrix {
         Ok(self.regions.len() - 1)
     }
 
-    /// The region of each column. The first that the rows use holds their names, and has none.
+    /// The region of each column. The first that the rows use holds their names, and has none;
+    /// nor has a column of remarks.
     fn columns(&mut self, header: &Row, rows: &[Row]) -> Result<Columns, String> {
         let names =
             rows.iter().find(|row| row.has_figure()).and_then(Row::name_column).unwrap_or(0);
@@ -160,12 +164,20 @@ impl Matrix {
         {
             return Err("the header lacks its corner; start it with a separator".to_owned());
         }
+        if header.fields.len().max(rows.len()) > 2 * limits::REGIONS {
+            return Err(format!("more than the limit of {} regions", limits::REGIONS));
+        }
         let mut regions = vec![None; header.fields.len()];
         for (column, name) in header.fields.iter().enumerate().skip(names + 1) {
             if self.position(name).is_some() {
                 return Err(format!("duplicate column `{}`; keep one", excerpt(name)));
             }
-            regions[column] = (!name.is_empty()).then(|| self.region(name)).transpose()?;
+            let holds = |row: &Row| row.fields.get(column).is_some_and(|field| is_figure(field));
+            let named =
+                |row: &Row| row.fields.get(names).is_some_and(|own| own.eq_ignore_ascii_case(name));
+            if !name.is_empty() && rows.iter().any(|row| holds(row) || named(row)) {
+                regions[column] = Some(self.region(name)?);
+            }
         }
         Ok(Columns { names, regions })
     }
@@ -187,7 +199,12 @@ impl Matrix {
         seen.push(from);
         for (column, field) in row.fields.iter().enumerate().skip(columns.names + 1) {
             let to = columns.regions.get(column).copied().flatten();
-            if is_blank(field) || to == Some(from) {
+            if to == Some(from) && figure(field).is_ok_and(|rtt| rtt > LONGEST_DIAGONAL) {
+                let fix =
+                    "if the header lacks its corner, start it with a separator; if not, blank this";
+                return Err(format!("`{}` is on the diagonal; {fix}", excerpt(field)));
+            }
+            if is_blank(field) || to == Some(from) || (to.is_none() && !is_figure(field)) {
                 continue;
             }
             let Some(to) = to else {

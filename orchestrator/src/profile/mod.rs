@@ -17,6 +17,8 @@ mod resolved;
 mod source;
 mod syntax;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod units;
 mod variant;
 

@@ -59,7 +59,8 @@ pub(super) fn read_text(path: &Path) -> Result<String, ProfileError> {
     if read.map_err(|why| error(format!("cannot be read: {why}")))? > limits::FILE_BYTES {
         return Err(error(format!("larger than the limit of {} bytes", limits::FILE_BYTES)));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    // Text that was copied from a web page has no-break spaces.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace('\u{a0}', " "))
 }
 
 /// A profile's tree, with what the command line changed in it.

@@ -14,9 +14,9 @@ mod overview;
 mod problems;
 mod sections;
 mod study;
-mod table;
-mod terminal;
-mod text;
+pub(crate) mod table;
+pub(crate) mod terminal;
+pub(crate) mod text;
 mod tradeoff;
 
 use std::path::Path;

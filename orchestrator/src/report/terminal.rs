@@ -39,12 +39,12 @@ fn bullets(lead: &str, lines: &[String]) -> String {
 }
 
 /// Wrapped, with later lines indented.
-fn paragraph(lead: &str, words: &str) -> String {
+pub(crate) fn paragraph(lead: &str, words: &str) -> String {
     let lines = text::wrap(&format!("{lead}{words}"), |line| line.width() <= WIDTH - 2);
     lines.join("\n  ") + "\n"
 }
 
-fn table(table: &Table) -> String {
+pub(crate) fn table(table: &Table) -> String {
     let mut drawn = comfy_table::Table::new();
     drawn.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     drawn.set_width(WIDTH as u16 + GAP);

@@ -7,6 +7,8 @@ mod incidents;
 mod lifecycle;
 mod live;
 mod outcome;
+mod plan;
+mod profile;
 mod report;
 mod sandbox;
 mod simulated;

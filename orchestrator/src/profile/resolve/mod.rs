@@ -233,13 +233,16 @@ impl<'a> Resolver<'a> {
             _ => election,
         };
         let failover = self.failover().map(|failover| workload::failover(failover, election));
+        let workload =
+            or_default(&profile.workload, |w| workload::workload(w, pace)).under("workload")?;
         let mut cell = Cell {
             name,
             leader: shape.leader.filter(|_| system.has_leader()),
-            patience: or_default(&profile.client, |c| workload::patience(c, settles, pace))
-                .under("client")?,
-            workload: or_default(&profile.workload, |w| workload::workload(w, pace))
-                .under("workload")?,
+            patience: or_default(&profile.client, |c| {
+                workload::patience(c, settles, workload.load, pace)
+            })
+            .under("client")?,
+            workload,
             faults: Vec::new(),
             failover: failover
                 .transpose()

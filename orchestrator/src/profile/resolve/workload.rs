@@ -82,10 +82,13 @@ fn key_choice(written: &syntax::Workload, probes: bool) -> Checked<KeyChoice> {
 pub(super) fn patience(
     written: &syntax::Client,
     settles: Duration,
+    load: Load,
     pace: Pace,
 ) -> Checked<Patience> {
     let attempt = wait("attempt_timeout", written.attempt_timeout)?;
-    let attempt = attempt.unwrap_or(settles.max(tidy(pace.operation * 2)));
+    // A closed loop queues by design, and giving up on what waits would only add to the load.
+    let queueing = Duration::from_secs(if matches!(load, Load::Closed { .. }) { 2 } else { 0 });
+    let attempt = attempt.unwrap_or(settles.max(tidy(pace.operation * 2)).max(queueing));
     // Room for an election, a split vote and another election.
     let deadline =
         tidy((settles * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);

@@ -19,6 +19,9 @@ use super::reader::{Either, List};
 use super::units::{Name, Share, Span, SpanOrReal};
 use super::{Cloud, SystemName};
 
+/// Names in a plain list, or as the keys of their details.
+type Names<T> = Either<List<Name>, IndexMap<Name, Option<T>>>;
+
 /// A quorumbox profile: places, the network between them, and the experiment to run there.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,7 +29,7 @@ pub(crate) struct Profile {
     /// Supplies the links between regions that carry this cloud's ids.
     pub(crate) cloud: Option<Cloud>,
     /// Each region with its zones. In a plain list, every region has zones a, b and c.
-    pub(crate) regions: Option<Either<List<Name>, IndexMap<Name, Option<List<Name>>>>>,
+    pub(crate) regions: Option<Names<List<Name>>>,
     /// The links, or `none` for direct loopback.
     pub(crate) network: Option<Either<Nothing, Network>>,
     /// Every node's disk.
@@ -42,7 +45,7 @@ pub(crate) struct Profile {
     /// A node, zone or region; `any`; or `each`, for a cell per position. The default is n1.
     pub(crate) leader: Option<Name>,
     /// The nodes, zones or regions that send the load, evenly or with shares.
-    pub(crate) clients: Option<Either<List<Name>, IndexMap<Name, Option<Either<Share, Site>>>>>,
+    pub(crate) clients: Option<Names<Either<Share, Site>>>,
     /// How long clients wait, and whom they ask.
     pub(crate) client: Option<Client>,
     /// One system, or several to compare.

@@ -1,0 +1,199 @@
+//! `quorumbox plan`: searches placements, saves the best, and measures the best few.
+
+use std::fs;
+use std::num::NonZeroU8;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::ArgGroup;
+
+use super::engine::EngineArgs;
+use super::{print, run};
+use crate::exit::{Error, Exit};
+use crate::placement::{Advice, Demand, Failure, Objective, Reads};
+use crate::predict::Availabilities;
+use crate::profile::{self, Cloud, DEFAULT_SYNC, Matrix, Overrides, Share, Span, limits};
+use crate::results::{Folder, PROFILE};
+
+/// How many placements `--run` measures.
+const MEASURED: usize = 3;
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("table").required(true).args(["cloud", "matrix"])))]
+pub(super) struct Args {
+    /// Take round trips from this cloud's published table
+    #[arg(long, ignore_case = true)]
+    cloud: Option<Cloud>,
+    /// Take them from a CSV file of milliseconds, as a square or a triangle
+    #[arg(long, value_name = "FILE")]
+    matrix: Option<PathBuf>,
+    /// The clients' regions, evenly or with shares, as in us-east-1=70,eu-west-1=30
+    #[arg(long, required = true, value_delimiter = ',', value_name = "REGION[=SHARE],...")]
+    clients: Vec<String>,
+    /// The regions that may have nodes [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "REGION,...")]
+    regions: Vec<String>,
+    /// The regions that must have one
+    #[arg(long, value_delimiter = ',', value_name = "REGION,...")]
+    require: Vec<String>,
+    /// Cluster sizes
+    #[arg(long, value_delimiter = ',', default_value = "3,5", value_name = "N,...", value_parser = |text: &str| text.trim().parse::<usize>())]
+    sizes: Vec<usize>,
+    /// The failure that writes must outlive
+    #[arg(long, default_value = "region", ignore_case = true)]
+    survive: Failure,
+    /// Whose latency to rank by
+    #[arg(long, default_value = "mean", ignore_case = true)]
+    objective: Objective,
+    /// A limit for every client, after every tolerated failure, whichever survivor leads
+    #[arg(long, value_name = "TIME")]
+    max_write: Option<Span>,
+    /// The share of operations that are reads
+    #[arg(long, default_value = "0%", value_name = "PERCENT")]
+    reads: Share,
+    /// How reads are answered
+    #[arg(long, default_value = "read-index", ignore_case = true)]
+    read_mode: Reads,
+    /// The time that a sync takes
+    #[arg(long, default_value_t = Span(DEFAULT_SYNC), value_name = "TIME")]
+    fsync: Span,
+    /// The share of time for which a node, a zone and a region are up [default: 99.9%,99.99%,99.99%]
+    #[arg(long, value_delimiter = ',', value_name = "NODE,ZONE,REGION")]
+    availability: Vec<Share>,
+    /// How many placements to show
+    #[arg(long, default_value = "10", value_name = "N")]
+    top: NonZeroU8,
+    /// Measure the best three, into `run` in the folder
+    #[arg(long)]
+    run: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+    /// The folder for the best profile and the chart, new or empty [default: results/plan-TIME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print only the placements as JSON or, with --run, only the run's summary.json
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    let demand = args.demand().map_err(Error::bad_input)?;
+    let advice = demand.advise(args.top.get().into()).map_err(Error::bad_input)?;
+    let json = serde_json::to_string_pretty(&advice)? + "\n";
+    if advice.placements.is_empty() {
+        print(if args.json { json } else { advice.terminal() })?;
+        return Ok(Exit::Broken);
+    }
+    let plan = profile::load_text("plan", &advice.profile(MEASURED), &Overrides::default());
+    let plan = plan.map_err(Error::bad_input)?;
+    let folder = Folder::create(args.out.as_deref(), "plan")?;
+    save(&folder, &advice, &json)?;
+    let folder = folder.path();
+    if !args.json {
+        let [profile, chart] = [PROFILE, "trade-off.png"].map(|file| folder.join(file));
+        let saved =
+            format!("Profile of the best: {}\nChart: {}", profile.display(), chart.display());
+        print(format!("{}\n{saved}\n{}", advice.terminal(), if args.run { "\n" } else { "" }))?;
+    } else if !args.run {
+        print(json)?;
+    }
+    if !args.run {
+        return Ok(Exit::Done);
+    }
+    let options = run::Options {
+        engine: args.engine,
+        out: Some(folder.join("run")),
+        json: args.json,
+        ..Default::default()
+    };
+    run::run_plan(&plan, &options)
+}
+
+fn save(folder: &Folder, advice: &Advice<'_>, json: &str) -> Result<(), Error> {
+    folder.write_profile(&advice.profile(1))?;
+    let path = folder.path().join("plan.json");
+    fs::write(&path, json).with_context(|| format!("cannot write {}", path.display()))?;
+    advice.chart(folder.path())
+}
+
+impl Args {
+    fn demand(&self) -> anyhow::Result<Demand> {
+        let matrix = match (self.cloud, &self.matrix) {
+            (Some(cloud), _) => cloud.matrix(),
+            (None, path) => Matrix::read(path.as_ref().expect("clap requires a table"))?,
+        };
+        let required = regions(&matrix, &self.require).context("--require")?;
+        let mut candidates = regions(&matrix, &self.regions).context("--regions")?;
+        if candidates.is_empty() {
+            candidates.extend(0..matrix.regions.len());
+        }
+        candidates.extend(&required);
+        let availabilities = match self.availability[..] {
+            [] => Availabilities::default(),
+            [Share(node), Share(zone), Share(region)] => Availabilities { node, zone, region },
+            _ => bail!("--availability: give three, as in 99.9%,99.99%,99.99%"),
+        };
+        Ok(Demand {
+            clients: clients(&matrix, &self.clients).context("--clients")?,
+            matrix,
+            cloud: self.cloud,
+            candidates: each_once(candidates),
+            required,
+            sizes: each_once(self.sizes.clone()),
+            survive: self.survive,
+            objective: self.objective,
+            reads: self.reads.0,
+            read_mode: self.read_mode,
+            fsync: self.fsync.0,
+            max_write: self.max_write.map(|limit| limit.0),
+            availabilities,
+        })
+    }
+}
+
+fn each_once(mut items: Vec<usize>) -> Vec<usize> {
+    items.sort_unstable();
+    items.dedup();
+    items
+}
+
+fn regions(matrix: &Matrix, names: &[impl AsRef<str>]) -> anyhow::Result<Vec<usize>> {
+    let mut regions = Vec::new();
+    for name in names.iter().map(|name| name.as_ref().trim()) {
+        let region = matrix.find(name).map_err(|unknown| anyhow!(unknown))?;
+        ensure!(!regions.contains(&region), "duplicate region `{name}`; keep one");
+        regions.push(region);
+    }
+    Ok(regions)
+}
+
+/// Shares are weights, so 70 and 30, 70% and 30%, and 7 and 3 are all the same.
+fn clients(matrix: &Matrix, written: &[String]) -> anyhow::Result<Vec<(usize, f64)>> {
+    ensure!(
+        written.len() <= limits::CLIENT_SITES,
+        "more than the limit of {} regions",
+        limits::CLIENT_SITES
+    );
+    let (names, shares): (Vec<_>, Vec<_>) = written
+        .iter()
+        .map(|client| client.split_once('=').map_or((&**client, None), |(n, s)| (n, Some(s))))
+        .unzip();
+    let uniform = shares.iter().all(|share| share.is_some() == shares[0].is_some());
+    ensure!(uniform, "give every region a share, or none");
+    let weight = |share: &Option<&str>| {
+        let number =
+            share.map_or(Ok(1.0), |share| share.trim().trim_end_matches('%').trim().parse::<f64>());
+        number.ok().filter(|weight| (1e-3..=1e9).contains(weight)).with_context(|| {
+            format!(
+                "`{}` is not a share; write a number above 0, as in us-east-1=70",
+                share.unwrap_or_default()
+            )
+        })
+    };
+    let weights: Vec<_> = shares.iter().map(weight).collect::<Result<_, _>>()?;
+    let total: f64 = weights.iter().sum();
+    Ok(regions(matrix, &names)?
+        .into_iter()
+        .zip(weights.iter().map(|weight| weight / total))
+        .collect())
+}

@@ -1,0 +1,203 @@
+//! The result of a search, in words, as a table and as a chart.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::assess::ClientFigures;
+use super::{Demand, Objective, Placement};
+use crate::exit::Error;
+use crate::profile::Span;
+use crate::report::table::Builder;
+use crate::report::terminal::{paragraph, table};
+use crate::report::text::{self, ms, percent, time};
+use crate::report::{Candidate, write_trade_off};
+use crate::results::millis;
+
+#[derive(Serialize)]
+pub struct Advice<'a> {
+    #[serde(skip)]
+    pub(super) demand: &'a Demand,
+    /// Best first.
+    pub placements: Vec<Placement>,
+    /// The nearest miss, if no placement keeps to the limit on writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<Placement>,
+}
+
+impl Advice<'_> {
+    /// What was asked, as a sentence.
+    pub(super) fn question(&self) -> String {
+        let demand = self.demand;
+        let clients = demand
+            .clients
+            .iter()
+            .map(|&(region, share)| format!("{} ({})", demand.name(region), percent(share)));
+        let limit =
+            demand.max_write.map(|limit| format!(" with every write within {}", Span(limit)));
+        format!(
+            "Placements for clients in {} that survive the loss of a {}{}.",
+            text::list(clients),
+            demand.survive.name(),
+            limit.unwrap_or_default()
+        )
+    }
+
+    pub fn terminal(&self) -> String {
+        let mut blocks = vec![
+            paragraph("", &self.question())
+                + &paragraph("", &format!("Round trips: {}", self.demand.matrix.source)),
+        ];
+        let shown = self.nearest.as_ref().map_or(&self.placements[..], std::slice::from_ref);
+        blocks.push(self.table(shown));
+        blocks.push(self.notes().iter().map(|note| paragraph("", note)).collect());
+        let findings =
+            self.nearest.as_ref().map_or_else(|| self.findings(), |nearest| self.misses(nearest));
+        blocks.push(findings.iter().map(|sentence| paragraph("• ", sentence)).collect());
+        blocks.join("\n")
+    }
+
+    fn table(&self, placements: &[Placement]) -> String {
+        let (several, reads) = (self.demand.clients.len() > 1, self.demand.reads > 0.0);
+        let rows = Builder::new(placements.iter().enumerate())
+            .key("#", |(rank, _)| (rank + 1).to_string())
+            .figure("N", |(_, it)| Some(it.regions.len().to_string()))
+            .words("nodes, the leader first", |(_, it)| Some(layout(it)))
+            .figure("mean\nwrite", |(_, it)| Some(ms(it.write_ms)))
+            .figure("worst\nclient", |(_, it)| several.then(|| ms(it.worst_write_ms)))
+            .figure("mean\nread", |(_, it)| reads.then(|| ms(it.read_ms)))
+            .figure("after a\nfailure", |(_, it)| Some(ms(it.after_failure_ms)))
+            .figure("available", |(_, it)| Some(percent(it.availability)))
+            .figure("election\ntimeout", |(_, it)| Some(text::whole(it.election_timeout_ms[0])));
+        table(&rows.build())
+    }
+
+    fn after_failure(&self) -> String {
+        let whose =
+            if self.demand.objective == Objective::Mean { "mean" } else { "worst client's" };
+        format!(
+            "the {whose} write once the worst {} is lost and the worst survivor leads",
+            self.demand.survive.name()
+        )
+    }
+
+    fn notes(&self) -> [String; 2] {
+        let up = self.demand.availabilities;
+        [
+            format!(
+                "Times are ideal, in milliseconds, with a sync of {}. After a failure is {}.",
+                time(millis(self.demand.fsync)),
+                self.after_failure()
+            ),
+            format!(
+                "Availability takes each node to be up {} of the time, each zone {} and each region {}.",
+                percent(up.node),
+                percent(up.zone),
+                percent(up.region)
+            ),
+        ]
+    }
+
+    fn findings(&self) -> Vec<String> {
+        let best = &self.placements[0];
+        let writes = best
+            .clients
+            .iter()
+            .map(|client| format!("{} from {}", time(client.write_ms), client.region));
+        let slowest = best
+            .clients
+            .iter()
+            .max_by(|a, b| a.worst_case.write_ms.total_cmp(&b.worst_case.write_ms));
+        let mut findings = vec![
+            format!(
+                "Best: {}, led from {}. A write takes {}.",
+                layout(best),
+                best.leader,
+                text::list(writes)
+            ),
+            format!("At worst, {}.", worst_case(slowest.expect("there is a client"))),
+            format!(
+                "Suggested timeouts: election {}, heartbeat {}.",
+                text::range(best.election_timeout_ms, time),
+                time(best.heartbeat_ms)
+            ),
+        ];
+        let ranked = self.placements.iter().enumerate();
+        let steadiest = ranked.min_by(|a, b| a.1.after_failure_ms.total_cmp(&b.1.after_failure_ms));
+        findings.extend(steadiest.filter(|(rank, _)| *rank > 0).map(|(rank, it)| {
+            format!(
+                "Number {} is {} faster after a failure, with a mean write of {} against {}.",
+                rank + 1,
+                time(best.after_failure_ms - it.after_failure_ms),
+                time(it.write_ms),
+                time(best.write_ms)
+            )
+        }));
+        findings
+    }
+
+    fn misses(&self, nearest: &Placement) -> Vec<String> {
+        let limit = self.demand.max_write.map_or(0.0, millis);
+        let missing = nearest.clients.iter().filter(|client| client.worst_case.write_ms > limit);
+        let misses = missing.map(|client| {
+            format!(
+                "It misses by {}: {}.",
+                time(client.worst_case.write_ms - limit),
+                worst_case(client)
+            )
+        });
+        let none = format!(
+            "No placement keeps every write within {}. The nearest is {}.",
+            time(limit),
+            layout(nearest)
+        );
+        [none].into_iter().chain(misses).collect()
+    }
+
+    /// Writes the chart of the trade-off in `dir`.
+    pub fn chart(&self, dir: &Path) -> Result<(), Error> {
+        let mean = self.demand.objective == Objective::Mean;
+        // Placements that tie share a point, which is named after the first.
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for (rank, it) in self.placements.iter().enumerate() {
+            let (write_ms, after_failure_ms) =
+                (if mean { it.write_ms } else { it.worst_write_ms }, it.after_failure_ms);
+            if candidates
+                .iter()
+                .all(|c| (c.write_ms, c.after_failure_ms) != (write_ms, after_failure_ms))
+            {
+                candidates.push(Candidate {
+                    name: format!("{}: {}", rank + 1, it.leader),
+                    write_ms,
+                    after_failure_ms,
+                });
+            }
+        }
+        let caption = format!(
+            "{} Each has its rank and leader. The height is {}.",
+            self.question(),
+            self.after_failure()
+        );
+        write_trade_off(dir, "Write latency before and after a failure", &caption, &candidates)
+    }
+}
+
+/// `us-east-1×2, eu-west-1`.
+fn layout(placement: &Placement) -> String {
+    let regions = placement.regions.chunk_by(String::eq).map(|nodes| match nodes {
+        [region] => region.clone(),
+        _ => format!("{}×{}", nodes[0], nodes.len()),
+    });
+    regions.collect::<Vec<_>>().join(", ")
+}
+
+fn worst_case(client: &ClientFigures) -> String {
+    let case = &client.worst_case;
+    format!(
+        "a write from {} takes {}, with {} lost and {} leading",
+        client.region,
+        time(case.write_ms),
+        case.lost,
+        case.leader
+    )
+}

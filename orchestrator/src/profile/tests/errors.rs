@@ -1,0 +1,219 @@
+//! A wrong profile is refused with its line, its key and the fix.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::profile::{BUILT_INS, Span};
+
+#[track_caller]
+pub(super) fn assert_refused(table: &[(&str, &str)]) {
+    for (more, words) in table {
+        let error = try_plan(more, &Overrides::default()).map(drop).expect_err(more).to_string();
+        assert!(error.contains(words), "{more}\ngave: {error}\nnot: {words}");
+    }
+}
+
+#[test]
+fn errors_name_the_line_the_key_and_the_fix() {
+    assert_refused(&[
+        ("size: [3]", "test.yaml:8: size: unknown key; did you mean `sizes`?"),
+        ("swep: {}", "test.yaml:8: swep: unknown key; did you mean `sweep`?"),
+        (
+            "raft:\n  pre_vote: true\n  hartbeat: 5ms",
+            ":10: raft.hartbeat: unknown key; did you mean `heartbeat`?",
+        ),
+        (
+            "    - {between: [n1, n2], rtt: 62}",
+            ":8: network.links.4.rtt: `62` has no unit; write 62ms",
+        ),
+        ("    - {between: [n1, n2], loss: 0.1}", "network.links.4.loss: `0.1` has no unit"),
+        ("    - {between: [west, east], rtt: 1ms}", ":8: network.links.4: duplicate of link 0"),
+        ("    - {between: [eats, n2], rtt: 1ms}", "unknown region `eats`; did you mean `east`?"),
+        ("    - {between: [n1, n9], rtt: 1ms}", "there is no n9 among 3 nodes"),
+        (
+            "    - {between: [n1, west], rtt: 1ms}\n    - {between: [east, n2], rtt: 2ms}",
+            "neither is more specific",
+        ),
+        ("sizes: [3]\nsizes: [5]", ":9: duplicate key `sizes`"),
+        ("sizes: [3, 0]", ":8: sizes: a cluster of 0 cannot run"),
+        ("sizes: [3, 3]", "sizes.1: duplicate"),
+        ("sizes: [3]\nplacements: {a: [east]}", "remove `sizes`"),
+        (
+            "placements: {a: [east/a, east/z]}",
+            "placements.a.1: unknown zone `east/z`; use one of: east/a, east/b",
+        ),
+        ("clients: {east: 70%, west: 20%}", "the shares add up to 90%"),
+        ("disk: {fsync: {p50: 2ms, p99: 1ms}}", "disk.fsync: percentiles must"),
+        ("disk: {fsync: -1ms}", "is negative"),
+        ("workload: {rate: .nan}", ":8: workload.rate: write a finite number"),
+        ("workload:\n  duration: 1,5s", "has a comma; write a decimal point"),
+        (
+            "cases:\n  a: {}\n  b:\n    raft.heartbeat: 50",
+            ":11: cases.b.raft.heartbeat: `50` has no unit",
+        ),
+        ("cases: {a: {faults.3.kill: n1}}", "cases.a.faults.3.kill: this list has 0 items"),
+        (
+            "sweep:\n  workload.reads:\n    - 1%\n    - 101%",
+            ":11: sweep.workload.reads.1: `101%` is more than all",
+        ),
+        (
+            "leader: n4\ncases: {big: {sizes: 5}, small: {}}",
+            ":8: leader: there is no n4 among 3 nodes; name one up to n3 (in case small)",
+        ),
+    ]);
+}
+
+#[test]
+fn settings_that_a_system_cannot_honour_are_refused() {
+    assert_refused(&[
+        ("raft: {reads: lease, check_quorum: false}", "raft.reads: a lease is safe only"),
+        (
+            "raft: {election_timeout: 100ms, heartbeat: 100ms}",
+            "raft.heartbeat: followers would time out",
+        ),
+        ("raft: {heartbeat: 0}", "raft.heartbeat: out of range"),
+        ("system: leaderless\nworkload: {cas: 1%}", "a cas needs consensus"),
+        ("system: leaderless\nleaderless: {w: 4}", "leaderless.w: w must be from 1 to"),
+        ("system: leaderless\nleaderless: {abd: true, r: 1}", "leaderless.abd: abd needs"),
+        ("system: leaderless\nleaderless: {replicas: 2, w: local_quorum}", "no replica in east"),
+        ("system: etcd\nraft: {reads: lease}", "etcd offers no such read"),
+        ("system: etcd\nraft: {election_timeout: 150ms..200ms}", "etcd draws from T..2T"),
+        ("service: {unanswered: 1%}", "a leaderless replica's"),
+        ("failover: {lagging: 2}", "write at most 1"),
+        ("expect: {read: {p99: 1ms}}", "expect.read: this run would not measure it"),
+    ]);
+}
+
+#[test]
+fn a_wrong_argument_is_blamed() {
+    for (set, words) in [
+        (
+            "raft.hartbeat=5ms",
+            "--set raft.hartbeat=5ms: raft.hartbeat: unknown key; did you mean `heartbeat`?",
+        ),
+        (
+            "rafft.heartbeat=5ms",
+            "--set rafft.heartbeat=5ms: rafft: unknown key; did you mean `raft`?",
+        ),
+        ("workload.rate", "write KEY=YAML"),
+        (
+            "network.links.1={between: [n1, n2], rtt: 1ms}",
+            "no link from east to europe; add `- {between: [east, europe]",
+        ),
+        ("workload.keys=7", "replace this in every cell"),
+    ] {
+        let error =
+            try_plan("cases: {a: {workload.keys: 5}}", &setting(&[set])).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+    let typo =
+        load_text("test", "cloud: aws\nregions: [us-east-1, eu-west1]", &Overrides::default());
+    assert!(typo.unwrap_err().message.contains("did you mean `eu-west-1`?"));
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let laughs =
+        (1..9).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(",")));
+    let laughs = format!("a0: &a0 [{}]\n{}", "x,".repeat(500), laughs.collect::<String>());
+    let eleven = "[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]";
+    assert_refused(&[
+        (&laughs, "past the limit of 100000 values"),
+        (&format!("a: {}", "[".repeat(20_000)), "the limit of 10000 brackets"),
+        (
+            &format!(
+                "sweep: {{workload.keys: {eleven}, workload.rate: {eleven}, sizes: {eleven}}}"
+            ),
+            "1000 cells",
+        ),
+        ("sizes: [65]", "the limit of 64 nodes"),
+        ("workload: {value_size: 2MiB}", "the limit of 1048576"),
+        ("workload: {rate: 1e9}", "the limit of 1000000"),
+        ("workload: {duration: 99999999999999999999999s}", "past the limit"),
+        ("workload: {duration: 1h}\nfaults: [{every: 2ms, for: 1ms, pause: n1}]", "10000 faults"),
+        ("workload: {duration: 1h}\nfaults: [{random: {gap: 1ms}}]", "10000 faults"),
+    ]);
+}
+
+fn leaves(tree: &serde_json::Value, path: &str, found: &mut Vec<String>) {
+    let children: Vec<_> = match tree {
+        serde_json::Value::Object(map) => {
+            map.iter().map(|(key, value)| (key.clone(), value)).collect()
+        }
+        serde_json::Value::Array(items) => {
+            (0..).map(|at: usize| at.to_string()).zip(items).collect()
+        }
+        _ => Vec::new(),
+    };
+    for (key, child) in children {
+        found.push(format!("{path}{key}"));
+        leaves(child, &format!("{path}{key}."), found);
+    }
+}
+
+const ODD_VALUES: &[&str] = &[
+    "",
+    "0",
+    "1",
+    "2",
+    "64",
+    "18446744073709551615",
+    "-1",
+    "0.5",
+    "1ns",
+    "1ms",
+    "1000h",
+    "24h",
+    "0ms..0ms",
+    "0%",
+    "100%",
+    "[]",
+    "{}",
+    "[[]]",
+    "[~]",
+    "n1",
+    "n64",
+    "leader",
+    "each",
+    "any",
+    "none",
+    "max",
+    "real",
+    "true",
+    "é",
+    "leaderless",
+    "etcd",
+    "[n1, n1]",
+    "{exponential: 1000h}",
+    "{pareto: {min: 1h, alpha: 0.001}}",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_value_at_any_key_gives_cells_or_an_error(
+        built_in in prop::sample::select(BUILT_INS),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(ODD_VALUES)), 1..3),
+    ) {
+        let spelled = load_text("test", built_in.text, &Overrides::default()).unwrap().resolved_yaml;
+        let mut keys = Vec::new();
+        leaves(&serde_yaml::from_str(&spelled).unwrap(), "", &mut keys);
+        let set = changes.iter().map(|(key, value)| format!("{}={value}", key.get(&keys))).collect();
+        if let Ok(plan) = load_text("test", built_in.text, &Overrides { set, ..Overrides::default() }) {
+            resolved::assert_repeats(&plan);
+            prop_assert!(crate::predict::cell(&plan.cells[0], &Default::default()).ideal_ms.is_finite());
+        }
+    }
+
+    #[test]
+    fn a_time_reads_back_as_it_is_written(nanos in 0..86_400_000_000_000u64, scale in 0..14u32) {
+        let span = Span(Duration::from_nanos(nanos / 10u64.pow(scale)));
+        prop_assert_eq!(span.to_string().parse(), Ok(span));
+    }
+
+    #[test]
+    fn any_text_is_a_time_or_an_error(text in "[-+0-9.,_ emsµhn%]{0,12}") {
+        prop_assert!(text.parse::<Span>().ok().is_none_or(|span| span.0 <= crate::profile::limits::TIME));
+    }
+}

@@ -1,0 +1,56 @@
+//! Tables of round trips, as spreadsheets save them.
+
+use crate::profile::{Cloud, Matrix};
+
+#[test]
+fn every_layout_gives_the_same_round_trips() {
+    for csv in [
+        "region,a,b,c\na,0,10,20.5\nb,10,0,30\nc,20.5,30,0\n",
+        ",a,b,c\r\na,5,9,20\r\nb,11,5,30\r\nc,21,30,5\r\n",
+        ",a,b,c\na,,10,20.5\nb,,,30\nc,,,\n",
+        ",a,b,c\na,0,10,20.5\nb,0,0,30\nc,0,0,0\n",
+        "ms,a,b,Remarks\nb,10,,checked\nc,20.5,30,\n",
+        "ms,a,b\nb,10\nc,20.5,30\n",
+        "RTT, measured in May;;;\n;;;\n;A;B;C\na;-;10;20,5\nb;10;-;30\n\nc;20,5;30;-\nSource: ping;;;\n",
+        "sep=;\n;a;b;c\nc;20,5;30;\na;;10;20,5\n",
+        "\ta\tb\tc\na\t\t10 ms\t20.5 ms\nb\t\t\t0.03s\n",
+        ",,a,b,c\n,a,,\"10,0\",\"20,5\"\n,b,,,30\n",
+    ] {
+        let matrix = Matrix::parse(csv, "test.csv").expect(csv);
+        let rtts = [("a", "b"), ("c", "a"), ("b", "c")]
+            .map(|(a, b)| matrix.rtt_between(a, b).map(|rtt| rtt.as_micros()));
+        assert_eq!((matrix.regions.len(), rtts), (3, [10_000, 20_500, 30_000].map(Some)), "{csv}");
+    }
+}
+
+#[test]
+fn a_table_that_could_be_misread_is_refused() {
+    for (csv, words) in [
+        ("a,b,c\nb,10\nc,20,30", "`30` is on the diagonal"),
+        ("", "found no table"),
+        ("1,2\n3,4", "found no table"),
+        (",a,b,c\na,,10,20,5\nb,,,30", "test.csv:2: `5` is under no region's column"),
+        (",a,b\na,,10\nb,ten,", "test.csv:3: b to a: `ten` is not a number"),
+        (",a,b\na,,-10", "is negative"),
+        (";a;b\na;;1,200", "thousands or decimals"),
+        (",a,b,A\na,,10", "duplicate column `A`"),
+        (",a,b\na,,10\na,,11", "test.csv:3: duplicate row `a`"),
+        ("a,b,c\na,0,10,20\nb,10,0,30\nc,20,30,0", "lacks its corner"),
+    ] {
+        let error = Matrix::parse(csv, "test.csv").expect_err(csv).to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_clouds_table_has_every_pair_and_no_diagonal() {
+    for matrix in [Cloud::Aws, Cloud::Gcp, Cloud::Azure].map(Cloud::matrix) {
+        let regions = 0..matrix.regions.len();
+        assert!(regions.len() >= 24);
+        assert!(
+            regions
+                .clone()
+                .all(|a| regions.clone().all(|b| matrix.rtt(a, b).is_some() == (a != b)))
+        );
+    }
+}

@@ -1,0 +1,53 @@
+//! Profiles in, cells or errors out.
+
+mod cells;
+mod errors;
+mod faults;
+mod matrices;
+mod resolved;
+
+use std::time::Duration;
+
+use super::{Overrides, Plan, ProfileError, load_text};
+use crate::cell::Cell;
+
+const PLACES: &str = "\
+regions: {east: [a, b], west: [a, b], europe: [a, b]}
+network:
+  links:
+    - {between: [east, west], rtt: 62ms, jitter: 0.5ms, loss: 0.1%}
+    - {between: [east, europe], rtt: 68ms}
+    - {from: west, to: europe, delay: 60ms}
+    - {from: europe, to: west, delay: 65ms}
+";
+
+fn setting(set: &[&str]) -> Overrides {
+    Overrides {
+        set: set.iter().map(|&setting| setting.to_owned()).collect(),
+        ..Overrides::default()
+    }
+}
+
+/// Loads `PLACES` followed by `more`.
+fn try_plan(more: &str, overrides: &Overrides) -> Result<Plan, ProfileError> {
+    load_text("test.yaml", &format!("{PLACES}{more}"), overrides)
+}
+
+#[track_caller]
+fn cells(more: &str) -> Vec<Cell> {
+    try_plan(more, &Overrides::default())
+        .unwrap()
+        .cells
+        .into_iter()
+        .map(|planned| planned.cell)
+        .collect()
+}
+
+#[track_caller]
+fn cell(more: &str) -> Cell {
+    cells(more).remove(0)
+}
+
+fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}

@@ -1,0 +1,77 @@
+//! `plan`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tempfile::{TempDir, tempdir};
+
+use crate::profile::{printed, printed_json, refusal};
+use crate::quorumbox;
+
+fn plan(dir: &TempDir, arguments: &str) -> assert_cmd::Command {
+    let mut command = quorumbox();
+    command.current_dir(dir).arg("plan").args(arguments.split(' '));
+    command
+}
+
+#[test]
+fn the_best_is_saved_as_a_profile_that_predicts_the_same_and_is_never_overwritten() {
+    let dir = tempdir().unwrap();
+    let arguments =
+        "--cloud aws --clients us-east-1=70,eu-west-1=30 --survive region --sizes 3,5 --out best";
+    let best = &printed_json(&mut plan(&dir, arguments))["placements"][0];
+    // 0.7 × 1 + 0.3 × 69.65 to the leader, 15.8 to Ohio, and a sync.
+    assert_eq!([&best["leader"], &best["write_ms"]], [&json!("us-east-1"), &json!(38.395)]);
+    assert_eq!(best["regions"].as_array().unwrap().len(), 3);
+    let predicted =
+        printed_json(quorumbox().current_dir(&dir).args(["predict", "best/profile.yaml"]));
+    assert_eq!(predicted["cells"][0]["ideal_ms"], best["write_ms"]);
+    assert!(dir.path().join("best/trade-off.svg").exists());
+    assert!(refusal(&mut plan(&dir, arguments)).contains("never overwritten"));
+}
+
+#[test]
+fn a_limit_that_nothing_keeps_shows_the_nearest_and_who_misses() {
+    let dir = tempdir().unwrap();
+    fs::write(dir.path().join("rtt.csv"), ",a,b,c\na,,10,50\nb,,,70\n").unwrap();
+    let arguments = "--matrix rtt.csv --clients a,b --sizes 3 --max-write";
+    let missed = plan(&dir, arguments).arg("140ms").assert().code(1);
+    let text = String::from_utf8_lossy(&missed.get_output().stdout);
+    assert!(
+        text.contains("a write from b takes 141 ms, with a lost and c leading")
+            && !text.contains("from a"),
+        "{text}"
+    );
+    assert!(printed(plan(&dir, arguments).arg("141ms")).contains("Best: "));
+}
+
+#[test]
+fn an_impossible_demand_is_explained() {
+    let dir = tempdir().unwrap();
+    for (arguments, words) in [
+        ("us-east-1 --regions us-east-1,eu-west-1", "takes three regions, not 2"),
+        ("us-east-1 --sizes 2", "fewer than 3 nodes"),
+        ("us-east-1 --sizes 31", "past the limit"),
+        ("us-east1", "did you mean `us-east-1`?"),
+        ("us-east-1=70,eu-west-1", "give every region a share"),
+    ] {
+        let error = refusal(&mut plan(&dir, &format!("--cloud aws --clients {arguments}")));
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn run_measures_the_best_few_under_their_leaders() {
+    let dir = tempdir().unwrap();
+    let summary = printed_json(&mut plan(
+        &dir,
+        "--cloud gcp --clients us-east1,europe-west1 --run --engine sim --out out",
+    ));
+    let advice: Value =
+        serde_json::from_slice(&fs::read(dir.path().join("out/plan.json")).unwrap()).unwrap();
+    for rank in 0..3 {
+        let cell = &summary["cells"][rank];
+        assert_eq!(cell["ideal_ms"], advice["placements"][rank]["write_ms"]);
+        assert!(cell["write"]["count"].as_u64().unwrap() > 0);
+    }
+}
