@@ -21,7 +21,10 @@ impl Client {
     pub async fn connect(address: &str) -> Result<Self> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
-        let (sender, connection) = h2::client::handshake(stream).await?;
+        // With the default window, h2 takes a burst of small replies for a flood.
+        let mut builder = h2::client::Builder::new();
+        let (sender, connection) =
+            builder.initial_connection_window_size(1 << 30).handshake(stream).await?;
         tokio::spawn(connection);
         Ok(Self { sender, uri: format!("http://{address}/etcdserverpb.KV/Put").parse()? })
     }

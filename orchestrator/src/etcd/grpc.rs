@@ -27,6 +27,8 @@ use crate::live::Site;
 const PREFIX_BYTES: usize = 5;
 /// Wide enough that no reply waits a round trip for room.
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+/// h2 also sizes its allowance for small frames by this. With the default, a burst of replies would
+/// end the connection.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 
 pub(super) struct Call {

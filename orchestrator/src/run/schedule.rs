@@ -24,6 +24,9 @@ const MOST_RECORDING_MESSAGES: f64 = 9_000.0;
 const MOST_TRIAL_MESSAGES: f64 = 6_500.0;
 /// How many built-in nodes a server that is not built in counts as.
 const FOREIGN_WEIGHT: f64 = 4.0;
+/// In trials its cost is that of running and restarting, whatever the light load: about 3.5% of a
+/// core for an etcd member.
+const FOREIGN_TRIAL_PROCESSES: f64 = 6.0;
 /// Fewer would spend more time on starting clusters than on trials.
 const LEAST_TRIALS_PER_CLUSTER: usize = 3;
 /// A simulated restart replays the whole log, which a fresh cluster keeps short.
@@ -190,15 +193,15 @@ impl Schedule<'_> {
         let nodes = cell.topology.nodes.len() as f64;
         let heartbeats =
             if cell.system.has_leader() { cell.raft.heartbeat.as_secs_f64().recip() } else { 0.0 };
-        let weight = if matches!(cell.system, System::Etcd | System::External) {
-            FOREIGN_WEIGHT
-        } else {
-            1.0
+        let (process_weight, message_weight) = match (&cell.system, script) {
+            (System::Raft | System::Leaderless(_), _) => (1.0, 1.0),
+            (_, Script::Trials(_)) => (FOREIGN_TRIAL_PROCESSES, 1.0),
+            _ => (FOREIGN_WEIGHT, FOREIGN_WEIGHT),
         };
         let messages = 2.0 * (nodes * per_second + (nodes - 1.0) * heartbeats);
         Cost {
-            processes: weight * nodes / MOST_PROCESSES,
-            messages: weight * messages / most_messages,
+            processes: process_weight * nodes / MOST_PROCESSES,
+            messages: message_weight * messages / most_messages,
         }
     }
 
