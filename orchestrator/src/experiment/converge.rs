@@ -18,7 +18,7 @@ pub(super) struct Converge {
     /// When to stop waiting for a leaderless store's own hints and anti-entropy, and repair it.
     repair: Time,
     give_up: Time,
-    /// How far the replicas had got, together, when that last changed.
+    /// How far the replicas had got, together, at the last turn.
     reached: u64,
 }
 
@@ -67,8 +67,11 @@ impl Converge {
             .filter_map(|node| rig.view.status(node))
             .map(|status| status.applied.0 + status.last_index.0)
             .sum();
-        if reached > self.reached && has_steady_leader(rig) {
-            (self.reached, self.give_up) = (reached, self.give_up.max(rig.now + rig.patience()));
+        // The sum falls when a member leaves. Just after an election it moves by the new leader's
+        // own entry, which endless elections would keep up for ever.
+        let moved = std::mem::replace(&mut self.reached, reached) != reached;
+        if moved && has_led_for(rig, rig.patience() / 5) {
+            self.give_up = self.give_up.max(rig.now + rig.patience());
         }
         rig.due(self.give_up).then(|| match standing {
             Some(diverged @ Convergence::Diverged(..)) => diverged,
@@ -96,7 +99,11 @@ impl Converge {
 
 /// Whether nothing about leadership excuses a replica that lags.
 fn has_steady_leader(rig: &Rig<'_>) -> bool {
-    let long_since = |won: Time| rig.now - won >= rig.patience();
+    has_led_for(rig, rig.patience())
+}
+
+fn has_led_for(rig: &Rig<'_>, span: Duration) -> bool {
+    let long_since = |won: Time| rig.now - won >= span;
     !rig.cell.system.has_leader()
         || rig.view.leader().is_some()
             && rig.findings.elections.last().is_some_and(|last| long_since(last.at))

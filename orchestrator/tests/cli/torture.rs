@@ -185,6 +185,28 @@ fn a_new_leader_may_take_minutes_to_replicate_a_backlog() {
 }
 
 #[test]
+fn slow_changes_of_membership_may_outlast_an_election() {
+    let mut scenario = calm();
+    let cell = &mut scenario.cell;
+    cell.raft.voters.truncate(1);
+    (cell.raft.batching, cell.raft.pipelining) = (false, false);
+    cell.raft.reads = raft::ReadMode::Log;
+    cell.workload.load = Load::Open { per_second: 50.0, arrivals: Arrivals::Even };
+    let [first, second, third] = [1, 2, 3].map(NodeId);
+    // Each newcomer takes half a minute to catch up, and the leader leaves between the two.
+    let changes = [
+        Action::Add(second),
+        Action::Promote(second),
+        Action::Remove(Target::Node(first)),
+        Action::Add(third),
+    ];
+    cell.faults = changes.map(|change| fault(9900, 0, change)).into();
+    let ordeal = scenario.run();
+    assert_eq!(ordeal.failure, None);
+    assert!(ordeal.totals.virtual_ms > 60_000, "{:?}", ordeal.totals);
+}
+
+#[test]
 fn the_read_back_outlasts_a_connections_backoff() {
     let mut scenario = calm();
     let away = Place { region: "away".into(), zone: None };
@@ -210,8 +232,8 @@ fn the_read_back_does_not_swamp_a_slow_cluster() {
 mod planted {
     use super::*;
 
-    /// Well under a minute's worth, on one core.
-    const SEEDS: u32 = 10_000;
+    /// Less than a minute's worth on two cores, in a release build.
+    const SEEDS: u32 = 20_000;
 
     fn is_caught(mistake: raft::Mistake, more: &str) {
         let folder = tempfile::tempdir().unwrap();
