@@ -20,7 +20,7 @@ pub(crate) use self::leaderless::region_without_replicas;
 use self::medians::Medians;
 pub(crate) use self::medians::Quantiles;
 pub use self::quorum::Availabilities;
-use crate::cell::{Cell, Disk, Legs, Load, Service, System};
+use crate::cell::{Cell, ClientSite, Disk, Legs, Load, Service, System};
 use crate::profile::{Plan, PlannedCell};
 use crate::results::{
     CellSummary, ClientSummary, DurableCopy, FORMAT, LinkSummary, Quorums, Setup, Summary,
@@ -102,7 +102,7 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         leader: leader.map(|leader| leader.to_string()),
         survives: arithmetic.survives,
         availability: arithmetic.availability,
-        ideal_ms: to_nanosecond(clients.iter().map(|site| site.share * site.ideal_ms).sum()),
+        ideal_ms: to_nanosecond(mean_ideal_ms(cell, &clients)),
         copies: arithmetic.copies,
         leaderless: arithmetic.leaderless,
         setup: setup(cell),
@@ -112,6 +112,15 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         published: planned.published.clone(),
         measured: None,
     }
+}
+
+/// The mean over client sites, by their shares of the writes if there are any.
+fn mean_ideal_ms(cell: &Cell, clients: &[ClientSummary]) -> f64 {
+    let sites = &cell.topology.clients;
+    let writes = |site: &ClientSite| site.share * (1.0 - site.reads.unwrap_or(cell.workload.reads));
+    let all_writes: f64 = sites.iter().map(writes).sum();
+    let weight = |site| if all_writes > 0.0 { writes(site) / all_writes } else { site.share };
+    sites.iter().zip(clients).map(|(site, client)| weight(site) * client.ideal_ms).sum()
 }
 
 /// Drops the error of a weighted mean, so that equal ideals compare equal.

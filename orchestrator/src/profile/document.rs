@@ -17,13 +17,8 @@ pub(super) struct Malformed {
 }
 
 pub(super) fn parse(text: &str) -> Result<Value, Malformed> {
-    let depths = text.bytes().scan(0usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"[{".contains(&byte)))
-            .saturating_sub(usize::from(b"]}".contains(&byte)));
-        Some(*depth)
-    });
     let (most, deepest) = (limits::BRACKETS, limits::BRACKET_DEPTH);
-    if text.matches(['[', '{']).count() > most || depths.max() > Some(deepest) {
+    if text.matches(['[', '{']).count() > most || bracket_depth(text) > deepest {
         let message = format!("past the limit of {most} brackets, {deepest} deep");
         return Err(Malformed { line: None, message });
     }
@@ -38,6 +33,33 @@ pub(super) fn parse(text: &str) -> Result<Value, Malformed> {
         };
         Malformed { line, message: format!("{error}{hint}") }
     })
+}
+
+/// How deep brackets nest outside quotes and comments. The parser's time grows with that depth
+/// times the length, before it hands over anything that could be counted.
+fn bracket_depth(text: &str) -> usize {
+    let (mut depth, mut deepest, mut previous) = (0usize, 0, b'\n');
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b'#' if previous.is_ascii_whitespace() => {
+                bytes.find(|&end| end == b'\n');
+                continue;
+            }
+            b'"' | b'\'' if depth > 0 && !previous.is_ascii_alphanumeric() => {
+                while let Some(inside) = bytes.next().filter(|&inside| inside != byte) {
+                    if (byte, inside) == (b'"', b'\\') {
+                        bytes.next();
+                    }
+                }
+            }
+            _ => {}
+        }
+        (deepest, previous) = (deepest.max(depth), byte);
+    }
+    deepest
 }
 
 /// Builds a value, and charges it to a budget so that aliases cannot multiply without bound.
@@ -283,4 +305,17 @@ pub(super) fn set(tree: &mut Value, path: &[String], new: Value) -> Checked<()> 
         _ => unreachable!("a scalar was replaced above"),
     };
     set(slot, rest, new).under(step)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brackets_in_quotes_and_comments_hide_no_depth() {
+        for level in [r#"["]","#, "[']',", r#"["\"]","#, "[ # ]\n"] {
+            assert_eq!(bracket_depth(&level.repeat(500)), 500, "{level}");
+        }
+        assert_eq!(bracket_depth("a: [it's, [b]] # [[[\nc: {d: '[['}"), 2);
+    }
 }

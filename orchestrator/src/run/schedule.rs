@@ -19,9 +19,8 @@ const ALONE_BELOW: Duration = Duration::from_millis(10);
 const SHARE_ABOVE: Duration = Duration::from_secs(20);
 const MOST_PROCESSES: f64 = 320.0;
 /// The messages a second that clusters side by side may send in all, as measured to keep the
-/// switch punctual on two cores. Trials get fewer, since they also start processes.
-const MOST_RECORDING_MESSAGES: f64 = 9_000.0;
-const MOST_TRIAL_MESSAGES: f64 = 6_500.0;
+/// switch punctual on two cores.
+const MOST_MESSAGES: f64 = 9_000.0;
 /// How many built-in nodes a server that is not built in counts as.
 const FOREIGN_WEIGHT: f64 = 4.0;
 /// In trials its cost is that of running and restarting, whatever the light load: about 3.5% of a
@@ -181,12 +180,12 @@ impl Schedule<'_> {
     fn cost(&self, cell: usize, script: Script) -> Cost {
         let Demand { cell, ideal, .. } = self.demands[cell];
         let real_disk = cell.topology.nodes.iter().any(|node| node.disk == Disk::Real);
-        let (per_second, most_messages) = match (script, cell.workload.load, &cell.failover) {
-            (Script::Trials(_), _, Some(failover)) => (failover.per_second, MOST_TRIAL_MESSAGES),
+        let per_second = match (script, cell.workload.load, &cell.failover) {
+            (Script::Trials(_), _, Some(failover)) => failover.per_second,
             (_, Load::Open { per_second, .. }, _) if ideal >= ALONE_BELOW && !real_disk => {
                 let probes =
                     if cell.workload.read_after_write.is_empty() { 0.0 } else { per_second };
-                (per_second + probes, MOST_RECORDING_MESSAGES)
+                per_second + probes
             }
             _ => return Cost::WHOLE_HOST,
         };
@@ -198,10 +197,15 @@ impl Schedule<'_> {
             (_, Script::Trials(_)) => (FOREIGN_TRIAL_PROCESSES, 1.0),
             _ => (FOREIGN_WEIGHT, FOREIGN_WEIGHT),
         };
-        let messages = 2.0 * (nodes * per_second + (nodes - 1.0) * heartbeats);
+        // For about half of a trial, a client asks every node who leads after each backoff.
+        let searches = match script {
+            Script::Trials(_) => 0.5 / cell.patience.backoff.as_secs_f64(),
+            _ => 0.0,
+        };
+        let messages = 2.0 * (nodes * (per_second + searches) + (nodes - 1.0) * heartbeats);
         Cost {
             processes: process_weight * nodes / MOST_PROCESSES,
-            messages: message_weight * messages / most_messages,
+            messages: message_weight * messages / MOST_MESSAGES,
         }
     }
 

@@ -14,7 +14,6 @@ use crate::live::{Readings, Timings};
 use crate::results::{Check, Histogram, millis, percentile_ms};
 
 struct Tolerance {
-    name: &'static str,
     quantile: f64,
     floor_ms: f64,
     share: f64,
@@ -23,13 +22,16 @@ struct Tolerance {
 pub const P99_LATENESS_FLOOR_MS: f64 = 1.0;
 /// Lateness at a percentile is held against latency at the same percentile.
 const LATENESS: [Tolerance; 3] = [
-    Tolerance { name: "p50", quantile: 0.5, floor_ms: 0.2, share: 0.01 },
-    Tolerance { name: "p99", quantile: 0.99, floor_ms: P99_LATENESS_FLOOR_MS, share: 0.03 },
-    Tolerance { name: "p99.9", quantile: 0.999, floor_ms: 5.0, share: 0.1 },
+    Tolerance { quantile: 0.5, floor_ms: 0.2, share: 0.01 },
+    Tolerance { quantile: 0.99, floor_ms: P99_LATENESS_FLOOR_MS, share: 0.03 },
+    Tolerance { quantile: 0.999, floor_ms: 5.0, share: 0.1 },
 ];
 /// In trials it is held against the least election timeout.
-const TRIAL_LATENESS: Tolerance =
-    Tolerance { name: "p99", quantile: 0.99, floor_ms: 3.0, share: 0.05 };
+const TRIAL_LATENESS: Tolerance = Tolerance { quantile: 0.99, floor_ms: 3.0, share: 0.05 };
+/// An operation that outlasts a stall of the host can meet one as it leaves, as it turns round and
+/// as it returns, so three times as many operations as packets are late.
+const EXPOSURES: f64 = 3.0;
+const LONGER_THAN_A_STALL_MS: f64 = 10.0;
 const RTT_FLOOR_MS: f64 = 0.25;
 const RTT_SHARE: f64 = 0.02;
 /// Fewer probes than this say nothing about a link.
@@ -70,19 +72,17 @@ impl Evidence<'_> {
     fn open_loop_checks(&self) -> Vec<Check> {
         let tally = Tally::of([(self.samples, &self.findings.recording)], None);
         let mut checks: Vec<_> = self.worst_link().into_iter().collect();
+        let typical_ms = tally.writes.successes.mean().max(tally.reads.successes.mean()) / 1e6;
+        let exposures = if typical_ms > LONGER_THAN_A_STALL_MS { EXPOSURES } else { 1.0 };
         for tolerance in &LATENESS {
             let quoted = [&tally.writes, &tally.reads]
                 .map(|count| percentile_ms(&count.successes, tolerance.quantile));
             // A run too short to quote its p99 still quotes its mean and maximum.
-            let typical_ms = tally.writes.successes.mean().max(tally.reads.successes.mean()) / 1e6;
-            let figure_ms = quoted
-                .into_iter()
-                .flatten()
-                .reduce(f64::min)
-                .or((tolerance.quantile <= 0.99).then_some(typical_ms));
-            checks.extend(
-                figure_ms.into_iter().flat_map(|figure_ms| self.lateness(tolerance, figure_ms, "")),
-            );
+            let unquoted = (tolerance.quantile <= 0.99).then_some(typical_ms);
+            if let Some(figure_ms) = quoted.into_iter().flatten().reduce(f64::min).or(unquoted) {
+                let quantile = 1.0 - (1.0 - tolerance.quantile) / exposures;
+                checks.extend(self.lateness(&Tolerance { quantile, ..*tolerance }, figure_ms, ""));
+            }
         }
         let waiting = self.readings.core_wait.map(|share| share * 100.0);
         checks
@@ -106,7 +106,8 @@ impl Evidence<'_> {
         let limit = tolerance.floor_ms.max(tolerance.share * figure_ms);
         let judge = |(part, lateness): (_, &Histogram)| {
             let late_ms = lateness.value_at_quantile(tolerance.quantile) as f64 / 1e6;
-            check(&format!("{part} lateness{when}, {}", tolerance.name), late_ms, limit, "ms")
+            let percentile = (tolerance.quantile * 1e4).round() / 1e2;
+            check(&format!("{part} lateness{when}, p{percentile}"), late_ms, limit, "ms")
         };
         parts.into_iter().filter(|(_, lateness)| !lateness.is_empty()).map(judge).collect()
     }
@@ -167,4 +168,54 @@ pub(super) fn worst<'a>(checks: impl IntoIterator<Item = &'a Check>) -> Vec<Chec
         }
     }
     worst.into_values().cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use quorumbox_node::Time;
+
+    use super::*;
+    use crate::experiment::{Ending, Finished, KeyId, Kind};
+    use crate::profile::{Overrides, load};
+    use crate::run::tally::Sample;
+
+    /// The checks that fail when `late` of 2,000 packets are 15 ms late, and writes take 65 ms.
+    fn failures(late: u64) -> Vec<String> {
+        let write = |number: u64| {
+            let (intended, complete) = (Time(number), Time(number + 65_000_000));
+            let (key, kind, ending) = (KeyId(0), Kind::Write(None), Ending::Written);
+            Sample::of(&Finished {
+                site: 0,
+                key,
+                kind,
+                intended,
+                invoke: intended,
+                complete,
+                ending,
+            })
+        };
+        let mut readings = Readings::default();
+        readings.switch.lateness.record_n(10_000, 2000 - late).unwrap();
+        readings.switch.lateness.record_n(15_000_000, late).unwrap();
+        let evidence = Evidence {
+            cell: &load("3-regions", &Overrides::default()).unwrap().cells[0].cell,
+            script: Script::Record,
+            findings: &Findings { recording: Time(0)..Time(2000), ..Findings::default() },
+            samples: &Samples::new((0..2000).map(write).collect()),
+            generator_lateness: &Timings::default(),
+            readings: &readings,
+        };
+        evidence
+            .checks()
+            .into_iter()
+            .filter(|check| !check.passed())
+            .map(|check| check.what)
+            .collect()
+    }
+
+    #[test]
+    fn a_stall_that_could_move_the_p99_fails_the_check_and_a_shorter_one_does_not() {
+        assert_eq!(failures(14), ["switch lateness, p99.67"]);
+        assert_eq!(failures(4), [] as [&str; 0]);
+    }
 }

@@ -224,7 +224,7 @@ impl Dice {
         let reads = self.pick([0.2, 0.5, 0.5, 0.7]);
         let cas = if subject == Subject::Raft { self.pick([0.0, 0.2, 0.5]) } else { 0.0 };
         Workload {
-            load: Load::Open { per_second: per_second, arrivals: Arrivals::Poisson },
+            load: Load::Open { per_second, arrivals: Arrivals::Poisson },
             warmup: Duration::ZERO,
             duration: UNDER_LOAD,
             reads,

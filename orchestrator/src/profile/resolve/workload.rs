@@ -93,7 +93,7 @@ pub(super) fn patience(
     let deadline =
         tidy((settles * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
     let deadline = wait("deadline", written.deadline)?.unwrap_or(deadline);
-    let backoff = tidy((settles / 20).clamp(Duration::from_millis(2), Duration::from_millis(25)));
+    let backoff = tidy((settles / 12).clamp(Duration::from_millis(2), Duration::from_millis(60)));
     Ok(Patience {
         deadline,
         attempt_timeout: attempt.min(deadline),
