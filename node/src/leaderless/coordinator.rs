@@ -245,7 +245,8 @@ impl<T> Coordinator<T> {
             if !can_succeed(round) {
                 round.choose_spares();
             }
-            if self.config.sloppy {
+            // A stand-in may know nothing of the key, and a read of all must miss nothing.
+            if self.config.sloppy && !(round.goal == Goal::Read && level == Consistency::All) {
                 self.choose_stand_ins(round);
             }
             if self.ask_chosen(ticket, round, now) {

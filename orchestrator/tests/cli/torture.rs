@@ -7,7 +7,7 @@ use std::time::Duration;
 use quorumbox::cell::{Action, Arrivals, Fault, Load, Place, System, Target};
 use quorumbox::torture::{Check, Scenario, Subject, shrink};
 use quorumbox_netem::LinkSpec;
-use quorumbox_node::{NodeId, raft};
+use quorumbox_node::{NodeId, leaderless, raft};
 use serde_json::Value;
 
 use super::quorumbox;
@@ -35,6 +35,11 @@ fn calm() -> Scenario {
     cell.topology.links.iter_mut().for_each(|row| row.fill(LinkSpec::constant(MS * 30)));
     cell.faults.clear();
     scenario
+}
+
+fn three_replicas() -> leaderless::Config {
+    let site = |id| leaderless::Site { id: NodeId(id), region: 0, zone: 0 };
+    leaderless::Config::new([1, 2, 3].map(site).into())
 }
 
 fn fault(at_ms: u32, lasting_ms: u32, action: Action) -> Fault {
@@ -121,11 +126,7 @@ fn the_history_alone_shows_lost_writes_in_either_system() {
     let mut raft = Scenario { only: Some(Check::Linearizability), ..doomed() };
     raft.cell.workload.keys = 100;
     let mut abd = raft.clone();
-    let site = |id| quorumbox_node::leaderless::Site { id, region: 0, zone: 0 };
-    let config =
-        quorumbox_node::leaderless::Config::new(abd.cell.topology.node_ids().map(site).collect());
-    abd.cell.system =
-        System::Leaderless(quorumbox_node::leaderless::Config { abd: true, ..config });
+    abd.cell.system = System::Leaderless(leaderless::Config { abd: true, ..three_replicas() });
     for scenario in [raft, abd] {
         assert!(scenario.run().failure.is_some(), "{}", scenario.cell.system.name());
     }
@@ -225,6 +226,26 @@ fn the_read_back_does_not_swamp_a_slow_cluster() {
     cell.workload.load = Load::Open { per_second: 8.0, arrivals: Arrivals::Even };
     (cell.workload.keys, cell.workload.reads) = (1000, 0.0);
     (cell.patience.deadline, cell.patience.attempt_timeout) = (MS * 600, MS * 400);
+    assert_eq!(scenario.run().failure, None);
+}
+
+#[test]
+fn the_read_back_takes_no_answer_from_a_stand_in() {
+    let mut scenario = calm();
+    let cell = &mut scenario.cell;
+    cell.system = System::Leaderless(leaderless::Config {
+        replicas: 1,
+        sloppy: true,
+        coordinator: leaderless::Coordinator::Client,
+        replica_timeout: MS * 100,
+        ..three_replicas()
+    });
+    (cell.workload.keys, cell.workload.reads, cell.workload.deletes) = (20, 0.5, 0.0);
+    // The client's connection to n1 is still backing off when the replicas have converged.
+    let [away, other] = ["away", "other"].map(|name| Place { region: name.into(), zone: None });
+    (cell.topology.clients[0].place, cell.topology.nodes[0].place) = (away.clone(), other.clone());
+    let (from, to) = (vec![Target::Place(away)], vec![Target::Place(other)]);
+    cell.faults.push(fault(5000, 9000, Action::Cut { from, to, both_ways: true }));
     assert_eq!(scenario.run().failure, None);
 }
 
