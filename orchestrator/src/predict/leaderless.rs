@@ -24,6 +24,8 @@ pub(super) enum Kind {
 pub(super) struct Demand {
     pub(super) among: Vec<NodeId>,
     pub(super) needed: usize,
+    /// Whether stand-ins count.
+    sloppy: bool,
 }
 
 /// The requests of one site for the keys that have one set of replicas.
@@ -68,24 +70,26 @@ impl<'a> Store<'a> {
             };
             let local = &topology.place(coordinator).region;
             routes.extend(self.sets.iter().map(|(replicas, share)| {
-                let demands = [self.config.w, self.config.r]
-                    .map(|level| self.demands(level, replicas, local));
+                let demands =
+                    [Kind::Write, Kind::Read].map(|kind| self.demands(kind, replicas, local));
                 Route { site, share: *share, coordinator, replicas: replicas.clone(), demands }
             }));
         }
         Some(routes)
     }
 
-    fn demands(&self, level: Consistency, replicas: &[NodeId], local: &str) -> Vec<Demand> {
-        let most_of = |among: Vec<NodeId>| Demand { needed: majority(among.len()), among };
+    fn demands(&self, kind: Kind, replicas: &[NodeId], local: &str) -> Vec<Demand> {
+        let level = if kind == Kind::Write { self.config.w } else { self.config.r };
+        let sloppy = self.config.sloppy && (kind == Kind::Write || level != Consistency::All);
+        let most_of = |among: Vec<NodeId>| Demand { needed: majority(among.len()), among, sloppy };
         let mut regions = BTreeMap::<&str, Vec<NodeId>>::new();
         replicas
             .iter()
             .for_each(|&node| regions.entry(&self.place(node).region).or_default().push(node));
         let among = replicas.to_vec();
         match level {
-            Consistency::Count(count) => vec![Demand { among, needed: count.into() }],
-            Consistency::All => vec![Demand { needed: among.len(), among }],
+            Consistency::Count(count) => vec![Demand { among, needed: count.into(), sloppy }],
+            Consistency::All => vec![Demand { needed: among.len(), among, sloppy }],
             Consistency::Quorum => vec![most_of(among)],
             Consistency::LocalQuorum => vec![most_of(regions.remove(local).unwrap_or_default())],
             Consistency::EachQuorum => regions.into_values().map(most_of).collect(),
@@ -98,8 +102,8 @@ impl<'a> Store<'a> {
         let stands_in =
             |node| anywhere || self.place(node).region == self.place(demand.among[0]).region;
         let nodes = self.config.nodes.iter().map(|site| site.id);
-        let able = nodes
-            .filter(|node| demand.among.contains(node) || (self.config.sloppy && stands_in(*node)));
+        let able =
+            nodes.filter(|node| demand.among.contains(node) || (demand.sloppy && stands_in(*node)));
         able.map(|node| self.place(node)).collect()
     }
 
