@@ -17,6 +17,8 @@ use crate::results::{Folder, PROFILE};
 
 /// How many placements `--run` measures.
 const MEASURED: usize = 3;
+/// How far from 100 percentages may add up to: three shares of 33% are a whole.
+const ROUNDING: f64 = 1.01;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("table").required(true).args(["cloud", "matrix"])))]
@@ -63,7 +65,7 @@ pub(super) struct Args {
     /// How many placements to show
     #[arg(long, default_value = "10", value_name = "N")]
     top: NonZeroU8,
-    /// Measure the best three, into `run` in the folder
+    /// Measure the best three that differ in their regions or leader, into `run` in the folder
     #[arg(long)]
     run: bool,
     #[command(flatten)]
@@ -167,7 +169,7 @@ fn regions(matrix: &Matrix, names: &[impl AsRef<str>]) -> anyhow::Result<Vec<usi
     Ok(regions)
 }
 
-/// Shares are weights, so 70 and 30, 70% and 30%, and 7 and 3 are all the same.
+/// Plain shares are weights, so 70 and 30 are the same as 7 and 3. Percentages must make a whole.
 fn clients(matrix: &Matrix, written: &[String]) -> anyhow::Result<Vec<(usize, f64)>> {
     ensure!(
         written.len() <= limits::CLIENT_SITES,
@@ -192,6 +194,12 @@ fn clients(matrix: &Matrix, written: &[String]) -> anyhow::Result<Vec<(usize, f6
     };
     let weights: Vec<_> = shares.iter().map(weight).collect::<Result<_, _>>()?;
     let total: f64 = weights.iter().sum();
+    let percentages = shares.iter().flatten().any(|share| share.contains('%'));
+    ensure!(
+        !percentages || (total - 100.0).abs() <= ROUNDING,
+        "the shares add up to {}; make them 100%",
+        Share(total / 100.0)
+    );
     Ok(regions(matrix, &names)?
         .into_iter()
         .zip(weights.iter().map(|weight| weight / total))

@@ -28,8 +28,8 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     };
     let (folder, answer, exit) = if let [run] = &runs[..] {
         let folder = if args.out.is_some() { new_folder()? } else { run.path.clone() };
-        report::write_to(run, &folder)?;
-        let answer = if args.json { run.summary.to_json() } else { report::terminal(&run.summary) };
+        let told = report::write_to(run, &folder)?;
+        let answer = if args.json { run.summary.to_json() } else { told };
         (folder, answer, report::exit(&run.summary))
     } else {
         let (comparison, folder) = (Comparison::of(&runs)?, new_folder()?);

@@ -73,9 +73,10 @@ pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
             .execute()?;
     let mut saved = folder.write_summary(&summary);
     if !summary.cells.is_empty() {
-        saved = saved.and_then(|()| report::write(folder.path()).map(drop));
+        let mut answer = None;
+        saved = saved.and_then(|()| report::write(folder.path())).map(|told| answer = Some(told));
         if !options.json {
-            print(report::terminal(&summary))?;
+            print(answer.unwrap_or_else(|| report::terminal(&summary)))?;
         }
     }
     if options.json {

@@ -157,33 +157,43 @@ impl Advice<'_> {
     /// Writes the chart of the trade-off in `dir`.
     pub fn chart(&self, dir: &Path) -> Result<(), Error> {
         let mean = self.demand.objective == Objective::Mean;
-        // Placements that tie share a point, which is named after the first.
-        let mut candidates: Vec<Candidate> = Vec::new();
-        for (rank, it) in self.placements.iter().enumerate() {
-            let (write_ms, after_failure_ms) =
-                (if mean { it.write_ms } else { it.worst_write_ms }, it.after_failure_ms);
-            if candidates
-                .iter()
-                .all(|c| (c.write_ms, c.after_failure_ms) != (write_ms, after_failure_ms))
-            {
-                candidates.push(Candidate {
-                    name: format!("{}: {}", rank + 1, it.leader),
-                    write_ms,
-                    after_failure_ms,
-                });
+        let point = |it: &Placement| {
+            (if mean { it.write_ms } else { it.worst_write_ms }, it.after_failure_ms)
+        };
+        let (mut candidates, mut hidden) = (Vec::new(), Vec::new());
+        for (it, rank) in self.placements.iter().zip(1..) {
+            let name = format!("#{rank} (N={})", it.regions.len());
+            let mut earlier = self.placements[..rank - 1].iter();
+            if let Some(twin) = earlier.position(|other| point(other) == point(it)) {
+                hidden.push(format!("{name} under #{}", twin + 1));
+            } else {
+                let (write_ms, after_failure_ms) = point(it);
+                let name = format!("{name} {}", layout(it));
+                candidates.push(Candidate { name, write_ms, after_failure_ms });
             }
         }
-        let caption = format!(
-            "{} Each has its rank and leader. The height is {}.",
+        let mut caption = format!(
+            "{} Each has its rank, size and regions, the leader's first. The height is {}.",
             self.question(),
             self.after_failure()
         );
-        write_trade_off(dir, "Write latency before and after a failure", &caption, &candidates)
+        if !hidden.is_empty() {
+            caption += &format!(" Equal figures hide {}.", text::list(hidden));
+        }
+        let best = &self.placements[0];
+        let title = format!(
+            "Best is {}: {} {}, and {} after a failure",
+            layout(best),
+            time(point(best).0),
+            if mean { "a write" } else { "for the worst client" },
+            time(best.after_failure_ms)
+        );
+        write_trade_off(dir, &title, &caption, &candidates)
     }
 }
 
 /// `us-east-1×2, eu-west-1`.
-fn layout(placement: &Placement) -> String {
+pub(super) fn layout(placement: &Placement) -> String {
     let regions = placement.regions.chunk_by(String::eq).map(|nodes| match nodes {
         [region] => region.clone(),
         _ => format!("{}×{}", nodes[0], nodes.len()),

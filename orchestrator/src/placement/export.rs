@@ -1,36 +1,58 @@
 //! Placements as a profile, to measure them or to keep.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
+use super::advice::layout;
 use super::{Advice, Demand, Placement, Reads};
-use crate::profile::{Cloud, SAME_REGION_RTT, Share, Span};
+use crate::profile::{Cloud, SAME_REGION_RTT, Share, Span, limits};
 
 /// Enough for a median outage, in a few seconds.
 const TRIALS: usize = 30;
 
 impl Advice<'_> {
-    /// A profile of the best `count` placements, each led by its first node.
+    /// Up to `count` placements that are real alternatives, each with its rank, best first: the
+    /// best in each set of regions and then, if those are too few, the best under other leaders.
+    pub(super) fn shortlist(&self, count: usize) -> Vec<(usize, &Placement)> {
+        let mut chosen: Vec<(usize, &Placement)> = Vec::new();
+        for by_leader in [false, true] {
+            for (it, rank) in self.placements.iter().zip(1..) {
+                let twin = |(_, other): &(usize, &Placement)| {
+                    let [own, theirs] = [it, *other].map(|p| BTreeSet::from_iter(&p.regions));
+                    own == theirs && (!by_leader || it.leader == other.leader)
+                };
+                if chosen.len() < count && !chosen.iter().any(twin) {
+                    chosen.push((rank, it));
+                }
+            }
+        }
+        chosen.sort_by_key(|(rank, _)| *rank);
+        chosen
+    }
+
+    /// A profile of up to `count` of the best placements, each led by its first node.
     pub fn profile(&self, count: usize) -> String {
         let demand = self.demand;
-        let placements = &self.placements[..count.min(self.placements.len())];
+        let placements = self.shortlist(count);
         let clients = demand.clients.iter().map(|&(region, _)| demand.name(region));
         let hosting =
-            placements.iter().flat_map(|placement| &placement.regions).map(String::as_str);
+            placements.iter().flat_map(|(_, placement)| &placement.regions).map(String::as_str);
         let regions: Vec<_> = hosting.chain(clients).collect::<IndexSet<_>>().into_iter().collect();
-        let named = |(rank, placement): (usize, &Placement)| {
-            (format!("rank-{}", rank + 1), json!(placement.regions))
+        let named = |&(rank, placement): &(usize, &Placement)| {
+            (name(rank, placement), json!(placement.regions))
         };
         let share =
             |&(region, share): &(usize, f64)| (demand.name(region).to_owned(), percent(share));
         let up = demand.availabilities;
         let mut profile = json!({
-            "name": "plan",
+            "name": "Where to place the replicas",
             "description": self.question(),
             "regions": regions,
             "cloud": demand.cloud.map(Cloud::name),
             "network": network(demand, &regions),
-            "placements": placements.iter().enumerate().map(named).collect::<Map<_, _>>(),
+            "placements": placements.iter().map(named).collect::<Map<_, _>>(),
             "leader": "n1",
             "clients": demand.clients.iter().map(share).collect::<Map<_, _>>(),
             "disk": {"fsync": Span(demand.fsync).to_string()},
@@ -46,6 +68,19 @@ impl Advice<'_> {
         let yaml = serde_yaml::to_string(&profile).expect("plain values have a YAML form");
         format!("# From `quorumbox plan`. Measure it with `quorumbox run` on this file.\n{yaml}")
     }
+}
+
+/// `us-east-1 (leader) + us-east-2×2 + ca-central-1×2`, or the rank and as much of that as fits.
+fn name(rank: usize, placement: &Placement) -> String {
+    let nodes = layout(placement);
+    let name = match nodes.split_once(", ") {
+        Some((first, rest)) => format!("{first} (leader) + {}", rest.replace(", ", " + ")),
+        None => nodes,
+    };
+    if name.chars().count() <= limits::NAME_CHARS {
+        return name;
+    }
+    format!("#{rank} {name}").chars().take(limits::NAME_CHARS - 1).chain(['…']).collect()
 }
 
 fn percent(share: f64) -> Value {

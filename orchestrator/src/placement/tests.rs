@@ -122,8 +122,8 @@ proptest! {
         let advice = demand.advise(3).ok().filter(|advice| advice.nearest.is_none());
         let Some(advice) = advice else { return Ok(()) };
         let plan = load_text("plan", &advice.profile(3), &Overrides::default()).unwrap();
-        prop_assert_eq!(plan.cells.len(), advice.placements.len());
-        for (planned, placement) in plan.cells.iter().zip(&advice.placements) {
+        prop_assert_eq!(plan.cells.len(), advice.shortlist(3).len());
+        for (planned, (_, placement)) in plan.cells.iter().zip(advice.shortlist(3)) {
             let cell = predict::cell(planned, &predict::Observed::default());
             prop_assert!((cell.ideal_ms - placement.write_ms).abs() < 1e-5);
             prop_assert_eq!((&cell.survives, cell.availability), (&placement.survives, placement.availability));

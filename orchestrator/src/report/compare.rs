@@ -13,7 +13,7 @@ use super::estimate::Estimate;
 use super::sections::{self, Block, Section};
 use super::study::{Facet, Study, plain};
 use super::table::{Builder, Table};
-use super::text::{self, time};
+use super::text;
 use super::{conditions, findings, overview, problems, terminal};
 use crate::exit::{Error, Exit};
 use crate::results::{Measure, Run};
@@ -21,6 +21,8 @@ use crate::results::{Measure, Run};
 /// Up to this many differences, of either kind, are put into words.
 const MOST_TOLD: usize = 6;
 const UNSET: &str = "not set";
+/// The parts of a profile that have no effect on what is measured.
+const NOT_SET_UP: [&str; 3] = ["name", "description", "expect"];
 
 /// What `quorumbox report --json` prints for several runs.
 #[derive(Serialize)]
@@ -54,16 +56,11 @@ type Figure = fn(&Entry) -> Option<Estimate>;
 
 const FIGURES: [(&str, Figure); 5] = [
     ("median write", |entry| entry.typical(Measure::Write)),
-    ("write p99", |entry| p99(entry, Measure::Write)),
+    ("write p99", |entry| entry.tail(Measure::Write)),
     ("median read", |entry| entry.typical(Measure::Read)),
-    ("read p99", |entry| p99(entry, Measure::Read)),
+    ("read p99", |entry| entry.tail(Measure::Read)),
     ("median failover", |entry| entry.typical(Measure::Outage)),
 ];
-
-fn p99(entry: &Entry, of: Measure) -> Option<Estimate> {
-    let ms = entry.latency(of).filter(|latency| !latency.errors_hide(0.99))?.p99_ms?;
-    Some(Estimate { ms, interval_ms: entry.distribution(of.name())?.interval_ms(0.99) })
-}
 
 impl<'a> Comparison<'a> {
     pub fn of(runs: &'a [Run]) -> Result<Self, Error> {
@@ -162,7 +159,8 @@ impl<'a> Comparison<'a> {
                 sentences.push(format!("None of the {all} paired figures differs clearly."))
             }
             (all, clear) => {
-                sentences.push(format!("Of the {all} paired figures, {clear} differ clearly."))
+                let verb = if clear == 1 { "differs" } else { "differ" };
+                sentences.push(format!("Of the {all} paired figures, {clear} {verb} clearly."))
             }
         }
         sentences.extend(findings::choices::throughput(&self.study));
@@ -203,11 +201,13 @@ impl<'a> Comparison<'a> {
 impl Difference {
     fn sentence(&self) -> String {
         let Self { cell, figure, run, baseline_run, .. } = self;
+        let mut ends = self.difference.interval_ms.map(f64::abs);
+        ends.sort_by(f64::total_cmp);
         format!(
-            "{cell}{} {figure} of {run} is {} that of {baseline_run} (95% interval {}).",
+            "{cell}{} {figure} of {run} is {} that of {baseline_run}{}.",
             if cell.is_empty() { "The" } else { ": the" },
             self.value.against(self.baseline),
-            text::range(self.difference.interval_ms, |ms| text::signed(time(ms))),
+            text::interval(ends),
         )
     }
 }
@@ -274,7 +274,8 @@ fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
         servers.filter_map(|server| Some(("server version".to_owned(), server.version.clone()?))),
     );
     crate::results::leaves(String::new(), &profile, &mut |key, value| {
-        if key != "description" && !value.is_null() {
+        let section = key.split('.').next().unwrap_or_default();
+        if !NOT_SET_UP.contains(&section) && !value.is_null() {
             settings.entry(key).or_insert_with(|| plain(value));
         }
     });

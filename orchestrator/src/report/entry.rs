@@ -11,6 +11,7 @@ use crate::results::{
 pub(crate) const LOWER_BOUND: char = '≥';
 pub(crate) const APPROXIMATE: char = '~';
 pub(crate) const HIDDEN_BY_ERRORS: char = '!';
+pub(crate) const SITE_AVERAGE: char = '†';
 
 pub(crate) struct Entry<'a> {
     pub cell: &'a CellSummary,
@@ -18,17 +19,20 @@ pub(crate) struct Entry<'a> {
     pub run: Option<&'a RunInfo>,
     pub files: Option<&'a CellFiles>,
     pub label: String,
+    /// Its position in the study, which gives it its colour.
+    pub number: usize,
     /// One for each of the study's facets.
     pub values: Vec<String>,
 }
 
 impl<'a> Entry<'a> {
     pub(crate) fn new(
+        number: usize,
         cell: &'a CellSummary,
         run: Option<&'a RunInfo>,
         files: Option<&'a CellFiles>,
     ) -> Self {
-        Self { cell, run, files, label: String::new(), values: Vec::new() }
+        Self { cell, run, files, number, label: String::new(), values: Vec::new() }
     }
 
     pub(crate) fn measured(&self) -> Option<&'a Measured> {
@@ -61,14 +65,47 @@ impl<'a> Entry<'a> {
 
     /// The least and the greatest median of the repeats.
     pub(crate) fn repeats(&self, of: Measure) -> Option<[f64; 2]> {
-        text::extent(self.measured()?.repeats.iter().filter_map(|repeat| {
-            if of == Measure::Write { &repeat.write } else { &repeat.read }.as_ref()?.p50_ms
-        }))
+        text::extent(self.each_repeat(of).filter_map(|latency| latency.p50_ms))
+    }
+
+    fn each_repeat(&self, of: Measure) -> impl Iterator<Item = &'a Latency> + use<'a> {
+        let repeats = self.measured().into_iter().flat_map(|measured| &measured.repeats);
+        repeats.filter_map(move |repeat| {
+            if of == Measure::Write { &repeat.write } else { &repeat.read }.as_ref()
+        })
+    }
+
+    /// The recording in stretches of time. One lost packet delays many operations in a row, so the
+    /// stretches vary more than independent samples would. Faults make them vary by design.
+    fn stretches(&self, of: Measure) -> &'a [Distribution] {
+        let by_chance = self.cell.setup.lossy || self.faults().is_empty();
+        self.distribution(of.name()).filter(|_| by_chance).map_or(&[], |all| &all.stretches[..])
     }
 
     /// The copy whose arrival completes a write.
     pub(crate) fn awaited(&self) -> Option<&'a DurableCopy> {
         self.cell.copies.get(self.cell.quorum.checked_sub(1)?)
+    }
+
+    /// Where that copy is: its region, or its zone if the nodes share a region. `None` if its place
+    /// makes no difference.
+    pub(crate) fn awaited_place(&self) -> Option<&'a str> {
+        let (awaited, copies) = (self.awaited()?, &self.cell.copies);
+        if copies.iter().any(|copy| copy.region() != awaited.region()) {
+            return Some(awaited.region());
+        }
+        let apart = copies.iter().any(|copy| copy.place != awaited.place);
+        (apart && awaited.rtt_ms > 0.0).then_some(awaited.place.as_str())
+    }
+
+    /// The longest gap in writes, which means nothing in a cell that had none to make.
+    pub(crate) fn longest_outage_ms(&self) -> Option<f64> {
+        let measured = self.measured()?;
+        measured.write.as_ref().map(|_| measured.longest_outage_ms)
+    }
+
+    pub(crate) fn several_sites(&self) -> bool {
+        self.cell.clients.len() > 1
     }
 
     pub(crate) fn latency(&self, of: Measure) -> Option<&'a Latency> {
@@ -97,7 +134,7 @@ impl<'a> Entry<'a> {
 
     /// The figure by which cells are compared: the median, averaged over client sites by share as
     /// the ideal is, since the median of a mixture jumps from one site to another. Its interval
-    /// takes in the spread between repeats. For a prediction's writes, the ideal.
+    /// takes in the spread between repeats and between stretches of time. For a prediction's writes, the ideal.
     pub(crate) fn typical(&self, of: Measure) -> Option<Estimate> {
         if self.measured().is_none() {
             return (of == Measure::Write).then(|| Estimate::exact(self.cell.ideal_ms));
@@ -112,9 +149,33 @@ impl<'a> Entry<'a> {
                 sites.push((Estimate::median(latency)?, client.share));
             }
         }
-        let [least, greatest] = self.repeats(of).unwrap_or([pooled.ms; 2]);
         let typical = Estimate::mean(&sites).unwrap_or(pooled);
-        Some(typical.widened(pooled.ms - least, greatest - pooled.ms))
+        let (repeats, stretches) = (self.each_repeat(of), self.stretches(of).iter());
+        if self.several_sites() {
+            // Only pooled figures are kept of the parts, and of those the mean does not jump.
+            let stretches = stretches.filter(|_| self.cell.setup.lossy).map(|part| part.mean_ms);
+            let means = repeats.filter_map(|part| part.mean_ms).chain(stretches);
+            return Some(typical.spread(self.latency(of)?.mean_ms?, means));
+        }
+        let medians = stretches.map(|part| part.quantile_ms(0.5));
+        Some(typical.spread(pooled.ms, repeats.filter_map(|part| part.p50_ms).chain(medians)))
+    }
+
+    /// The p99 of writes or reads, with an interval that takes in the same spreads.
+    pub(crate) fn tail(&self, of: Measure) -> Option<Estimate> {
+        let ms = self.latency(of).filter(|latency| !latency.errors_hide(0.99))?.p99_ms?;
+        let tail = Estimate { ms, interval_ms: self.distribution(of.name())?.interval_ms(0.99) };
+        let stretches = self.stretches(of).iter().map(|part| part.quantile_ms(0.99));
+        Some(tail.spread(ms, self.each_repeat(of).filter_map(|part| part.p99_ms).chain(stretches)))
+    }
+
+    /// The median for a table: the one that the sentences and charts give, with its marks.
+    pub(crate) fn marked_median(&self, of: Measure) -> Option<String> {
+        let pooled = self.latency(of)?;
+        if !self.several_sites() || pooled.errors_hide(0.5) {
+            return flagged(pooled, Statistic::P50);
+        }
+        Some(format!("{}{SITE_AVERAGE}", text::ms(self.typical(of)?.ms)))
     }
 
     /// A statistic of writes or reads in milliseconds, with its marks.

@@ -46,6 +46,12 @@ impl Estimate {
         Self { interval_ms: [low.min(self.ms - below), high.max(self.ms + above)], ..self }
     }
 
+    /// Widened by as far as the figures of the `parts` stray from that of the `whole`.
+    pub(crate) fn spread(self, whole: f64, parts: impl IntoIterator<Item = f64>) -> Self {
+        let [least, greatest] = text::extent(parts).unwrap_or([whole; 2]);
+        self.widened((whole - least).min(self.ms), greatest - whole)
+    }
+
     /// The interval spans every pair of values in the two intervals, which errs on the wide side.
     pub(crate) fn minus(self, other: Self) -> Self {
         let ([low, high], [other_low, other_high]) = (self.interval_ms, other.interval_ms);

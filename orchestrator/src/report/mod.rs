@@ -41,17 +41,20 @@ pub fn exit(summary: &Summary) -> Exit {
     problems.first().map_or(Exit::Done, |gravest| gravest.exit)
 }
 
-/// Reads a result folder, and writes `report.html`, `report.md` and `plots/` in it.
-pub fn write(folder: &Path) -> Result<(), Error> {
+/// Reads a result folder, and writes `report.html`, `report.md` and `plots/` in it. Returns the
+/// answer for a terminal, with the intervals and timings that only the folder's files can give.
+pub fn write(folder: &Path) -> Result<String, Error> {
     write_to(&Run::open(folder)?, folder)
 }
 
-/// Writes a run's report in any folder.
-pub fn write_to(run: &Run, folder: &Path) -> Result<(), Error> {
+/// As [`write()`], into any folder.
+pub fn write_to(run: &Run, folder: &Path) -> Result<String, Error> {
     let study = Study::of_runs([("", run)]);
     let mut sections = sections::all(&study);
     sections.push(Section { title: "Set-up", blocks: set_up(run) });
-    Document { answer: Answer::of(&run.summary, &study), sections }.write(folder)
+    let document = Document { answer: Answer::of(&run.summary, &study), sections };
+    document.write(folder)?;
+    Ok(terminal::render(&document.answer))
 }
 
 fn set_up(run: &Run) -> Vec<Block> {

@@ -119,8 +119,9 @@ pub(crate) fn operations(mut table: Cells, of: Measure) -> Cells {
             |entry| entry.cell.clients.len() > 1,
             &format!("{name}\nmean"),
             |entry| flagged(entry.latency(of)?, Statistic::Mean),
-        );
-    for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
+        )
+        .figure(&format!("{name}\np50"), |entry| entry.marked_median(of));
+    for statistic in [Statistic::P99, Statistic::P999] {
         let heading = format!("{name}\n{}", statistic.name());
         table = table.figure(&heading, |entry| entry.marked(entry.latency(of)?, statistic));
     }
@@ -161,10 +162,7 @@ fn disruption(table: Cells) -> Cells {
             .is_some_and(|measured| measured.new_leaders > 0 || !measured.faults.is_empty())
     };
     table
-        .figure_if(eventful, "longest\noutage", |entry| {
-            entry.latency(Measure::Write)?;
-            Some(text::ms(entry.measured()?.longest_outage_ms))
-        })
+        .figure_if(eventful, "longest\noutage", |entry| entry.longest_outage_ms().map(text::ms))
         .figure_if(eventful, "new\nleaders", |entry| {
             entry.cell.setup.election_timeout_ms?;
             Some(entry.measured()?.new_leaders.to_string())

@@ -25,6 +25,10 @@ pub(crate) fn all<'a>(study: &Study, runs: impl IntoIterator<Item = &'a RunInfo>
         };
         if let Some(measured) = entry.measured() {
             measured.broken.iter().for_each(|what| add(Exit::Broken, "Broken", what));
+            measured
+                .unchecked
+                .iter()
+                .for_each(|what| add(Exit::Inconclusive, "Inconclusive", what));
             match measured.verdict {
                 Verdict::NotLinearizable if entry.cell.setup.guarantees_linearizability => {
                     add(Exit::Broken, "Broken", &violation(measured));
@@ -149,7 +153,10 @@ pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
             timed.map(|m| outcome(m.new_leaders <= at_most, m.new_leaders.to_string()))
         }
         Expectation::LongestOutage { at_most_ms } => {
-            timed.map(|m| outcome(m.longest_outage_ms <= at_most_ms, time(m.longest_outage_ms)))
+            timed.map(|_| match entry.longest_outage_ms() {
+                Some(ms) => outcome(ms <= at_most_ms, time(ms)),
+                None => Outcome::Undecided("the run made no writes".to_owned()),
+            })
         }
         Expectation::Errors { at_most } => timed.map(|measured| {
             let both = || measured.write.iter().chain(&measured.read);

@@ -126,7 +126,12 @@ impl<'a> Study<'a> {
         let (mut entries, mut runs) = (Vec::new(), Vec::new());
         for Source { name, summary, files } in sources {
             for (index, cell) in summary.cells.iter().enumerate() {
-                entries.push(Entry::new(cell, summary.run.as_ref(), files.get(index)));
+                entries.push(Entry::new(
+                    entries.len(),
+                    cell,
+                    summary.run.as_ref(),
+                    files.get(index),
+                ));
                 runs.push(name);
             }
         }

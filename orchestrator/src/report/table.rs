@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::entry::{APPROXIMATE, Entry, HIDDEN_BY_ERRORS, LOWER_BOUND};
+use super::entry::{APPROXIMATE, Entry, HIDDEN_BY_ERRORS, LOWER_BOUND, SITE_AVERAGE};
 use super::study::{Facet, Study};
 
 /// The characters that a table may span, in a terminal and so on a page, and those between columns.
@@ -59,6 +59,10 @@ pub(crate) fn meanings(figures: &str) -> impl Iterator<Item = String> {
         ),
         (APPROXIMATE, "Approximate: only the packet engine meets packet loss with real TCP."),
         (HIDDEN_BY_ERRORS, "More failed than lie beyond this percentile, so it counts as missed."),
+        (
+            SITE_AVERAGE,
+            "The client sites' medians, averaged by share as the ideal is. Other percentiles pool the sites.",
+        ),
     ];
     let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));
     used.map(|(mark, meaning)| format!("{mark} {meaning}"))

@@ -65,11 +65,12 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
         let more = items.split_off(MOST - 2).len();
         items.push(format!("{more} more"));
     }
-    let separator = if items.iter().any(|item| item.contains(", ")) { "; " } else { ", " };
+    let commas = items.iter().any(|item| item.contains(", "));
+    let (separator, and) = if commas { ("; ", "; and") } else { (", ", " and") };
     match items.split_last() {
         None => String::new(),
         Some((only, [])) => only.clone(),
-        Some((last, rest)) => format!("{} and {last}", rest.join(separator)),
+        Some((last, rest)) => format!("{}{and} {last}", rest.join(separator)),
     }
 }
 
@@ -82,6 +83,12 @@ pub(crate) fn extent(values: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> 
 pub(crate) fn range(ends: [f64; 2], show: fn(f64) -> String) -> String {
     let [least, greatest] = ends.map(show);
     if least == greatest { least } else { format!("{least} to {greatest}") }
+}
+
+/// ` (95% interval 1 ms to 3 ms)`, or nothing if both ends read the same.
+pub(crate) fn interval(ends_ms: [f64; 2]) -> String {
+    let [least, greatest] = ends_ms.map(time);
+    if least == greatest { String::new() } else { format!(" (95% interval {least} to {greatest})") }
 }
 
 /// One line with nothing that a terminal would obey or XML refuse.
@@ -132,6 +139,11 @@ mod tests {
     fn a_share_is_never_rounded_to_none_or_all() {
         let shares = [0.0, 0.000_003, 0.0296, 0.5, 0.999_702, 1.0].map(percent);
         assert_eq!(shares, ["0%", "0.0003%", "3%", "50%", "99.97%", "100%"]);
+    }
+
+    #[test]
+    fn items_with_commas_stay_apart() {
+        assert_eq!(list(["w=1, r=1", "w=1, r=2"]), "w=1, r=1; and w=1, r=2");
     }
 
     #[test]

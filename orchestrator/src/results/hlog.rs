@@ -14,6 +14,10 @@ use indexmap::IndexMap;
 use super::{Histogram, histogram, latency, write_atomically};
 use crate::exit::Error;
 
+/// A recording is cut into at most this many stretches. The least and the greatest of six
+/// independent figures take in their true median 97% of the time.
+const MOST_STRETCHES: usize = 6;
+
 /// One line of a log.
 #[derive(Clone, Debug)]
 pub struct Interval<'a> {
@@ -49,15 +53,18 @@ pub fn write_hlog<'a>(
 pub struct Distribution {
     /// Each recorded value in milliseconds, and how many samples are no greater.
     steps: Vec<(f64, u64)>,
+    pub mean_ms: f64,
+    /// The same samples in consecutive stretches of time, which have none of their own.
+    pub stretches: Vec<Distribution>,
 }
 
 impl Distribution {
-    fn of(samples: &Histogram) -> Self {
+    fn of(samples: &Histogram, stretches: Vec<Self>) -> Self {
         let steps = samples.iter_recorded().scan(0u64, |so_far, step| {
             *so_far = so_far.saturating_add(step.count_at_value());
             Some((step.value_iterated_to() as f64 / 1e6, *so_far))
         });
-        Self { steps: steps.collect() }
+        Self { steps: steps.collect(), mean_ms: samples.mean() / 1e6, stretches }
     }
 
     /// At least 1.
@@ -78,20 +85,36 @@ impl Distribution {
 
 /// The sum of each tag's intervals. A tag with no samples is left out.
 pub(super) fn read(log: &[u8]) -> anyhow::Result<IndexMap<String, Distribution>> {
-    let mut sums = IndexMap::<String, Histogram>::new();
-    let mut deserializer = Deserializer::new();
+    let mut lines = IndexMap::<&str, Vec<&str>>::new();
     for entry in IntervalLogIterator::new(log) {
         let entry = entry.map_err(|LogIteratorError::ParseError { offset }| {
             anyhow!("the line at byte {offset} is not part of a histogram log")
         })?;
         let LogEntry::Interval(interval) = entry else { continue };
-        let bytes = BASE64_STANDARD.decode(interval.encoded_histogram())?;
-        let samples: Histogram = deserializer.deserialize(&mut bytes.as_slice())?;
         let tag = interval.tag().map_or("", |tag| tag.as_str());
-        sums.entry(tag.to_owned()).or_insert_with(histogram).add(samples)?;
+        lines.entry(tag).or_default().push(interval.encoded_histogram());
     }
-    sums.retain(|_, sum| !sum.is_empty());
-    Ok(sums.into_iter().map(|(tag, sum)| (tag, Distribution::of(&sum))).collect())
+    let (mut distributions, mut deserializer) = (IndexMap::new(), Deserializer::new());
+    for (tag, lines) in lines {
+        let (mut whole, mut stretches) = (histogram(), Vec::new());
+        for stretch in 0..MOST_STRETCHES {
+            let [from, to] = [stretch, stretch + 1].map(|at| at * lines.len() / MOST_STRETCHES);
+            let mut sum = histogram();
+            for line in &lines[from..to] {
+                let bytes = BASE64_STANDARD.decode(line)?;
+                let samples: Histogram = deserializer.deserialize(&mut bytes.as_slice())?;
+                sum.add(samples)?;
+            }
+            if !sum.is_empty() {
+                stretches.push(Distribution::of(&sum, Vec::new()));
+                whole.add(sum)?;
+            }
+        }
+        if !whole.is_empty() {
+            distributions.insert(tag.to_owned(), Distribution::of(&whole, stretches));
+        }
+    }
+    Ok(distributions)
 }
 
 #[cfg(test)]
@@ -118,5 +141,7 @@ mod tests {
         assert_eq!(read.keys().collect::<Vec<_>>(), ["write"]);
         let quantiles = [0.0, 0.5, 0.51, 1.0].map(|quantile| read["write"].quantile_ms(quantile));
         assert_eq!(quantiles, [0.001, 0.002, 0.003, 0.009]);
+        let stretches = read["write"].stretches.iter().map(|stretch| stretch.quantile_ms(1.0));
+        assert_eq!(stretches.collect::<Vec<_>>(), [0.002, 0.009]);
     }
 }

@@ -35,6 +35,9 @@ pub struct Measured {
     pub violation: Option<Explanation>,
     /// Each guarantee that was broken, as a sentence.
     pub broken: Vec<String>,
+    /// Each check that could not be made, as a sentence.
+    #[serde(default)]
+    pub unchecked: Vec<String>,
     /// What else a reader should know about this cell, as sentences.
     pub remarks: Vec<String>,
     pub trusted: bool,

@@ -54,6 +54,7 @@ fn an_impossible_demand_is_explained() {
         ("us-east-1 --sizes 31", "past the limit"),
         ("us-east1", "did you mean `us-east-1`?"),
         ("us-east-1=70,eu-west-1", "give every region a share"),
+        ("us-east-1=70%,eu-west-1=20%", "add up to 90%"),
     ] {
         let error = refusal(&mut plan(&dir, &format!("--cloud aws --clients {arguments}")));
         assert!(error.contains(words), "{error}");
@@ -65,13 +66,18 @@ fn run_measures_the_best_few_under_their_leaders() {
     let dir = tempdir().unwrap();
     let summary = printed_json(&mut plan(
         &dir,
-        "--cloud gcp --clients us-east1,europe-west1 --run --engine sim --out out",
+        "--cloud aws --clients us-east-1,eu-west-1 --run --engine sim --out out",
     ));
     let advice: Value =
         serde_json::from_slice(&fs::read(dir.path().join("out/plan.json")).unwrap()).unwrap();
-    for rank in 0..3 {
-        let cell = &summary["cells"][rank];
+    // The second and the fourth are larger twins of the first and the third.
+    for (index, rank) in [0, 2, 4].into_iter().enumerate() {
+        let cell = &summary["cells"][index];
         assert_eq!(cell["ideal_ms"], advice["placements"][rank]["write_ms"]);
         assert!(cell["write"]["count"].as_u64().unwrap() > 0);
     }
+    let report = fs::read_to_string(dir.path().join("out/run/report.md")).unwrap();
+    assert_eq!(summary["cells"][0]["placement"], "eu-west-1 (leader) + eu-west-2 + eu-west-3");
+    assert!(report.contains("| 50.5† |") && !report.contains("| 15.8 |"), "{report}");
+    assert!(fs::read_to_string(dir.path().join("out/trade-off.svg")).unwrap().contains("under"));
 }

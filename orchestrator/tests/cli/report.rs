@@ -253,6 +253,51 @@ fn a_comparison_pairs_cells_and_leaves_the_runs_alone() {
 }
 
 #[test]
+fn the_luck_of_a_seed_with_lost_packets_is_no_clear_difference() {
+    let dir = TempDir::new().unwrap();
+    let profile = "
+        regions: {east: [a, b], west: [a, b], europe: [a, b]}
+        network:
+          links:
+            - {between: [east, west], rtt: 62ms, loss: 0.1%}
+            - {between: [east, europe], rtt: 68ms}
+            - {between: [west, europe], rtt: 125ms}
+        sizes: [3]";
+    fs::write(dir.path().join("lossy.yaml"), profile).unwrap();
+    let succeed = |arguments: &str| {
+        let ended = quorumbox().current_dir(&dir).args(arguments.split(' ')).assert().success();
+        String::from_utf8(ended.get_output().stdout.clone()).unwrap()
+    };
+    for seed in [2, 5] {
+        succeed(&format!("run lossy.yaml --engine sim --seed {seed} --out s{seed}"));
+    }
+    assert_says(&succeed("report s2 s5"), "None of the 2 paired figures differs clearly.");
+}
+
+#[test]
+fn what_could_not_be_checked_is_inconclusive() {
+    let mut unread = summary();
+    measured(&mut unread, 0).unchecked.push("No key was read back.".into());
+    assert_says(&report::terminal(&unread), "INCONCLUSIVE: N=3: No key was read back.");
+    assert_eq!(report::exit(&unread), Exit::Inconclusive);
+
+    let mut unwritten = summary();
+    unwritten.cells[0].expectations = vec![Expectation::LongestOutage { at_most_ms: 0.0 }];
+    measured(&mut unwritten, 0).write = None;
+    assert_says(&report::terminal(&unwritten), "Expectations: 1 inconclusive.");
+    assert_eq!(report::exit(&unwritten), Exit::Inconclusive);
+}
+
+#[test]
+fn an_election_on_healing_is_told_as_such() {
+    let dir = TempDir::new().unwrap();
+    assert_says(
+        &simulate(dir.path(), "rejoin"),
+        "writes went on as before. An election came after the fault healed and stalled writes for",
+    );
+}
+
+#[test]
 fn an_incident_says_who_stopped_writing() {
     let dir = TempDir::new().unwrap();
     let answer = simulate(dir.path(), "two-datacenters");

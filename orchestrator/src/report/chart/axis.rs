@@ -17,7 +17,7 @@ const LARGEST: f64 = 1e15;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Scale {
     FromZero,
-    /// Just wide enough for the values.
+    /// Wide enough for the values, with a margin that keeps them off the edges.
     Fitted,
     /// Up to 100, from as low as the values go.
     Percent,
@@ -54,7 +54,9 @@ impl Axis {
             Scale::Percent => (steps(least.min(99.0), 100.0, most_ticks), false),
             Scale::Fitted | Scale::FittedOrLog => {
                 // Never so close a view that noise looks like a finding.
-                let slack = ((0.1 * greatest - (greatest - least)) / 2.0).max(0.0);
+                let span = greatest - least;
+                let margin = if self.scale == Scale::Fitted { 0.05 * span } else { 0.0 };
+                let slack = ((0.1 * greatest - span) / 2.0).max(margin);
                 (steps((least - slack).max(0.0), greatest + slack, most_ticks), false)
             }
         };

@@ -166,8 +166,9 @@ impl TimelinePlot {
         sheet.y += 8.0;
         sheet.paragraph(&format!("Clients at {}", client.place), Font::HEADING);
 
-        let latencies =
-            steps.iter().flat_map(|(_, step)| step.mean_ms.into_iter().chain(step.max_ms));
+        // One scale for all the sites, so that their panels can be compared.
+        let everywhere = self.timeline.clients.iter().flat_map(|client| &client.steps);
+        let latencies = everywhere.flat_map(|step| step.mean_ms.into_iter().chain(step.max_ms));
         let ruler =
             Axis::new("latency (ms), mean and greatest", Scale::FromZeroOrLog).fit(latencies, 3);
         subtitle(sheet, &ruler.title);

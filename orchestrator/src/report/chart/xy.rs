@@ -9,6 +9,10 @@ use super::style::{Colour, Legend, Stroke, Swatch, Symbol, hue};
 
 /// A curve with more points than this has its symbol on only a few.
 const MOST_SYMBOLS: usize = 24;
+/// Symbols that are nearer than this many pixels hide one another.
+const OVERLAP: f64 = 4.0;
+/// The pixels between symbols that are set side by side.
+const ABREAST: f64 = 9.0;
 
 pub(crate) struct Xy {
     pub x: Axis,
@@ -58,7 +62,7 @@ impl Series {
         }
     }
 
-    fn draw(&self, sheet: &mut Sheet, number: usize, x: &Ruler, y: &Ruler) {
+    fn draw(&self, sheet: &mut Sheet, number: usize, x: &Ruler, y: &Ruler, shifts: &[f64]) {
         let path: Vec<At> =
             self.points.iter().map(|point| (x.at(point.x), y.at(point.y))).collect();
         if let Some(stroke) = self.stroke {
@@ -68,7 +72,8 @@ impl Series {
         let sparse = self.stroke.is_some() && path.len() > MOST_SYMBOLS;
         let every = if sparse { path.len() / 4 } else { 1 };
         let first = every * ((number * 3 + 1) % 8) / 8;
-        for (point, &at) in self.points.iter().zip(&path).skip(first).step_by(every) {
+        let places = path.iter().zip(shifts).map(|(at, shift)| (at.0 + shift, at.1));
+        for (point, at) in self.points.iter().zip(places).skip(first).step_by(every) {
             if let Some([low, high]) = point.interval.map(|ends| ends.map(|end| y.at(end))) {
                 sheet.rule((at.0, low), (at.0, high), 1.5, self.colour);
             }
@@ -78,6 +83,25 @@ impl Series {
 }
 
 impl Xy {
+    /// How far sideways each symbol of a series goes to clear those of like series. Only between
+    /// named ticks can a shift not be mistaken for a value.
+    fn shifts(&self, number: usize, y: &Ruler) -> Vec<f64> {
+        let own = &self.series[number];
+        if !matches!(self.x.scale, Scale::Named(_)) || own.points.len() > MOST_SYMBOLS {
+            return vec![0.0; own.points.len()];
+        }
+        let shift = |point: &Point| {
+            let meets =
+                |it: &Point| it.x == point.x && (y.at(it.y) - y.at(point.y)).abs() < OVERLAP;
+            let hides =
+                |other: &&Series| other.stroke == own.stroke && other.points.iter().any(meets);
+            let [before, after] = [&self.series[..number], &self.series[number + 1..]]
+                .map(|others| others.iter().filter(hides).count() as f64);
+            (before - after) * ABREAST / 2.0
+        };
+        own.points.iter().map(shift).collect()
+    }
+
     pub(super) fn draw(&self, sheet: &mut Sheet) {
         let named = self.series.iter().filter(|series| !series.name.is_empty());
         let names = named.map(|series| (series.swatch(), series.name.clone()));
@@ -97,8 +121,9 @@ impl Xy {
 
         x.uprights(sheet, top, bottom);
         y.levels(sheet, left, right);
+        let shifts: Vec<_> = (0..self.series.len()).map(|number| self.shifts(number, &y)).collect();
         for (number, series) in self.series.iter().enumerate() {
-            series.draw(sheet, number, &x, &y);
+            series.draw(sheet, number, &x, &y, &shifts[number]);
         }
         let places = points().map(|point| ((x.at(point.x), y.at(point.y)), point.name.as_str()));
         name_points(
@@ -109,6 +134,10 @@ impl Xy {
         sheet.y = bottom + 2.0;
         x.names_below(sheet);
         x.title_below(sheet);
+        if shifts.iter().flatten().any(|&shift| shift != 0.0) {
+            sheet.y += 4.0;
+            sheet.paragraph("Points that coincide are drawn side by side.", Font::NOTE);
+        }
     }
 }
 

@@ -41,11 +41,11 @@ pub(crate) fn subject(entry: &Entry, of: Measure) -> String {
 fn single(entry: &Entry) -> Option<String> {
     let (write, copy) = (entry.typical(Measure::Write)?, entry.awaited()?);
     Some(format!(
-        "{} takes {}. It waits for the copy on {} in {}: a round trip of {} and a sync of {}.",
+        "{} takes {}. It waits for the copy on {}{}: a round trip of {} and a sync of {}.",
         subject(entry, Measure::Write),
         time(write.ms),
         copy.node,
-        copy.place,
+        entry.awaited_place().map_or(String::new(), |_| format!(" in {}", copy.place)),
         time(copy.rtt_ms),
         time(copy.sync_ms)
     ))

@@ -6,6 +6,9 @@ use crate::report::study::Study;
 use crate::report::text::{self, percent, time};
 use crate::results::Measure;
 
+/// Seeing no election in less time than this says nothing worth a conclusion.
+const LEAST_WATCH_MS: f64 = 10_000.0;
+
 /// Whether the run is one about election timeouts, which also vary when they follow other settings.
 pub(crate) fn about_timeouts(study: &Study) -> bool {
     let mut keys = study.entries.iter().flat_map(|entry| entry.cell.name.settings.keys());
@@ -46,15 +49,16 @@ fn outage(study: &Study, cells: &[&Entry]) -> Option<String> {
         [] => {
             let worst = cells.iter().filter_map(|entry| entry.latency(Measure::Outage)?.max_ms);
             Some(format!(
-                "The slowest failover that recovered took {}, {meaning}. Too few did for a median.",
+                "The slowest failover that recovered took {}, {meaning}. Too few trials \
+                 recovered to give a median.",
                 time(worst.reduce(f64::max)?)
             ))
         }
         [(entry, median)] => {
             let sentence = format!(
-                "The median failover takes {} (95% interval {}), {meaning}.",
+                "The median failover takes {}{}, {meaning}.",
                 time(median.ms),
-                text::range(median.interval_ms, time)
+                text::interval(median.interval_ms)
             );
             Some(about(study, entry, &sentence))
         }
@@ -69,8 +73,9 @@ fn outage(study: &Study, cells: &[&Entry]) -> Option<String> {
 pub(crate) fn needless(study: &Study) -> Vec<String> {
     let cells =
         study.trusted().filter_map(|e| Some((e, e.measured()?.needless_elections.as_ref()?)));
-    let (mut restless, calm): (Vec<_>, Vec<_>) =
+    let (mut restless, mut calm): (Vec<_>, Vec<_>) =
         cells.filter(|(_, seen)| seen.observed_ms > 0.0).partition(|(_, seen)| seen.count > 0);
+    calm.retain(|(_, seen)| seen.observed_ms >= LEAST_WATCH_MS);
     restless.sort_by(|a, b| b.1.per_hour.total_cmp(&a.1.per_hour));
     let mut sentences = Vec::new();
     for (entry, seen) in restless.iter().take(MOST_GROUPS) {
@@ -91,7 +96,11 @@ pub(crate) fn needless(study: &Study) -> Vec<String> {
         sentences.push(format!(
             "No needless election was seen with {}, but a run of this length shows only that there \
              are fewer than {} an hour.",
-            if restless.is_empty() { "any cell".to_owned() } else { study.name_of(&cells) },
+            if cells.len() == study.entries.len() {
+                "any cell".to_owned()
+            } else {
+                study.name_of(&cells)
+            },
             text::whole(bound.ceil())
         ));
     }

@@ -1,13 +1,14 @@
 //! What each fault did to each client site.
 
 use indexmap::IndexMap;
+use quorumbox_node::Role;
 
 use super::{MOST_CELLS, about};
 use crate::report::entry::Entry;
 use crate::report::estimate::Estimate;
 use crate::report::study::{Facet, Study};
 use crate::report::text::{self, time};
-use crate::results::{AroundFault, FaultSummary, MeasuredClient};
+use crate::results::{AroundFault, Condition, FaultSummary, MeasuredClient};
 
 /// A gap between acknowledgements is a stop if it is this long, and well above the usual gap.
 const LEAST_STOP_MS: f64 = 100.0;
@@ -31,10 +32,10 @@ enum Effect {
 }
 
 /// The longest gap in a period's writes, if it stands out from their spacing and from before.
-fn stop(entry: &Entry, site: &AroundFault, period: &MeasuredClient) -> Option<f64> {
+fn stop(entry: &Entry, site: &AroundFault, period: &MeasuredClient, length_ms: f64) -> Option<f64> {
     let writes = period.write.as_ref()?;
-    let due_per_second = writes.per_second / (1.0 - writes.error_share());
-    let spacing = if writes.count > 0 { 1e3 / due_per_second } else { 0.0 };
+    let due = writes.count as f64 + writes.errors as f64;
+    let spacing = if writes.count > 0 { length_ms / due } else { 0.0 };
     // Reads fall among the writes at random, which leaves longer gaps.
     let spacings = if period.read.is_some() { 12.0 } else { 3.0 };
     let steady_before = site.before.as_ref().map(|before| before.longest_outage_ms);
@@ -42,6 +43,14 @@ fn stop(entry: &Entry, site: &AroundFault, period: &MeasuredClient) -> Option<f6
     let least =
         LEAST_STOP_MS.max(spacings * spacing).max(1.5 * entry.cell.ideal_ms).max(1.5 * usual);
     Some(period.longest_outage_ms).filter(|&gap| gap > least)
+}
+
+/// The length of the period after a fault, which lasts until another starts or ends.
+fn after_ms(entry: &Entry, fault: &FaultSummary) -> f64 {
+    let later = entry.faults().iter().filter(|other| other.end_ms > fault.end_ms);
+    let changes = later
+        .map(|other| if other.start_ms >= fault.end_ms { other.start_ms } else { other.end_ms });
+    changes.fold(entry.cell.setup.duration_ms, f64::min) - fault.end_ms
 }
 
 /// `None` for a site that was not writing.
@@ -54,7 +63,8 @@ fn effect(entry: &Entry, fault: &FaultSummary, site: &AroundFault) -> Option<Eff
     let changed = |(from, to): &(Estimate, Estimate)| {
         to.differs_from(*from) && (to.ms / from.ms - 1.0).abs() > LEAST_CHANGE
     };
-    Some(match stop(entry, site, period) {
+    let period_ms = if length.is_finite() { length } else { after_ms(entry, fault) };
+    Some(match stop(entry, site, period, period_ms) {
         Some(gap)
             if length.is_finite()
                 && gap >= length - entry.cell.ideal_ms.max(length * IN_FLIGHT_SHARE) =>
@@ -73,7 +83,20 @@ fn effect(entry: &Entry, fault: &FaultSummary, site: &AroundFault) -> Option<Eff
 /// The longest stop at any site once the fault had ended.
 fn aftermath(entry: &Entry, fault: &FaultSummary) -> Option<f64> {
     let sites = fault.clients.iter().filter(|site| site.during.is_some());
-    sites.filter_map(|site| stop(entry, site, site.after.as_ref()?)).reduce(f64::max)
+    let length_ms = after_ms(entry, fault);
+    sites.filter_map(|site| stop(entry, site, site.after.as_ref()?, length_ms)).reduce(f64::max)
+}
+
+/// Whether a fault brought new leaders, but none while it lasted.
+fn elected_on_healing(entry: &Entry, fault: &FaultSummary) -> bool {
+    let Some(timeline) = entry.files.and_then(|files| files.timeline.as_ref()) else {
+        return false;
+    };
+    let states = timeline.nodes.iter().flat_map(|node| &node.states);
+    let mut wins = states.filter(|state| state.condition == Condition::Up(Role::Leader));
+    fault.new_leaders > 0
+        && fault.clients.iter().any(|site| site.during.is_some())
+        && !wins.any(|state| (fault.start_ms..fault.end_ms).contains(&state.from_ms))
 }
 
 fn effects<'a>(entry: &Entry, fault: &'a FaultSummary) -> Vec<(&'a str, Effect)> {
@@ -91,8 +114,10 @@ pub(crate) fn story(entry: &Entry) -> Option<String> {
         0 => return None,
         1..=MOST_FAULTS => faults.iter().map(|fault| one_fault(entry, fault)).collect(),
         many => vec![format!(
-            "Over {many} faults, the longest gap in writes was {}{}.",
-            time(measured.longest_outage_ms),
+            "Over {many} faults, {}{}.",
+            entry.longest_outage_ms().map_or("no write was due".to_owned(), |ms| {
+                format!("the longest gap in writes was {}", time(ms))
+            }),
             elections(entry, measured.new_leaders)
         )],
     };
@@ -130,6 +155,7 @@ pub(crate) fn outcome(entry: &Entry) -> Option<String> {
     let later = measured.faults.iter().filter_map(|fault| aftermath(entry, fault)).reduce(f64::max);
     let gap = time(measured.longest_outage_ms);
     let what = match (longest, later) {
+        _ if measured.write.is_none() => "No write was due".to_owned(),
         _ if measured.faults.is_empty() => format!("No fault, and gaps in writes of up to {gap}"),
         (Some(_), _) if halted(entry) => format!("All writes stopped for {gap}"),
         (Some((_, ms)), _) if stops.len() == sites => {
@@ -151,7 +177,10 @@ fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
         Effect::Stopped { for_ms } => Some(*for_ms),
         _ => None,
     });
-    let stops = text::range(text::extent(stops).unwrap_or_default(), time);
+    let stops = match text::extent(stops).unwrap_or_default().map(time) {
+        [least, greatest] if least == greatest => least,
+        [least, greatest] => format!("{least} to {greatest}, depending on the client site"),
+    };
     for (place, effect) in effects {
         let what = match effect {
             Effect::StoppedThroughout => format!("stopped for the whole {length}"),
@@ -173,9 +202,17 @@ fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
             format!("writes {}", each.collect::<Vec<_>>().join("; "))
         }
     };
-    let later = aftermath(entry, fault)
-        .map_or(String::new(), |gap| format!(", and stalled for {} after it ended", time(gap)));
-    format!("On “{}”, {outcome}{later}{}.", fault.what, elections(entry, fault.new_leaders))
+    let (what, stall) = (&fault.what, aftermath(entry, fault).map(time));
+    let leaders = elections(entry, fault.new_leaders);
+    if elected_on_healing(entry, fault) {
+        let cost = stall.map_or(String::new(), |gap| format!(" and stalled writes for {gap}"));
+        return format!(
+            "On “{what}”, {outcome}. An election came after the fault healed{cost}{leaders}."
+        );
+    }
+    let later =
+        stall.map_or(String::new(), |gap| format!(", and stalled for {gap} after it ended"));
+    format!("On “{what}”, {outcome}{later}{leaders}.")
 }
 
 fn elections(entry: &Entry, won: u64) -> String {
@@ -200,7 +237,7 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
     if cells.len() <= MOST_CELLS {
         sentences.extend(cells.iter().filter_map(|e| Some(about(study, e, &story(e)?))));
     } else {
-        let outages = cells.iter().filter_map(|entry| Some(entry.measured()?.longest_outage_ms));
+        let outages = cells.iter().filter_map(|entry| entry.longest_outage_ms());
         sentences.extend(text::extent(outages).map(|span| {
             format!(
                 "Under the faults, a cell's longest gap in writes was {}. In {} of {} cells they \

@@ -69,11 +69,14 @@ fn ties(cells: &[Sized]) -> Vec<String> {
         let round_trips = text::extent(run.iter().filter_map(|(e, _)| Some(e.awaited()?.rtt_ms)))?;
         let at_home =
             first.cell.copies.first().map(DurableCopy::region) == region(first).as_deref();
-        let whose = if at_home { "a copy in their own" } else { "the same" };
+        let awaited = match first.awaited_place() {
+            None if at_home => "a nearby copy".to_owned(),
+            _ if at_home => format!("a copy in their own region, {}", region(first)?),
+            _ => format!("the same region, {}", region(first)?),
+        };
         let mut sentence = format!(
-            "{} tie because their writes wait for {whose} region, {}, with a round trip of {}.",
+            "{} tie because their writes wait for {awaited}, with a round trip of {}.",
             text::list(run.iter().map(|(entry, _)| format!("N={}", entry.cell.size))),
-            region(first)?,
             text::range(round_trips, time),
         );
         let most = last.cell.survives.nodes;

@@ -145,12 +145,14 @@ fn expectations(study: &Study) -> Option<String> {
         entry.cell.expectations.iter().map(move |expectation| problems::judge(entry, expectation))
     });
     let outcomes: Vec<_> = each.collect();
-    let met = outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Met(_))).count();
-    let unjudged = outcomes.iter().filter(|outcome| **outcome == Outcome::NotJudged).count();
-    let rest = if unjudged > 0 {
-        format!("; {unjudged} need a trusted measurement")
-    } else {
-        String::new()
-    };
-    (!outcomes.is_empty()).then(|| format!("Expectations met: {met} of {}{rest}.", outcomes.len()))
+    let count = |kind: fn(&Outcome) -> bool| outcomes.iter().filter(|it| kind(it)).count();
+    let counts = [
+        (count(|it| matches!(it, Outcome::Met(_))), "met"),
+        (count(|it| matches!(it, Outcome::Missed(_))), "missed"),
+        (count(|it| matches!(it, Outcome::Undecided(_))), "inconclusive"),
+        (count(|it| *it == Outcome::NotJudged), "awaiting a trusted measurement"),
+    ];
+    let told = counts.iter().filter(|(count, _)| *count > 0);
+    let told = text::list(told.map(|(count, how)| format!("{count} {how}")));
+    (!told.is_empty()).then(|| format!("Expectations: {told}."))
 }

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::latency::Colours;
-use super::{Block, MOST_ROWS, chart, headline, left_out, lots, table};
+use super::{Block, MOST_ROWS, chart, curve_numbers, headline, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::{Entry, flagged};
 use crate::report::estimate::Estimate;
@@ -133,7 +133,7 @@ fn ranges(study: &Study, cells: &[&Entry], clock: &Clock) -> Block {
 /// A curve stops short of 100% by the share of trials that never recovered.
 fn cumulative(cells: &[&Entry], clock: &Clock) -> Option<Block> {
     let mut series = Vec::new();
-    for (number, entry) in cells.iter().enumerate() {
+    for (number, entry) in curve_numbers(cells).into_iter().zip(cells) {
         let Some(samples) = entry.distribution(clock.tag) else { continue };
         let recovered = 100.0 * (1.0 - clock.latency(entry)?.error_share());
         let steps = samples.count().min(POINTS_ON_A_CURVE);

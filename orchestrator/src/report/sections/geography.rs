@@ -61,11 +61,11 @@ fn copies(layouts: &[(String, &Entry)]) -> Block {
         layouts.iter().map(dots).collect()
     };
     let awaited = || layouts.iter().filter_map(|(_, entry)| entry.awaited());
-    let regions: IndexSet<_> = awaited().map(DurableCopy::region).collect();
+    let places: IndexSet<_> = layouts.iter().map(|(_, entry)| entry.awaited_place()).collect();
     let after = text::range(text::extent(awaited().map(arrival)).unwrap_or_default(), time);
-    let title = match regions.first() {
-        Some(region) if regions.len() == 1 => {
-            format!("A write waits {after} for a copy in {region}")
+    let title = match places.first() {
+        Some(Some(place)) if places.len() == 1 => {
+            format!("A write waits {after} for a copy in {place}")
         }
         _ => format!("A write waits {after}, for the last copy of its quorum"),
     };

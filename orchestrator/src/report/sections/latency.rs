@@ -2,7 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::{Block, MOST_ROWS, chart, headline, left_out, lots, marks, table};
+use super::{
+    Block, MOST_ROWS, chart, curve_numbers, headline, left_out, lots, marks, table, upper_bound,
+};
 use crate::report::chart::*;
 use crate::report::entry::{APPROXIMATE, Entry, LOWER_BOUND, operations};
 use crate::report::overview;
@@ -157,7 +159,8 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block>
     if furthest < 1.0 {
         return None;
     }
-    let series = curves.iter().enumerate().map(|(number, (entry, samples))| {
+    let cells: Vec<_> = curves.iter().map(|(entry, _)| *entry).collect();
+    let series = curve_numbers(&cells).into_iter().zip(curves).map(|(number, (entry, samples))| {
         let nines = (0..=POINTS_ON_A_CURVE)
             .map(|i| reach(samples).max(0.0) * i as f64 / POINTS_ON_A_CURVE as f64);
         let points =
@@ -173,7 +176,6 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block>
     let mut ticks: Vec<_> = [0.0, 2f64.log10()].into_iter().chain(whole).map(tick).collect();
     ticks.push((furthest, String::new()));
 
-    let cells: Vec<_> = curves.iter().map(|(entry, _)| *entry).collect();
     let tails = |statistic: Statistic| {
         let sound = |entry: &&Entry| {
             statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?)
@@ -242,7 +244,7 @@ fn throughput(study: &Study) -> Vec<Block> {
             "throughput",
             cells,
             title,
-            "Closed loop: a new operation starts when one ends.",
+            &format!("Closed loop: a new operation starts when one ends.{}", upper_bound(cells)),
             plot,
         )
     };
@@ -251,6 +253,8 @@ fn throughput(study: &Study) -> Vec<Block> {
 
 fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
     let ideal = |entry: &Entry| (of == Measure::Write).then_some(entry.cell.ideal_ms);
+    let pooled = cells.iter().any(|entry| entry.several_sites());
+    let repeats = if pooled { "pooled p50\nof repeats" } else { "p50 of\nrepeats" };
     let table = Builder::of_cells(study, cells.iter().copied())
         .figure("succeeded", |entry| Some(text::whole(entry.latency(of)?.count as f64)))
         .figure("ideal", |entry| ideal(entry).map(text::ms))
@@ -258,9 +262,9 @@ fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
             Some(text::signed(text::ms(entry.typical(of)?.ms - ideal(entry)?)))
         })
         .figure("p50, 95%\ninterval", |entry| {
-            Some(text::range(entry.latency(of)?.p50_interval_ms?, text::ms))
+            Some(text::range(entry.typical(of)?.interval_ms, text::ms))
         })
-        .figure("p50 of\nrepeats", |entry| Some(text::range(entry.repeats(of)?, text::ms)));
+        .figure(repeats, |entry| Some(text::range(entry.repeats(of)?, text::ms)));
     overview::operations(table, of)
         .figure(&format!("{}\nmax", of.name()), |entry| {
             entry.marked(entry.latency(of)?, Statistic::Max)

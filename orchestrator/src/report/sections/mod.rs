@@ -10,7 +10,7 @@ mod sweep;
 
 use quorumbox_checker::Explanation;
 
-use super::chart::{Chart, Plot};
+use super::chart::{Chart, MOST_SERIES, Plot};
 use super::entry::Entry;
 use super::estimate::Estimate;
 use super::findings::elections;
@@ -70,6 +70,26 @@ fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plo
         _ => format!("Partly simulated. {caption}"),
     };
     Block::Chart(name, Chart { title, caption, plot })
+}
+
+/// The caveat for a chart of these cells' throughput.
+fn upper_bound(cells: &[&Entry]) -> &'static str {
+    if cells.iter().any(|entry| entry.run.is_some_and(|run| run.engine == Engine::Sim)) {
+        " A simulated node computes in no time, so throughput is only an upper bound."
+    } else {
+        ""
+    }
+}
+
+/// The number of each cell's curve, which sets its colour and symbol: the cell's own in every
+/// chart, unless there are more cells than colours and another in this chart has taken it.
+fn curve_numbers(cells: &[&Entry]) -> Vec<usize> {
+    let mut numbers = Vec::new();
+    for entry in cells {
+        let mut choices = (entry.number..entry.number + MOST_SERIES).map(|n| n % MOST_SERIES);
+        numbers.push(choices.find(|n| !numbers.contains(n)).expect("a chart has a colour a curve"));
+    }
+    numbers
 }
 
 /// A table, unless it has no rows.

@@ -1,6 +1,6 @@
 //! Leaderless cells beside their prediction, and the chance that a read is fresh.
 
-use super::{Block, chart, left_out, lots, table};
+use super::{Block, chart, curve_numbers, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::Entry;
 use crate::report::overview;
@@ -8,6 +8,9 @@ use crate::report::study::Study;
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent, time};
 use crate::results::{Freshness, Measure, Statistic};
+
+/// A read that starts sooner than this after a write starts at once.
+const LEAST_AGE_MS: f64 = 0.001;
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let cells: Vec<_> =
@@ -56,11 +59,11 @@ fn interval(at: &Freshness) -> [f64; 2] {
 fn curves(cells: &[&Entry]) -> Block {
     let point = |at: &Freshness| Point {
         interval: Some(interval(at).map(|share| 100.0 * share)),
-        ..Point::at(at.after_ms, 100.0 * fresh(at))
+        ..Point::at(if at.after_ms < LEAST_AGE_MS { 0.0 } else { at.after_ms }, 100.0 * fresh(at))
     };
-    let series = cells
-        .iter()
-        .enumerate()
+    let series = curve_numbers(cells)
+        .into_iter()
+        .zip(cells)
         .map(|(n, e)| Series::curve(n, &e.label, freshness(e).map(point).collect()));
     let all = cells.iter().flat_map(|entry| freshness(entry).map(move |at| (entry, at)));
     // The point that is most surely low, so that a handful of reads does not make the title.

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Block, chart, headline, lots, marks};
+use super::{Block, chart, headline, lots, marks, upper_bound};
 use crate::report::chart::*;
 use crate::report::entry::{Entry, HIDDEN_BY_ERRORS};
 use crate::report::study::{Facet, Group, Study};
@@ -215,7 +215,8 @@ impl<'a> Sweep<'a> {
             "Open loop."
         };
         let plot = self.plot("successful operations a second", series, Vec::new())?;
-        Some(chart("sweep-throughput", &cells, title, caption, plot))
+        let caption = format!("{caption}{}", upper_bound(&cells));
+        Some(chart("sweep-throughput", &cells, title, &caption, plot))
     }
 }
 
