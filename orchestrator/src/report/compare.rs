@@ -50,6 +50,8 @@ struct Difference {
     difference: Estimate,
     /// Whether the difference is more than noise.
     clear: bool,
+    /// It would be clear, but rests on a single recording under packet loss.
+    needs_repeats: bool,
 }
 
 type Figure = fn(&Entry) -> Option<Estimate>;
@@ -163,6 +165,14 @@ impl<'a> Comparison<'a> {
                 sentences.push(format!("Of the {all} paired figures, {clear} {verb} clearly."))
             }
         }
+        let unsure = self.differences.iter().filter(|difference| difference.needs_repeats).count();
+        if unsure > 0 {
+            sentences.push(format!(
+                "The change in {} may be real, or the luck of which packets were lost: run both \
+                 with --repeat to tell.",
+                text::count(unsure as u64, "figure")
+            ));
+        }
         sentences.extend(findings::choices::throughput(&self.study));
         sentences
     }
@@ -212,6 +222,11 @@ impl Difference {
     }
 }
 
+/// The effect of a few lost packets can last a whole recording, where only repeats reveal it.
+fn left_to_luck(entry: &Entry) -> bool {
+    entry.cell.setup.lossy && entry.measured().is_some_and(|measured| measured.repeats.is_empty())
+}
+
 fn differences(study: &Study) -> Vec<Difference> {
     let mut differences = Vec::new();
     for group in study.groups(&Facet::Run) {
@@ -219,6 +234,8 @@ fn differences(study: &Study) -> Vec<Difference> {
         for (run, entry) in &group.members[1..] {
             differences.extend(FIGURES.into_iter().filter_map(|(figure, of)| {
                 let (baseline, value) = (of(first)?, of(entry)?);
+                let differs = value.differs_from(baseline);
+                let needs_repeats = differs && (left_to_luck(first) || left_to_luck(entry));
                 Some(Difference {
                     cell: group.label.clone(),
                     figure,
@@ -227,7 +244,8 @@ fn differences(study: &Study) -> Vec<Difference> {
                     baseline,
                     value,
                     difference: value.minus(baseline),
-                    clear: value.differs_from(baseline),
+                    clear: differs && !needs_repeats,
+                    needs_repeats,
                 })
             }));
         }

@@ -268,10 +268,10 @@ fn the_luck_of_a_seed_with_lost_packets_is_no_clear_difference() {
         let ended = quorumbox().current_dir(&dir).args(arguments.split(' ')).assert().success();
         String::from_utf8(ended.get_output().stdout.clone()).unwrap()
     };
-    for seed in [2, 5] {
+    for seed in [2, 5, 7] {
         succeed(&format!("run lossy.yaml --engine sim --seed {seed} --out s{seed}"));
     }
-    assert_says(&succeed("report s2 s5"), "None of the 2 paired figures differs clearly.");
+    assert_says(&succeed("report s2 s5 s7"), "None of the 4 paired figures differs clearly.");
 }
 
 #[test]
