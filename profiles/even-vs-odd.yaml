@@ -22,6 +22,6 @@ disk:
 sizes: [2, 3, 4, 5, 6, 7]
 leader: n1
 
-workload: {rate: 250, duration: 4s}
+workload: {rate: 250, duration: 4s, warmup: 0.8s}
 
 failover: {trials: 100, fault: kill}

@@ -15,7 +15,7 @@ pub enum Command {
     Transfer(NodeId),
     /// Move to this membership, by joint consensus if the voters change.
     Reconfigure { voters: Vec<NodeId>, learners: Vec<NodeId> },
-    /// For the rest of this term, send these followers heartbeats but no entries.
+    /// Send these followers, and no others, heartbeats but no entries, while this term lasts.
     Withhold(Vec<NodeId>),
     /// Run anti-entropy with every peer now.
     Repair,

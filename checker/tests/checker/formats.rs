@@ -190,3 +190,9 @@ proptest! {
         survives(String::from_iter(chars).as_bytes());
     }
 }
+
+#[test]
+fn log_lines_that_have_run_together_are_refused_and_not_half_read() {
+    refuses("0 :invoke :write 1\r0 :ok :write 1\r", "line 1: lines end in a bare CR");
+    refuses("0 :invoke :read nil\n0 :ok :read nil 1 :invoke :write 2\n", "line 2: two events");
+}

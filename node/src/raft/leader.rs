@@ -172,7 +172,7 @@ impl Leader {
 
     pub(super) fn withhold(&mut self, nodes: &[NodeId]) {
         for follower in &mut self.followers {
-            follower.withheld |= nodes.contains(&follower.node);
+            follower.withheld = nodes.contains(&follower.node);
         }
     }
 

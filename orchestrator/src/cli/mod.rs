@@ -19,7 +19,7 @@ mod status;
 mod torture;
 mod up;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -132,7 +132,9 @@ pub(crate) fn note(line: &str) {
 /// A flag that Ctrl-C, SIGTERM or a hang-up sets, so that a command can stop in good order.
 fn stop_on_signals() -> io::Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    // Away from a terminal, a hang-up is left as `nohup` or the like has set it.
+    for signal in [SIGINT, SIGTERM].into_iter().chain(io::stderr().is_terminal().then_some(SIGHUP))
+    {
         signal_hook::flag::register(signal, stop.clone())?;
     }
     Ok(stop)

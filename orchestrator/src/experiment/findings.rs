@@ -17,6 +17,8 @@ pub struct Findings {
     pub elections: Vec<Election>,
     pub faults: Vec<Struck>,
     pub trials: Vec<Trial>,
+    /// The trials that never began, because the cluster would not settle.
+    pub abandoned_trials: usize,
     /// From the healing of the last fault until the replicas agreed, where that could be seen.
     pub converged_after: Option<Duration>,
     pub convergence: Convergence,

@@ -113,7 +113,7 @@ impl<'a> Generator<'a> {
     pub(super) fn start(&mut self, now: Time, load: Load, mix: Mix) {
         self.mix = mix;
         self.schedule = match load {
-            // A random phase keeps clusters that run side by side from sending in step.
+            // A random phase keeps the load from falling in step with heartbeats and faults.
             Load::Open { per_second, arrivals } => Schedule::Open {
                 origin: now,
                 interval_nanos: 1e9 / per_second,

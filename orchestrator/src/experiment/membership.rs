@@ -72,10 +72,15 @@ impl Membership {
         self.waiting.push_back(change);
     }
 
-    /// `None` if the change would leave the cluster without a quorum for good.
+    /// `None` if the change does not fit the members, or would leave them with no quorum for good.
     fn begin(&mut self, change: Change) -> Option<UnderWay> {
         let mut under_way = UnderWay::default();
         match change {
+            Change::Add(new) | Change::Replace { new, .. }
+                if self.all().any(|node| node == new) =>
+            {
+                return None;
+            }
             Change::Add(node) => _ = self.learners.insert(node),
             Change::Promote(node) => _ = self.voters.insert(self.learners.take(&node)?),
             Change::Remove(node) if self.voters().eq([node]) => return None,

@@ -167,6 +167,10 @@ impl Recording {
     fn finish(&mut self, rig: &mut Rig<'_>) -> Converge {
         rig.orders.push(Order::Reached(Milestone::MeasuringEnds));
         rig.load.stop();
+        if !self.ambushes.is_empty() {
+            rig.findings
+                .remark("A fault was left out: it aims at the next candidate, and nobody stood.");
+        }
         while let Some(fault) = self.in_force.pop() {
             self.heal(fault, rig);
         }

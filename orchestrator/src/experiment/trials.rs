@@ -34,6 +34,11 @@ enum Step {
     Serve(Time),
     /// Waits, with the load stopped, for all logs to be equal.
     Level,
+    /// Waits for a status from the leader, which shows that it has been told whom to leave behind.
+    Withhold {
+        level: Index,
+        lagging: Vec<NodeId>,
+    },
     /// Waits for one more entry to reach all but the lagging followers.
     Lag {
         level: Index,
@@ -80,9 +85,8 @@ impl<'a> Trials<'a> {
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Converge> {
         while rig.findings.trials.len() < self.wanted {
             if !matches!(self.step, Step::Outage(_)) && rig.due(self.give_up) {
-                rig.findings.remark(
-                    "Some failover trials did not run, because the cluster would not settle.",
-                );
+                rig.findings.abandoned_trials = self.wanted - rig.findings.trials.len();
+                self.start_over(rig);
                 break;
             }
             self.step = self.next_step(rig)?;
@@ -108,11 +112,25 @@ impl<'a> Trials<'a> {
                 Step::Level
             }
             Step::Level => self.withhold(rig)?,
+            Step::Withhold { level, lagging } => {
+                rig.survey();
+                rig.view.leader_status()?;
+                let (site, kind) = (rig.free_site(), Kind::Write(Some(rig.load.next_tag())));
+                rig.submit(Planned {
+                    site,
+                    key: KeyId(0),
+                    kind,
+                    intended: rig.now,
+                    consistency: None,
+                });
+                Step::Lag { level: *level, lagging: std::mem::take(lagging) }
+            }
             Step::Lag { level, lagging } => {
                 rig.survey();
                 let ahead = |node| rig.view.status(node).map(|status| status.last_index > *level);
                 let behind = |node| lagging.contains(&node);
-                if lagging.iter().any(|&node| ahead(node) == Some(true)) {
+                let deposed = rig.view.leader().is_none_or(behind);
+                if deposed || lagging.iter().any(|&node| ahead(node) == Some(true)) {
                     return Some(self.start_over(rig));
                 }
                 (rig.load.in_flight() == 0
@@ -158,15 +176,8 @@ impl<'a> Trials<'a> {
         let followers: Vec<_> = rig.members.voters().filter(|&node| node != leader).collect();
         let lagging = followers[followers.len().saturating_sub(self.failover.lagging)..].to_vec();
         rig.orders.push(Order::Command(leader, Command::Withhold(lagging.clone())));
-        let kind = Kind::Write(Some(rig.load.next_tag()));
-        rig.submit(Planned {
-            site: rig.free_site(),
-            key: KeyId(0),
-            kind,
-            intended: rig.now,
-            consistency: None,
-        });
-        Some(Step::Lag { level, lagging })
+        rig.view.forget_statuses();
+        Some(Step::Withhold { level, lagging })
     }
 
     /// Picks a moment that is uniform over the longer of two cycles: the heartbeats' and the writes'.

@@ -22,6 +22,8 @@ use crate::experiment::{Granted, Wish};
 /// Further visitors wait in the socket's backlog.
 const MOST_VISITORS: usize = 256;
 const MOST_QUERY_BYTES: u64 = 16 << 20;
+/// An error such as a lack of descriptors lasts, and must not spin the cluster's thread.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 const QUERY_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) type Visit = (Query, oneshot::Sender<Reply>);
@@ -34,7 +36,10 @@ pub(super) fn open(home: &Home) -> io::Result<mpsc::Receiver<Visit>> {
     let seats = Arc::new(Semaphore::new(MOST_VISITORS));
     tokio::spawn(async move {
         while let Ok(seat) = seats.clone().acquire_owned().await {
-            let Ok((stream, _)) = listener.accept().await else { continue };
+            let Ok((stream, _)) = listener.accept().await else {
+                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                continue;
+            };
             let visits = visits.clone();
             // A visit that goes wrong is the visitor's to report.
             tokio::spawn(async move { drop((serve(stream, visits).await, seat)) });

@@ -1,13 +1,16 @@
 //! The backend for quorumbox's own protocols: this program as the nodes, and their own clients.
 
+use std::cell::Cell;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use quorumbox_netem::HostId;
 use quorumbox_node::live::{Connector, Dial};
 use quorumbox_node::{self as node, Event, NodeId, OpId, Outcome, Request, Time};
@@ -25,6 +28,8 @@ pub(super) struct BuiltInBackend<'a, P: BuiltIn> {
     nodes: Vec<NodeEnd>,
     clients: Vec<Connector<P::Client, Timer>>,
     outcomes: Vec<(OpId, Outcome)>,
+    /// A client takes the lack of a socket for a dead node, which must not be measured as one.
+    no_socket: Rc<Cell<Option<io::Error>>>,
 }
 
 struct NodeEnd {
@@ -38,14 +43,19 @@ struct NodeEnd {
 impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
     pub(super) fn new(site: Site<'a>) -> Result<Self> {
         let topology = &site.cell.topology;
+        let no_socket = Rc::new(Cell::new(None));
         let connector = |number| {
             let (network, here) = (site.network.clone(), topology.client_host(number));
-            let dial: Dial = Box::new(move |node| {
-                Ok((
-                    network.enter(here, TcpSocket::new_v4)??,
-                    network.dial_address(here, HostId(node.position())),
-                ))
-            });
+            let no_socket = no_socket.clone();
+            let dial: Dial =
+                Box::new(move |node| match network.enter(here, TcpSocket::new_v4).flatten() {
+                    Ok(socket) => Ok((socket, network.dial_address(here, HostId(node.position())))),
+                    Err(error) => {
+                        let kind = error.kind();
+                        no_socket.set(Some(error));
+                        Err(kind.into())
+                    }
+                });
             let client = builtin::client::<P>(site.cell, number, site.seed);
             Ok(Connector::new(
                 builtin::client_id(number),
@@ -65,6 +75,7 @@ impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
             nodes: topology.node_ids().map(end).collect(),
             clients,
             outcomes: Vec::new(),
+            no_socket,
             site,
         })
     }
@@ -150,7 +161,10 @@ impl<P: BuiltIn> Backend for BuiltInBackend<'_, P> {
             );
         }
         self.site.cell.topology.node_ids().for_each(|id| self.poll_node(id, cx, inputs));
-        Ok(())
+        self.no_socket
+            .take()
+            .map_or(Ok(()), Err)
+            .context("a client cannot make a socket (see ulimit -n)")
     }
 
     fn start_timing_disks(&mut self) {

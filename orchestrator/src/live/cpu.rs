@@ -12,14 +12,15 @@ pub(super) struct CpuTime {
 }
 
 impl CpuTime {
-    /// `nodes` are the process ids that, with this process, count as ours. See proc_stat(5) and
-    /// proc_pid_stat(5) for the fields.
-    pub(super) fn read(nodes: impl Iterator<Item = u32>) -> Option<Self> {
+    /// This process and the calling thread's children count as ours, dead ones included. See
+    /// proc_stat(5) and proc_pid_stat(5) for the fields.
+    pub(super) fn read() -> Option<Self> {
+        let children = fs::read_to_string("/proc/thread-self/children").ok()?;
         let system = fs::read_to_string("/proc/stat").ok()?;
         let [user, nice, kernel, idle, io_wait, irq, soft_irq, steal] =
             numbers(system.split_whitespace().skip(1))?;
         let used = user + nice + kernel + steal;
-        let ours = nodes.chain([std::process::id()]).filter_map(|id| {
+        let ours = children.split_whitespace().chain(["self"]).filter_map(|id| {
             let process = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
             // Its own user and kernel time, then that of the children it has reaped.
             let times: [u64; 4] = numbers(process.rsplit_once(')')?.1.split_whitespace().skip(11))?;

@@ -102,8 +102,7 @@ impl Instruments {
         processes: &Processes,
         backend: &mut dyn Backend,
     ) -> Result<()> {
-        let ids = || processes.ids().map(|(_, id)| id);
-        let core_waits = || ids().filter_map(|id| Some((id, core_wait(id)?)));
+        let core_waits = || processes.ids().filter_map(|(_, id)| Some((id, core_wait(id)?)));
         match milestone {
             Milestone::Load if site.cell.topology.direct => {}
             Milestone::Load => {
@@ -116,7 +115,7 @@ impl Instruments {
                 self.baseline = Some(Baseline {
                     at: site.clock.now(),
                     core_waits: core_waits().collect(),
-                    cpu: CpuTime::read(ids()),
+                    cpu: CpuTime::read(),
                 });
             }
             Milestone::MeasuringEnds => {
@@ -126,7 +125,7 @@ impl Instruments {
                     wait.saturating_sub(baseline.core_waits.get(&id).copied().unwrap_or_default())
                 });
                 self.readings.core_wait = waited.max().map(|wait| wait.div_duration_f64(elapsed));
-                self.readings.foreign_cpu = CpuTime::read(ids())
+                self.readings.foreign_cpu = CpuTime::read()
                     .zip(baseline.cpu)
                     .map(|(now, then)| now.foreign_share_since(&then));
                 self.readings.switch = site.network.take_stats();

@@ -34,7 +34,7 @@ pub(super) fn latency(store: &Store<'_>, routes: &[Route], kind: Kind) -> Latenc
             None => errors += 1,
         }
     }
-    Latency::of(&successes, errors, Duration::ZERO)
+    Latency::of(&successes, errors)
 }
 
 struct Draw<'a> {
@@ -77,7 +77,7 @@ impl Draw<'_> {
         let topology = &self.store.medians.cell.topology;
         let (node, host) = (topology.node(id), topology.node_host(id));
         let mut time = self.rtt(from, host);
-        if let Some(service) = node.service.as_ref().filter(|_| host != from) {
+        if let Some(service) = &node.service {
             if self.rng.random_bool(service.unanswered) {
                 return NEVER;
             }

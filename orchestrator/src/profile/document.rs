@@ -138,7 +138,16 @@ impl<'de> Visitor<'de> for Tree<'_> {
             map.contains_key(key).then(|| format!("duplicate key `{}`; keep one", excerpt(key)))
         }))? {
             self.text(&key)?;
-            map.insert(key, entries.next_value_seed(self)?);
+            let value = entries.next_value_seed(self)?;
+            // Between braces, YAML reads `rtt: 62,5ms` as `rtt: 62` and a key `5ms`.
+            if let (Some(Value::Number(whole)), Value::Null) = (map.values().next_back(), &value)
+                && key.starts_with(|first: char| first.is_ascii_digit())
+            {
+                let number = format!("{whole},{}", excerpt(&key));
+                let fix = "write decimals with a point, and thousands with nothing";
+                return Err(de::Error::custom(format!("`{number}` has a comma; {fix}")));
+            }
+            map.insert(key, value);
         }
         // YAML's merge key: the mapping's own keys win, then earlier sources.
         let sources = match map.shift_remove("<<") {

@@ -31,6 +31,8 @@ pub const RATE: f64 = 1_000_000.0;
 pub const IN_FLIGHT: usize = 50_000;
 pub const KEYS: usize = 100_000_000;
 pub const VALUE_BYTES: usize = 1 << 20;
+/// Of the values that a cell's clients hold at once if the cluster stops answering.
+pub const BYTES_IN_FLIGHT: f64 = 4e9;
 /// Of any time in a profile.
 pub const TIME: Duration = Duration::from_hours(1_000);
 /// Of the recording, the warm-up, and any one delay or timeout.

@@ -108,6 +108,12 @@ impl Matrix {
         })
     }
 
+    /// Whether `region` is not in the table, but one slip of the keyboard from a region that is.
+    pub fn is_near_miss(&self, region: &str) -> bool {
+        let is_near = |known: &String| strsim::damerau_levenshtein(known, region) == 1;
+        self.position(region).is_none() && self.regions.iter().any(is_near)
+    }
+
     /// Each cell is a whole round trip, so a pair that has two gets their mean.
     pub fn rtt(&self, a: usize, b: usize) -> Option<Duration> {
         match (self.cells.get(&(a, b)), self.cells.get(&(b, a))) {

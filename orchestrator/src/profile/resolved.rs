@@ -77,7 +77,9 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
     all.extend((!tables.is_empty()).then(|| ("tables".into(), tables.into())));
     all.extend((resized || !by_cell.is_empty()).then(|| ("derived".into(), by_cell.into())));
     let text = serde_yaml::to_string(&all).map_err(Problem::new)?;
-    Ok(format!("# Every value of one run. `quorumbox run` on this file repeats it.\n{text}"))
+    Ok(format!(
+        "# Every value of one run. `quorumbox run` on this file repeats it,\n# given the same --engine and --repeat.\n{text}"
+    ))
 }
 
 /// Whether a value can go into the base without changing what any variant means.

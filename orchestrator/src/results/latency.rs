@@ -25,6 +25,7 @@ pub fn histogram() -> Histogram {
 pub struct Latency {
     pub count: u64,
     pub errors: u64,
+    /// The successes that ended in the period, whenever they were due.
     pub per_second: f64,
     pub mean_ms: Option<f64>,
     pub p50_ms: Option<f64>,
@@ -36,14 +37,14 @@ pub struct Latency {
 }
 
 impl Latency {
-    /// The figures of the `successes` that were gathered during `span`.
-    pub fn of(successes: &Histogram, errors: u64, span: Duration) -> Self {
+    /// The figures of these `successes`, with no rate.
+    pub fn of(successes: &Histogram, errors: u64) -> Self {
         let count = successes.len();
         let any = count > 0;
         Self {
             count,
             errors,
-            per_second: if span.is_zero() { 0.0 } else { count as f64 / span.as_secs_f64() },
+            per_second: 0.0,
             mean_ms: any.then(|| successes.mean().round() / 1e6),
             p50_ms: percentile_ms(successes, 0.5),
             p99_ms: percentile_ms(successes, 0.99),
@@ -106,7 +107,7 @@ mod tests {
 
     #[test]
     fn errors_hide_only_a_smaller_tail() {
-        let latency = Latency::of(&one_to(990), 10, Duration::from_secs(1));
+        let latency = Latency::of(&one_to(990), 10);
         assert!(!latency.errors_hide(0.99));
         assert!(latency.errors_hide(0.999));
     }

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use quorumbox_checker::{Report, Verdict};
 
+use super::audit::Audit;
 use super::history::stamp;
 use super::summarize::Takes;
 use super::take::{Take, cannot_write};
@@ -27,7 +29,7 @@ const MOST_INTERVALS: u32 = 120;
 const FURTHER_LOGS: &str = "clusters";
 
 impl Takes<'_> {
-    pub(super) fn archive(&self, folder: &Folder) -> Result<(), Error> {
+    pub(super) fn archive(&mut self, folder: &Folder) -> Result<(), Error> {
         let (cell, first) = (self.cell(), &self.first().take);
         let dir = folder.cell_dir(&cell.name)?;
         folder.write_timeline(&cell.name, &timeline(cell, &first.findings, &first.samples))?;
@@ -38,7 +40,20 @@ impl Takes<'_> {
             self.write_events(&dir.join(EVENTS))?;
             self.all.iter().try_for_each(|judged| self.keep_logs(&judged.take, &dir))
         };
-        Ok(files().with_context(|| cannot_write(&dir))?)
+        files().with_context(|| cannot_write(&dir))?;
+        self.explain_anew(&dir.join(HISTORY))
+    }
+
+    /// An explanation cites lines, which for later takes have moved now that all share a file.
+    fn explain_anew(&mut self, history: &Path) -> Result<(), Error> {
+        let is_violation = |report: &Report| report.verdict == Verdict::NotLinearizable;
+        if self.all[1..].iter().any(|judged| is_violation(&judged.audit.report)) {
+            let report = Audit::of(history, &Default::default())?.report;
+            if is_violation(&report) {
+                self.all[0].audit.report = report;
+            }
+        }
+        Ok(())
     }
 
     fn write_latency(&self, dir: &Path) -> Result<(), Error> {

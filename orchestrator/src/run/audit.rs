@@ -15,6 +15,8 @@ use crate::results::{Freshness, millis};
 
 /// Reads that were not timed on purpose are grouped by age, this many groups to a factor of ten.
 const GROUPS_PER_DECADE: f64 = 3.0;
+/// A read counts toward a probe's delay if its age is this near, or within a tenth.
+const PROBE_SLACK: Duration = Duration::from_micros(500);
 
 pub(super) struct Audit {
     pub(super) report: Report,
@@ -48,10 +50,12 @@ pub(super) fn freshness_by_age<'a>(
     for (age, stale) in
         reads.filter_map(|read| Some((Duration::from_nanos(read.since_write?), read.stale)))
     {
-        let nearest_probe =
-            probes.iter().min_by_key(|delay| delay.abs_diff(age)).map(Duration::as_nanos);
-        let group = nearest_probe
-            .unwrap_or_else(|| ((age.as_micros() as f64).log10() * GROUPS_PER_DECADE) as u128);
+        let fits = |delay: &&Duration| delay.abs_diff(age) <= PROBE_SLACK.max(**delay / 10);
+        let group = match probes.iter().filter(fits).min_by_key(|delay| delay.abs_diff(age)) {
+            Some(delay) => delay.as_nanos(),
+            None if !probes.is_empty() => continue,
+            None => ((age.as_micros() as f64).log10() * GROUPS_PER_DECADE) as u128,
+        };
         let (ages, fresh) = groups.entry(group).or_default();
         ages.push(age);
         *fresh += u64::from(!stale);
@@ -60,4 +64,25 @@ pub(super) fn freshness_by_age<'a>(
         Some(Freshness { after_ms: millis(median(&ages)?), reads: ages.len() as u64, fresh })
     };
     groups.into_values().filter_map(point).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ordinary_reads_do_not_dilute_a_probe() {
+        let read = |ms: u64, stale| ReadFreshness {
+            invoke: 0,
+            client: 0,
+            stale,
+            since_write: Some(ms * 1_000_000),
+        };
+        let reads = [read(50, true), read(51, false), read(200, false), read(900, false)];
+        let points = freshness_by_age(reads.iter(), &[Duration::from_millis(50)]);
+        assert_eq!(
+            points.iter().map(|point| (point.reads, point.fresh)).collect::<Vec<_>>(),
+            [(2, 1)]
+        );
+    }
 }

@@ -38,9 +38,9 @@ impl FailoverTally {
             fault: failover.describe(),
             trials: self.trials,
             clusters,
-            leaderless: self.leaderless.latency(Duration::ZERO),
-            outage: self.outage.latency(Duration::ZERO),
-            downtime: self.downtime.latency(Duration::ZERO),
+            leaderless: self.leaderless.latency(),
+            outage: self.outage.latency(),
+            downtime: self.downtime.latency(),
             split_votes: self.split_votes as f64 / self.trials as f64,
         })
     }

@@ -7,7 +7,8 @@ use super::audit::Audit;
 use super::self_check::Evidence;
 use super::take::Take;
 use crate::cell::{Action, Cell, System};
-use crate::results::Check;
+use crate::experiment::Script;
+use crate::results::{Check, Expectation};
 
 pub(super) struct Judged {
     pub(super) take: Take,
@@ -29,7 +30,10 @@ impl Judged {
         let mut broken = take.findings.breaches();
         // A voter that forgets its log and its vote voids all of Raft's guarantees.
         let wiped = cell.faults.iter().any(|fault| matches!(fault.action, Action::Wipe(_)));
-        if wiped && !matches!(cell.system, System::Leaderless(_)) {
+        if wiped
+            && take.job.script == Script::Record
+            && !matches!(cell.system, System::Leaderless(_))
+        {
             take.findings.remarks.append(&mut broken);
         }
         if promises_linearizability && audit.report.verdict == Verdict::NotLinearizable {
@@ -41,6 +45,18 @@ impl Judged {
                 .checks()
         });
         Ok(Self { take, audit, checks, broken, attempt })
+    }
+
+    /// Whether it showed something that no disturbance excuses, and so no rerun may erase.
+    pub(super) fn must_stand(&self, expectations: &[Expectation]) -> bool {
+        let is_missed = |expectation: &Expectation| match expectation {
+            Expectation::Linearizable => self.audit.report.verdict == Verdict::NotLinearizable,
+            Expectation::StaleReads { at_most } => {
+                self.audit.reads.iter().filter(|read| read.stale).count() as u64 > *at_most
+            }
+            _ => false,
+        };
+        !self.broken.is_empty() || expectations.iter().any(is_missed)
     }
 
     pub(super) fn failed_check(&self) -> Option<&Check> {

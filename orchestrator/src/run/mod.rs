@@ -19,7 +19,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use quorumbox_checker::Verdict;
 use rayon::prelude::*;
 use tempfile::TempDir;
 
@@ -31,8 +30,7 @@ use crate::experiment::Script;
 use crate::live::Stage;
 use crate::predict;
 use crate::profile::Plan;
-use crate::results::{CellSummary, Folder, HISTORY, RunInfo, Summary};
-use audit::Audit;
+use crate::results::{CellSummary, Check, Folder, RunInfo, Summary};
 use judged::Judged;
 use progress::Progress;
 use schedule::{Demand, Job, Schedule};
@@ -150,28 +148,7 @@ impl Runner<'_> {
                     failure = Some(error)
                 }
                 Err(_) => {}
-                Ok(judged) => {
-                    let job = judged.take.job;
-                    // A broken guarantee stands, however disturbed the run that showed it.
-                    if let Some(check) = judged
-                        .failed_check()
-                        .filter(|_| attempt < self.run.attempts && judged.broken.is_empty())
-                    {
-                        if again.last().is_none_or(|last: &Job| last.cell != job.cell) {
-                            let (name, unit) =
-                                (&self.run.plan.cells[job.cell].cell.name.dir, &check.unit);
-                            let (what, value, limit) = (&check.what, check.value, check.limit);
-                            self.progress.say(&format!("{name} was disturbed ({what}: {value:.2} {unit}, limit {limit:.2}), so it runs again"));
-                        }
-                        again.push(job);
-                    } else {
-                        self.cells[job.cell].jobs_left -= 1;
-                    }
-                    // A disturbed take is kept until there is a better one.
-                    let takes = &mut self.cells[job.cell].takes;
-                    takes.retain(|kept| kept.take.job.cluster != job.cluster);
-                    takes.push(judged);
-                }
+                Ok(judged) => self.accept(judged, &mut again),
             }
         }
         self.finish_cells(|cell| cell.jobs_left == 0)?;
@@ -179,6 +156,27 @@ impl Runner<'_> {
         let waves = self.schedule.second_waves(again);
         self.progress.expect_more(waves.iter().map(|wave| self.schedule.estimate(wave)).sum());
         waves.into_iter().try_for_each(|wave| self.run_wave(wave, attempt + 1))
+    }
+
+    /// Keeps a take in place of any earlier attempt, and adds its job to `again` if need be.
+    fn accept(&mut self, judged: Judged, again: &mut Vec<Job>) {
+        let job = judged.take.job;
+        let (planned, state) = (&self.run.plan.cells[job.cell], &mut self.cells[job.cell]);
+        let is_final =
+            judged.attempt >= self.run.attempts || judged.must_stand(&planned.expectations);
+        match judged.failed_check().filter(|_| !is_final) {
+            None => state.jobs_left -= 1,
+            Some(Check { what, value, limit, unit }) => {
+                if again.last().is_none_or(|last| last.cell != job.cell) {
+                    let why = format!("{what}: {value:.2} {unit}, limit {limit:.2}");
+                    let name = &planned.cell.name.dir;
+                    self.progress.say(&format!("{name} was disturbed ({why}), so it runs again"));
+                }
+                again.push(job);
+            }
+        }
+        state.takes.retain(|kept| kept.take.job.cluster != job.cluster);
+        state.takes.push(judged);
     }
 
     fn describe(&self, jobs: &[Job]) -> String {
@@ -254,18 +252,8 @@ impl Runner<'_> {
             let mut takes =
                 Takes { planned: &plan.cells[position], all: std::mem::take(&mut state.takes) };
             takes.all.sort_by_key(|judged| judged.take.job.cluster);
-            takes.archive(folder)?;
-            if takes.all[1..]
-                .iter()
-                .any(|judged| judged.audit.report.verdict == Verdict::NotLinearizable)
-            {
-                // An explanation cites lines, which have moved now that the histories are one file.
-                let whole = folder.cell_dir(&takes.cell().name)?.join(HISTORY);
-                let report = Audit::of(&whole, &Default::default())?.report;
-                if report.verdict == Verdict::NotLinearizable {
-                    takes.all[0].audit.report = report;
-                }
-            }
+            // The figures are worth having even if the disk has no room for the files.
+            let archived = takes.archive(folder);
             let stopped = (takes.recordings().count() == takes.all.len())
                 .then(|| "the run stopped before them".to_owned());
             let skipped = takes
@@ -274,7 +262,7 @@ impl Runner<'_> {
                 .as_ref()
                 .and(why_no_trials(&prediction.cells[position]).or(stopped));
             state.summary = Some(takes.summary(skipped));
-            Ok(())
+            archived
         });
         let outcomes: Vec<Result<(), Error>> = finished.collect();
         if !outcomes.is_empty() {

@@ -21,6 +21,8 @@ const MOST_PROCESSES: f64 = 320.0;
 /// The messages a second that clusters side by side may send in all, as measured to keep the
 /// switch punctual on two cores.
 const MOST_MESSAGES: f64 = 9_000.0;
+/// The share of the host that recordings may fill. Their tolerances are tighter than the trials'.
+const RECORDING_ROOM: f64 = 0.6;
 /// How many built-in nodes a server that is not built in counts as.
 const FOREIGN_WEIGHT: f64 = 4.0;
 /// In trials its cost is that of running and restarting, whatever the light load: about 3.5% of a
@@ -84,8 +86,11 @@ impl Schedule<'_> {
     pub(super) fn waves(&self) -> Vec<Vec<Job>> {
         let cells: Vec<_> = (0..self.demands.len()).collect();
         let recording = |&cell: &usize| self.length(&self.job(cell, 0, Script::Record));
-        let room =
-            if cells.iter().map(recording).sum::<Duration>() > SHARE_ABOVE { 1.0 } else { 0.0 };
+        let room = if cells.iter().map(recording).sum::<Duration>() > SHARE_ABOVE {
+            RECORDING_ROOM
+        } else {
+            0.0
+        };
         let mut waves = Vec::new();
         for round in cells.chunks(CELLS_PER_ROUND) {
             // Repeats are there to show how runs differ, so they never share a moment.
@@ -181,8 +186,9 @@ impl Schedule<'_> {
         let Demand { cell, ideal, .. } = self.demands[cell];
         let real_disk = cell.topology.nodes.iter().any(|node| node.disk == Disk::Real);
         let per_second = match (script, cell.workload.load, &cell.failover) {
+            _ if real_disk => return Cost::WHOLE_HOST,
             (Script::Trials(_), _, Some(failover)) => failover.per_second,
-            (_, Load::Open { per_second, .. }, _) if ideal >= ALONE_BELOW && !real_disk => {
+            (_, Load::Open { per_second, .. }, _) if ideal >= ALONE_BELOW => {
                 let probes =
                     if cell.workload.read_after_write.is_empty() { 0.0 } else { per_second };
                 per_second + probes

@@ -52,17 +52,25 @@ impl Sample {
 #[derive(Default)]
 pub(super) struct Samples {
     by_intention: Vec<Sample>,
-    /// When each write was acknowledged and to which site, in order.
-    acknowledgements: Vec<(Time, u16)>,
+    /// In the order in which they ended.
+    successes: Vec<Success>,
+}
+
+struct Success {
+    at: Time,
+    site: u16,
+    is_read: bool,
 }
 
 impl Samples {
     /// Takes the samples in the order in which they ended.
     pub(super) fn new(mut samples: Vec<Sample>) -> Self {
-        let writes = samples.iter().filter(|sample| !sample.is_read && sample.error.is_none());
-        let acknowledgements = writes.map(|sample| (sample.complete, sample.site)).collect();
+        let succeeded = samples.iter().filter(|sample| sample.error.is_none());
+        let successes = succeeded
+            .map(|&Sample { complete, site, is_read, .. }| Success { at: complete, site, is_read })
+            .collect();
         samples.sort_unstable_by_key(|sample| sample.intended);
-        Self { by_intention: samples, acknowledgements }
+        Self { by_intention: samples, successes }
     }
 
     pub(super) fn all(&self) -> &[Sample] {
@@ -73,11 +81,18 @@ impl Samples {
         within(&self.by_intention, period, |sample| sample.intended)
     }
 
+    fn succeeded_in(
+        &self,
+        period: &Range<Time>,
+        site: Option<usize>,
+    ) -> impl Iterator<Item = &Success> {
+        let successes = within(&self.successes, period, |success| success.at).iter();
+        successes.filter(move |success| site.is_none_or(|site| site == usize::from(success.site)))
+    }
+
     fn longest_outage(&self, period: &Range<Time>, site: Option<usize>) -> Duration {
-        let acknowledged = within(&self.acknowledgements, period, |&(at, _)| at).iter();
-        let moments = acknowledged
-            .filter(|(_, to)| site.is_none_or(|site| site == usize::from(*to)))
-            .map(|&(at, _)| at);
+        let writes = self.succeeded_in(period, site).filter(|success| !success.is_read);
+        let moments = writes.map(|write| write.at);
         let gaps = moments
             .chain([period.end])
             .scan(period.start, |last, at| Some(at - std::mem::replace(last, at)));
@@ -102,11 +117,14 @@ pub(super) struct Tally {
 pub(super) struct Count {
     pub(super) successes: Histogram,
     errors: u64,
+    /// The successes that ended in the period, whenever they were due. Counting those that were due
+    /// in it would pass off the rate offered as the rate served.
+    served: u64,
 }
 
 impl Default for Count {
     fn default() -> Self {
-        Self { successes: histogram(), errors: 0 }
+        Self { successes: histogram(), errors: 0, served: 0 }
     }
 }
 
@@ -121,12 +139,15 @@ impl Count {
         }
     }
 
-    pub(super) fn latency(&self, span: Duration) -> Latency {
-        Latency::of(&self.successes, self.errors, span)
+    pub(super) fn latency(&self) -> Latency {
+        Latency::of(&self.successes, self.errors)
     }
 
     fn latency_if_any(&self, span: Duration) -> Option<Latency> {
-        (self.successes.len() + self.errors > 0).then(|| self.latency(span))
+        (self.successes.len() + self.errors > 0).then(|| Latency {
+            per_second: self.served as f64 / span.as_secs_f64(),
+            ..self.latency()
+        })
     }
 }
 
@@ -143,6 +164,9 @@ impl Tally {
             for sample in samples.due_in(period).iter().filter(|sample| sample.is_from(site)) {
                 let count = if sample.is_read { &mut tally.reads } else { &mut tally.writes };
                 count.add(sample.error.is_none().then(|| sample.latency()));
+            }
+            for success in samples.succeeded_in(period, site) {
+                (if success.is_read { &mut tally.reads } else { &mut tally.writes }).served += 1;
             }
             tally.span += period.end - period.start;
             tally.longest_outage = tally.longest_outage.max(samples.longest_outage(period, site));
@@ -189,5 +213,14 @@ mod tests {
         assert_eq!(figures.read, None);
         // From the warm-up write's acknowledgement to the end of the period.
         assert_eq!(figures.longest_outage_ms, 990e-6);
+    }
+
+    #[test]
+    fn a_cluster_that_falls_behind_is_credited_only_with_what_it_served() {
+        const MS: u64 = 1_000_000;
+        let samples = Samples::new((0..1000).map(|k| write(k * MS, k * 2 * MS, None)).collect());
+        let write =
+            Tally::of([(&samples, &(Time(0)..Time(1000 * MS)))], None).figures().write.unwrap();
+        assert_eq!((write.count, write.per_second), (1000, 500.0));
     }
 }

@@ -111,8 +111,20 @@ pub(super) fn read_log(blocks: Blocks<impl Read>) -> Result<History, ReadError> 
     let mut pairing = Pairing::default();
     for block in blocks {
         for (line, text) in block?.lines() {
+            if text.trim_ascii().contains('\r') {
+                return Err(ReadError::at(
+                    line,
+                    "lines end in a bare CR; save the file with LF or CRLF",
+                ));
+            }
             match logged_event(text) {
-                Some(event) => pairing.add(line, event)?,
+                Some((_, rest)) if logged_event(rest).is_some() => {
+                    return Err(ReadError::at(
+                        line,
+                        "two events share this line; give each its own",
+                    ));
+                }
+                Some((event, _)) => pairing.add(line, event)?,
                 None if is_other_message(text) => {}
                 None => {
                     let expected = "expected JSON Lines, Jepsen's EDN or Jepsen's log lines";
@@ -124,7 +136,8 @@ pub(super) fn read_log(blocks: Blocks<impl Read>) -> Result<History, ReadError> 
     pairing.finish()
 }
 
-fn logged_event(text: &str) -> Option<Event<'_>> {
+/// The first event in `text`, and all that follows its function.
+fn logged_event(text: &str) -> Option<(Event<'_>, &str)> {
     let (mut process, mut rest) = word(text)?;
     let stage = loop {
         let next;
@@ -138,7 +151,7 @@ fn logged_event(text: &str) -> Option<Event<'_>> {
     let (function, rest) = word(rest)?;
     // What the nemesis logs is free text.
     let value = if process == ":nemesis" { None } else { Some(Reader { rest }.form().ok()??) };
-    Some(Event { process, stage, function, value, key: None })
+    Some((Event { process, stage, function, value, key: None }, rest))
 }
 
 fn word(text: &str) -> Option<(&str, &str)> {

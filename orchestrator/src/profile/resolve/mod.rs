@@ -241,7 +241,8 @@ impl<'a> Resolver<'a> {
             patience: or_default(&profile.client, |c| {
                 workload::patience(c, settles, workload.load, pace)
             })
-            .under("client")?,
+            .under("client")
+            .and_then(|patience| workload::fits_memory(&workload, patience).under("workload"))?,
             workload,
             faults: Vec::new(),
             failover: failover

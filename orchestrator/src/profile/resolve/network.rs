@@ -162,6 +162,14 @@ impl Links {
         let Some(base) = layers.iter().position(|layer| layer.change.delay.is_some()) else {
             return Err(self.missing(&from.region, &to.region));
         };
+        // `other` must not quietly stand in for the figures of a misspelt region.
+        if std::ptr::eq(layers[base].change, &self.other)
+            && let Some(table) = self.tables.iter().find(|table| table.is_near_miss(&from.region))
+            && let Err(unknown) = table.find(&from.region)
+        {
+            let fix = "if it is a region of your own, give its links under `links`";
+            return Err(Problem::at("other", format!("in the table: {unknown} ({fix})")));
+        }
         for [a, b] in layers.array_windows().take(base + 1) {
             if let (Some(first), Some(second)) = (a.listed, b.listed) {
                 ensure!(

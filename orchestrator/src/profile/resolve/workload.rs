@@ -48,6 +48,25 @@ pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Worklo
     })
 }
 
+/// Gives `patience` back if the operations that wait it out cannot exhaust the host's memory.
+pub(super) fn fits_memory(workload: &Workload, patience: Patience) -> Checked<Patience> {
+    let in_flight = match workload.load {
+        Load::Closed { in_flight } => in_flight as f64,
+        Load::Open { per_second, .. } => {
+            per_second * patience.deadline.min(workload.warmup + workload.duration).as_secs_f64()
+        }
+    };
+    let bytes = in_flight * workload.value_size as f64;
+    let [held, most] = [bytes, limits::BYTES_IN_FLIGHT].map(|bytes| bytes / 1e9);
+    ensure!(
+        held <= most,
+        at "value_size",
+        "clients could hold {held:.1} GB of values at once, past the limit of {most} GB; \
+         lower this, the load or client.deadline"
+    );
+    Ok(patience)
+}
+
 fn load(written: &syntax::Workload) -> Checked<Load> {
     let in_flight = bounded("in_flight", written.in_flight, 1..=limits::IN_FLIGHT)?;
     let Some(per_second) = written.rate.map_or(Some(RATE), |Rate(rate)| rate) else {

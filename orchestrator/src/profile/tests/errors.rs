@@ -17,6 +17,8 @@ pub(super) fn assert_refused(table: &[(&str, &str)]) {
 fn errors_name_the_line_the_key_and_the_fix() {
     assert_refused(&[
         ("size: [3]", "test.yaml:8: size: unknown key; did you mean `sizes`?"),
+        ("raft: {heartbeat: 62,5ms}", "`62,5ms` has a comma"),
+        ("workload: {rate: 5000, value_size: 1048576}", "past the limit of 4 GB"),
         ("swep: {}", "test.yaml:8: swep: unknown key; did you mean `sweep`?"),
         (
             "raft:\n  pre_vote: true\n  hartbeat: 5ms",
@@ -216,4 +218,15 @@ proptest! {
     fn any_text_is_a_time_or_an_error(text in "[-+0-9.,_ emsµhn%]{0,12}") {
         prop_assert!(text.parse::<Span>().ok().is_none_or(|span| span.0 <= crate::profile::limits::TIME));
     }
+}
+
+#[test]
+fn other_stands_in_for_a_region_of_ones_own_but_not_for_a_misspelt_one() {
+    let with = |region| {
+        let yaml =
+            format!("cloud: aws\nregions: [{region}, us-west-2]\nnetwork: {{other: {{rtt: 9ms}}}}");
+        load_text("test", &yaml, &Overrides::default()).map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(with("basement"), Ok(()));
+    assert!(with("us-east1").unwrap_err().contains("did you mean `us-east-1`"));
 }
