@@ -21,7 +21,7 @@ disk:
 sizes: [3, 5, 7]
 leader: n1        # the one client sits beside it, so a write costs only its commit
 
-workload: {rate: 500, duration: 4s}
+workload: {rate: 250, duration: 4.4s}   # light enough for seven etcd members to share two cores
 
 # Timeouts are left out, so they follow from the slowest link.
 failover: {trials: 100, fault: kill}

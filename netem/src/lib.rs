@@ -10,6 +10,7 @@ mod fabric;
 #[cfg_attr(not(target_os = "linux"), path = "no_interceptor.rs")]
 mod interceptor;
 mod loopback;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod model;
 mod network;
 #[cfg_attr(not(target_os = "linux"), path = "packet/unsupported.rs")]
@@ -29,5 +30,5 @@ pub use interceptor::SyncInterceptor;
 pub use model::{Burst, Delay, InvalidModel, Link, LinkSpec, Rng, Stream, rng};
 pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
-pub use process::{Namespaces, core_wait, die_with_parent};
+pub use process::{Namespaces, core_wait, die_with_parent, give_way_to_engine};
 pub use time::{Timer, now};

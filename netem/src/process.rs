@@ -28,6 +28,13 @@ pub fn die_with_parent(command: &mut Command) {
     let _ = command;
 }
 
+/// Lets the engine's thread go ahead of the calling thread and of the processes that it starts.
+/// Among hundreds of equals, the one thread that carries all their packets would fall behind.
+pub fn give_way_to_engine() {
+    #[cfg(target_os = "linux")]
+    crate::sys::be_nicer(10);
+}
+
 /// Where a host's namespaces can be opened, by the same user, while its network lasts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Namespaces {

@@ -4,9 +4,12 @@
 //! arrived, and they answer with effects. Only a driver touches clocks, sockets and files, so real
 //! processes and the simulator run the same code.
 
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod host;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod leaderless;
 pub mod live;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod storage;
 pub mod wire;
 
@@ -15,6 +18,7 @@ mod control;
 mod ids;
 mod operation;
 mod protocol;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod raft;
 mod time;
 

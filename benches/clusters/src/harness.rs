@@ -82,7 +82,7 @@ fn find_first_node(parent: u32) -> Option<u32> {
         .collect();
     let is_first = |child: &&str| {
         let line = fs::read_to_string(format!("/proc/{child}/cmdline")).unwrap_or_default();
-        line.split('\0').any(|argument| argument.ends_with("/n1"))
+        line.split('\0').any(|argument| argument.ends_with("/n1") || argument == "--name=n1")
     };
     children.split_whitespace().find(is_first)?.parse().ok()
 }

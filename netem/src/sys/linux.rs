@@ -58,3 +58,9 @@ pub(crate) fn disable_offload(socket: &impl AsFd, interface: &str) -> io::Result
     Errno::result(unsafe { libc::ioctl(fd, libc::SIOCETHTOOL as _, &raw mut request) })?;
     Ok(())
 }
+
+/// On Linux this affects the calling thread alone, and whatever it starts afterwards.
+pub(crate) fn be_nicer(steps: i32) {
+    // SAFETY: the call takes no pointer, and anybody may lower their own priority.
+    unsafe { libc::nice(steps) };
+}

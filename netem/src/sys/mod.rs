@@ -17,7 +17,7 @@ use tokio::io::unix::AsyncFd;
 use crate::time::Alarm;
 #[cfg(target_os = "linux")]
 pub(crate) use {
-    linux::{die_with_parent, disable_offload, prefer_short_slices},
+    linux::{be_nicer, die_with_parent, disable_offload, prefer_short_slices},
     packet_socket::{Frame, PacketSocket, Segmentation},
 };
 

@@ -284,16 +284,21 @@ impl Runner<'_> {
 }
 
 /// Gives each job a thread, which its processes live and die with.
-fn side_by_side(
-    jobs: &[Job],
+fn side_by_side<'a>(
+    jobs: &'a [Job],
     schedule: &Schedule<'_>,
     take: impl Fn((usize, &Job)) -> Result<Take> + Sync,
 ) -> Vec<Result<Take>> {
     thread::scope(|scope| {
         let take = &take;
-        let start = |(position, job)| {
+        let start = |(position, job): (usize, &'a Job)| {
             let builder = thread::Builder::new().name("cluster".to_owned());
-            let thread = builder.spawn_scoped(scope, move || take((position, job)));
+            let thread = builder.spawn_scoped(scope, move || {
+                if job.script != Script::Record {
+                    quorumbox_netem::give_way_to_engine();
+                }
+                take((position, job))
+            });
             thread::sleep(schedule.breathing_space(job));
             thread
         };

@@ -27,7 +27,7 @@ const RECORDING_ROOM: f64 = 0.6;
 const FOREIGN_WEIGHT: f64 = 4.0;
 /// In trials its cost is that of running and restarting, whatever the light load: about 3.5% of a
 /// core for an etcd member.
-const FOREIGN_TRIAL_PROCESSES: f64 = 6.0;
+const FOREIGN_TRIAL_PROCESSES: f64 = 9.0;
 /// Fewer would spend more time on starting clusters than on trials.
 const LEAST_TRIALS_PER_CLUSTER: usize = 3;
 /// A simulated restart replays the whole log, which a fresh cluster keeps short.

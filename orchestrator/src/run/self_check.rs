@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use quorumbox_netem::PairRtts;
 
-use super::tally::{Samples, Tally};
+use super::tally::{Count, Samples, Tally};
 use crate::cell::{Cell, Load};
 use crate::experiment::{Findings, Script};
 use crate::live::{Readings, Timings};
@@ -37,6 +37,8 @@ const RTT_SHARE: f64 = 0.02;
 /// Fewer probes than this say nothing about a link.
 const LEAST_PROBES: usize = 5;
 const MOST_CORE_WAIT_PERCENT: f64 = 20.0;
+/// Or else each operation's part of that wait is at most this share of its latency.
+const CORE_WAIT_SHARE: f64 = 0.05;
 const MOST_FOREIGN_CPU_PERCENT: f64 = 15.0;
 
 pub(super) struct Evidence<'a> {
@@ -64,15 +66,16 @@ impl Evidence<'_> {
                     check("CPU taken by other programs", share, MOST_FOREIGN_CPU_PERCENT, "%")
                 }));
             }
-            (_, Load::Open { .. }) => checks.extend(self.open_loop_checks()),
+            (_, Load::Open { per_second, .. }) => checks.extend(self.open_loop_checks(per_second)),
         }
         checks
     }
 
-    fn open_loop_checks(&self) -> Vec<Check> {
+    fn open_loop_checks(&self, per_second: f64) -> Vec<Check> {
         let tally = Tally::of([(self.samples, &self.findings.recording)], None);
         let mut checks: Vec<_> = self.worst_link().into_iter().collect();
-        let typical_ms = tally.writes.successes.mean().max(tally.reads.successes.mean()) / 1e6;
+        let median = |count: &Count| count.successes.value_at_quantile(0.5);
+        let typical_ms = median(&tally.writes).max(median(&tally.reads)) as f64 / 1e6;
         let exposures = if typical_ms > LONGER_THAN_A_STALL_MS { EXPOSURES } else { 1.0 };
         for tolerance in &LATENESS {
             let quoted = [&tally.writes, &tally.reads]
@@ -84,11 +87,12 @@ impl Evidence<'_> {
                 checks.extend(self.lateness(&Tolerance { quantile, ..*tolerance }, figure_ms, ""));
             }
         }
+        // A server's threads also wait for each other, so with many of them the sum can be large,
+        // and yet little for each operation.
+        let in_flight = per_second * typical_ms / 1e3;
+        let limit = MOST_CORE_WAIT_PERCENT.max(100.0 * CORE_WAIT_SHARE * in_flight);
         let waiting = self.readings.core_wait.map(|share| share * 100.0);
-        checks
-            .extend(waiting.map(|share| {
-                check("a node's wait for a core", share, MOST_CORE_WAIT_PERCENT, "%")
-            }));
+        checks.extend(waiting.map(|share| check("a node's wait for a core", share, limit, "%")));
         checks
     }
 

@@ -139,17 +139,35 @@ impl Takes<'_> {
         counts.into_iter().map(|(reason, count)| (reason.to_string(), count)).collect()
     }
 
+    /// A cluster that cannot keep a leader is a result. One that has a leader and still leaves
+    /// checks undone is not.
+    fn unchecked(&self) -> Vec<String> {
+        let findings = || self.all.iter().map(|judged| &judged.take.findings);
+        let led = findings().filter(|findings| findings.convergence != Convergence::NoSteadyLeader);
+        let unread: usize = led.map(|findings| findings.unread_keys).sum();
+        let abandoned: usize = findings().map(|findings| findings.abandoned_trials).sum();
+        let keys = format!(
+            "The read-back got no answer for {unread} keys, so a lost write could go unseen."
+        );
+        let trials = format!(
+            "{abandoned} failover trials did not run, because the cluster would not settle."
+        );
+        [(unread > 0).then_some(keys), (abandoned > 0).then_some(trials)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
     fn remarks(&self) -> Vec<String> {
         let (cell, findings) =
             (self.cell(), || self.all.iter().map(|judged| &judged.take.findings));
         let mut remarks: Vec<_> =
             findings().flat_map(|findings| findings.remarks.clone()).collect();
         remarks.extend(self.first().take.readings.iter().flat_map(|read| read.remarks.clone()));
-        let unread: usize = findings().map(|findings| findings.unread_keys).sum();
         if findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
-            remarks.push("The cluster found no steady leader at the end, so its replicas were not compared and its keys not read back.".to_owned());
-        } else if unread > 0 {
-            remarks.push(format!("The final read-back got no answer for {unread} keys, so a lost write there would go unseen."));
+            let remark = "The cluster found no steady leader at the end, so its replicas were not \
+                          compared and its keys not read back.";
+            remarks.push(remark.to_owned());
         }
         if self.first().take.readings.is_none() {
             if cell.topology.nodes.iter().any(|node| node.disk == Disk::Real) {

@@ -82,7 +82,7 @@ pub(crate) fn number(value: &Value, path: &str) -> f64 {
 pub(crate) fn assert_sound(cell: &Value) {
     assert_eq!(cell["verdict"], "linearizable", "{cell:#}");
     assert_eq!(cell["lost_writes"], 0, "{cell:#}");
-    for list in ["broken", "remarks"] {
+    for list in ["broken", "unchecked", "remarks"] {
         assert_eq!(cell[list], Value::Array(Vec::new()), "{list} of {}", cell["dir"]);
     }
 }
