@@ -117,7 +117,7 @@ impl Takes<'_> {
             verdict: report.verdict,
             violation: report.explanation.clone(),
             broken: distinct(self.all.iter().flat_map(|judged| judged.broken.clone())),
-            unchecked: Vec::new(),
+            unchecked: self.unchecked(),
             remarks: distinct(self.remarks()),
             trusted: self.all.iter().all(|judged| judged.failed_check().is_none()),
             self_check: SelfCheck {
