@@ -12,7 +12,7 @@ sizes: [3]
 raft: {pre_vote: false, check_quorum: false}   # the guards that hide most needless elections
 
 workload: {rate: 50, duration: 20s}
-failover: {trials: 50, fault: kill}
+failover: {trials: 30, fault: kill}
 
 sweep:            # T stands for T..2T; the heartbeat follows at about a sixth of T
   raft.election_timeout: [600ms, 300ms, 150ms, 80ms, 50ms]

@@ -74,14 +74,17 @@ impl Evidence<'_> {
     fn open_loop_checks(&self, per_second: f64) -> Vec<Check> {
         let tally = Tally::of([(self.samples, &self.findings.recording)], None);
         let mut checks: Vec<_> = self.worst_link().into_iter().collect();
-        let median = |count: &Count| count.successes.value_at_quantile(0.5);
-        let typical_ms = median(&tally.writes).max(median(&tally.reads)) as f64 / 1e6;
+        let slower_ms = |quantile| {
+            let of = |count: &Count| count.successes.value_at_quantile(quantile);
+            of(&tally.writes).max(of(&tally.reads)) as f64 / 1e6
+        };
+        let typical_ms = slower_ms(0.5);
         let exposures = if typical_ms > LONGER_THAN_A_STALL_MS { EXPOSURES } else { 1.0 };
         for tolerance in &LATENESS {
             let quoted = [&tally.writes, &tally.reads]
                 .map(|count| percentile_ms(&count.successes, tolerance.quantile));
             // A run too short to quote its p99 still quotes its mean and maximum.
-            let unquoted = (tolerance.quantile <= 0.99).then_some(typical_ms);
+            let unquoted = (tolerance.quantile <= 0.99).then(|| slower_ms(tolerance.quantile));
             if let Some(figure_ms) = quoted.into_iter().flatten().reduce(f64::min).or(unquoted) {
                 let quantile = 1.0 - (1.0 - tolerance.quantile) / exposures;
                 checks.extend(self.lateness(&Tolerance { quantile, ..*tolerance }, figure_ms, ""));
