@@ -138,17 +138,23 @@ impl Log {
 
     /// One append's worth of entries from `first`, which must be held, and their weight. They are
     /// copied only to join runs, for a follower that is behind.
-    pub(super) fn batch(&self, first: Index, max_entries: usize) -> (Entries, usize) {
+    pub(super) fn batch(
+        &self,
+        first: Index,
+        max_entries: usize,
+        max_bytes: usize,
+    ) -> (Entries, usize) {
         let at = self.run_at(first);
         let run = &self.runs[at];
-        if at + 1 == self.runs.len() && run.first == first && run.entries.len() <= max_entries {
+        let fits = run.entries.len() <= max_entries && run.weight as usize <= max_bytes;
+        if at + 1 == self.runs.len() && run.first == first && fits {
             return (run.entries.clone(), run.weight as usize);
         }
         let (mut count, mut weight) = (0, 0);
         for (_, entry) in self.iter_from(first) {
             count += 1;
             weight += entry.weight();
-            if count >= max_entries || weight >= MAX_BATCH_BYTES {
+            if count >= max_entries || weight >= max_bytes {
                 break;
             }
         }

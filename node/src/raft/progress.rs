@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::Cx;
 use super::entry::Position;
+use super::log::MAX_BATCH_BYTES;
 use super::message::{Message, Order, Staged, Stamp};
 use super::replica::Replica;
 use super::snapshot::Outgoing;
@@ -12,6 +13,10 @@ use crate::{Index, NodeId, Term, Time};
 /// The weight of entries that may be on their way to one follower's disk. It is counted in bytes,
 /// not appends, so that a far link with many small appends is not throttled.
 const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
+/// The weight at which an append to a follower that is behind is cut. Heartbeats wait behind an
+/// append, and it counts only once it is whole. One that took an election timeout to cross a lossy
+/// link would come too late in every term, while the follower fell further behind.
+const REPAIR_BATCH_BYTES: usize = 2 << 10;
 
 /// Stamps and sends a leader's orders.
 pub(super) struct Orders {
@@ -41,6 +46,8 @@ pub(super) struct Progress {
     /// The next entry to send.
     next: Index,
     flow: Flow,
+    /// Whether it has rejected an order, and has not been sent the whole log since.
+    behind: bool,
     /// Rejections of orders up to this one have been dealt with.
     fence: Stamp,
     /// The last index and the weight of each append that is not yet on its disk.
@@ -68,6 +75,7 @@ impl Progress {
             held_as_of: Stamp::default(),
             next,
             flow: Flow::Stream,
+            behind: false,
             fence: Stamp::default(),
             in_flight: VecDeque::new(),
             bytes_in_flight: 0,
@@ -115,18 +123,22 @@ impl Progress {
     fn stream(&mut self, replica: &Replica, orders: &mut Orders, cx: &mut Cx) {
         let (log, config) = (&replica.log, &replica.config);
         let window = if config.pipelining { MAX_BYTES_IN_FLIGHT } else { 1 };
+        // Without pipelining, each further append would cost a round trip.
+        let bytes =
+            if self.behind && config.pipelining { REPAIR_BATCH_BYTES } else { MAX_BATCH_BYTES };
         while self.next <= log.last().index && self.bytes_in_flight < window {
             let Some(previous) = log.position(self.next - 1) else {
                 // A snapshot starts only on a rejection, so a dead follower is never sent one.
                 self.flow = Flow::Probe;
                 return;
             };
-            let (entries, weight) = log.batch(self.next, config.entries_per_append());
+            let (entries, weight) = log.batch(self.next, config.entries_per_append(), bytes);
             self.next = self.next + entries.len() as u64;
             self.in_flight.push_back((self.next - 1, weight));
             self.bytes_in_flight += weight;
             orders.send(self.node, Order::Append { previous, entries, commit: replica.commit }, cx);
         }
+        self.behind &= self.next <= log.last().index;
     }
 
     pub(super) fn accepted(&mut self, held: Index, durable: Index, last_order: Stamp) {
@@ -179,6 +191,7 @@ impl Progress {
             self.durable = self.durable.min(hint.index);
             self.held = self.durable;
         }
+        self.behind = true;
         self.in_flight.clear();
         self.bytes_in_flight = 0;
         let (agreed, guess) = match replica.log.last_within(hint) {

@@ -182,7 +182,34 @@ fn a_follower_thousands_of_entries_behind_catches_up_in_two_round_trips() {
     cluster.delay = ms(5);
     cluster.run_for(cluster.config.heartbeat + ms(15));
     assert_eq!(cluster.status(N3).digests, cluster.status(N1).digests);
-    assert_eq!(cluster.count(Packet::is_append), 5);
+}
+
+#[test]
+fn only_a_follower_that_is_behind_is_sent_small_appends() {
+    let mut cluster = Cluster::led(3, |_| ());
+    let client = cluster.client(&[N1], |_| ());
+    let burst = |cluster: &mut Cluster| {
+        for _ in 0..100 {
+            cluster.enqueue(client, Request::new("x", Operation::Put(vec![0; 1 << 10].into())));
+        }
+        cluster.settle();
+    };
+    let sizes = |cluster: &mut Cluster| -> Vec<usize> {
+        let to_n3 = cluster.sent.drain(..).filter(|packet| packet.is_to(N3));
+        let size = |packet: Packet| match packet.order()? {
+            Order::Append { entries, .. } => Some(entries.len()),
+            _ => None,
+        };
+        to_n3.filter_map(size).collect()
+    };
+    cluster.crash(N3);
+    burst(&mut cluster);
+    cluster.sent.clear();
+    cluster.restart(N3);
+    cluster.converge();
+    assert_eq!(sizes(&mut cluster), [2; 50]);
+    burst(&mut cluster);
+    assert_eq!(sizes(&mut cluster), [100]);
 }
 
 #[test]
