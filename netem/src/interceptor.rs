@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -25,7 +24,7 @@ use crate::{Delay, Error, Rng, now};
 pub struct SyncInterceptor {
     supervisor: Worker<Supervisor>,
     /// The children's end of the channel that their listeners come through.
-    channel: Arc<UnixDatagram>,
+    channel: UnixDatagram,
 }
 
 impl SyncInterceptor {
@@ -51,23 +50,19 @@ impl SyncInterceptor {
                 lateness: lateness_histogram(),
             })
         })?;
-        Ok(Self { supervisor, channel: Arc::new(theirs) })
+        Ok(Self { supervisor, channel: theirs })
     }
 
-    /// Puts the process that `command` starts, and its children, on this disk. Call it once for
-    /// each `Command`.
-    pub fn attach(&self, command: &mut Command) {
-        seccomp::filter_syncs(command, Arc::clone(&self.channel));
-    }
-
-    /// What another process needs for [`attach_through`](Self::attach_through). Attaching makes
-    /// `spawn` fork, which stalls every thread of a large process, so that leaves it to a small one.
+    /// What [`attach_through`](Self::attach_through) needs. Attaching makes `spawn` fork, which
+    /// stalls every thread of a large process, so hand this to a small one.
     pub fn channel(&self) -> io::Result<OwnedFd> {
         Ok(self.channel.try_clone()?.into())
     }
 
+    /// Puts the process that `command` starts, and its children, on the channel's disk. Call it once
+    /// for each `Command`.
     pub fn attach_through(channel: OwnedFd, command: &mut Command) {
-        seccomp::filter_syncs(command, Arc::new(channel.into()));
+        seccomp::filter_syncs(command, channel.into());
     }
 
     /// Changes the sync time. A sync in progress ends no later than a new one would, so that a

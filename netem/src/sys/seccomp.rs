@@ -7,7 +7,6 @@ use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr;
-use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -37,7 +36,7 @@ pub(crate) fn is_supported() -> bool {
 }
 
 /// Makes the child filter its syncs, and send the filter's [`Listener`] through `channel`.
-pub(crate) fn filter_syncs(command: &mut Command, channel: Arc<UnixDatagram>) {
+pub(crate) fn filter_syncs(command: &mut Command, channel: UnixDatagram) {
     let step = |code: u32, k, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
     let skip =

@@ -25,7 +25,7 @@ fn disk(sync: Duration) -> SyncInterceptor {
 fn sync_once(disk: &SyncInterceptor, call: &str) -> Command {
     let mut dd = Command::new("dd");
     dd.args(["if=/dev/null", "of=/dev/null", "status=none", &format!("conv={call}")]);
-    disk.attach(&mut dd);
+    SyncInterceptor::attach_through(disk.channel().unwrap(), &mut dd);
     dd
 }
 

@@ -47,11 +47,6 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         }
     }
 
-    /// Whether a handshake has yet to succeed or fail.
-    pub fn is_dialling(&self) -> bool {
-        self.links.values().any(|link| matches!(link, Link::Dialling(_)))
-    }
-
     /// The request leaves with the next poll.
     pub fn submit(&mut self, id: OpId, request: Request) {
         self.cx.now = self.timer.now();
