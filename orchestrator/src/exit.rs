@@ -1,7 +1,5 @@
 //! How a command ends: its exit status, or an error that implies one.
 
-use std::process::ExitCode;
-
 /// Ordered so that the greatest of several is the one to exit with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
@@ -15,15 +13,15 @@ pub enum Exit {
     BadInput,
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(match exit {
-            Exit::Done => 0,
-            Exit::Broken => 1,
-            Exit::BadInput => 2,
-            Exit::HostUnfit => 3,
-            Exit::Inconclusive => 4,
-        })
+impl Exit {
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Broken => 1,
+            Self::BadInput => 2,
+            Self::HostUnfit => 3,
+            Self::Inconclusive => 4,
+        }
     }
 }
 

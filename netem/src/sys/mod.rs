@@ -26,3 +26,13 @@ pub(crate) fn async_alarm() -> io::Result<AsyncFd<Alarm>> {
     // SAFETY: an alarm owns its descriptor, and never closes or replaces it before it is dropped.
     Ok(unsafe { AsyncFd::register_with_interest(Alarm::new()?, Interest::READABLE) }?)
 }
+
+/// Whether this process ignores hang-ups, as one that `nohup` started does.
+pub fn ignores_hang_ups() -> bool {
+    let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action, the call only writes the present one. Zeroes are a valid one too.
+    unsafe {
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}

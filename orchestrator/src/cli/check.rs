@@ -1,7 +1,7 @@
 //! `quorumbox check`: decides whether histories are linearizable.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use quorumbox_checker::{Budget, Exhausted, History, ReadError, Report, Verdict, 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::print;
+use super::{note, print};
 use crate::exit::{Error, Exit};
 
 const STANDARD_INPUT: &str = "-";
@@ -54,7 +54,7 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
             exit = exit.max(match result {
                 Ok(report) => args.present(file, &report)?,
                 Err(error) => {
-                    writeln!(io::stderr(), "error: {}: {error}", name(file))?;
+                    note(&format!("error: {}: {error}", name(file)));
                     Exit::BadInput
                 }
             });

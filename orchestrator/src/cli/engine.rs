@@ -82,6 +82,7 @@ impl EngineArgs {
 }
 
 impl Choice {
+    /// No thread may have been started yet, since the packet engine must enter its namespace first.
     pub(super) fn start(self, plan: &Plan, programs: Programs) -> Result<(Driver, RunInfo), Error> {
         let fabric = match self.engine {
             Engine::Packet => Some(Fabric::start(netem::Engine::Packet)?),
@@ -100,7 +101,8 @@ impl Choice {
                 .map(str::to_owned),
             unfinished: Vec::new(),
         };
-        Ok((fabric.map_or(Driver::Sim, |fabric| Driver::Live(Stage { fabric, programs })), info))
+        let stage = fabric.map(|fabric| Stage::new(fabric, programs)).transpose()?;
+        Ok((stage.map_or(Driver::Sim, Driver::Live), info))
     }
 }
 

@@ -15,17 +15,15 @@ mod programs;
 mod report;
 mod run;
 mod schema;
+mod signals;
 mod status;
 mod torture;
 mod up;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::profile_args::ProfileArgs;
 use crate::exit::{Error, Exit};
@@ -112,7 +110,7 @@ pub fn main() -> ExitCode {
         note(&format!("error: {:#}", error.cause));
         error.exit
     });
-    exit.into()
+    exit.status().into()
 }
 
 /// Prints a command's answer. A reader that has left, as `head` does, is no error.
@@ -120,24 +118,15 @@ fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        result => result.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
+        }),
     }
 }
 
 /// Tells the user something that is not the answer, if standard error is still there to take it.
 pub(crate) fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
-}
-
-/// A flag that Ctrl-C, SIGTERM or a hang-up sets, so that a command can stop in good order.
-fn stop_on_signals() -> io::Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
-    // Away from a terminal, a hang-up is left as `nohup` or the like has set it.
-    for signal in [SIGINT, SIGTERM].into_iter().chain(io::stderr().is_terminal().then_some(SIGHUP))
-    {
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
-    Ok(stop)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Exit, Error> {

@@ -7,12 +7,13 @@ use anyhow::anyhow;
 
 use super::engine::EngineArgs;
 use super::programs::ProgramArgs;
-use super::{ProfileArgs, note, print, stop_on_signals};
+use super::{ProfileArgs, note, print, signals};
 use crate::exit::{Error, Exit};
+use crate::experiment::Script;
 use crate::profile::Plan;
 use crate::report;
 use crate::results::{Folder, REPORT_HTML};
-use crate::run::{Interrupted, Run};
+use crate::run::{Driver, Ended, Run};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -53,12 +54,30 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
 
 /// No thread may have been started yet, since the packet engine must enter its namespace first.
 pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
-    let programs = options.programs.find(plan.cells.iter().map(|planned| &planned.cell))?;
+    let cells = || plan.cells.iter().map(|planned| &planned.cell);
+    let programs = options.programs.find(cells())?;
     let choice = options.engine.choose(plan)?;
+    let stop = signals::stop_flag()?;
+    // Before the engine starts: in its user namespace, the user's own permissions do not bind.
     let folder = Folder::create(options.out.as_deref(), &plan.name)?;
-    let stop = stop_on_signals()?;
-    folder.write_profile(&plan.resolved_yaml)?;
-    let (driver, info) = choice.start(plan, programs)?;
+    let start = || -> Result<_, Error> {
+        let (driver, info) = choice.start(plan, programs)?;
+        if let Driver::Live(stage) = &driver {
+            stage.admit(cells(), Script::Record)?;
+        }
+        folder.write_profile(&plan.resolved_yaml)?;
+        Ok((driver, info))
+    };
+    let (driver, info) = start().inspect_err(|_| folder.release())?;
+    let abandoned = folder.clone();
+    signals::quit_when_asked_twice(move || {
+        // The run has stopped its clusters by now, and any left would die with this process.
+        let _ = std::fs::remove_dir_all(abandoned.scratch_path());
+        let path = abandoned.path().display();
+        note(&format!(
+            "error: interrupted twice: {path} has only the cells that were saved before"
+        ));
+    })?;
     note(&format!(
         "Running {} with the {} engine: {}.",
         plan.name.escape_debug(),
@@ -68,31 +87,38 @@ pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
 
     let repeats = options.repeat.map_or(1, |repeats| repeats.get().into());
     let attempts = options.attempts.map_or(3, |attempts| attempts.get().into());
-    let (summary, stopped) =
-        Run { plan, driver: &driver, info, repeats, attempts, folder: &folder, stop: &stop }
-            .execute()?;
-    let mut saved = folder.write_summary(&summary);
-    if !summary.cells.is_empty() {
-        let mut answer = None;
-        saved = saved.and_then(|()| report::write(folder.path())).map(|told| answer = Some(told));
-        if !options.json {
-            print(answer.unwrap_or_else(|| report::terminal(&summary)))?;
+    let run = Run { plan, driver: &driver, info, repeats, attempts, folder: &folder, stop: &stop };
+    present(run.execute()?, plan, &folder, options)
+}
+
+/// Writes the report and prints the answer, with whatever can be had after a failure.
+fn present(ended: Ended, plan: &Plan, folder: &Folder, options: &Options) -> Result<Exit, Error> {
+    let Ended { summary, saved_cells, stopped } = ended;
+    let (told, unreported) = match (saved_cells > 0).then(|| report::write(folder.path())) {
+        Some(Ok(told)) => (Some(told), None),
+        failed => (None, failed.and_then(Result::err)),
+    };
+    let answer = match told {
+        _ if options.json => summary.to_json(),
+        _ if summary.cells.is_empty() => String::new(),
+        Some(told) if saved_cells == summary.cells.len() => {
+            format!("{told}\nReport: {}\n", folder.path().join(REPORT_HTML).display())
         }
-    }
-    if options.json {
-        print(summary.to_json())?;
-    } else if saved.is_ok() && !summary.cells.is_empty() {
-        print(format!("\nReport: {}\n", folder.path().join(REPORT_HTML).display()))?;
-    }
+        _ => report::terminal(&summary),
+    };
+    let unprinted = print(answer).err().map(Error::from);
 
     let exit = report::exit(&summary);
-    let Some(mut error) = stopped.or(saved.err()) else { return Ok(exit) };
-    if error.cause.is::<Interrupted>() {
-        let (kept, planned) = (summary.cells.len(), plan.cells.len());
-        error.cause = anyhow!(
-            "interrupted: {} has results for {kept} of {planned} cells",
-            folder.path().display()
-        );
+    let (path, planned) = (folder.path().display(), plan.cells.len());
+    let mut kept = format!("{path} has results for {saved_cells} of {planned} cells");
+    if unreported.is_some() {
+        kept += ", from which `quorumbox report` can make the report";
     }
-    Err(Error { exit: exit.max(error.exit), ..error })
+    match stopped.or(unreported).or(unprinted) {
+        None => Ok(exit),
+        Some(error) => Err(Error {
+            exit: exit.max(Exit::HostUnfit),
+            cause: anyhow!("{:#}\n{kept}.", error.cause),
+        }),
+    }
 }

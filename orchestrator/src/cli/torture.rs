@@ -153,7 +153,8 @@ fn search(args: &Args, started: Instant) -> Answer {
         let ordeal = scenario.narrate();
         // The seed is still worth printing when its schedule cannot be kept.
         let file = scenario.save(&args.out).inspect_err(|error| {
-            bar.suspend(|| eprintln!("warning: cannot save in {}: {error}", args.out.display()));
+            let warning = format!("warning: cannot save in {}: {error}", args.out.display());
+            bar.suspend(|| super::note(&warning));
         });
         let what = ordeal.failure.expect("a scenario always ends the same way").what;
         let faults = scenario.cell.faults.len();

@@ -4,9 +4,10 @@ use anyhow::anyhow;
 
 use super::engine::{EngineArgs, Wanted};
 use super::programs::ProgramArgs;
-use super::{ProfileArgs, note, stop_on_signals};
+use super::{ProfileArgs, note, signals};
 use crate::cell::Cell;
 use crate::exit::{Error, Exit};
+use crate::experiment::Script;
 use crate::kept::{DEFAULT_NAME, Home, Kept, Name, Remote};
 use crate::profile::{self, Overrides};
 use crate::run::Driver;
@@ -63,11 +64,12 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
         args.engine.engine = Wanted::Relay;
     }
     let choice = args.engine.choose(&plan)?;
-    let stop = stop_on_signals()?;
+    let stop = signals::stop_flag()?;
     let home = Home::claim(&args.name)?;
     let (Driver::Live(stage), info) = choice.start(&plan, programs)? else {
         unreachable!("the simulator was refused")
     };
+    stage.admit([cell], Script::Keep { load: args.load })?;
     let carrier = match cell.topology.direct {
         true => "on plain loopback".to_owned(),
         false => format!("with the {} engine: {}", info.engine, info.engine_reason),

@@ -87,7 +87,7 @@ impl Transport for EtcdClient {
     ) -> Result<()> {
         for (position, member) in self.members.iter_mut().enumerate() {
             let (node, mut disconnected) = (NodeId::at(position), false);
-            member.channel.poll(cx, now, &mut self.ended);
+            member.channel.poll(cx, now, &mut self.ended)?;
             for (purpose, reply) in self.ended.drain(..) {
                 disconnected |= matches!(reply, Err(Failure::NotSent | Failure::Lost));
                 let news = match (purpose, reply) {

@@ -59,7 +59,7 @@ impl Control {
         comparing: bool,
         inputs: &mut Vec<(Time, Input)>,
     ) -> Result<()> {
-        self.channel.poll(cx, now, &mut self.ended);
+        self.channel.poll(cx, now, &mut self.ended)?;
         for ended in std::mem::take(&mut self.ended) {
             let status = match ended {
                 (Purpose::MoveLeader, _) => continue,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use anyhow::Context as _;
 use bytes::{Buf, BufMut, Bytes};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -21,7 +22,7 @@ use quorumbox_node::{NodeId, Time};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream};
 
-use crate::live::Site;
+use crate::live::{NO_SOCKET, Site};
 
 /// A flag for compression, and the length.
 const PREFIX_BYTES: usize = 5;
@@ -112,7 +113,18 @@ impl<T: 'static> Channel<T> {
     }
 
     /// A stuck link is noticed only when this is called, which the driver does on its rounds.
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>, now: Time, ended: &mut Vec<(T, Reply)>) {
+    /// It fails only for lack of a socket, which must not be measured as a dead member.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Time,
+        ended: &mut Vec<(T, Reply)>,
+    ) -> anyhow::Result<()> {
+        if matches!(self.link, Link::Closed) && !self.unsent.is_empty() {
+            let socket =
+                self.network.enter(self.from, TcpSocket::new_v4).flatten().context(NO_SOCKET)?;
+            self.link = Link::Dialling(dial(socket, self.address).boxed_local());
+        }
         let before = ended.len();
         if now - self.silent_since > self.patience || self.poll_link(cx).is_err() {
             self.link = Link::Closed;
@@ -128,13 +140,10 @@ impl<T: 'static> Channel<T> {
         } else if ended.len() > before || self.silent_since == Time::NEVER {
             self.silent_since = now;
         }
+        Ok(())
     }
 
     fn poll_link(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
-        if matches!(self.link, Link::Closed) && !self.unsent.is_empty() {
-            let socket = self.network.enter(self.from, TcpSocket::new_v4)??;
-            self.link = Link::Dialling(dial(socket, self.address).boxed_local());
-        }
         if let Link::Dialling(dialling) = &mut self.link
             && let Poll::Ready(ends) = dialling.poll_unpin(cx)
         {

@@ -115,7 +115,7 @@ impl<T> Adapter<T> {
     pub(super) fn start(&mut self) -> io::Result<()> {
         let Recipe { words, launcher, network, log, .. } = &*self.recipe;
         let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
-        let mut command = launcher.command(None);
+        let mut command = launcher.command(None)?;
         command.args(words).stdin(their_requests).stdout(their_replies);
         command.stderr(File::options().create(true).append(true).open(log)?);
         let replies = pipe::Receiver::from_owned_fd(replies.into())?;

@@ -19,13 +19,14 @@ use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::getpgrp;
 use quorumbox_netem::SyncInterceptor;
 
+use crate::live::{take_own_name, this_program};
+
 /// No route leads to a proxy, and Go's servers would ask one for their peers.
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
 /// What it has launched dies once every clone is dropped.
 #[derive(Clone)]
 pub struct Launcher {
-    program: PathBuf,
     lifeline: PathBuf,
     _held: Arc<File>,
 }
@@ -35,18 +36,18 @@ impl Launcher {
         let lifeline = std::path::absolute(folder.join("lifeline"))?;
         let held = File::create(&lifeline)?;
         held.lock()?;
-        Ok(Self { program: std::env::current_exe()?, lifeline, _held: Arc::new(held) })
+        Ok(Self { lifeline, _held: Arc::new(held) })
     }
 
     /// Add the program and its arguments, and start it as the leader of a process group. `disk` is
     /// the channel of an emulated one.
-    pub fn command(&self, disk: Option<OwnedFd>) -> Command {
-        let mut command = Command::new(&self.program);
+    pub fn command(&self, disk: Option<OwnedFd>) -> io::Result<Command> {
+        let mut command = this_program()?;
         command.arg("launch").arg(if disk.is_some() { "on-disk" } else { "plain" });
         command.arg(&self.lifeline).arg("--");
         command.stdin(disk.map_or_else(Stdio::null, Stdio::from));
         Self::bypass_proxies(&mut command);
-        command
+        Ok(command)
     }
 
     pub fn bypass_proxies(command: &mut Command) {
@@ -87,7 +88,7 @@ impl Job {
         // This is what ends a paused server, whose guard is paused with it.
         #[cfg(target_os = "linux")]
         nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-        Command::new(std::env::current_exe()?)
+        this_program()?
             .args(["launch", "guard"])
             .arg(&self.lifeline)
             .stdin(Stdio::null())
@@ -108,6 +109,7 @@ impl Job {
 }
 
 fn guard(lifeline: &Path) -> Result<Infallible> {
+    take_own_name();
     // The kernel hangs up on a paused group that loses its parent, and then wakes it.
     SigSet::from(Signal::SIGHUP).thread_block()?;
     // A lifeline that cannot be opened has gone with its cluster.

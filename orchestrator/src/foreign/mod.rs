@@ -99,7 +99,7 @@ impl<S: Server> Foreign<S> {
 impl<S: Server> Backend for Foreign<S> {
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
         self.impose(node, conditions);
-        let mut command = self.launcher.command(self.disks[node.position()].channel()?);
+        let mut command = self.launcher.command(self.disks[node.position()].channel()?)?;
         self.server.prepare(node, &std::path::absolute(folder)?, &mut command)?;
         Ok(command)
     }

@@ -16,6 +16,8 @@ use crate::cell::Cell;
 use crate::experiment::{Conditions, Input};
 use crate::results::Server;
 
+pub const NO_SOCKET: &str = "a client cannot make a socket (see ulimit -n)";
+
 /// What a backend is built from.
 #[derive(Clone)]
 pub struct Site<'a> {

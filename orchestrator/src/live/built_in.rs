@@ -17,7 +17,7 @@ use quorumbox_node::{self as node, Event, NodeId, OpId, Outcome, Request, Time};
 use tokio::net::TcpSocket;
 
 use super::Timer;
-use super::backend::{Backend, Site};
+use super::backend::{Backend, NO_SOCKET, Site};
 use super::control::{FromNode, Launch, Line, ToNode};
 use super::readings::DiskTimes;
 use crate::builtin::{self, BuiltIn, Life};
@@ -131,7 +131,7 @@ impl<P: BuiltIn> Backend for BuiltInBackend<'_, P> {
         let (ours, theirs) = UnixStream::pair()?;
         end.line.insert(Line::new(ours)?).send(&ToNode::Launch(Box::new(launch)));
 
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = super::this_program()?;
         command.arg("node").arg(folder).stdin(OwnedFd::from(theirs));
         Ok(command)
     }
@@ -161,10 +161,7 @@ impl<P: BuiltIn> Backend for BuiltInBackend<'_, P> {
             );
         }
         self.site.cell.topology.node_ids().for_each(|id| self.poll_node(id, cx, inputs));
-        self.no_socket
-            .take()
-            .map_or(Ok(()), Err)
-            .context("a client cannot make a socket (see ulimit -n)")
+        self.no_socket.take().map_or(Ok(()), Err).context(NO_SOCKET)
     }
 
     fn start_timing_disks(&mut self) {

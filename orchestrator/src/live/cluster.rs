@@ -86,6 +86,8 @@ impl<'a> Cluster<'a> {
 
     pub fn finish(mut self) -> Result<Readings> {
         self.processes.check()?;
-        Ok(self.instruments.finish(&mut *self.backend))
+        let readings = self.instruments.finish(&mut *self.backend);
+        self.processes.discard();
+        Ok(readings)
     }
 }

@@ -1,6 +1,6 @@
 //! Finds out which engine this host can run.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use quorumbox_netem::Refusal;
@@ -12,10 +12,7 @@ pub const PROBE_COMMAND: &str = "probe-packet-engine";
 /// undo, so a child does it.
 pub fn packet_engine_refusal() -> Result<Option<Refusal>> {
     let ask = || -> Result<_> {
-        let child = Command::new(std::env::current_exe()?)
-            .arg(PROBE_COMMAND)
-            .stderr(Stdio::inherit())
-            .output()?;
+        let child = super::this_program()?.arg(PROBE_COMMAND).stderr(Stdio::inherit()).output()?;
         if child.status.code().is_none() {
             let reason = format!("the attempt to make a namespace ended with {}", child.status);
             return Ok(Some(Refusal {

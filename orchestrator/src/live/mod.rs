@@ -11,6 +11,7 @@ mod engine;
 mod node;
 mod processes;
 mod readings;
+mod stage;
 
 use std::future::poll_fn;
 use std::path::Path;
@@ -18,33 +19,26 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::Result;
-use quorumbox_netem::Fabric;
 use quorumbox_node::Time;
 use quorumbox_node::live::Timer as _;
 use tokio::task::coop::unconstrained;
 
-pub use backend::{Backend, Site};
+pub use backend::{Backend, NO_SOCKET, Site};
 pub use clock::{Clock, Timer};
 pub use cluster::Cluster;
 pub use engine::{PROBE_COMMAND, packet_engine_refusal, report_packet_engine};
 pub use node::{role_line, serve};
-pub use processes::{Process, Processes, log_name, tail};
+pub use processes::{Process, Processes, log_name, tail, take_own_name, this_program};
 pub use readings::{DiskTimes, Readings, Timings};
+pub use stage::Stage;
 
 use crate::cell::Cell;
 use crate::experiment::{Experiment, Findings, Finished, Input, Observer, Script};
-use crate::foreign::Programs;
 
 /// How often the driver looks for dead nodes and reports progress.
 const ROUNDS_INTERVAL: Duration = Duration::from_millis(100);
 /// After this many turns in a row, the driver lets the runtime look at its sockets.
 const MOST_TURNS_PER_POLL: usize = 4;
-
-/// What all the live clusters of a run share.
-pub struct Stage {
-    pub fabric: Fabric,
-    pub programs: Programs,
-}
 
 /// Runs a whole experiment on the calling thread, with the nodes' data and logs in `folder`.
 /// Timers may spin for the last `spin` before a deadline.

@@ -20,6 +20,7 @@ use crate::experiment::START;
 
 /// Serves from the data in `folder` until the orchestrator goes away.
 pub fn serve(folder: &Path) -> Result<()> {
+    super::take_own_name();
     // A closed line ends a node that is running. This also ends one that is paused.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;

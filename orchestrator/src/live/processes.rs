@@ -7,12 +7,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use anyhow::{Context, Result, bail};
+use bytesize::ByteSize;
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::statvfs::statvfs;
 use nix::unistd::Pid;
 use quorumbox_node::NodeId;
 
 const LOG_TAIL_BYTES: u64 = 8192;
 const LOG_TAIL_LINES: usize = 20;
+/// An etcd member sets aside two log files of 64 MB as it starts.
+const NEARLY_FULL: ByteSize = ByteSize::mb(128);
 
 pub struct Processes {
     folder: PathBuf,
@@ -45,6 +49,21 @@ impl Drop for Process {
     }
 }
 
+/// A command that runs this very program, even if its file has been replaced or removed since.
+pub fn this_program() -> io::Result<Command> {
+    let linux = cfg!(target_os = "linux");
+    let mut command =
+        Command::new(if linux { "/proc/self/exe".into() } else { std::env::current_exe()? });
+    command.arg0("quorumbox");
+    Ok(command)
+}
+
+/// Linux lists a process that [`this_program`] started as `exe`, until it calls this.
+pub fn take_own_name() {
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_name(c"quorumbox");
+}
+
 pub fn log_name(node: NodeId) -> String {
     format!("{node}.log")
 }
@@ -66,7 +85,7 @@ impl Processes {
         let log =
             File::options().create(true).append(true).open(self.folder.join(log_name(node)))?;
         let process = Process::spawn(command.stdout(log.try_clone()?).stderr(log))
-            .with_context(|| format!("cannot start {node} as {:?}", command.get_program()))?;
+            .with_context(|| format!("cannot start {node}"))?;
         self.nodes[node.position()] = Some(process);
         Ok(())
     }
@@ -99,17 +118,38 @@ impl Processes {
             {
                 let node = NodeId::at(position);
                 let tail = tail(&self.folder.join(log_name(node)))?;
-                bail!("{node} died unasked ({status}). The end of its log:\n{tail}");
+                let hint = self.lack_of_room().unwrap_or_default();
+                bail!("{node} died unasked ({status}). {hint}The end of its log:\n{tail}");
             }
         }
         Ok(())
     }
+
+    /// A node that dies of a full disk has no room to say so in its log.
+    fn lack_of_room(&self) -> Option<String> {
+        let disk = statvfs(&self.folder).ok()?;
+        let free = ByteSize(disk.fragment_size().saturating_mul(disk.blocks_available() as _));
+        (free < NEARLY_FULL).then(|| format!("Its disk is full or nearly so, with {free} free. "))
+    }
+
+    /// Kills the nodes and removes their data, which takes far more room than the logs that stay.
+    pub(super) fn discard(mut self) {
+        self.kill_all();
+        for position in 0..self.nodes.len() {
+            // Whatever is left goes with the cluster's folder.
+            let _ = self.vacate(NodeId::at(position)).and_then(fs::remove_dir_all);
+        }
+    }
+
+    /// Signals all before waiting for any, so that the last ones have no time for an election.
+    fn kill_all(&self) {
+        self.nodes.iter().flatten().for_each(|process| process.signal(Signal::SIGKILL));
+    }
 }
 
 impl Drop for Processes {
-    /// Signals all before waiting for any, so that the last ones have no time for an election.
     fn drop(&mut self) {
-        self.nodes.iter().flatten().for_each(|process| process.signal(Signal::SIGKILL));
+        self.kill_all();
     }
 }
 

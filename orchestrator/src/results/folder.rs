@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, anyhow};
+use tempfile::TempDir;
 
 use super::{PROFILE, SUMMARY_CSV, SUMMARY_JSON, Summary, TIMELINE, Timeline, spreadsheet};
 use crate::cell::CellName;
@@ -14,12 +15,15 @@ use crate::exit::Error;
 
 /// Where folders go that the user did not name.
 const DEFAULT_PARENT: &str = "results";
+const SCRATCH: &str = ".scratch";
 const MAX_STEM_CHARS: usize = 48;
 
 /// A folder that belongs to this process alone.
 #[derive(Clone, Debug)]
 pub struct Folder {
     path: PathBuf,
+    /// Whether the claim made it.
+    is_new: bool,
 }
 
 impl Folder {
@@ -34,6 +38,7 @@ impl Folder {
         out: Option<&Path>,
         name: &str,
     ) -> Result<Self, Error> {
+        let is_new = !out.is_some_and(Path::exists);
         let path = match out {
             Some(out) => out.to_owned(),
             None => fresh(Path::new(DEFAULT_PARENT), name, SystemTime::now())
@@ -47,7 +52,7 @@ impl Folder {
             File::create_new(path.join(first_file))
         };
         match claim() {
-            Ok(_) => Ok(Self { path }),
+            Ok(_) => Ok(Self { path, is_new }),
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
                 Err(Error::bad_input(anyhow!(
                     "{} is already in use, and results are never overwritten: \
@@ -59,8 +64,29 @@ impl Folder {
         }
     }
 
+    /// Undoes [`create`](Self::create) for a run that cannot start, so that it can be tried again.
+    pub fn release(&self) {
+        // Why the run cannot start is the news, and not a failure here.
+        let _ = fs::remove_file(self.path.join(PROFILE));
+        if self.is_new {
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Where a run's clusters keep their data. It is inside, so that `fsync: real` meets the disk
+    /// that the user chose.
+    pub fn scratch_path(&self) -> PathBuf {
+        self.path.join(SCRATCH)
+    }
+
+    /// Makes that folder, which lasts as long as the value.
+    pub fn scratch(&self) -> Result<TempDir, Error> {
+        let made = tempfile::Builder::new().prefix(SCRATCH).rand_bytes(0).tempdir_in(&self.path);
+        made.map_err(|cause| unwritable(&self.path, cause))
     }
 
     /// The cell's folder, which this creates.
@@ -74,10 +100,11 @@ impl Folder {
         write_atomically(&self.path.join(PROFILE), resolved_yaml.as_bytes())
     }
 
-    /// Writes `summary.json` and `summary.csv`, replacing earlier ones.
+    /// Writes `summary.json` and `summary.csv`, replacing earlier ones. The first decides what the
+    /// folder holds, so it changes only if both can.
     pub fn write_summary(&self, summary: &Summary) -> Result<(), Error> {
-        write_atomically(&self.path.join(SUMMARY_JSON), summary.to_json().as_bytes())?;
-        write_atomically(&self.path.join(SUMMARY_CSV), &spreadsheet::csv(summary))
+        write_atomically(&self.path.join(SUMMARY_CSV), &spreadsheet::csv(summary))?;
+        write_atomically(&self.path.join(SUMMARY_JSON), summary.to_json().as_bytes())
     }
 
     pub fn write_timeline(&self, cell: &CellName, timeline: &Timeline) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use super::self_check::Evidence;
 use super::take::Take;
 use crate::cell::{Action, Cell, System};
 use crate::experiment::Script;
-use crate::results::{Check, Expectation};
+use crate::results::{CellSummary, Check, Expectation};
 
 pub(super) struct Judged {
     pub(super) take: Take,
@@ -23,7 +23,7 @@ impl Judged {
     pub(super) fn new(
         mut take: Take,
         cell: &Cell,
-        promises_linearizability: bool,
+        predicted: &CellSummary,
         attempt: u32,
     ) -> Result<Self> {
         let audit = Audit::of(&take.history(), &take.findings.recording)?;
@@ -36,13 +36,23 @@ impl Judged {
         {
             take.findings.remarks.append(&mut broken);
         }
-        if promises_linearizability && audit.report.verdict == Verdict::NotLinearizable {
+        if predicted.setup.guarantees_linearizability
+            && audit.report.verdict == Verdict::NotLinearizable
+        {
             broken.push("The history is not linearizable.".to_owned());
         }
         let checks = take.readings.as_ref().map_or_else(Vec::new, |readings| {
             let Take { job, findings, samples, generator_lateness, .. } = &take;
-            Evidence { cell, script: job.script, findings, samples, generator_lateness, readings }
-                .checks()
+            Evidence {
+                cell,
+                ideal_ms: predicted.ideal_ms,
+                script: job.script,
+                findings,
+                samples,
+                generator_lateness,
+                readings,
+            }
+            .checks()
         });
         Ok(Self { take, audit, checks, broken, attempt })
     }

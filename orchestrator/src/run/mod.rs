@@ -6,6 +6,7 @@ mod audit;
 mod elections;
 mod history;
 mod judged;
+mod ledger;
 mod progress;
 mod schedule;
 mod self_check;
@@ -23,6 +24,7 @@ use rayon::prelude::*;
 use tempfile::TempDir;
 
 pub use history::Scribe;
+pub use ledger::Ended;
 pub use self_check::P99_LATENESS_FLOOR_MS;
 
 use crate::exit::Error;
@@ -32,9 +34,9 @@ use crate::predict;
 use crate::profile::Plan;
 use crate::results::{CellSummary, Check, Folder, RunInfo, Summary};
 use judged::Judged;
+use ledger::Ledger;
 use progress::Progress;
 use schedule::{Demand, Job, Schedule};
-use summarize::Takes;
 use take::Take;
 
 /// How long the timers of a job with a low ideal latency spin before each deadline.
@@ -60,30 +62,21 @@ pub struct Run<'a> {
 
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
-pub struct Interrupted;
+struct Interrupted;
 
 struct Runner<'a> {
-    run: Run<'a>,
-    prediction: Summary,
+    run: &'a Run<'a>,
+    prediction: &'a Summary,
     schedule: Schedule<'a>,
-    /// Inside the result folder, so that `fsync: real` meets the disk that the user chose.
     scratch: TempDir,
     progress: Progress,
-    cells: Vec<CellState>,
+    ledger: Ledger<'a>,
     /// How long the kernel needs to tear down the last wave's namespaces.
     clearing_up: Duration,
 }
 
-#[derive(Default)]
-struct CellState {
-    jobs_left: usize,
-    takes: Vec<Judged>,
-    summary: Option<CellSummary>,
-}
-
 impl Run<'_> {
-    /// Returns the summary of the cells that have results, and why the run stopped if it did.
-    pub fn execute(self) -> Result<(Summary, Option<Error>), Error> {
+    pub fn execute(&self) -> Result<Ended, Error> {
         let prediction = predict::summary(self.plan);
         let demands = self.plan.cells.iter().zip(&prediction.cells).map(|(planned, predicted)| {
             let cell = &planned.cell;
@@ -94,33 +87,30 @@ impl Run<'_> {
                 .map_or(0, |failover| failover.trials);
             Demand { cell, ideal: Duration::from_secs_f64(predicted.ideal_ms / 1e3), trials }
         });
-        let simulated = matches!(self.driver, Driver::Sim);
+        let stage = match self.driver {
+            Driver::Live(stage) => Some(stage),
+            Driver::Sim => None,
+        };
         let schedule = Schedule {
             demands: demands.collect(),
             repeats: self.repeats,
             seed: self.info.seed,
-            simulated,
+            stage,
         };
         let waves = schedule.waves();
-        let mut cells: Vec<_> = self.plan.cells.iter().map(|_| CellState::default()).collect();
-        waves.iter().flatten().for_each(|job| cells[job.cell].jobs_left += 1);
-        let progress =
-            Progress::new(waves.iter().map(|wave| schedule.estimate(wave)).sum(), simulated);
-        let scratch = TempDir::with_prefix_in(".scratch-", self.folder.path())
-            .with_context(|| take::cannot_write(self.folder.path()))?;
-
+        let expected = waves.iter().map(|wave| schedule.estimate(wave)).sum();
+        let jobs = waves.iter().flatten();
         let mut runner = Runner {
             run: self,
-            prediction,
+            prediction: &prediction,
+            progress: Progress::new(expected, schedule.is_simulated()),
             schedule,
-            scratch,
-            progress,
-            cells,
+            scratch: self.folder.scratch()?,
+            ledger: Ledger::new(self.plan, &prediction, &self.info, self.folder, jobs),
             clearing_up: Duration::ZERO,
         };
         let stopped = waves.into_iter().try_for_each(|wave| runner.run_wave(wave, 1)).err();
-        let salvaged = runner.salvage();
-        Ok((runner.summary(), stopped.or(salvaged.err())))
+        Ok(runner.ledger.close(stopped))
     }
 }
 
@@ -136,7 +126,7 @@ fn why_no_trials(cell: &CellSummary) -> Option<String> {
 impl Runner<'_> {
     fn run_wave(&mut self, jobs: Vec<Job>, attempt: u32) -> Result<(), Error> {
         self.progress.begin_wave(self.describe(&jobs), jobs.len(), self.schedule.estimate(&jobs));
-        if !self.schedule.simulated {
+        if !self.schedule.is_simulated() {
             let leaving = jobs.iter().map(|job| self.schedule.breathing_space(job)).sum();
             thread::sleep(std::mem::replace(&mut self.clearing_up, leaving));
         }
@@ -151,21 +141,21 @@ impl Runner<'_> {
                 Ok(judged) => self.accept(judged, &mut again),
             }
         }
-        self.finish_cells(|cell| cell.jobs_left == 0)?;
-        failure.map_or(Ok(()), Err)?;
+        let saved = self.ledger.save_finished();
+        failure.map_or(saved, |failure| Err(failure.into()))?;
         let waves = self.schedule.second_waves(again);
         self.progress.expect_more(waves.iter().map(|wave| self.schedule.estimate(wave)).sum());
         waves.into_iter().try_for_each(|wave| self.run_wave(wave, attempt + 1))
     }
 
-    /// Keeps a take in place of any earlier attempt, and adds its job to `again` if need be.
+    /// Keeps a take, and adds its job to `again` if need be.
     fn accept(&mut self, judged: Judged, again: &mut Vec<Job>) {
         let job = judged.take.job;
-        let (planned, state) = (&self.run.plan.cells[job.cell], &mut self.cells[job.cell]);
+        let planned = &self.run.plan.cells[job.cell];
         let is_final =
             judged.attempt >= self.run.attempts || judged.must_stand(&planned.expectations);
         match judged.failed_check().filter(|_| !is_final) {
-            None => state.jobs_left -= 1,
+            None => self.ledger.settle(&job),
             Some(Check { what, value, limit, unit }) => {
                 if again.last().is_none_or(|last| last.cell != job.cell) {
                     let why = format!("{what}: {value:.2} {unit}, limit {limit:.2}");
@@ -175,8 +165,7 @@ impl Runner<'_> {
                 again.push(job);
             }
         }
-        state.takes.retain(|kept| kept.take.job.cluster != job.cluster);
-        state.takes.push(judged);
+        self.ledger.keep(judged);
     }
 
     fn describe(&self, jobs: &[Job]) -> String {
@@ -212,7 +201,7 @@ impl Runner<'_> {
             let take = take?;
             let (cell, predicted) =
                 (&self.run.plan.cells[take.job.cell].cell, &self.prediction.cells[take.job.cell]);
-            Judged::new(take, cell, predicted.setup.guarantees_linearizability, attempt)
+            Judged::new(take, cell, predicted, attempt)
         };
         thread::scope(|scope| {
             let main = thread::current();
@@ -234,52 +223,6 @@ impl Runner<'_> {
             }
             join(work)
         })
-    }
-
-    /// Keeps the cells that were measured but whose failover trials or repeats were cut short.
-    fn salvage(&mut self) -> Result<(), Error> {
-        self.finish_cells(|cell| cell.takes.iter().any(|judged| judged.take.job.cluster == 0))
-    }
-
-    fn finish_cells(&mut self, ready: impl Fn(&CellState) -> bool + Sync) -> Result<(), Error> {
-        let (plan, folder, prediction) = (self.run.plan, self.run.folder, &self.prediction);
-        let waiting = self
-            .cells
-            .par_iter_mut()
-            .enumerate()
-            .filter(|(_, cell)| cell.summary.is_none() && ready(cell));
-        let finished = waiting.map(|(position, state)| {
-            let mut takes =
-                Takes { planned: &plan.cells[position], all: std::mem::take(&mut state.takes) };
-            takes.all.sort_by_key(|judged| judged.take.job.cluster);
-            // The figures are worth having even if the disk has no room for the files.
-            let archived = takes.archive(folder);
-            let stopped = (takes.recordings().count() == takes.all.len())
-                .then(|| "the run stopped before them".to_owned());
-            let skipped = takes
-                .cell()
-                .failover
-                .as_ref()
-                .and(why_no_trials(&prediction.cells[position]).or(stopped));
-            state.summary = Some(takes.summary(skipped));
-            archived
-        });
-        let outcomes: Vec<Result<(), Error>> = finished.collect();
-        if !outcomes.is_empty() {
-            folder.write_summary(&self.summary())?;
-        }
-        outcomes.into_iter().collect()
-    }
-
-    fn summary(&self) -> Summary {
-        let states = self.run.plan.cells.iter().zip(&self.cells);
-        let unfinished = states.filter(|(_, state)| state.jobs_left > 0 || state.summary.is_none());
-        let unfinished = unfinished.map(|(planned, _)| planned.cell.name.dir.clone()).collect();
-        Summary {
-            run: Some(RunInfo { unfinished, ..self.run.info.clone() }),
-            cells: self.cells.iter().filter_map(|state| state.summary.clone()).collect(),
-            ..self.prediction.clone()
-        }
     }
 }
 

@@ -10,6 +10,7 @@ use rand::RngExt;
 
 use crate::cell::{Cell, Disk, Load, System};
 use crate::experiment::Script;
+use crate::live::Stage;
 
 /// Cells are taken this many at a time, so that a long run has finished cells to keep early on.
 const CELLS_PER_ROUND: usize = 16;
@@ -55,7 +56,8 @@ pub(super) struct Schedule<'a> {
     pub(super) demands: Vec<Demand<'a>>,
     pub(super) repeats: usize,
     pub(super) seed: u64,
-    pub(super) simulated: bool,
+    /// `None` for a simulation.
+    pub(super) stage: Option<&'a Stage>,
 }
 
 /// A share of the host.
@@ -63,25 +65,31 @@ pub(super) struct Schedule<'a> {
 struct Cost {
     processes: f64,
     messages: f64,
+    open_files: f64,
 }
 
 impl Cost {
     /// Each limit is 1.
-    const WHOLE_HOST: Self = Self { processes: 1.0, messages: 1.0 };
+    const WHOLE_HOST: Self = Self { processes: 1.0, messages: 1.0, open_files: 1.0 };
 
     fn plus(self, other: Self) -> Self {
         Self {
             processes: self.processes + other.processes,
             messages: self.messages + other.messages,
+            open_files: self.open_files + other.open_files,
         }
     }
 
     fn greatest(self) -> f64 {
-        self.processes.max(self.messages)
+        self.processes.max(self.messages).max(self.open_files)
     }
 }
 
 impl Schedule<'_> {
+    pub(super) fn is_simulated(&self) -> bool {
+        self.stage.is_none()
+    }
+
     /// Every job, in waves that run one after another.
     pub(super) fn waves(&self) -> Vec<Vec<Job>> {
         let cells: Vec<_> = (0..self.demands.len()).collect();
@@ -127,7 +135,7 @@ impl Schedule<'_> {
         let mut jobs = Vec::new();
         for cell in cells() {
             let Demand { cell: config, trials, .. } = self.demands[cell];
-            let wanted = if self.simulated {
+            let wanted = if self.is_simulated() {
                 trials.div_ceil(SIMULATED_TRIALS_PER_CLUSTER)
             } else {
                 (one_each.greatest().recip() as usize).min(trials / LEAST_TRIALS_PER_CLUSTER)
@@ -156,7 +164,7 @@ impl Schedule<'_> {
         for (cost, job) in costed {
             match waves
                 .iter_mut()
-                .find(|(used, _)| self.simulated || used.plus(cost).greatest() <= room)
+                .find(|(used, _)| self.is_simulated() || used.plus(cost).greatest() <= room)
             {
                 Some((used, wave)) => {
                     *used = used.plus(cost);
@@ -212,13 +220,14 @@ impl Schedule<'_> {
         Cost {
             processes: process_weight * nodes / MOST_PROCESSES,
             messages: message_weight * messages / MOST_MESSAGES,
+            open_files: self.stage.map_or(0.0, |stage| stage.share_of_open_files(cell, script)),
         }
     }
 
     /// About how long a wave takes, or if simulated, how much virtual time it covers.
     pub(super) fn estimate(&self, wave: &[Job]) -> Duration {
         let lengths = wave.iter().map(|job| self.length(job));
-        if self.simulated { lengths.sum() } else { lengths.max().unwrap_or_default() }
+        if self.is_simulated() { lengths.sum() } else { lengths.max().unwrap_or_default() }
     }
 
     fn length(&self, job: &Job) -> Duration {

@@ -39,10 +39,15 @@ const LEAST_PROBES: usize = 5;
 const MOST_CORE_WAIT_PERCENT: f64 = 20.0;
 /// Or else each operation's part of that wait is at most this share of its latency.
 const CORE_WAIT_SHARE: f64 = 0.05;
+/// A median this many times the ideal may be a queue, which a lack of cores could have caused.
+const QUEUEING: f64 = 2.0;
+/// Random arrivals may fall short of their rate by this many standard deviations.
+const ARRIVAL_DEVIATIONS: f64 = 6.0;
 const MOST_FOREIGN_CPU_PERCENT: f64 = 15.0;
 
 pub(super) struct Evidence<'a> {
     pub(super) cell: &'a Cell,
+    pub(super) ideal_ms: f64,
     pub(super) script: Script,
     pub(super) findings: &'a Findings,
     pub(super) samples: &'a Samples,
@@ -91,12 +96,22 @@ impl Evidence<'_> {
             }
         }
         // A server's threads also wait for each other, so with many of them the sum can be large,
-        // and yet little for each operation.
-        let in_flight = per_second * typical_ms / 1e3;
+        // and yet little for each operation. A queue must not excuse the wait that made it.
+        let is_queueing = typical_ms > QUEUEING * self.ideal_ms;
+        let in_flight = if is_queueing { 0.0 } else { per_second * typical_ms / 1e3 };
         let limit = MOST_CORE_WAIT_PERCENT.max(100.0 * CORE_WAIT_SHARE * in_flight);
         let waiting = self.readings.core_wait.map(|share| share * 100.0);
         checks.extend(waiting.map(|share| check("a node's wait for a core", share, limit, "%")));
+        checks.push(self.unsent(per_second));
         checks
+    }
+
+    /// A generator that is left behind has no lateness for the operations that it never reached.
+    fn unsent(&self, per_second: f64) -> Check {
+        let recording = &self.findings.recording;
+        let due = per_second * (recording.end - recording.start).as_secs_f64();
+        let unsent = (due - self.samples.due_in(recording).len() as f64).max(0.0).floor();
+        check("load that was never sent", unsent, ARRIVAL_DEVIATIONS * due.sqrt(), "operations")
     }
 
     fn lateness(&self, tolerance: &Tolerance, figure_ms: f64, when: &str) -> Vec<Check> {
@@ -182,47 +197,65 @@ mod tests {
     use quorumbox_node::Time;
 
     use super::*;
+    use crate::cell::Arrivals;
     use crate::experiment::{Ending, Finished, KeyId, Kind};
     use crate::profile::{Overrides, load};
     use crate::run::tally::Sample;
 
-    /// The checks that fail when `late` of 2,000 packets are 15 ms late, and writes take 65 ms.
-    fn failures(late: u64) -> Vec<String> {
+    const SECOND: u64 = 1_000_000_000;
+
+    /// The checks that fail in ten seconds of 200 writes a second, whose ideal is 64 ms, if `sent`
+    /// of them were sent and each took `latency_ms`.
+    fn failures(sent: u64, latency_ms: u64, readings: &Readings) -> Vec<String> {
         let write = |number: u64| {
-            let (intended, complete) = (Time(number), Time(number + 65_000_000));
-            let (key, kind, ending) = (KeyId(0), Kind::Write(None), Ending::Written);
+            let intended = Time(number * SECOND / 200);
             Sample::of(&Finished {
                 site: 0,
-                key,
-                kind,
+                key: KeyId(0),
+                kind: Kind::Write(None),
                 intended,
                 invoke: intended,
-                complete,
-                ending,
+                complete: intended + Duration::from_millis(latency_ms),
+                ending: Ending::Written,
             })
         };
-        let mut readings = Readings::default();
-        readings.switch.lateness.record_n(10_000, 2000 - late).unwrap();
-        readings.switch.lateness.record_n(15_000_000, late).unwrap();
+        let mut cell = load("3-regions", &Overrides::default()).unwrap().cells.remove(0).cell;
+        cell.workload.load = Load::Open { per_second: 200.0, arrivals: Arrivals::Even };
         let evidence = Evidence {
-            cell: &load("3-regions", &Overrides::default()).unwrap().cells[0].cell,
+            cell: &cell,
+            ideal_ms: 64.0,
             script: Script::Record,
-            findings: &Findings { recording: Time(0)..Time(2000), ..Findings::default() },
-            samples: &Samples::new((0..2000).map(write).collect()),
+            findings: &Findings { recording: Time(0)..Time(10 * SECOND), ..Findings::default() },
+            samples: &Samples::new((0..sent).map(write).collect()),
             generator_lateness: &Timings::default(),
-            readings: &readings,
+            readings,
         };
-        evidence
-            .checks()
-            .into_iter()
-            .filter(|check| !check.passed())
-            .map(|check| check.what)
-            .collect()
+        let failed = evidence.checks().into_iter().filter(|check| !check.passed());
+        failed.map(|check| check.what).collect()
     }
 
     #[test]
     fn a_stall_that_could_move_the_p99_fails_the_check_and_a_shorter_one_does_not() {
-        assert_eq!(failures(14), ["switch lateness, p99.67"]);
-        assert_eq!(failures(4), [] as [&str; 0]);
+        let with_late_packets = |late| {
+            let mut readings = Readings::default();
+            readings.switch.lateness.record_n(10_000, 2000 - late).unwrap();
+            readings.switch.lateness.record_n(15_000_000, late).unwrap();
+            failures(2000, 65, &readings)
+        };
+        assert_eq!(with_late_packets(14), ["switch lateness, p99.67"]);
+        assert_eq!(with_late_packets(4), [] as [&str; 0]);
+    }
+
+    #[test]
+    fn a_queue_is_a_result_only_if_the_nodes_had_their_cores() {
+        let waiting = |share| Readings { core_wait: Some(share), ..Readings::default() };
+        assert_eq!(failures(2000, 900, &waiting(0.5)), ["a node's wait for a core"]);
+        assert_eq!(failures(2000, 900, &waiting(0.05)), [] as [&str; 0]);
+        assert_eq!(failures(2000, 65, &waiting(0.5)), [] as [&str; 0]);
+    }
+
+    #[test]
+    fn a_generator_that_never_reached_the_recording_fails_the_check() {
+        assert_eq!(failures(0, 65, &Readings::default()), ["load that was never sent"]);
     }
 }

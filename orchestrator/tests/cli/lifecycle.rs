@@ -2,6 +2,9 @@
 #![cfg(target_os = "linux")]
 
 use std::fs;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
@@ -9,7 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::outcome::{LIVE_ENGINES, Outcome, assert_sound, prepare, run};
-use crate::sandbox::{Sandbox, eventually};
+use crate::sandbox::{Sandbox, assert_failed, eventually};
 
 const SHORT: &str =
     "regions: [dc]\nsizes: [3]\nworkload: {rate: 100, duration: 0.3s, warmup: 0.1s}\n";
@@ -37,30 +40,60 @@ fn node_with(home: &Sandbox, file: &str, words: &str) -> u32 {
 }
 
 #[test]
-fn ctrl_c_and_sigterm_keep_the_finished_cells_and_nothing_else() {
-    for signal in [Signal::SIGINT, Signal::SIGTERM] {
-        let (home, run) = start(
-            &format!("{SHORT}cases: {{short: {{}}, long: {{workload.duration: 100s}}}}"),
-            &[],
-        );
+fn a_signal_to_stop_keeps_the_finished_cells_and_nothing_else() {
+    let profile = format!("{SHORT}cases: {{short: {{}}, long: {{workload.duration: 100s}}}}");
+    for (signal, engine) in [("INT", "auto"), ("TERM", "relay"), ("HUP", "auto")] {
+        let (home, run) = start(&profile, &["--engine", engine]);
         eventually("a cell is finished", || home.path("out/summary.json").exists());
-        signal_to(run.id(), signal);
+        signal_to(run.id(), format!("SIG{signal}").parse().unwrap());
+        // Under `nohup`, as the tests themselves may be, a hang-up is rightly ignored.
+        if signal == "HUP" && quorumbox_netem::ignores_hang_ups() {
+            signal_to(run.id(), Signal::SIGTERM);
+        }
 
         let outcome = Outcome::read(home, run.wait_with_output().unwrap());
-        assert_eq!(outcome.output.status.code(), Some(3));
-        assert!(String::from_utf8_lossy(&outcome.output.stderr).contains("1 of 2 cells"));
+        assert_failed(&outcome.output, 3, "1 of 2 cells");
         assert_sound(outcome.case("short"));
         assert_eq!(outcome.summary["unfinished"].as_array().unwrap().len(), 1);
-        assert!(outcome.home.survivors().is_empty());
-        let files = fs::read_dir(outcome.home.path("out")).unwrap();
-        let names: Vec<_> =
-            files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
-        assert!(
-            names.contains(&"report.html".to_owned())
-                && !names.iter().any(|name| name.starts_with('.')),
-            "{names:?}"
-        );
+        assert!(outcome.home.path("out/report.html").exists());
+        outcome.home.assert_cleared_up();
     }
+}
+
+#[test]
+fn a_run_under_nohup_outlasts_a_hang_up() {
+    let home = Sandbox::new();
+    let mut shell = home.shell("exec nohup ./quorumbox run p.yaml --out out --attempts 1");
+    let run = shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("it has begun", || home.path("out/profile.yaml").exists());
+    signal_to(run.id(), Signal::SIGHUP);
+    Outcome::read(home, run.wait_with_output().unwrap()).finished();
+}
+
+/// An answer that nobody reads stands in for a long check: neither looks at the first signal.
+#[test]
+fn a_second_ctrl_c_ends_a_run_whatever_it_is_doing() {
+    let (_unread, mut full) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(&[0; 4096]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    let (home, mut command) = prepare(SHORT, &["--engine", "sim"]);
+    let mut run = command.stdout(OwnedFd::from(full)).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the cell is finished", || home.path("out/report.md").exists());
+    eventually("it quits", || {
+        signal_to(run.id(), Signal::SIGINT);
+        run.try_wait().unwrap().is_some()
+    });
+    assert_failed(&run.wait_with_output().unwrap(), 3, "interrupted twice");
+    home.assert_cleared_up();
+}
+
+#[test]
+fn a_run_outlasts_the_replacement_of_its_binary() {
+    let (home, run) = start(&format!("{SHORT}cases: {{first: {{}}, second: {{}}}}"), &[]);
+    fs::remove_file(home.path("quorumbox")).unwrap();
+    home.write("quorumbox", "half of a new build");
+    assert_sound(Outcome::read(home, run.wait_with_output().unwrap()).finished().case("second"));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod plan;
 mod profile;
 mod report;
 mod sandbox;
+mod scarcity;
 mod simulated;
 mod torture;
 mod up;

@@ -44,8 +44,7 @@ impl Sandbox {
     pub(crate) fn with(programs: &[&str]) -> Option<Self> {
         let sandbox = Self::new();
         let absent = |name: &&str| {
-            let mut shell = sandbox.program("sh".as_ref());
-            !shell.args(["-c", "command -v \"$0\"", name]).output().unwrap().status.success()
+            !sandbox.shell(&format!("command -v {name}")).output().unwrap().status.success()
         };
         let refused = sandbox.succeed("probe-packet-engine") != "null";
         let missing = programs.iter().copied().find(absent);
@@ -86,6 +85,23 @@ impl Sandbox {
         command
     }
 
+    /// A shell in this folder, where the binary is `./quorumbox`.
+    pub(crate) fn shell(&self, script: &str) -> Command {
+        let mut shell = self.program("sh".as_ref());
+        shell.args(["-c", script]);
+        shell
+    }
+
+    /// No process is left, and nothing hidden in the result folder `out`.
+    #[track_caller]
+    pub(crate) fn assert_cleared_up(&self) {
+        assert_eq!(self.survivors(), [] as [PathBuf; 0]);
+        for file in fs::read_dir(self.path("out")).unwrap() {
+            let name = file.unwrap().file_name().into_string().unwrap();
+            assert!(!name.starts_with('.'), "{name} is left");
+        }
+    }
+
     pub(crate) fn succeed(&self, line: &str) -> String {
         let Output { status, stdout, stderr } = self.command(line).output().unwrap();
         assert!(status.success(), "{line}: {}", String::from_utf8_lossy(&stderr));
@@ -94,9 +110,7 @@ impl Sandbox {
 
     #[track_caller]
     pub(crate) fn fail(&self, line: &str, code: i32, words: &str) {
-        let output = self.command(line).output().unwrap();
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(code) && said.contains(words), "{line}: {output:?}");
+        assert_failed(&self.command(line).output().unwrap(), code, words);
     }
 
     /// The processes that were started here and still live.
@@ -116,6 +130,12 @@ impl Sandbox {
         };
         self.survivors().into_iter().filter(is_node).collect()
     }
+}
+
+#[track_caller]
+pub(crate) fn assert_failed(output: &Output, code: i32, words: &str) {
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(code) && said.contains(words), "{words}: {output:?}");
 }
 
 /// The first cell of a `run --json` that broke nothing. A busy host may leave it untrusted.

@@ -1,0 +1,132 @@
+//! What a run has so far of each cell, and what of that is in the result folder.
+
+use rayon::prelude::*;
+
+use super::judged::Judged;
+use super::schedule::Job;
+use super::summarize::Takes;
+use super::why_no_trials;
+use crate::exit::Error;
+use crate::profile::Plan;
+use crate::results::{CellSummary, Folder, RunInfo, Summary};
+
+pub(super) struct Ledger<'a> {
+    plan: &'a Plan,
+    prediction: &'a Summary,
+    info: &'a RunInfo,
+    folder: &'a Folder,
+    cells: Vec<Entry>,
+    /// How many cells the folder's summary has.
+    saved_cells: usize,
+}
+
+#[derive(Default)]
+struct Entry {
+    jobs_left: usize,
+    takes: Vec<Judged>,
+    summary: Option<CellSummary>,
+    /// Whether all of its files were written. A report refuses a summary that names missing ones.
+    archived: bool,
+}
+
+/// How a run ended.
+pub struct Ended {
+    /// Every cell that has figures, even if the disk had no room for it.
+    pub summary: Summary,
+    /// How many of them are in the result folder.
+    pub saved_cells: usize,
+    /// Why the run stopped early, if it did.
+    pub stopped: Option<Error>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(super) fn new<'j>(
+        plan: &'a Plan,
+        prediction: &'a Summary,
+        info: &'a RunInfo,
+        folder: &'a Folder,
+        jobs: impl Iterator<Item = &'j Job>,
+    ) -> Self {
+        let mut cells: Vec<_> = plan.cells.iter().map(|_| Entry::default()).collect();
+        jobs.for_each(|job| cells[job.cell].jobs_left += 1);
+        Self { plan, prediction, info, folder, cells, saved_cells: 0 }
+    }
+
+    /// Keeps a take in place of any earlier attempt at its job.
+    pub(super) fn keep(&mut self, judged: Judged) {
+        let job = judged.take.job;
+        let takes = &mut self.cells[job.cell].takes;
+        takes.retain(|kept| kept.take.job.cluster != job.cluster);
+        takes.push(judged);
+    }
+
+    /// The job will have no further attempt.
+    pub(super) fn settle(&mut self, job: &Job) {
+        self.cells[job.cell].jobs_left -= 1;
+    }
+
+    /// Saves the cells that have no job left.
+    pub(super) fn save_finished(&mut self) -> Result<(), Error> {
+        let outcomes = self.archive(|cell| cell.jobs_left == 0);
+        if outcomes.is_empty() {
+            return Ok(());
+        }
+        let listed = self.write_summary();
+        outcomes.into_iter().chain([listed]).collect()
+    }
+
+    /// Also saves the cells that were measured but whose failover trials or repeats were cut short.
+    pub(super) fn close(mut self, stopped: Option<Error>) -> Ended {
+        let outcomes =
+            self.archive(|cell| cell.takes.iter().any(|judged| judged.take.job.cluster == 0));
+        // The files of the other takes may be what fills the disk.
+        self.cells.iter_mut().for_each(|cell| cell.takes.clear());
+        let unsaved = outcomes.into_iter().chain([self.write_summary()]).find_map(Result::err);
+        Ended {
+            summary: self.summary(|cell| cell.summary.is_some()),
+            saved_cells: self.saved_cells,
+            stopped: stopped.or(unsaved),
+        }
+    }
+
+    fn archive(&mut self, ready: impl Fn(&Entry) -> bool + Sync) -> Vec<Result<(), Error>> {
+        let (plan, folder, prediction) = (self.plan, self.folder, self.prediction);
+        let archive = |(position, entry): (usize, &mut Entry)| {
+            let mut takes =
+                Takes { planned: &plan.cells[position], all: std::mem::take(&mut entry.takes) };
+            takes.all.sort_by_key(|judged| judged.take.job.cluster);
+            let archived = takes.archive(folder);
+            entry.archived = archived.is_ok();
+            if !entry.archived {
+                // The room is better spent on the summary and the report of the other cells.
+                let _ = std::fs::remove_dir_all(folder.path().join(&takes.cell().name.dir));
+            }
+            let stopped = (takes.recordings().count() == takes.all.len())
+                .then(|| "the run stopped before them".to_owned());
+            let skipped = why_no_trials(&prediction.cells[position]).or(stopped);
+            entry.summary = Some(takes.summary(takes.cell().failover.as_ref().and(skipped)));
+            archived
+        };
+        let cells = self.cells.par_iter_mut().enumerate();
+        cells.filter(|(_, cell)| cell.summary.is_none() && ready(cell)).map(archive).collect()
+    }
+
+    fn write_summary(&mut self) -> Result<(), Error> {
+        let summary = self.summary(|cell| cell.archived);
+        self.folder.write_summary(&summary)?;
+        self.saved_cells = summary.cells.len();
+        Ok(())
+    }
+
+    fn summary(&self, is_shown: fn(&Entry) -> bool) -> Summary {
+        let entries = self.plan.cells.iter().zip(&self.cells);
+        let unfinished = entries.filter(|(_, entry)| entry.jobs_left > 0 || !is_shown(entry));
+        let unfinished = unfinished.map(|(planned, _)| planned.cell.name.dir.clone()).collect();
+        let shown = self.cells.iter().filter(|entry| is_shown(entry));
+        Summary {
+            run: Some(RunInfo { unfinished, ..self.info.clone() }),
+            cells: shown.filter_map(|entry| entry.summary.clone()).collect(),
+            ..self.prediction.clone()
+        }
+    }
+}
