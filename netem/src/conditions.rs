@@ -12,6 +12,22 @@ use crate::Link;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostId(pub usize);
 
+/// How a host's program treats the connections that it dials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patience {
+    /// While a handshake is unanswered, another is begun this often. It is above zero.
+    pub redial: Duration,
+    /// It gives a connection up when nothing that it has sent gets through for this long.
+    pub stuck_after: Duration,
+}
+
+impl Default for Patience {
+    /// That of a program which leaves both to Linux (`TCP_TIMEOUT_INIT` and `tcp_retries2`).
+    fn default() -> Self {
+        Self { redial: Duration::from_secs(1), stuck_after: Duration::from_secs(924) }
+    }
+}
+
 /// How faithfully the engine served one network. The relay counts reads, not packets.
 #[derive(Clone, Debug)]
 pub struct Stats {
@@ -54,6 +70,8 @@ pub(crate) struct Conditions {
     /// By the host that dials, then the host dialled.
     pub(crate) cut: Vec<Vec<bool>>,
     pub(crate) silent: Vec<bool>,
+    /// By the host that dials.
+    pub(crate) patience: Vec<Patience>,
     pub(crate) stats: Stats,
 }
 
@@ -79,8 +97,13 @@ pub(crate) struct SharedConditions(Arc<Mutex<Conditions>>);
 impl SharedConditions {
     pub(crate) fn new(links: Vec<Vec<Link>>) -> Self {
         let hosts = links.len();
-        let (cut, silent) = (vec![vec![false; hosts]; hosts], vec![false; hosts]);
-        Self(Arc::new(Mutex::new(Conditions { links, cut, silent, stats: Stats::default() })))
+        Self(Arc::new(Mutex::new(Conditions {
+            links,
+            cut: vec![vec![false; hosts]; hosts],
+            silent: vec![false; hosts],
+            patience: vec![Patience::default(); hosts],
+            stats: Stats::default(),
+        })))
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Conditions> {

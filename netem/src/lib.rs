@@ -23,7 +23,7 @@ mod sys;
 mod time;
 mod worker;
 
-pub use conditions::{HostId, Stats};
+pub use conditions::{HostId, Patience, Stats};
 pub use error::{Error, Refusal};
 pub use fabric::{Engine, Fabric, probe_packet_engine};
 pub use interceptor::SyncInterceptor;

@@ -12,7 +12,7 @@ use crate::error::During;
 use crate::fabric::Backend;
 use crate::packet::Subnet;
 use crate::relay::Routes;
-use crate::{Error, Fabric, HostId, Link, LinkSpec, Namespaces, Stats, loopback, rng};
+use crate::{Error, Fabric, HostId, Link, LinkSpec, Namespaces, Patience, Stats, loopback, rng};
 
 /// The most hosts that one network can have.
 pub const MAX_HOSTS: usize = 250;
@@ -181,6 +181,14 @@ impl Network {
     /// Blocks everything to and from `host`, so that nobody learns of a death there.
     pub fn set_silent(&self, host: HostId, silent: bool) {
         self.conditions.lock().silent[host.0] = silent;
+    }
+
+    /// Describes the program on `host`, for the connections that it dials from now on. The relay
+    /// acts for it, because loopback completes every handshake and acknowledges every byte. On the
+    /// other engines, the program sees for itself.
+    pub fn set_patience(&self, host: HostId, patience: Patience) {
+        assert!(!patience.redial.is_zero());
+        self.conditions.lock().patience[host.0] = patience;
     }
 
     /// The counters since the last call.

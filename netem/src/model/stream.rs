@@ -14,7 +14,6 @@ const SEGMENT_BYTES: usize = 1448;
 const HEADER_BYTES: usize = 52;
 const MIN_TIMEOUT: Duration = Duration::from_millis(200);
 const MAX_TIMEOUT: Duration = Duration::from_secs(120);
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(1);
 /// With this many later segments acknowledged, a sender stops allowing for reordering.
 const DUPLICATE_THRESHOLD: usize = 3;
 /// Linux adds this to the timer that waits out reordering.
@@ -31,8 +30,8 @@ const NEVER: Duration = Duration::MAX;
 pub struct Stream<T> {
     round_trip: Duration,
     cut: bool,
-    /// Whether a handshake is yet to get through.
-    opening: bool,
+    /// How often the handshake is tried, until it has got through.
+    redial: Option<Duration>,
     queue: VecDeque<Message<T>>,
     queued_bytes: usize,
     /// The number of the message at the front of `queue`.
@@ -83,7 +82,7 @@ impl<T> Stream<T> {
         Self {
             round_trip,
             cut: false,
-            opening: false,
+            redial: None,
             queue: VecDeque::new(),
             queued_bytes: 0,
             front: 0,
@@ -97,9 +96,9 @@ impl<T> Stream<T> {
         }
     }
 
-    /// A connection whose first message is its handshake, which is retried once a second.
-    pub fn opening(round_trip: Duration) -> Self {
-        Self { opening: true, ..Self::new(round_trip) }
+    /// A connection whose first message is its handshake, which is tried every `redial`.
+    pub(crate) fn opening(round_trip: Duration, redial: Duration) -> Self {
+        Self { redial: Some(redial), ..Self::new(round_trip) }
     }
 
     pub fn set_round_trip(&mut self, round_trip: Duration) {
@@ -130,7 +129,7 @@ impl<T> Stream<T> {
     pub fn send(&mut self, now: Duration, link: &mut Link, payload: T, bytes: usize) {
         self.queued_bytes += bytes;
         if self.holes.is_empty() && !self.cut && !link.can_lose() {
-            self.opening = false;
+            self.redial = None;
             let arrival = link.carry(now, on_the_wire(bytes));
             self.queue.push_back(Message { payload, bytes, arrival });
             return;
@@ -239,7 +238,7 @@ impl<T> Stream<T> {
         let clear_of_link = now + link.backlog(now);
         let arrival = arrival + sent_at.saturating_sub(clear_of_link);
         let acknowledged = sent_at.max(clear_of_link) + self.round_trip;
-        (self.opening, self.timeouts) = (false, 0);
+        (self.redial, self.timeouts) = (None, 0);
         for earlier in self.holes.iter_mut().filter(|other| other.sent_at <= sent_at) {
             earlier.witness(count - lost, acknowledged, self.round_trip);
             self.resend_at = self.resend_at.min(earlier.resend_at);
@@ -255,8 +254,8 @@ impl<T> Stream<T> {
     }
 
     fn timeout(&self) -> Duration {
-        if self.opening {
-            return HANDSHAKE_TIMEOUT.max(2 * self.round_trip);
+        if let Some(redial) = self.redial {
+            return redial;
         }
         // The probe does not count toward the backoff.
         let backoff = 2u32.saturating_pow(self.timeouts.saturating_sub(1));

@@ -1,22 +1,22 @@
 //! One relayed connection. Its handshake, bytes, close and reset all cross the modelled link.
 //!
 //! The dialler's `connect` succeeds at once, since loopback completes it. What it then writes is
-//! left unread for the handshake's round trip, and a refusal reaches it as a reset.
+//! left unread for the handshake's round trip. A refusal reaches it as a reset, and so does the
+//! end of its [`Patience`].
 
-use std::io::{self, ErrorKind, Write};
-use std::net::{Shutdown, SocketAddr};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use mio::Registry;
 use mio::event::Event;
 use mio::net::TcpStream;
-use mio::{Interest, Registry};
-use socket2::SockRef;
 
 use super::Id;
+use super::end::End;
 use super::flow::{Flow, Segment};
 use crate::conditions::SharedConditions;
-use crate::loopback::{read_stamped, stamp_arrivals};
-use crate::{HostId, Stream, now};
+use crate::{HostId, Patience, Stream, now};
 
 const DIALLER: usize = 0;
 const SERVER: usize = 1;
@@ -35,6 +35,9 @@ pub(super) struct Connection {
     ends: [End; 2],
     /// By the end that sends.
     flows: [Flow; 2],
+    opened: Duration,
+    /// The dialler's patience, unless it has no end or has run out.
+    stuck_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,47 +52,6 @@ enum Phase {
     Aborted,
 }
 
-/// The relay's socket to one of the two programs.
-#[derive(Default)]
-struct End {
-    /// `None` before it is connected and after it is reset.
-    socket: Option<TcpStream>,
-    /// Whether a read may find something. Events are edge-triggered.
-    readable: bool,
-    /// Whether its bytes are being left unread on purpose.
-    held: bool,
-    /// Bytes count as sent no earlier than this, when the last hold ended.
-    released: Duration,
-    hung_up: bool,
-    broken: bool,
-    read_to_end: bool,
-    written_to_end: bool,
-}
-
-impl End {
-    fn new(id: Id, side: usize, mut socket: TcpStream, registry: &Registry) -> io::Result<Self> {
-        // These fail only on a socket that is already reset, which the first read reveals.
-        let _ = (socket.set_nodelay(true), stamp_arrivals(&socket));
-        registry.register(&mut socket, id.token(side), Interest::READABLE | Interest::WRITABLE)?;
-        Ok(Self { socket: Some(socket), ..Self::default() })
-    }
-
-    /// Writes what fits, and returns the rest. A broken socket swallows everything.
-    fn write(&mut self, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
-        while !bytes.is_empty() {
-            match self.socket.as_mut()?.write(&bytes) {
-                Ok(count) => drop(bytes.drain(..count)),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Some(bytes),
-                Err(_) => {
-                    (self.broken, self.readable) = (true, true);
-                    break;
-                }
-            }
-        }
-        None
-    }
-}
-
 impl Connection {
     pub(super) fn dial(
         id: Id,
@@ -98,8 +60,12 @@ impl Connection {
         server: SocketAddr,
         registry: &Registry,
     ) -> io::Result<Self> {
-        let ends = [End::new(id, DIALLER, dialler, registry)?, End::default()];
-        let mut connection = Self::new(id, path, Phase::Dialling(server), ends, Stream::opening);
+        let ends = [End::new(dialler, id.token(DIALLER), registry)?, End::default()];
+        let Patience { redial, stuck_after } =
+            path.conditions.lock().patience[path.hosts[DIALLER].0];
+        let stream = || Stream::opening(Duration::ZERO, redial);
+        let mut connection = Self::new(id, path, Phase::Dialling(server), ends, stream);
+        connection.stuck_after = Some(stuck_after);
         connection.update_streams();
         connection.send(DIALLER, now(), Segment::Syn);
         Ok(connection)
@@ -111,9 +77,9 @@ impl Connection {
         [dialler, server]: [TcpStream; 2],
         registry: &Registry,
     ) -> io::Result<Self> {
-        let ends =
-            [End::new(id, DIALLER, dialler, registry)?, End::new(id, SERVER, server, registry)?];
-        Ok(Self::new(id, path, Phase::Established, ends, Stream::new))
+        let end = |socket, side| End::new(socket, id.token(side), registry);
+        let ends = [end(dialler, DIALLER)?, end(server, SERVER)?];
+        Ok(Self::new(id, path, Phase::Established, ends, || Stream::new(Duration::ZERO)))
     }
 
     fn new(
@@ -121,28 +87,26 @@ impl Connection {
         path: Path,
         phase: Phase,
         ends: [End; 2],
-        stream: fn(Duration) -> Stream<Segment>,
+        stream: impl Fn() -> Stream<Segment>,
     ) -> Self {
         let [a, b] = path.hosts;
-        let flows = [(a, b), (b, a)].map(|(from, to)| Flow::new(from, to, stream(Duration::ZERO)));
-        Self { id, path, phase, ends, flows }
+        let flows = [(a, b), (b, a)].map(|(from, to)| Flow::new(from, to, stream()));
+        Self { id, path, phase, ends, flows, opened: now(), stuck_after: None }
     }
 
     pub(super) fn note(&mut self, side: usize, event: &Event) {
-        let end = &mut self.ends[side];
-        end.broken |= event.is_error();
-        end.hung_up |= event.is_read_closed() || event.is_error();
-        end.readable |= event.is_readable() || end.hung_up;
+        self.ends[side].note(event);
     }
 
     /// Reads once from each end, and delivers what is due.
     pub(super) fn advance(&mut self, buffer: &mut [u8], registry: &Registry) {
-        let blocked = self.update_streams();
-        if blocked && matches!(self.phase, Phase::Dialling(_)) && self.ends[DIALLER].hung_up {
-            // A real dialler that gives up has sent nothing, so nothing may arrive after healing.
+        if self.phase != Phase::Established && self.ends[DIALLER].hung_up {
+            // A real dialler would have sent nothing yet. Delivered late, a dead program's greeting
+            // could displace its successor's.
             self.phase = Phase::Aborted;
             return;
         }
+        self.update_streams();
         for side in [DIALLER, SERVER] {
             self.read(side, buffer);
             self.deliver(side, registry);
@@ -150,17 +114,20 @@ impl Connection {
                 self.answer_if_connected();
             }
         }
+        if self.stuck_at().is_some_and(|at| at <= now()) {
+            self.give_up();
+        }
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {
         let now = now();
         if [DIALLER, SERVER]
             .into_iter()
-            .any(|side| self.has_input(side) && self.room(side, now) > 0)
+            .any(|side| self.ends[side].has_input() && self.room(side, now) > 0)
         {
             return Some(now);
         }
-        self.flows.iter().filter_map(|flow| flow.stream.deadline()).min()
+        self.flows.iter().filter_map(|flow| flow.stream.deadline()).chain(self.stuck_at()).min()
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -169,24 +136,41 @@ impl Connection {
             || self.ends.iter().all(|end| end.socket.is_none())
     }
 
-    /// Brings the streams up to date with the network's faults, and says if it is blocked.
-    fn update_streams(&mut self) -> bool {
+    /// When the dialler gives up, unless something gets through first.
+    fn stuck_at(&self) -> Option<Duration> {
+        let since = match self.phase {
+            Phase::Established => self.flows[DIALLER].waiting_since()?,
+            _ => self.opened,
+        };
+        since.checked_add(self.stuck_after?)
+    }
+
+    /// Does what `TCP_USER_TIMEOUT` would: the dialler learns at once, and what it had sent is lost.
+    /// The server learns only when a reset gets through.
+    fn give_up(&mut self) {
+        self.stuck_after = None;
+        self.ends[DIALLER].reset();
+        if self.phase == Phase::Established {
+            self.flows[DIALLER].stream = Stream::new(Duration::ZERO);
+            self.update_streams();
+            self.send(DIALLER, now(), Segment::Reset);
+        } else {
+            self.phase = Phase::Aborted;
+        }
+    }
+
+    /// Brings the streams up to date with the network's faults.
+    fn update_streams(&mut self) {
         let (conditions, [dialler, server]) = (self.path.conditions.lock(), self.path.hosts);
         let blocked = conditions.blocks(dialler, server);
         for flow in &mut self.flows {
             flow.stream.set_cut(blocked);
             flow.stream.set_round_trip(conditions.round_trip(dialler, server));
         }
-        blocked
     }
 
     fn send(&mut self, side: usize, at: Duration, segment: Segment) {
         self.flows[side].send(at, segment, &mut self.path.conditions.lock());
-    }
-
-    fn has_input(&self, side: usize) -> bool {
-        let end = &self.ends[side];
-        end.socket.is_some() && if end.read_to_end { end.broken } else { end.readable }
     }
 
     fn room(&self, side: usize, now: Duration) -> usize {
@@ -199,33 +183,14 @@ impl Connection {
     }
 
     fn read(&mut self, side: usize, buffer: &mut [u8]) {
-        if !self.has_input(side) {
+        if !self.ends[side].has_input() {
             return;
         }
         let now = now();
         let room = self.room(side, now).min(buffer.len());
-        let end = &mut self.ends[side];
-        if std::mem::replace(&mut end.held, room == 0) {
-            end.released = now;
+        if let Some((at, segment)) = self.ends[side].read(now, &mut buffer[..room]) {
+            self.send(side, at, segment);
         }
-        let Some(socket) = end.socket.as_ref().filter(|_| room > 0) else { return };
-        let (at, segment) = match read_stamped(socket, &mut buffer[..room]) {
-            Ok((0, _)) if !end.broken => {
-                end.read_to_end = true;
-                (now, Segment::Fin)
-            }
-            Ok((count @ 1.., arrived)) => {
-                // A short read has emptied the socket, of all but a close.
-                end.readable = count == room || end.hung_up || end.broken;
-                (arrived.max(end.released), Segment::Data(buffer[..count].to_vec()))
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return end.readable = false,
-            Ok(_) | Err(_) => {
-                end.socket = None;
-                (now, Segment::Reset)
-            }
-        };
-        self.send(side, at, segment);
     }
 
     /// Hands what `side` sent, and has arrived, to the other end.
@@ -241,15 +206,9 @@ impl Connection {
                         return self.flows[side].put_back(rest);
                     }
                 }
-                Segment::Fin => {
-                    // It fails only if the receiver is gone, and so needs no telling.
-                    let _ = receiver.socket.as_ref().map(|it| it.shutdown(Shutdown::Write));
-                    receiver.written_to_end = true;
-                }
+                Segment::Fin => receiver.finish_writing(),
                 Segment::Reset => {
-                    if let Some(socket) = receiver.socket.take() {
-                        let _ = SockRef::from(&socket).set_linger(Some(Duration::ZERO));
-                    }
+                    receiver.reset();
                     self.phase = Phase::Aborted;
                 }
             }
@@ -258,7 +217,8 @@ impl Connection {
 
     fn connect(&mut self, registry: &Registry) {
         let Phase::Dialling(server) = self.phase else { unreachable!("there is one SYN") };
-        match TcpStream::connect(server).and_then(|it| End::new(self.id, SERVER, it, registry)) {
+        let token = self.id.token(SERVER);
+        match TcpStream::connect(server).and_then(|socket| End::new(socket, token, registry)) {
             Ok(end) => self.ends[SERVER] = end,
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {}
             Err(_) => self.path.conditions.lock().stats.overflowed += 1,

@@ -34,11 +34,19 @@ pub(super) struct Flow {
     arrived_bytes: usize,
     /// The stream's latest deadline to have passed. What a loss held up is due only then.
     due: Duration,
+    /// When the stream last delivered something, or ceased to be empty.
+    moved: Duration,
 }
 
 impl Flow {
     pub(super) fn new(from: HostId, to: HostId, stream: Stream<Segment>) -> Self {
-        Self { from, to, stream, arrived: VecDeque::new(), arrived_bytes: 0, due: Duration::ZERO }
+        let (due, moved) = Default::default();
+        Self { from, to, stream, arrived: VecDeque::new(), arrived_bytes: 0, due, moved }
+    }
+
+    /// Since when its sender has waited for anything to get through, if it waits.
+    pub(super) fn waiting_since(&self) -> Option<Duration> {
+        (!self.stream.is_empty()).then_some(self.moved)
     }
 
     /// How many bytes it takes now. When that is none, it has a deadline or waits for a write.
@@ -53,6 +61,9 @@ impl Flow {
     }
 
     pub(super) fn send(&mut self, at: Duration, segment: Segment, conditions: &mut Conditions) {
+        if self.stream.is_empty() {
+            self.moved = at;
+        }
         let bytes = segment.bytes();
         self.stream.send(at, conditions.link(self.from, self.to), segment, bytes);
         conditions.stats.dropped += self.stream.take_lost_segments();
@@ -66,6 +77,7 @@ impl Flow {
                 self.stream.receive(deadline, conditions.link(self.from, self.to))
             {
                 conditions.stats.record_delivery(self.due, now);
+                self.moved = self.due;
                 self.arrived_bytes += segment.bytes();
                 self.arrived.push_back(segment);
             }

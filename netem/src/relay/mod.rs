@@ -2,6 +2,7 @@
 //! the server through the [`Stream`](crate::Stream) model. One thread serves all networks.
 
 mod connection;
+mod end;
 mod flow;
 
 use std::collections::{BTreeSet, HashMap};

@@ -26,14 +26,6 @@ pub(crate) const ON_BOTH: &[Named<fn(Fabric)>] = named![
 pub(crate) const ON_DIRECT: &[Named<fn(Fabric)>] =
     named![direct_hosts_keep_distinct_ports, an_impossible_network_is_refused];
 
-/// Whether a read would find neither bytes, nor a close, nor a reset.
-fn is_quiet(stream: &TcpStream) -> bool {
-    stream.set_nonblocking(true).unwrap();
-    let result = stream.peek(&mut [0]);
-    stream.set_nonblocking(false).unwrap();
-    result.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
-}
-
 fn each_direction_has_its_own_changeable_delay(fabric: Fabric) {
     let network = two_hosts(&fabric, ms(3));
     let (a, b) = connect(&network, A, B);
@@ -107,11 +99,7 @@ fn a_silent_death_is_heard_only_afterwards(fabric: Fabric) {
     network.set_silent(B, true);
     drop(b);
     a.write_all(b"x").unwrap();
-    let mut dropped = 0;
-    wait_until(|| {
-        dropped += network.take_stats().dropped;
-        dropped >= 4
-    });
+    await_drops(&network, 4);
     assert!(is_quiet(&a));
     network.set_silent(B, false);
     match a.read(&mut [0]) {

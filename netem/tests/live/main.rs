@@ -11,6 +11,7 @@ mod engines;
 mod namespaces;
 #[cfg(target_os = "linux")]
 mod processes;
+mod relay;
 mod support;
 mod timer;
 
@@ -33,6 +34,7 @@ fn tests() -> Vec<Test> {
     for (engine, group) in [
         (Engine::Packet, engines::ON_BOTH),
         (Engine::Relay, engines::ON_BOTH),
+        (Engine::Relay, relay::ON_RELAY),
         (Engine::Direct, engines::ON_DIRECT),
         #[cfg(target_os = "linux")]
         (Engine::Packet, namespaces::ON_PACKET),

@@ -1,6 +1,6 @@
 //! Sockets on a network's hosts, and waiting for a condition.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub(crate) fn listen(network: &Network, host: HostId) -> TcpListener {
     socket.set_reuse_port(true).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket.bind(&network.listen_address(host).into()).unwrap();
-    socket.listen(16).unwrap();
+    socket.listen(128).unwrap();
     socket.into()
 }
 
@@ -60,10 +60,26 @@ pub(crate) fn pass(mut from: &TcpStream, mut to: &TcpStream) -> Duration {
     now() - start
 }
 
+/// Whether a read would find neither bytes, nor a close, nor a reset.
+pub(crate) fn is_quiet(stream: &TcpStream) -> bool {
+    stream.set_nonblocking(true).unwrap();
+    let result = stream.peek(&mut [0]);
+    stream.set_nonblocking(false).unwrap();
+    result.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+}
+
 pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     let start = now();
     while !condition() {
         assert!(now() - start < PATIENCE, "the condition never came true");
         thread::sleep(ms(2));
     }
+}
+
+pub(crate) fn await_drops(network: &Network, count: u64) {
+    let mut dropped = 0;
+    wait_until(|| {
+        dropped += network.take_stats().dropped;
+        dropped >= count
+    });
 }

@@ -11,8 +11,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use quorumbox_netem::HostId;
-use quorumbox_node::live::{Connector, Dial};
+use quorumbox_netem::{HostId, Patience};
+use quorumbox_node::live::{CLIENT_STUCK_AFTER, Connector, DIAL_INTERVAL, Dial, PEER_STUCK_AFTER};
 use quorumbox_node::{self as node, Event, NodeId, OpId, Outcome, Request, Time};
 use tokio::net::TcpSocket;
 
@@ -43,6 +43,11 @@ struct NodeEnd {
 impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
     pub(super) fn new(site: Site<'a>) -> Result<Self> {
         let topology = &site.cell.topology;
+        for host in topology.hosts() {
+            let stuck_after =
+                topology.node_on(host).map_or(CLIENT_STUCK_AFTER, |_| PEER_STUCK_AFTER);
+            site.network.set_patience(host, Patience { redial: DIAL_INTERVAL, stuck_after });
+        }
         let no_socket = Rc::new(Cell::new(None));
         let connector = |number| {
             let (network, here) = (site.network.clone(), topology.client_host(number));

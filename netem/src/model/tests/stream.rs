@@ -81,8 +81,8 @@ fn a_cut_holds_everything_until_the_backed_off_retransmission() {
 }
 
 #[test]
-fn a_handshake_is_retried_every_second() {
-    assert_eq!(after_cut(Stream::opening, 2500, &[0]), [3010]);
+fn a_handshake_is_retried_without_backing_off() {
+    assert_eq!(after_cut(|trip| Stream::opening(trip, ms(250)), 2600, &[0]), [2760]);
 }
 
 #[test]

@@ -1,0 +1,107 @@
+//! What the relay does in place of a dialler, whose own kernel sees only loopback.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use quorumbox_netem::{Fabric, LinkSpec, Network, Patience, now};
+
+use crate::Named;
+use crate::support::*;
+
+pub(crate) const ON_RELAY: &[Named<fn(Fabric)>] = named![
+    a_stuck_connection_is_given_up_with_what_it_holds,
+    an_idle_or_moving_connection_is_kept,
+    a_handshake_is_repeated_and_then_given_up,
+    a_dialler_that_dies_in_its_handshake_has_sent_nothing,
+    every_connection_over_a_lossy_link_carries_its_bytes,
+];
+
+const STUCK_AFTER: Duration = ms(1000);
+
+fn impatient(fabric: &Fabric, stuck_after: Duration) -> Network {
+    let network = two_hosts(fabric, ms(1));
+    network.set_patience(A, Patience { redial: ms(20), stuck_after });
+    network
+}
+
+#[track_caller]
+fn await_reset(mut stream: &TcpStream) {
+    assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+}
+
+fn a_stuck_connection_is_given_up_with_what_it_holds(fabric: Fabric) {
+    let network = impatient(&fabric, STUCK_AFTER);
+    let (mut a, b) = connect(&network, A, B);
+    network.set_cut(A, B, true);
+    let start = now();
+    a.write_all(b"x").unwrap();
+    await_reset(&a);
+    assert!(now() - start >= STUCK_AFTER);
+    assert!(is_quiet(&b), "no news crosses a cut");
+    network.set_cut(A, B, false);
+    await_reset(&b);
+}
+
+fn an_idle_or_moving_connection_is_kept(fabric: Fabric) {
+    let network = impatient(&fabric, STUCK_AFTER);
+    let (idle_a, idle_b) = connect(&network, A, B);
+    let (mut a, mut b) = connect(&network, A, B);
+    // The link is never empty for the 1.2 s that this takes.
+    network.set_link(A, B, LinkSpec { bandwidth: Some(4_000_000), ..LinkSpec::constant(ms(1)) });
+    let mut bytes = vec![0; 600_000];
+    std::thread::scope(|scope| {
+        scope.spawn(|| a.write_all(&vec![1; 600_000]).unwrap());
+        b.read_exact(&mut bytes).unwrap();
+    });
+    pass(&idle_a, &idle_b);
+}
+
+fn a_handshake_is_repeated_and_then_given_up(fabric: Fabric) {
+    let network = impatient(&fabric, STUCK_AFTER);
+    network.set_cut(A, B, true);
+    let start = now();
+    await_reset(&dial(&network, A, B).unwrap());
+    assert!(now() - start >= STUCK_AFTER);
+    assert!(network.take_stats().dropped >= 25);
+}
+
+fn a_dialler_that_dies_in_its_handshake_has_sent_nothing(fabric: Fabric) {
+    let network = impatient(&fabric, PATIENCE);
+    let listener = listen(&network, B);
+    network.set_link(A, B, LinkSpec { loss: 1.0, ..LinkSpec::constant(ms(1)) });
+    dial(&network, A, B).unwrap().write_all(b"dead").unwrap();
+    let mut successor = dial(&network, A, B).unwrap();
+    successor.write_all(b"live").unwrap();
+    await_drops(&network, 10);
+    // A handshake now outlasts a redial, so both would have arrived before either had finished.
+    network.set_link(A, B, LinkSpec::constant(ms(30)));
+    let mut greeting = [0; 4];
+    listener.accept().unwrap().0.read_exact(&mut greeting).unwrap();
+    assert_eq!(&greeting, b"live");
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+fn every_connection_over_a_lossy_link_carries_its_bytes(fabric: Fabric) {
+    let network = impatient(&fabric, PATIENCE);
+    let listener = listen(&network, B);
+    for (from, to) in [(A, B), (B, A)] {
+        network.set_link(from, to, LinkSpec { loss: 0.1, ..LinkSpec::constant(ms(1)) });
+    }
+    let greet = |number| {
+        let mut stream = dial(&network, A, B).unwrap();
+        stream.write_all(&[number]).unwrap();
+        stream
+    };
+    let _diallers: Vec<_> = (0..100).map(greet).collect();
+    let servers: Vec<_> = (0..100).map(|_| listener.accept().unwrap().0).collect();
+    let hear = |mut server: &TcpStream| {
+        let mut number = [0];
+        server.read_exact(&mut number).unwrap();
+        number[0]
+    };
+    let mut heard: Vec<_> = servers.iter().map(hear).collect();
+    heard.sort_unstable();
+    assert!(heard.into_iter().eq(0..100));
+}
