@@ -24,7 +24,7 @@ workload: {rate: 50, duration: 1s}
 failover: {trials: 300, fault: kill, lagging: 2, give_up_after: 30s}   # two logs too short to win
 
 published:
-  source: "Ongaro, Consensus: Bridging Theory and Practice, chapter 9"
+  source: "Ongaro, Consensus: Bridging Theory and Practice, chapter 9. The delays here were fitted to its medians"
 
 cases:
   150-151:

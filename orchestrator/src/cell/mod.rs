@@ -37,6 +37,23 @@ impl Cell {
         self.raft.voters.len()
     }
 
+    /// Each client site's part of the writes, or of the load if there are none.
+    pub fn write_shares(&self) -> Vec<f64> {
+        self.shares(|reads| 1.0 - reads)
+    }
+
+    /// As [`Self::write_shares`], of the reads.
+    pub fn read_shares(&self) -> Vec<f64> {
+        self.shares(|reads| reads)
+    }
+
+    fn shares(&self, part: fn(f64) -> f64) -> Vec<f64> {
+        let sites = self.topology.clients.iter();
+        let own = |site: &ClientSite| site.share * part(site.reads.unwrap_or(self.workload.reads));
+        let all: f64 = sites.clone().map(own).sum();
+        sites.map(|site| if all > 0.0 { own(site) / all } else { site.share }).collect()
+    }
+
     pub fn client_policy(&self, site: usize) -> ClientPolicy {
         let talks_to = self.topology.clients[site].talks_to;
         let mut nodes = match talks_to {

@@ -1,6 +1,5 @@
 //! `quorumbox plan`: searches placements, saves the best, and measures the best few.
 
-use std::fs;
 use std::num::NonZeroU8;
 use std::path::PathBuf;
 
@@ -12,13 +11,11 @@ use super::{print, run};
 use crate::exit::{Error, Exit};
 use crate::placement::{Advice, Demand, Failure, Objective, Reads};
 use crate::predict::Availabilities;
-use crate::profile::{self, Cloud, DEFAULT_SYNC, Matrix, Overrides, Share, Span, limits};
-use crate::results::{Folder, PROFILE};
+use crate::profile::{self, Cloud, DEFAULT_SYNC, Matrix, Overrides, Share, Span, divide, limits};
+use crate::results::{Folder, PROFILE, write_atomically};
 
 /// How many placements `--run` measures.
 const MEASURED: usize = 3;
-/// How far from 100 percentages may add up to: three shares of 33% are a whole.
-const ROUNDING: f64 = 1.01;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("table").required(true).args(["cloud", "matrix"])))]
@@ -113,8 +110,7 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
 
 fn save(folder: &Folder, advice: &Advice<'_>, json: &str) -> Result<(), Error> {
     folder.write_profile(&advice.profile(1))?;
-    let path = folder.path().join("plan.json");
-    fs::write(&path, json).with_context(|| format!("cannot write {}", path.display()))?;
+    write_atomically(&folder.path().join("plan.json"), json.as_bytes())?;
     advice.chart(folder.path())
 }
 
@@ -195,13 +191,7 @@ fn clients(matrix: &Matrix, written: &[String]) -> anyhow::Result<Vec<(usize, f6
     let weights: Vec<_> = shares.iter().map(weight).collect::<Result<_, _>>()?;
     let total: f64 = weights.iter().sum();
     let percentages = shares.iter().flatten().any(|share| share.contains('%'));
-    ensure!(
-        !percentages || (total - 100.0).abs() <= ROUNDING,
-        "the shares add up to {}; make them 100%",
-        Share(total / 100.0)
-    );
-    Ok(regions(matrix, &names)?
-        .into_iter()
-        .zip(weights.iter().map(|weight| weight / total))
-        .collect())
+    let whole = if percentages { 100.0 } else { total };
+    let shares = divide(weights.iter().map(|weight| Some(Share(weight / whole))))?;
+    Ok(regions(matrix, &names)?.into_iter().zip(shares).collect())
 }

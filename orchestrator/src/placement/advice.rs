@@ -82,19 +82,13 @@ impl Advice<'_> {
     }
 
     fn notes(&self) -> [String; 2] {
-        let up = self.demand.availabilities;
         [
             format!(
                 "Times are ideal, in milliseconds, with a sync of {}. After a failure is {}.",
                 time(millis(self.demand.fsync)),
                 self.after_failure()
             ),
-            format!(
-                "Availability takes each node to be up {} of the time, each zone {} and each region {}.",
-                percent(up.node),
-                percent(up.zone),
-                percent(up.region)
-            ),
+            text::assumed(self.demand.availabilities),
         ]
     }
 
@@ -148,7 +142,7 @@ impl Advice<'_> {
         });
         let none = format!(
             "No placement keeps every write within {}. The nearest is {}.",
-            time(limit),
+            text::exact_time(limit),
             layout(nearest)
         );
         [none].into_iter().chain(misses).collect()
@@ -160,26 +154,17 @@ impl Advice<'_> {
         let point = |it: &Placement| {
             (if mean { it.write_ms } else { it.worst_write_ms }, it.after_failure_ms)
         };
-        let (mut candidates, mut hidden) = (Vec::new(), Vec::new());
-        for (it, rank) in self.placements.iter().zip(1..) {
-            let name = format!("#{rank} (N={})", it.regions.len());
-            let mut earlier = self.placements[..rank - 1].iter();
-            if let Some(twin) = earlier.position(|other| point(other) == point(it)) {
-                hidden.push(format!("{name} under #{}", twin + 1));
-            } else {
-                let (write_ms, after_failure_ms) = point(it);
-                let name = format!("{name} {}", layout(it));
-                candidates.push(Candidate { name, write_ms, after_failure_ms });
-            }
-        }
-        let mut caption = format!(
+        let candidate = |it: &Placement| {
+            let (write_ms, after_failure_ms) = point(it);
+            let name = format!("(N={}) {}", it.regions.len(), layout(it));
+            Candidate { name, write_ms, after_failure_ms }
+        };
+        let candidates: Vec<_> = self.placements.iter().map(candidate).collect();
+        let caption = format!(
             "{} Each has its rank, size and regions, the leader's first. The height is {}.",
             self.question(),
             self.after_failure()
         );
-        if !hidden.is_empty() {
-            caption += &format!(" Equal figures hide {}.", text::list(hidden));
-        }
         let best = &self.placements[0];
         let title = format!(
             "Best is {}: {} {}, and {} after a failure",

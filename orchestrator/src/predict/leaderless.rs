@@ -11,7 +11,7 @@ use super::medians::{Medians, Quantiles};
 use super::quorum::{majority, nth_fastest, survives};
 use super::{Arithmetic, Availabilities, Observed, tails};
 use crate::cell::{Cell, Place};
-use crate::results::{Quorums, millis};
+use crate::results::{DurableCopy, Quorums, millis};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -32,9 +32,9 @@ pub(super) struct Demand {
 pub(super) struct Route {
     pub(super) site: usize,
     /// Of the site's requests.
-    pub(super) share: f64,
+    share: f64,
     pub(super) coordinator: HostId,
-    pub(super) replicas: Vec<NodeId>,
+    replicas: Vec<NodeId>,
     /// For a write, and for a read.
     pub(super) demands: [Vec<Demand>; 2],
 }
@@ -107,10 +107,9 @@ impl<'a> Store<'a> {
         able.map(|node| self.place(node)).collect()
     }
 
-    /// What a replica adds to a request. A coordinator's own copy is not a request.
-    pub(super) fn service(&self, from: HostId, node: NodeId, kind: Kind) -> Duration {
-        let remote = self.medians.cell.topology.node_on(from) != Some(node);
-        if remote { self.medians.service[node.position()][kind as usize] } else { Duration::ZERO }
+    /// What a replica adds to a request, even to one that it coordinates.
+    fn service(&self, node: NodeId, kind: Kind) -> Duration {
+        self.medians.service[node.position()][kind as usize]
     }
 
     fn ideal(&self, route: &Route) -> Duration {
@@ -122,9 +121,7 @@ impl<'a> Store<'a> {
                 } else {
                     Duration::ZERO
                 };
-                medians.rtt_to(route.coordinator, node)
-                    + self.service(route.coordinator, node, kind)
-                    + sync
+                medians.rtt_to(route.coordinator, node) + self.service(node, kind) + sync
             };
             let met = |demand: &Demand| {
                 nth_fastest(&mut demand.among.iter().map(time).collect::<Vec<_>>(), demand.needed)
@@ -167,6 +164,28 @@ impl<'a> Store<'a> {
         })
     }
 
+    /// Each route's part of all the requests of a kind.
+    pub(super) fn weights(&self, routes: &[Route], kind: Kind) -> Vec<f64> {
+        let cell = self.medians.cell;
+        let sites = if kind == Kind::Write { cell.write_shares() } else { cell.read_shares() };
+        routes.iter().map(|route| sites[route.site] * route.share).collect()
+    }
+
+    /// A write's copies: those that it waits for and then the others, each soonest first. Where
+    /// every region must answer, a copy can come early and yet be of no use.
+    fn copies(&self, route: &Route) -> Vec<DurableCopy> {
+        let service = |node| self.service(node, Kind::Write);
+        let mut copies = Vec::new();
+        for demand in &route.demands[Kind::Write as usize] {
+            let among = self.medians.copies(route.coordinator, &demand.among, service);
+            copies.extend(among.into_iter().zip(0..).map(|(copy, at)| (at >= demand.needed, copy)));
+        }
+        copies.sort_by(|(a_spare, a), (b_spare, b)| {
+            a_spare.cmp(b_spare).then(a.arrival_ms().total_cmp(&b.arrival_ms()))
+        });
+        copies.into_iter().map(|(_, copy)| copy).collect()
+    }
+
     /// The demands of one request lie in different regions, and so are met independently.
     fn availability(&self, routes: &[Route], kind: Kind, up: Availabilities) -> f64 {
         let of_route = |route: &Route| {
@@ -174,11 +193,10 @@ impl<'a> Store<'a> {
                 .needs(route, kind)
                 .iter()
                 .map(|d| up.of_quorum(&self.able(route, d), d.needed));
-            self.medians.cell.topology.clients[route.site].share
-                * route.share
-                * demands.product::<f64>()
+            demands.product::<f64>()
         };
-        routes.iter().map(of_route).sum::<f64>().min(1.0)
+        let weighted = routes.iter().zip(self.weights(routes, kind));
+        weighted.map(|(route, weight)| weight * of_route(route)).sum::<f64>().min(1.0)
     }
 
     /// The fewest replicas that any site's read shares with any site's write.
@@ -222,7 +240,6 @@ pub(super) fn arithmetic(medians: &Medians<'_>, config: &Config, up: Availabilit
         own.map(|route| route.share * millis(store.ideal(route))).sum()
     };
     let places: Vec<_> = config.nodes.iter().map(|site| store.place(site.id)).collect();
-    let counted: Vec<_> = first.demands[0].iter().flat_map(|demand| demand.among.clone()).collect();
     let [w, r] = first.demands.each_ref().map(|demands| total(demands));
     Arithmetic {
         quorum: w,
@@ -231,9 +248,7 @@ pub(super) fn arithmetic(medians: &Medians<'_>, config: &Config, up: Availabilit
         }),
         availability: store.availability(&routes, Kind::Write, up),
         ideals_ms: (0..medians.cell.topology.clients.len()).map(ideal).collect(),
-        copies: medians.copies(first.coordinator, &counted, |node| {
-            store.service(first.coordinator, node, Kind::Write)
-        }),
+        copies: store.copies(first),
         leaderless: Some(Quorums {
             w,
             r,

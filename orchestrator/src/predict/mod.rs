@@ -19,11 +19,11 @@ pub use self::guarantee::guarantees_linearizability;
 pub(crate) use self::leaderless::region_without_replicas;
 use self::medians::Medians;
 pub(crate) use self::medians::Quantiles;
-pub use self::quorum::Availabilities;
-use crate::cell::{Cell, ClientSite, Disk, Legs, Load, Service, System};
+use crate::cell::{Action, Cell, ClientSite, Disk, Legs, Load, Service, System};
 use crate::profile::{Plan, PlannedCell};
+pub use crate::results::Availabilities;
 use crate::results::{
-    CellSummary, ClientSummary, DurableCopy, FORMAT, LinkSummary, Quorums, Setup, Summary,
+    CellSummary, ClientSummary, DurableCopy, FORMAT, LinkSummary, Measure, Quorums, Setup, Summary,
     Survives, millis,
 };
 
@@ -81,15 +81,8 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         }
         _ => consensus::arithmetic(&medians, leader, planned.availabilities),
     };
-    let clients = cell.topology.clients.iter().zip(arithmetic.ideals_ms).map(|(site, ideal_ms)| {
-        ClientSummary {
-            place: site.name.clone(),
-            share: site.share,
-            ideal_ms: to_nanosecond(ideal_ms),
-            measured: None,
-        }
-    });
-    let clients: Vec<_> = clients.collect();
+    let clients = clients(cell, &arithmetic.ideals_ms);
+    let ideal_ms = clients.iter().map(|site| site.share_of(Measure::Write) * site.ideal_ms).sum();
     CellSummary {
         name: cell.name.clone(),
         system: cell.system.name().to_owned(),
@@ -102,10 +95,10 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         leader: leader.map(|leader| leader.to_string()),
         survives: arithmetic.survives,
         availability: arithmetic.availability,
-        ideal_ms: to_nanosecond(mean_ideal_ms(cell, &clients)),
+        ideal_ms: to_nanosecond(ideal_ms),
         copies: arithmetic.copies,
         leaderless: arithmetic.leaderless,
-        setup: setup(cell),
+        setup: setup(cell, planned.availabilities),
         clients,
         links: links(&medians),
         expectations: planned.expectations.clone(),
@@ -114,13 +107,19 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
     }
 }
 
-/// The mean over client sites, by their shares of the writes if there are any.
-fn mean_ideal_ms(cell: &Cell, clients: &[ClientSummary]) -> f64 {
+fn clients(cell: &Cell, ideals_ms: &[f64]) -> Vec<ClientSummary> {
     let sites = &cell.topology.clients;
-    let writes = |site: &ClientSite| site.share * (1.0 - site.reads.unwrap_or(cell.workload.reads));
-    let all_writes: f64 = sites.iter().map(writes).sum();
-    let weight = |site| if all_writes > 0.0 { writes(site) / all_writes } else { site.share };
-    sites.iter().zip(clients).map(|(site, client)| weight(site) * client.ideal_ms).sum()
+    let (writes, reads) = (cell.write_shares(), cell.read_shares());
+    let uneven = sites.iter().any(|site| site.reads != sites[0].reads);
+    let client = |(index, site): (usize, &ClientSite)| ClientSummary {
+        place: site.name.clone(),
+        share: site.share,
+        write_share: uneven.then_some(writes[index]),
+        read_share: uneven.then_some(reads[index]),
+        ideal_ms: to_nanosecond(ideals_ms[index]),
+        measured: None,
+    };
+    sites.iter().enumerate().map(client).collect()
 }
 
 /// Drops the error of a weighted mean, so that equal ideals compare equal.
@@ -139,11 +138,13 @@ fn links(medians: &Medians<'_>) -> Vec<LinkSummary> {
     topology.pairs().map(link).collect()
 }
 
-fn setup(cell: &Cell) -> Setup {
+fn setup(cell: &Cell, availabilities: Availabilities) -> Setup {
     let elects = cell.system.has_leader();
     let timeout = &cell.raft.election_timeout;
     let links = || cell.topology.links.iter().flatten();
-    let lossy = links().any(|link| link.loss > 0.0 || link.burst.is_some());
+    let actions = || cell.faults.iter().map(|fault| &fault.action);
+    let lossy =
+        links().any(|link| link.loss > 0.0 || link.burst.is_some()) || actions().any(loses_packets);
     let steady_links = links().all(|link| link.jitter.is_zero() && link.delay.is_constant());
     let steady_nodes = cell.topology.nodes.iter().all(|node| {
         matches!(&node.disk, Disk::Emulated(sync) if sync.is_constant())
@@ -159,9 +160,27 @@ fn setup(cell: &Cell) -> Setup {
         rate,
         in_flight,
         duration_ms: millis(cell.workload.duration),
-        constant_delays: !lossy && steady_links && steady_nodes,
+        constant_delays: !lossy && steady_links && steady_nodes && !actions().any(varies_delays),
         lossy,
         guarantees_linearizability: guarantees_linearizability(cell),
+        availabilities: Some(availabilities),
+    }
+}
+
+fn loses_packets(action: &Action) -> bool {
+    let Action::Link { change, .. } = action else { return false };
+    change.loss.is_some_and(|loss| loss > 0.0) || change.burst.is_some()
+}
+
+fn varies_delays(action: &Action) -> bool {
+    match action {
+        Action::Link { change, .. } => {
+            change.jitter.is_some_and(|jitter| !jitter.is_zero())
+                || change.delay.as_ref().is_some_and(|delay| !delay.is_constant())
+        }
+        Action::Disk { sync: Some(sync), .. } => !sync.is_constant(),
+        Action::Messages { faults, .. } => faults.drop > 0.0 || !faults.delay.is_constant(),
+        _ => false,
     }
 }
 

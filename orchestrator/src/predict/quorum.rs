@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cell::Place;
-use crate::results::Survives;
+use crate::results::{Availabilities, Survives};
 
 pub fn majority(size: usize) -> usize {
     size / 2 + 1
@@ -41,21 +41,6 @@ pub fn majority_survives(places: &[&Place]) -> Survives {
     let outlives =
         |lost: &Place| places.iter().filter(|place| !lost.contains(place)).count() >= quorum;
     survives(places, places.len() - quorum, outlives)
-}
-
-/// The share of time for which each is up, apart from failures of what contains it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Availabilities {
-    pub node: f64,
-    pub zone: f64,
-    pub region: f64,
-}
-
-/// Round figures to compare placements by, not any provider's record.
-impl Default for Availabilities {
-    fn default() -> Self {
-        Self { node: 0.999, zone: 0.9999, region: 0.9999 }
-    }
 }
 
 impl Availabilities {

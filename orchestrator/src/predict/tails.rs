@@ -23,8 +23,7 @@ const NEVER: Duration = Duration::MAX;
 
 pub(super) fn latency(store: &Store<'_>, routes: &[Route], kind: Kind) -> Latency {
     let cell = store.medians.cell;
-    let weights = routes.iter().map(|route| cell.topology.clients[route.site].share * route.share);
-    let choice = WeightedIndex::new(weights).expect("shares are above zero");
+    let choice = WeightedIndex::new(store.weights(routes, kind)).expect("shares add up to 1");
     let mut draw = Draw { store, rng: rng(0, "prediction"), answers: Vec::new() };
     let (mut successes, mut errors) = (histogram(), 0);
     for _ in 0..(ANSWERS / store.config.replicas).max(LEAST_OPERATIONS) {

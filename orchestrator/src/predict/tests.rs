@@ -147,6 +147,42 @@ fn quorum_is_four_of_six_and_local_quorum_two() {
 }
 
 #[test]
+fn each_quorum_waits_for_the_furthest_region() {
+    let store = "system: leaderless\nsizes: 9\nleaderless: {w: each_quorum}";
+    let cell = &predict(&format!("{THREE_REGIONS}{store}"))[0];
+    let awaited = &cell.copies[cell.quorum - 1];
+    assert_eq!((awaited.region(), awaited.arrival_ms(), cell.ideal_ms), ("europe", 71.0, 71.0));
+}
+
+#[test]
+fn a_coordinators_own_copy_takes_its_service_time_too() {
+    let store = "system: leaderless\nleaderless: {w: 1}\nservice: {write: {round_trip: 20ms}}";
+    let cell = &predict(&format!("{ONE_REGION}{store}"))[0];
+    assert_eq!(cell.ideal_ms, 21.0);
+    assert_near(quorums(cell).predicted_write.p50_ms.unwrap(), 21.0, 0.01);
+}
+
+#[test]
+fn a_site_that_only_reads_has_no_part_in_the_writes() {
+    let clients = "clients: {n1: {share: 10%}, n3: {share: 90%, reads: 100%}}";
+    let cell = &predict(&format!("{THREE_REGIONS}system: leaderless\n{clients}"))[0];
+    assert_eq!(cell.ideal_ms, 61.0);
+    assert_near(quorums(cell).predicted_write.p99_ms.unwrap(), 61.0, 0.01);
+    assert_near(quorums(cell).predicted_read.p50_ms.unwrap(), 70.0, 0.01);
+}
+
+#[test]
+fn a_fault_can_bring_loss_or_a_real_tail() {
+    let setup = |change| {
+        let fault = format!("faults: [{{link: {{between: [n1, n2], {change}}}}}]");
+        let setup = &predict(&format!("{ONE_REGION}{fault}"))[0].setup;
+        (setup.lossy, setup.constant_delays)
+    };
+    let known = [(false, true), (false, false), (true, false)];
+    assert_eq!(["rtt: 5ms", "jitter: 1ms", "loss: 1%"].map(setup), known);
+}
+
+#[test]
 fn fewer_replicas_than_nodes_tolerate_fewer_failures_unless_others_stand_in() {
     let store = "system: leaderless\nsizes: 7\nleaderless: {replicas: 3}\nsweep: {leaderless.sloppy: [false, true]}";
     let cells = predict(&format!("{ONE_REGION}{store}"));

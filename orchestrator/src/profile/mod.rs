@@ -36,6 +36,7 @@ pub use self::resolve::{
     DEFAULT_SYNC, DEFAULT_ZONES, SAME_REGION_RTT, SAME_ZONE_RTT, suggested_timeouts,
 };
 use self::source::Source;
+pub(crate) use self::syntax::divide;
 pub use self::units::{Share, Span};
 use crate::cell::{Cell, Fault};
 use crate::predict::Availabilities;

@@ -6,7 +6,7 @@ use super::entry::Entry;
 use super::findings::elections;
 use super::study::Study;
 use super::text::{self, time};
-use crate::results::{Engine, RunInfo, Summary};
+use crate::results::{Engine, RunInfo, Setup, Summary};
 
 /// Where the figures come from.
 pub(crate) fn origin(summary: &Summary) -> String {
@@ -23,17 +23,26 @@ pub(crate) fn origin(summary: &Summary) -> String {
 
 /// The load, the timeouts, and whatever else the cells say of themselves.
 pub(crate) fn all(study: &Study) -> Vec<String> {
+    let swept = |key, of: fn(&Setup) -> Option<f64>| {
+        let values = study.entries.iter().filter_map(|entry| of(&entry.cell.setup));
+        text::extent(values).filter(|_| study.sweeps(key))
+    };
+    // The tables give each cell's value of a swept setting, so one sentence gives its range.
+    let rates = swept("workload.rate", |setup| setup.rate);
+    let depths = swept("workload.in_flight", |setup| Some(setup.in_flight? as f64));
+    let lengths = swept("workload.duration", |setup| Some(setup.duration_ms));
     let mut lines = shared(study, |entry| {
         let setup = &entry.cell.setup;
-        let length = time(setup.duration_ms);
+        let length = text::range(lengths.unwrap_or([setup.duration_ms; 2]), time);
         entry.measured().map(|_| match (setup.rate, setup.in_flight) {
-            (Some(rate), _) => {
-                format!("Open loop of {} operations a second for {length}.", text::trimmed(rate, 2))
-            }
+            (Some(rate), _) => format!(
+                "Open loop of {} operations a second for {length}.",
+                text::range(rates.unwrap_or([rate; 2]), |rate| text::trimmed(rate, 2))
+            ),
             (None, in_flight) => format!(
                 "Closed loop with {} in flight for {length}: it measures throughput, and its \
                  latencies include the queue that it builds.",
-                in_flight.unwrap_or(1)
+                text::range(depths.unwrap_or([in_flight.unwrap_or(1) as f64; 2]), text::whole)
             ),
         })
     });
@@ -62,7 +71,19 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
         let version = entry.measured()?.server.as_ref()?.version.as_ref()?;
         Some(format!("Server version {version}."))
     }));
+    lines.extend(shared(study, |entry| {
+        let published = entry.measured().and(entry.cell.published.as_ref())?;
+        Some(format!("Published figures: {}.", published.source.trim_end_matches('.')))
+    }));
+    if study.is_prediction() {
+        lines.extend(availabilities(study));
+    }
     lines
+}
+
+/// What the figures for availability rest on.
+pub(crate) fn availabilities(study: &Study) -> Vec<String> {
+    shared(study, |entry| entry.cell.setup.availabilities.map(text::assumed))
 }
 
 /// Each sentence once, naming its cells unless it holds for them all.

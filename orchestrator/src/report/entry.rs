@@ -104,6 +104,25 @@ impl<'a> Entry<'a> {
         measured.write.as_ref().map(|_| measured.longest_outage_ms)
     }
 
+    /// That copy's node and place.
+    pub(crate) fn awaited_name(&self) -> Option<String> {
+        self.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
+    }
+
+    /// Whether anything happened that a timeline would show.
+    pub(crate) fn eventful(&self) -> bool {
+        self.measured().is_some_and(|it| it.new_leaders > 0 || !it.faults.is_empty())
+    }
+
+    pub(crate) fn simulated(&self) -> bool {
+        self.run.is_some_and(|run| run.engine == Engine::Sim)
+    }
+
+    /// Whether its tails come from a model of what TCP does about lost packets.
+    pub(crate) fn approximate_tails(&self) -> bool {
+        self.cell.setup.lossy && self.run.is_none_or(|run| run.engine != Engine::Packet)
+    }
+
     pub(crate) fn several_sites(&self) -> bool {
         self.cell.clients.len() > 1
     }
@@ -132,33 +151,42 @@ impl<'a> Entry<'a> {
         Some(measured.write.iter().chain(&measured.read).map(|of| of.per_second).sum())
     }
 
-    /// The figure by which cells are compared: the median, averaged over client sites by share as
-    /// the ideal is, since the median of a mixture jumps from one site to another. Its interval
-    /// takes in the spread between repeats and between stretches of time. For a prediction's writes, the ideal.
-    pub(crate) fn typical(&self, of: Measure) -> Option<Estimate> {
-        if self.measured().is_none() {
-            return (of == Measure::Write).then(|| Estimate::exact(self.cell.ideal_ms));
-        }
-        let pooled = Estimate::median(self.latency(of)?)?;
-        if matches!(of, Measure::Leaderless | Measure::Outage) {
-            return Some(pooled);
+    /// The client sites' medians, averaged by their shares as the ideal is, since the median of a
+    /// mixture jumps from one site to another. `None` unless there are several and each has one.
+    pub(crate) fn site_average(&self, of: Measure) -> Option<Estimate> {
+        if !self.several_sites() || matches!(of, Measure::Leaderless | Measure::Outage) {
+            return None;
         }
         let mut sites = Vec::new();
         for client in &self.cell.clients {
             if let Some(latency) = client.measured.as_ref().and_then(|site| operations(site, of)) {
-                sites.push((Estimate::median(latency)?, client.share));
+                sites.push((Estimate::median(latency)?, client.share_of(of)));
             }
         }
-        let typical = Estimate::mean(&sites).unwrap_or(pooled);
+        Estimate::mean(&sites)
+    }
+
+    /// The figure by which cells are compared: the median, or with several sites their average. Its
+    /// interval takes in the spread between repeats and between stretches of time. For a
+    /// prediction's writes, the ideal.
+    pub(crate) fn typical(&self, of: Measure) -> Option<Estimate> {
+        if self.measured().is_none() {
+            return (of == Measure::Write).then(|| Estimate::exact(self.cell.ideal_ms));
+        }
+        let latency = self.latency(of)?;
+        let pooled = Estimate::median(latency)?;
+        if matches!(of, Measure::Leaderless | Measure::Outage) {
+            return Some(pooled);
+        }
         let (repeats, stretches) = (self.each_repeat(of), self.stretches(of).iter());
         if self.several_sites() {
             // Only pooled figures are kept of the parts, and of those the mean does not jump.
             let stretches = stretches.filter(|_| self.cell.setup.lossy).map(|part| part.mean_ms);
             let means = repeats.filter_map(|part| part.mean_ms).chain(stretches);
-            return Some(typical.spread(self.latency(of)?.mean_ms?, means));
+            return Some(self.site_average(of)?.spread(latency.mean_ms?, means));
         }
         let medians = stretches.map(|part| part.quantile_ms(0.5));
-        Some(typical.spread(pooled.ms, repeats.filter_map(|part| part.p50_ms).chain(medians)))
+        Some(pooled.spread(pooled.ms, repeats.filter_map(|part| part.p50_ms).chain(medians)))
     }
 
     /// The p99 of writes or reads, with an interval that takes in the same spreads.
@@ -169,28 +197,27 @@ impl<'a> Entry<'a> {
         Some(tail.spread(ms, self.each_repeat(of).filter_map(|part| part.p99_ms).chain(stretches)))
     }
 
-    /// The median for a table: the one that the sentences and charts give, with its marks.
+    /// The median for a table, which expectations are held against: the sites' average where there
+    /// is one, and otherwise that of all operations.
     pub(crate) fn marked_median(&self, of: Measure) -> Option<String> {
-        let pooled = self.latency(of)?;
-        if !self.several_sites() || pooled.errors_hide(0.5) {
-            return flagged(pooled, Statistic::P50);
+        match self.site_average(of) {
+            Some(average) => Some(format!("{}{SITE_AVERAGE}", text::ms(average.ms))),
+            None => flagged(self.latency(of)?, Statistic::P50),
         }
-        Some(format!("{}{SITE_AVERAGE}", text::ms(self.typical(of)?.ms)))
     }
 
     /// A statistic of writes or reads in milliseconds, with its marks.
     pub(crate) fn marked(&self, latency: &Latency, statistic: Statistic) -> Option<String> {
-        let setup = &self.cell.setup;
-        let tail = matches!(statistic, Statistic::P99 | Statistic::P999 | Statistic::Max);
-        let real_tcp = self.run.is_some_and(|run| run.engine == Engine::Packet);
-        let figure = flagged(latency, statistic)?;
-        Some(if tail && setup.lossy && !real_tcp {
-            format!("{APPROXIMATE}{figure}")
-        } else if tail && setup.constant_delays {
-            format!("{LOWER_BOUND}{figure}")
-        } else {
-            figure
-        })
+        let figure = self.marked_failover(latency, statistic)?;
+        let bound = statistic.is_tail() && self.cell.setup.constant_delays;
+        Some(if bound { format!("{LOWER_BOUND}{figure}") } else { figure })
+    }
+
+    /// As [`Self::marked`], for failovers, to which random timeouts always give a real tail.
+    pub(crate) fn marked_failover(&self, times: &Latency, statistic: Statistic) -> Option<String> {
+        let figure = flagged(times, statistic)?;
+        let approximate = statistic.is_tail() && self.approximate_tails();
+        Some(if approximate { format!("{APPROXIMATE}{figure}") } else { figure })
     }
 }
 
@@ -206,54 +233,4 @@ pub(crate) fn flagged(latency: &Latency, statistic: Statistic) -> Option<String>
         figure.push(HIDDEN_BY_ERRORS);
     }
     Some(figure)
-}
-
-impl DurableCopy {
-    pub(crate) fn region(&self) -> &str {
-        self.place.split_once('/').map_or(&self.place, |(region, _)| region)
-    }
-}
-
-impl Statistic {
-    pub(crate) fn of(self, latency: &Latency) -> Option<f64> {
-        match self {
-            Self::Mean => latency.mean_ms,
-            Self::P50 => latency.p50_ms,
-            Self::P99 => latency.p99_ms,
-            Self::P999 => latency.p999_ms,
-            Self::Max => latency.max_ms,
-        }
-    }
-
-    /// For judging whether errors hide it. A mean stands or falls with the median.
-    pub(crate) fn quantile(self) -> f64 {
-        match self {
-            Self::Mean | Self::P50 => 0.5,
-            Self::P99 => 0.99,
-            Self::P999 => 0.999,
-            Self::Max => 1.0,
-        }
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Mean => "mean",
-            Self::P50 => "p50",
-            Self::P99 => "p99",
-            Self::P999 => "p99.9",
-            Self::Max => "max",
-        }
-    }
-}
-
-impl Measure {
-    /// Also its tag in a histogram log.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Write => "write",
-            Self::Read => "read",
-            Self::Leaderless => "leaderless",
-            Self::Outage => "outage",
-        }
-    }
 }

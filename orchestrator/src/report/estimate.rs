@@ -64,6 +64,11 @@ impl Estimate {
         (low > 0.0 || high < 0.0) && ms.abs() > resolution
     }
 
+    /// Whether any two differ. The least and the greatest may not, if either is uncertain.
+    pub(crate) fn any_differ(all: &[Self]) -> bool {
+        all.iter().enumerate().any(|(at, one)| all[..at].iter().any(|it| it.differs_from(*one)))
+    }
+
     /// `49 ms (63%) slower than`, or `about as fast as`.
     pub(crate) fn against(self, other: Self) -> String {
         if !self.differs_from(other) {
@@ -91,5 +96,6 @@ mod tests {
         assert!(around(700.0, 30.0).differs_from(around(770.0, 30.0)));
         assert!(!around(63.2, 0.01).differs_from(around(63.4, 0.01)));
         assert!(around(2.2, 0.01).differs_from(around(2.4, 0.01)));
+        assert!(Estimate::any_differ(&[around(1.0, 9.0), around(2.0, 0.1), around(3.0, 0.1)]));
     }
 }

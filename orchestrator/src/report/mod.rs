@@ -8,6 +8,7 @@ mod conditions;
 mod document;
 mod entry;
 mod estimate;
+mod expectations;
 mod findings;
 mod markdown;
 mod overview;

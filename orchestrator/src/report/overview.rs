@@ -76,9 +76,7 @@ pub(crate) fn verdict(verdict: Verdict) -> &'static str {
 
 fn arithmetic(table: Cells) -> Cells {
     table
-        .words("a write\nwaits for", |entry| {
-            entry.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
-        })
+        .words("a write\nwaits for", |entry| entry.awaited_name())
         .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)))
 }
 
@@ -116,7 +114,7 @@ pub(crate) fn operations(mut table: Cells, of: Measure) -> Cells {
             |entry| Some(text::whole(entry.latency(of)?.per_second)),
         )
         .figure_if(
-            |entry| entry.cell.clients.len() > 1,
+            |entry| entry.several_sites(),
             &format!("{name}\nmean"),
             |entry| flagged(entry.latency(of)?, Statistic::Mean),
         )
@@ -156,11 +154,7 @@ fn timeouts<'a>(table: Cells<'a>, study: &Study) -> Cells<'a> {
 }
 
 fn disruption(table: Cells) -> Cells {
-    let eventful = |entry: &&Entry| {
-        entry
-            .measured()
-            .is_some_and(|measured| measured.new_leaders > 0 || !measured.faults.is_empty())
-    };
+    let eventful = |entry: &&Entry| entry.eventful();
     table
         .figure_if(eventful, "longest\noutage", |entry| entry.longest_outage_ms().map(text::ms))
         .figure_if(eventful, "new\nleaders", |entry| {

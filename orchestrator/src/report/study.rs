@@ -1,7 +1,7 @@
 //! The cells of one or several runs, each named by what tells it from the others, and grouped so
 //! that like is compared with like.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::entry::Entry;
@@ -15,8 +15,11 @@ pub(crate) enum Facet {
     Case,
     Placement,
     System,
-    /// A swept key.
-    Setting(String),
+    /// A swept key, and what to call it.
+    Setting {
+        key: String,
+        name: String,
+    },
     Size,
     Leader,
     /// The last resort, for cells that nothing else tells apart.
@@ -24,15 +27,23 @@ pub(crate) enum Facet {
 }
 
 impl Facet {
+    /// A key goes by its last word, unless another of the `swept` keys ends in the same.
+    fn setting(key: &str, swept: &IndexSet<&str>) -> Self {
+        fn last_word(key: &str) -> &str {
+            key.rsplit('.').find(|part| part.parse::<usize>().is_err()).unwrap_or(key)
+        }
+        let shared = swept.iter().any(|&other| other != key && last_word(other) == last_word(key));
+        let name = if shared { key } else { last_word(key) };
+        Self::Setting { key: key.to_owned(), name: name.to_owned() }
+    }
+
     pub(crate) fn heading(&self) -> &str {
         match self {
             Self::Run => "run",
             Self::Case => "case",
             Self::Placement => "placement",
             Self::System => "system",
-            Self::Setting(key) => {
-                key.rsplit('.').find(|part| part.parse::<usize>().is_err()).unwrap_or(key)
-            }
+            Self::Setting { name, .. } => name,
             Self::Size => "N",
             Self::Leader => "leader",
             Self::Folder => "cell",
@@ -45,7 +56,7 @@ impl Facet {
             Self::Case => cell.name.case.clone(),
             Self::Placement => cell.name.placement.clone(),
             Self::System => Some(cell.system.clone()),
-            Self::Setting(key) => cell.name.settings.get(key).map(plain),
+            Self::Setting { key, .. } => cell.name.settings.get(key).map(plain),
             Self::Size => Some(cell.size.to_string()),
             Self::Leader => cell.leader.as_ref().map(|leader| match place_of(cell, leader) {
                 Some(place) => format!("{leader} ({place})"),
@@ -59,7 +70,7 @@ impl Facet {
     /// A value as part of a cell's name.
     pub(crate) fn label(&self, value: &str) -> String {
         match self {
-            Self::Size | Self::Setting(_) => format!("{}={value}", self.heading()),
+            Self::Size | Self::Setting { .. } => format!("{}={value}", self.heading()),
             Self::Leader => format!("leader {value}"),
             _ => value.to_owned(),
         }
@@ -135,10 +146,11 @@ impl<'a> Study<'a> {
                 runs.push(name);
             }
         }
-        let swept = sources.iter().flat_map(|source| source.summary.swept.iter().cloned());
+        let swept = sources.iter().flat_map(|source| &source.summary.swept);
+        let swept: IndexSet<_> = swept.map(String::as_str).collect();
         let candidates = [Facet::Run, Facet::Case, Facet::Placement, Facet::System]
             .into_iter()
-            .chain(swept.map(Facet::Setting))
+            .chain(swept.iter().map(|key| Facet::setting(key, &swept)))
             .chain([Facet::Size, Facet::Leader, Facet::Folder]);
 
         let mut facets = Vec::new();
@@ -169,6 +181,11 @@ impl<'a> Study<'a> {
     /// The cells that conclusions may rest on.
     pub(crate) fn trusted(&self) -> impl Iterator<Item = &Entry<'a>> + Clone {
         self.entries.iter().filter(|entry| entry.trusted())
+    }
+
+    /// Whether the tables have a column for this key.
+    pub(crate) fn sweeps(&self, swept: &str) -> bool {
+        self.facets.iter().any(|facet| matches!(facet, Facet::Setting { key, .. } if key == swept))
     }
 
     pub(crate) fn is_prediction(&self) -> bool {

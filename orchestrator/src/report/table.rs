@@ -61,7 +61,7 @@ pub(crate) fn meanings(figures: &str) -> impl Iterator<Item = String> {
         (HIDDEN_BY_ERRORS, "More failed than lie beyond this percentile, so it counts as missed."),
         (
             SITE_AVERAGE,
-            "The client sites' medians, averaged by share as the ideal is. Other percentiles pool the sites.",
+            "The client sites' medians, averaged by share as the ideal is. Other figures pool the sites.",
         ),
     ];
     let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));

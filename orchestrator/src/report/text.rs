@@ -2,9 +2,13 @@
 
 use std::fmt::Display;
 
+use crate::profile::Share;
+use crate::results::Availabilities;
+
 /// Milliseconds without their unit, to three or four figures.
 pub(crate) fn ms(value: f64) -> String {
     match value.abs() {
+        ..0.005 => "0.00".to_owned(),
         ..9.995 => format!("{value:.2}"),
         ..999.95 => format!("{value:.1}"),
         _ => whole(value),
@@ -17,10 +21,23 @@ pub(crate) fn time(ms: f64) -> String {
     let decimals = match value.abs() {
         ..9.995 => 2,
         ..99.95 => 1,
-
         _ => 0,
     };
     format!("{} {unit}", trimmed(value, decimals))
+}
+
+/// A time with every digit that it has, as a limit needs.
+pub(crate) fn exact_time(ms: f64) -> String {
+    if ms < 1e3 { format!("{} ms", trimmed(ms, 6)) } else { format!("{} s", trimmed(ms / 1e3, 9)) }
+}
+
+/// A figure to the fewest decimals, from `least` on, that leave it on its own side of a limit.
+pub(crate) fn beside(value: f64, limit: f64, least: usize) -> String {
+    let truthful = |text: &String| {
+        text.parse().is_ok_and(|shown: f64| shown.partial_cmp(&limit) == value.partial_cmp(&limit))
+    };
+    let mut choices = (least..9).map(|decimals| trimmed(value, decimals));
+    choices.find(truthful).unwrap_or_else(|| trimmed(value, 9))
 }
 
 /// To at most this many decimals.
@@ -46,6 +63,15 @@ pub(crate) fn percent(share: f64) -> String {
 /// No model of failures is good for more than six nines.
 pub(crate) fn availability(share: f64) -> String {
     if share > 0.999_999 && share < 1.0 { ">99.9999%".to_owned() } else { percent(share) }
+}
+
+/// What a figure for availability rests on, as a sentence.
+pub(crate) fn assumed(up: Availabilities) -> String {
+    let [node, zone, region] = [up.node, up.zone, up.region].map(Share);
+    format!(
+        "Availability takes each node to be up {node} of the time, each zone {zone} and each \
+         region {region}."
+    )
 }
 
 pub(crate) fn signed(text: String) -> String {
@@ -139,6 +165,13 @@ mod tests {
     fn a_share_is_never_rounded_to_none_or_all() {
         let shares = [0.0, 0.000_003, 0.0296, 0.5, 0.999_702, 1.0].map(percent);
         assert_eq!(shares, ["0%", "0.0003%", "3%", "50%", "99.97%", "100%"]);
+    }
+
+    #[test]
+    fn a_figure_is_never_rounded_onto_or_across_its_limit() {
+        let figures = [65.03, 64.9996, 65.0, 70.26].map(|value| beside(value, 65.0, 1));
+        assert_eq!(figures, ["65.03", "64.9996", "65", "70.3"]);
+        assert_eq!(beside(150.6, 150.8, 0), "150.6");
     }
 
     #[test]

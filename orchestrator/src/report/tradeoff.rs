@@ -2,45 +2,62 @@
 
 use std::path::Path;
 
-use super::chart::{Axis, BLUE, Chart, Plot, Point, Scale, Series, Symbol, VERMILION, Xy};
+use super::chart::{
+    Axis, BLUE, Chart, Colour, Plot, Point, Scale, Series, Swatch, Symbol, VERMILION, Xy,
+};
 use crate::exit::Error;
+
+/// Later candidates are drawn, but not named.
+const MOST_NAMED: usize = 16;
+const BEST: (Symbol, Colour) = (Symbol::Diamond, VERMILION);
+const OTHER: (Symbol, Colour) = (Symbol::Ring, BLUE);
 
 /// One placement on the chart.
 pub struct Candidate {
-    /// Written beside its point where there is room, the earlier candidates first.
+    /// What the legend says after its rank.
     pub name: String,
     pub write_ms: f64,
     pub after_failure_ms: f64,
 }
 
-/// Writes `trade-off.svg` and `trade-off.png` in `dir`. The first candidate is marked as the best.
+/// Writes `trade-off.svg` and `trade-off.png` in `dir`. The candidates are in order, best first.
 pub fn write_trade_off(
     dir: &Path,
     title: &str,
     caption: &str,
     candidates: &[Candidate],
 ) -> Result<(), Error> {
-    let point = |it: &Candidate| Point {
-        name: it.name.clone(),
-        ..Point::at(it.write_ms, it.after_failure_ms)
-    };
-    let (best, others) = candidates.split_at(candidates.len().min(1));
-    let series =
-        [("best", best, Symbol::Diamond, VERMILION), ("others", others, Symbol::Ring, BLUE)];
-    let series = series.into_iter().filter(|(_, of, ..)| !of.is_empty()).map(
-        |(name, of, symbol, colour)| Series {
-            name: name.to_owned(),
-            colour,
-            stroke: None,
-            symbol: Some(symbol),
-            points: of.iter().map(point).collect(),
-        },
-    );
+    let (mut legend, mut points) = (Vec::new(), Vec::<Point>::new());
+    for (it, rank) in candidates.iter().zip(1..) {
+        let twin = |point: &Point| (point.x, point.y) == (it.write_ms, it.after_failure_ms);
+        let position = points.iter().position(twin).unwrap_or_else(|| {
+            points.push(Point::at(it.write_ms, it.after_failure_ms));
+            points.len() - 1
+        });
+        if rank <= MOST_NAMED {
+            let (symbol, colour) = if position == 0 { BEST } else { OTHER };
+            legend.push((Swatch::Symbol(symbol, colour), format!("#{rank} {}", it.name)));
+            let name = &mut points[position].name;
+            *name += &format!("{}#{rank}", if name.is_empty() { "" } else { ", " });
+        }
+    }
+    let others = points.split_off(points.len().min(1));
+    let series = [(points, BEST), (others, OTHER)].map(|(points, (symbol, colour))| Series {
+        name: String::new(),
+        colour,
+        stroke: None,
+        symbol: Some(symbol),
+        points,
+    });
+    let mut caption = caption.to_owned();
+    if candidates.len() > MOST_NAMED {
+        caption += &format!(" Only the best {MOST_NAMED} are named.");
+    }
     let plot = Plot::Xy(Xy {
         x: Axis::new("write latency (ms)", Scale::Fitted),
         y: Axis::new("write latency after the worst tolerated failure (ms)", Scale::Fitted),
-        series: series.collect(),
-        legend: Vec::new(),
+        series: series.into(),
+        legend,
     });
-    Chart { title: title.to_owned(), caption: caption.to_owned(), plot }.save(dir, "trade-off")
+    Chart { title: title.to_owned(), caption, plot }.save(dir, "trade-off")
 }

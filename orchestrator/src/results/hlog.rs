@@ -11,7 +11,7 @@ use hdrhistogram::serialization::interval_log::{
 use hdrhistogram::serialization::{Deserializer, V2DeflateSerializer};
 use indexmap::IndexMap;
 
-use super::{Histogram, histogram, latency, write_atomically};
+use super::{Histogram, latency, write_atomically};
 use crate::exit::Error;
 
 /// A recording is cut into at most this many stretches. The least and the greatest of six
@@ -59,12 +59,15 @@ pub struct Distribution {
 }
 
 impl Distribution {
-    fn of(samples: &Histogram, stretches: Vec<Self>) -> Self {
-        let steps = samples.iter_recorded().scan(0u64, |so_far, step| {
-            *so_far = so_far.saturating_add(step.count_at_value());
-            Some((step.value_iterated_to() as f64 / 1e6, *so_far))
-        });
-        Self { steps: steps.collect(), mean_ms: samples.mean() / 1e6, stretches }
+    fn of(Counts(counts): &Counts, stretches: Vec<Self>) -> Self {
+        let (mut steps, mut so_far, mut total_ms) = (Vec::new(), 0, 0.0);
+        for &(nanos, count) in counts {
+            let ms = nanos as f64 / 1e6;
+            so_far += count;
+            total_ms += ms * count as f64;
+            steps.push((ms, so_far));
+        }
+        Self { steps, mean_ms: total_ms / so_far as f64, stretches }
     }
 
     /// At least 1.
@@ -83,6 +86,24 @@ impl Distribution {
     }
 }
 
+/// The greatest value and the count of each bucket that has samples, in rising order. Summing these
+/// costs nothing for the empty buckets, which are nearly all of a histogram.
+#[derive(Default)]
+struct Counts(Vec<(u64, u64)>);
+
+impl Counts {
+    fn add(&mut self, more: impl IntoIterator<Item = (u64, u64)>) {
+        self.0.extend(more);
+        // The stable sort merges two rising runs in linear time.
+        self.0.sort_by_key(|&(nanos, _)| nanos);
+        self.0.dedup_by(|next, kept| {
+            let same = next.0 == kept.0;
+            kept.1 += if same { next.1 } else { 0 };
+            same
+        });
+    }
+}
+
 /// The sum of each tag's intervals. A tag with no samples is left out.
 pub(super) fn read(log: &[u8]) -> anyhow::Result<IndexMap<String, Distribution>> {
     let mut lines = IndexMap::<&str, Vec<&str>>::new();
@@ -96,21 +117,22 @@ pub(super) fn read(log: &[u8]) -> anyhow::Result<IndexMap<String, Distribution>>
     }
     let (mut distributions, mut deserializer) = (IndexMap::new(), Deserializer::new());
     for (tag, lines) in lines {
-        let (mut whole, mut stretches) = (histogram(), Vec::new());
+        let (mut whole, mut stretches) = (Counts::default(), Vec::new());
         for stretch in 0..MOST_STRETCHES {
             let [from, to] = [stretch, stretch + 1].map(|at| at * lines.len() / MOST_STRETCHES);
-            let mut sum = histogram();
+            let mut sum = Counts::default();
             for line in &lines[from..to] {
                 let bytes = BASE64_STANDARD.decode(line)?;
-                let samples: Histogram = deserializer.deserialize(&mut bytes.as_slice())?;
-                sum.add(samples)?;
+                let samples = deserializer.deserialize::<u32, _>(&mut bytes.as_slice())?;
+                let top = |(least, count)| (samples.highest_equivalent(least), count);
+                sum.add(latency::buckets(&samples).map(top));
             }
-            if !sum.is_empty() {
+            if !sum.0.is_empty() {
                 stretches.push(Distribution::of(&sum, Vec::new()));
-                whole.add(sum)?;
+                whole.add(sum.0);
             }
         }
-        if !whole.is_empty() {
+        if !whole.0.is_empty() {
             distributions.insert(tag.to_owned(), Distribution::of(&whole, stretches));
         }
     }
@@ -120,6 +142,7 @@ pub(super) fn read(log: &[u8]) -> anyhow::Result<IndexMap<String, Distribution>>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::results::histogram;
 
     #[test]
     fn intervals_read_back_summed_by_tag() {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hdrhistogram::Counter;
 use serde::{Deserialize, Serialize};
 
 /// Nanoseconds.
@@ -18,6 +19,18 @@ pub fn millis(span: Duration) -> f64 {
 /// the overhead that a run reports.
 pub fn histogram() -> Histogram {
     Histogram::new(4).expect("four significant digits are within the crate's range")
+}
+
+/// The least value and the count of each bucket that has samples. The crate's own iterator starts
+/// from zero and does far more at each step, over some 200,000 empty buckets below 60 ms.
+pub(super) fn buckets<T: Counter>(
+    samples: &hdrhistogram::Histogram<T>,
+) -> impl Iterator<Item = (u64, u64)> {
+    let last = samples.lowest_equivalent(samples.max());
+    let next = move |&value: &u64| (value < last).then(|| samples.next_non_equivalent(value));
+    std::iter::successors(Some(samples.min()), next)
+        .map(|value| (value, samples.count_at(value).as_u64()))
+        .filter(|&(_, count)| count > 0)
 }
 
 /// The figures cover successes, and are `None` where there are too few.
@@ -41,11 +54,13 @@ impl Latency {
     pub fn of(successes: &Histogram, errors: u64) -> Self {
         let count = successes.len();
         let any = count > 0;
+        let sum = |(value, count)| successes.median_equivalent(value) as f64 * count as f64;
+        let total: f64 = buckets(successes).map(sum).sum();
         Self {
             count,
             errors,
             per_second: 0.0,
-            mean_ms: any.then(|| successes.mean().round() / 1e6),
+            mean_ms: any.then(|| (total / count as f64).round() / 1e6),
             p50_ms: percentile_ms(successes, 0.5),
             p99_ms: percentile_ms(successes, 0.99),
             p999_ms: percentile_ms(successes, 0.999),
@@ -70,7 +85,7 @@ pub fn percentile_ms(samples: &Histogram, quantile: f64) -> Option<f64> {
 }
 
 /// A quantile's 95% confidence interval.
-pub fn interval_ms(samples: &Histogram, quantile: f64) -> Option<[f64; 2]> {
+fn interval_ms(samples: &Histogram, quantile: f64) -> Option<[f64; 2]> {
     percentile_ms(samples, quantile)?;
     Some(interval(samples.len(), quantile).map(|end| samples.value_at_quantile(end) as f64 / 1e6))
 }
@@ -103,6 +118,20 @@ mod tests {
     #[test]
     fn the_median_of_a_hundred_lies_between_ranks_41_and_61() {
         assert_eq!(interval_ms(&one_to(100), 0.5), Some([41e-6, 61e-6]));
+    }
+
+    #[test]
+    fn buckets_are_those_of_the_crates_own_iterator() {
+        let mut samples = histogram();
+        assert_eq!(buckets(&samples).count(), 0);
+        for nanos in [65_000_000, 65_000_001, 32_767, 32_768, 9_000_000_000, 0] {
+            samples.record(nanos).unwrap();
+            let known = samples.iter_recorded().map(|step| {
+                (samples.lowest_equivalent(step.value_iterated_to()), step.count_at_value())
+            });
+            assert!(buckets(&samples).eq(known));
+            assert_eq!(Latency::of(&samples, 0).mean_ms, Some(samples.mean().round() / 1e6));
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The parts of `summary.json` that only a run can fill in.
 
+use std::ops::Range;
+
 use indexmap::IndexMap;
 use quorumbox_checker::{Explanation, Verdict};
 use serde::{Deserialize, Serialize};
@@ -91,6 +93,17 @@ pub struct AroundFault {
     pub before: Option<MeasuredClient>,
     pub during: Option<MeasuredClient>,
     pub after: Option<MeasuredClient>,
+}
+
+/// The end of the period after a fault that ended at `end`: when one of the `faults` next starts or
+/// ends, if any does. Faults that end together share that period.
+pub(crate) fn end_of_after<T: Copy + PartialOrd>(
+    end: T,
+    faults: impl IntoIterator<Item = Range<T>>,
+) -> Option<T> {
+    let later = faults.into_iter().filter(|other| other.end > end);
+    let changes = later.map(|other| if other.start >= end { other.start } else { other.end });
+    changes.reduce(|first, other| if other < first { other } else { first })
 }
 
 /// In these distributions `errors` counts the trials that did not recover.

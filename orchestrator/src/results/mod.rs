@@ -12,9 +12,7 @@ mod timeline;
 pub use folder::Folder;
 pub(crate) use folder::write_atomically;
 pub use hlog::{Distribution, Interval, write_hlog};
-pub use latency::{
-    Histogram, Latency, SAMPLES_BEYOND, histogram, interval_ms, millis, percentile_ms,
-};
+pub use latency::{Histogram, Latency, SAMPLES_BEYOND, histogram, millis, percentile_ms};
 pub use measured::*;
 pub use run::{CellFiles, Run};
 pub(crate) use spreadsheet::leaves;

@@ -78,8 +78,8 @@ pub struct CellSummary {
     /// The share of time for which writes can succeed, given the profile's availabilities.
     pub availability: f64,
     pub ideal_ms: f64,
-    /// When each voter's copy is durable and known to be, soonest first, as seen from the leader or
-    /// the first client's coordinator. A write waits for number `quorum`.
+    /// When each voter's copy is durable and known to be, as seen from the leader or the first
+    /// client's coordinator: the first `quorum` are those that a write waits for, soonest first.
     pub copies: Vec<DurableCopy>,
     #[serde(flatten)]
     pub leaderless: Option<Quorums>,
@@ -105,12 +105,37 @@ pub struct Survives {
     pub fatal: Vec<String>,
 }
 
+/// The share of time for which each is up, apart from failures of what contains it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Availabilities {
+    pub node: f64,
+    pub zone: f64,
+    pub region: f64,
+}
+
+/// Round figures to compare placements by, not any provider's record.
+impl Default for Availabilities {
+    fn default() -> Self {
+        Self { node: 0.999, zone: 0.9999, region: 0.9999 }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DurableCopy {
     pub node: String,
     pub place: String,
     pub rtt_ms: f64,
     pub sync_ms: f64,
+}
+
+impl DurableCopy {
+    pub(crate) fn arrival_ms(&self) -> f64 {
+        self.rtt_ms + self.sync_ms
+    }
+
+    pub(crate) fn region(&self) -> &str {
+        self.place.split_once('/').map_or(&self.place, |(region, _)| region)
+    }
 }
 
 /// The arithmetic of a leaderless cell.
@@ -141,19 +166,34 @@ pub struct Setup {
     pub duration_ms: f64,
     /// No jitter, loss or variation in sync time is configured, so tails are only lower bounds.
     pub constant_delays: bool,
-    /// Some link loses packets, so tails are approximate except on the `packet` engine.
+    /// Some link loses packets, if only during a fault, so tails are approximate except on the `packet` engine.
     pub lossy: bool,
     /// Whether anything but `linearizable` is a broken guarantee rather than a result.
     pub guarantees_linearizability: bool,
+    /// What the cell's `availability` rests on.
+    #[serde(default)]
+    pub availabilities: Option<Availabilities>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClientSummary {
     pub place: String,
     pub share: f64,
+    /// Its part of the writes and of the reads, if the sites differ in how much they read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write_share: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_share: Option<f64>,
     pub ideal_ms: f64,
     #[serde(flatten)]
     pub measured: Option<MeasuredClient>,
+}
+
+impl ClientSummary {
+    /// Its part of the writes, or else of the reads.
+    pub(crate) fn share_of(&self, of: Measure) -> f64 {
+        if of == Measure::Write { self.write_share } else { self.read_share }.unwrap_or(self.share)
+    }
 }
 
 /// One pair of hosts. Pairs of clients are left out.
@@ -209,6 +249,18 @@ pub enum Measure {
     Outage,
 }
 
+impl Measure {
+    /// Also its tag in a histogram log.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Write => "write",
+            Self::Read => "read",
+            Self::Leaderless => "leaderless",
+            Self::Outage => "outage",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Statistic {
@@ -217,6 +269,42 @@ pub enum Statistic {
     P99,
     P999,
     Max,
+}
+
+impl Statistic {
+    pub(crate) fn of(self, latency: &Latency) -> Option<f64> {
+        match self {
+            Self::Mean => latency.mean_ms,
+            Self::P50 => latency.p50_ms,
+            Self::P99 => latency.p99_ms,
+            Self::P999 => latency.p999_ms,
+            Self::Max => latency.max_ms,
+        }
+    }
+
+    /// For judging whether errors hide it. A mean stands or falls with the median.
+    pub(crate) fn quantile(self) -> f64 {
+        match self {
+            Self::Mean | Self::P50 => 0.5,
+            Self::P99 => 0.99,
+            Self::P999 => 0.999,
+            Self::Max => 1.0,
+        }
+    }
+
+    pub(crate) fn is_tail(self) -> bool {
+        self.quantile() > 0.5
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Mean => "mean",
+            Self::P50 => "p50",
+            Self::P99 => "p99",
+            Self::P999 => "p99.9",
+            Self::Max => "max",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

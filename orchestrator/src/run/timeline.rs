@@ -12,7 +12,7 @@ use crate::cell::Cell;
 use crate::experiment::Findings;
 use crate::results::{
     AroundFault, ClientTimeline, Condition, FaultSummary, Happening, NodeState, NodeTimeline, Step,
-    Timeline, millis,
+    Timeline, end_of_after, millis,
 };
 
 const MOST_STEPS: usize = 200;
@@ -81,10 +81,7 @@ pub(super) fn faults(cell: &Cell, findings: &Findings, samples: &Samples) -> Vec
         let previous = earlier
             .map(|other| if other.end <= during.start { other.end } else { other.start })
             .max();
-        let later = periods.iter().filter(|other| other.end > during.end);
-        let next = later
-            .map(|other| if other.start >= during.end { other.start } else { other.end })
-            .min();
+        let next = end_of_after(during.end, periods.iter().cloned());
         let next_start =
             periods.iter().map(|other| other.start).filter(|&start| start > during.start).min();
 

@@ -79,5 +79,15 @@ fn run_measures_the_best_few_under_their_leaders() {
     let report = fs::read_to_string(dir.path().join("out/run/report.md")).unwrap();
     assert_eq!(summary["cells"][0]["placement"], "eu-west-1 (leader) + eu-west-2 + eu-west-3");
     assert!(report.contains("| 50.5† |") && !report.contains("| 15.8 |"), "{report}");
-    assert!(fs::read_to_string(dir.path().join("out/trade-off.svg")).unwrap().contains("under"));
+}
+
+#[test]
+fn every_placement_on_the_chart_has_its_rank_beside_it() {
+    for clients in ["us-east-1,eu-west-1", "eu-central-1", "us-west-2,ap-northeast-1,sa-east-1"] {
+        let dir = tempdir().unwrap();
+        printed(&mut plan(&dir, &format!("--cloud aws --clients {clients} --out out")));
+        let chart = fs::read_to_string(dir.path().join("out/trade-off.svg")).unwrap();
+        let labels = chart.lines().filter(|line| line.starts_with('#') && !line.contains("N="));
+        assert_eq!(labels.flat_map(|label| label.split(", ")).count(), 10, "{clients}");
+    }
 }

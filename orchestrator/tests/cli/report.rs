@@ -101,12 +101,13 @@ fn sizes_that_wait_for_the_same_region_are_said_to_tie() {
         &answer,
         "N=3, N=5 and N=7 tie because their writes wait for the same region, west,",
     );
+    assert_says(&answer, "each node to be up 99.9% of the time, each zone 99.99%");
 }
 
 #[test]
 fn a_difference_within_the_intervals_is_not_claimed() {
     let mut summary = summary();
-    let write = summary.cells[1].clients[0].measured.as_mut().unwrap().write.as_mut().unwrap();
+    let write = measured(&mut summary, 1).write.as_mut().unwrap();
     write.p50_interval_ms = Some([20.0, 80.0]);
     assert_says(&report::terminal(&summary), "its writes about as fast as N=3's");
 }
@@ -158,6 +159,70 @@ fn a_percentile_is_met_only_with_the_samples_and_successes_to_show_it() {
     assert_eq!(status(Statistic::P99, 20.0, 0), Exit::Broken);
     assert_eq!(status(Statistic::P999, 30.0, 0), Exit::Inconclusive);
     assert_eq!(status(Statistic::P999, 20.0, 0), Exit::Broken);
+}
+
+/// Simulates a profile given as text, and returns its folder and what it prints.
+#[track_caller]
+fn simulate_text(profile: &str, status: i32) -> (TempDir, String) {
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("test.yaml"), profile).unwrap();
+    let arguments = ["run", "test.yaml", "--engine", "sim", "--out", "out"];
+    let ended = quorumbox().current_dir(&dir).args(arguments).assert().code(status);
+    (dir, String::from_utf8(ended.get_output().stdout.clone()).unwrap())
+}
+
+/// A write takes 2 ms at n1, and 102 ms from `far`.
+const NEAR_AND_FAR: &str = "
+regions: {near: [a, b, c], far: [a]}
+network: {other: {rtt: 100ms}}
+placements: {together: [near/a, near/b, near/c]}
+workload: {rate: 200, duration: 2s}
+";
+
+#[test]
+fn a_median_is_expected_of_the_figure_in_the_table() {
+    let run = |clients, limit, status| {
+        let more = format!("clients: {clients}\nexpect: {{write: {{p50: {limit}}}}}");
+        simulate_text(&format!("{NEAR_AND_FAR}{more}"), status).1
+    };
+    let missed = run("{n1: 70%, far: 30%}", "10ms", 1);
+    assert_says(&missed, "32.0†");
+    assert_says(&missed, "at most 10 ms, but found 32 ms, averaged over the client sites.");
+    assert_says(&run("{n1: 30%, far: 70%}", "80ms", 0), "72.0†");
+    assert_says(&run("[far]", "101.99ms", 1), "at most 101.99 ms, but found 102 ms.");
+}
+
+#[test]
+fn sites_count_by_their_part_of_the_writes() {
+    let clients = "clients: {n1: {share: 50%}, far: {share: 50%, reads: 75%}}";
+    let (_, answer) = simulate_text(&format!("{NEAR_AND_FAR}{clients}"), 0);
+    assert_says(&answer, "22.0†");
+    assert_says(&answer, "within 0.01 ms of the ideal");
+}
+
+#[test]
+fn a_long_sweep_is_told_once_and_like_keys_stay_apart() {
+    let rates: Vec<_> = (100..125).map(|rate| rate.to_string()).collect();
+    let profile = format!(
+        "regions: {{r: [a, b, c]}}\nsizes: 3\nworkload: {{duration: 1s}}
+sweep: {{workload.rate: [{}], disk.fsync: [1ms], nodes.n2.fsync: [1ms, 2ms]}}",
+        rates.join(", ")
+    );
+    let (dir, answer) = simulate_text(&profile, 0);
+    assert_says(&answer, "rate nodes.n2.fsync N");
+    assert_says(&answer, "Open loop of 100 to 124 operations a second for 1 s.");
+    assert_says(&read(dir.path().join("out/plots/write-percentiles.svg")), "8 of 50 cells");
+}
+
+#[test]
+fn stale_reads_are_drawn_for_each_cell() {
+    let profile = "regions: {r: [a, b, c]}\nsizes: 3\nsystem: leaderless\nclients: [n1, n2]
+workload: {rate: 2000, duration: 1s, reads: 50%, keys: 2}\nnetwork: {same_region: {rtt: 9ms}}
+leaderless: {r: 1}\nsweep: {leaderless.w: [1, 3]}";
+    let (dir, _) = simulate_text(profile, 0);
+    let chart = read(dir.path().join("out/plots/stale-reads.svg"));
+    assert_says(&chart, "of reads are stale (w=1)");
+    assert_says(&chart, " 0% · 0 of");
 }
 
 #[test]
@@ -226,9 +291,11 @@ fn a_comparison_pairs_cells_and_leaves_the_runs_alone() {
     let after = folder(|summary| {
         summary.profile = "after".into();
         summary.run.as_mut().unwrap().seed = 7;
-        let write = summary.cells[0].clients[0].measured.as_mut().unwrap().write.as_mut().unwrap();
-        (write.p50_ms, write.p50_interval_ms) = (Some(31.0), Some([30.0, 32.0]));
+        measured(summary, 0).write = measured(summary, 1).write.clone();
     });
+    let [slower, own] =
+        ["raft-n4", "raft-n3"].map(|dir| after.path().join(dir).join("latency.hlog"));
+    fs::copy(slower, own).unwrap();
     let elsewhere = TempDir::new().unwrap();
     let compare = |out: &Path| {
         quorumbox()
@@ -245,9 +312,9 @@ fn a_comparison_pairs_cells_and_leaves_the_runs_alone() {
     assert_eq!(json["setup"], serde_json::json!({"seed": ["1", "7"]}));
     let clear: Vec<_> =
         json["differences"].as_array().unwrap().iter().filter(|d| d["clear"] == true).collect();
-    assert_eq!(clear.len(), 1);
+    assert_eq!(clear.len(), 2, "the median and the p99");
     assert_eq!(clear[0]["cell"], "N=3");
-    assert!((clear[0]["difference"]["ms"].as_f64().unwrap() - 10.0).abs() < 0.05);
+    assert!((clear[0]["difference"]["ms"].as_f64().unwrap() - 50.0).abs() < 0.05);
     assert_says(&read(elsewhere.path().join("report.md")), "N=3: the median write of after is");
     assert!(!before.path().join("report.html").exists());
 }

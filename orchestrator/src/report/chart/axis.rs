@@ -46,7 +46,7 @@ impl Axis {
             text::extent(values).unwrap_or([0.0, 1.0]).map(|v| v.clamp(0.0, LARGEST));
         let wide = least > 1.0 / LARGEST && greatest / least > LOG_RATIO;
         let (ticks, log) = match &self.scale {
-            Scale::Named(ticks) => (ticks.clone(), false),
+            Scale::Named(ticks) => (thinned(ticks, most_ticks), false),
             Scale::FromZeroOrLog | Scale::FittedOrLog if wide => {
                 (decades(least, greatest, most_ticks), true)
             }
@@ -64,6 +64,17 @@ impl Axis {
         let title = if log { format!("{}, log scale", self.title) } else { self.title.clone() };
         Ruler { title, ticks, log, ends, pixels: [0.0, 1.0] }
     }
+}
+
+/// Both ends and evenly many between, if there are far more ticks than there is room for.
+fn thinned(ticks: &[(f64, String)], most: usize) -> Vec<(f64, String)> {
+    let most = most.max(2);
+    if ticks.len() <= 3 * most {
+        return ticks.to_vec();
+    }
+    let step = ticks.len().div_ceil(most);
+    let (before, last) = (&ticks[..ticks.len() - step / 2], &ticks[ticks.len() - 1]);
+    before.iter().step_by(step).chain([last]).cloned().collect()
 }
 
 fn number(value: f64) -> String {
@@ -214,5 +225,7 @@ mod tests {
         assert_eq!(ticks(Scale::Fitted, [63.0, 63.1]), "58 60 62 64 66 68");
         assert_eq!(ticks(Scale::FittedOrLog, [30.0, 1200.0]), "20 50 100 200 500 1,000 2,000");
         assert_eq!(ticks(Scale::FromZero, [0.0, 0.0]), "0 0.2 0.4 0.6 0.8 1");
+        let many = (100..300).map(|rate| (f64::from(rate), rate.to_string())).collect();
+        assert_eq!(ticks(Scale::Named(many), [0.0; 2]), "100 134 168 202 236 270 299");
     }
 }

@@ -3,6 +3,7 @@
 
 mod axis;
 mod font;
+mod labels;
 mod matrix;
 mod rows;
 mod sheet;

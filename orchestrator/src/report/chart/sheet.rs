@@ -77,6 +77,10 @@ impl Sheet {
         }));
     }
 
+    pub(super) fn hairline(&mut self, ends: [At; 2], colour: Colour) {
+        self.shapes.push(Shape::Path { points: ends.into(), width: 1.0, colour });
+    }
+
     pub(super) fn symbol(&mut self, (x, y): At, symbol: Symbol, colour: Colour) {
         let r = SYMBOL_RADIUS;
         let disc = |radius, colour| Shape::Disc { centre: (x, y), radius, colour };

@@ -1,9 +1,8 @@
 //! Charts with two axes: curves and scatters.
 
-use plotters_backend::text_anchor::HPos;
-
 use super::axis::{Axis, Ruler, Scale};
 use super::font::Font;
+use super::labels::name_points;
 use super::sheet::{At, MARGIN, Sheet};
 use super::style::{Colour, Legend, Stroke, Swatch, Symbol, hue};
 
@@ -73,11 +72,13 @@ impl Series {
         let every = if sparse { path.len() / 4 } else { 1 };
         let first = every * ((number * 3 + 1) % 8) / 8;
         let places = path.iter().zip(shifts).map(|(at, shift)| (at.0 + shift, at.1));
-        for (point, at) in self.points.iter().zip(places).skip(first).step_by(every) {
+        for (point, at) in self.points.iter().zip(places.clone()) {
             if let Some([low, high]) = point.interval.map(|ends| ends.map(|end| y.at(end))) {
                 sheet.rule((at.0, low), (at.0, high), 1.5, self.colour);
             }
-            self.symbol.into_iter().for_each(|symbol| sheet.symbol(at, symbol, self.colour));
+        }
+        if let Some(symbol) = self.symbol {
+            places.skip(first).step_by(every).for_each(|at| sheet.symbol(at, symbol, self.colour));
         }
     }
 }
@@ -137,41 +138,6 @@ impl Xy {
         if shifts.iter().flatten().any(|&shift| shift != 0.0) {
             sheet.y += 4.0;
             sheet.paragraph("Points that coincide are drawn side by side.", Font::NOTE);
-        }
-    }
-}
-
-/// Puts each name on the first side of its point where it is clear of points and earlier names.
-fn name_points(sheet: &mut Sheet, points: &[(At, &str)], [least, greatest]: [At; 2]) {
-    let mut taken: Vec<_> =
-        points.iter().map(|&((x, y), _)| [(x - 4.0, y - 4.0), (x + 4.0, y + 4.0)]).collect();
-    for &((x, y), name) in points.iter().filter(|(_, name)| !name.is_empty()) {
-        let width = Font::NOTE.width(name);
-        let (right, left, centre) = (x + 8.0, x - 8.0 - width, x - width / 2.0);
-        let sides = [
-            (left, y - 12.0),
-            (right, y + 12.0),
-            (right, y - 12.0),
-            (left, y + 12.0),
-            (right, y),
-            (left, y),
-            (centre, y - 13.0),
-        ];
-        let clear = |&[from, to]: &[At; 2]| {
-            let inside =
-                from.0 >= least.0 && from.1 >= least.1 && to.0 <= greatest.0 && to.1 <= greatest.1;
-            inside
-                && taken
-                    .iter()
-                    .all(|[a, b]| to.0 < a.0 || from.0 > b.0 || to.1 < a.1 || from.1 > b.1)
-        };
-        if let Some(area) =
-            sides.map(|(x, y)| [(x, y - 7.0), (x + width, y + 7.0)]).into_iter().find(clear)
-        {
-            let (x, align) =
-                if area[0].0 == left { (area[1].0, HPos::Right) } else { (area[0].0, HPos::Left) };
-            sheet.text((x, area[0].1 + 7.0), name, Font::NOTE, align);
-            taken.push(area);
         }
     }
 }

@@ -29,7 +29,7 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
 
 /// `The median write`, in words that say what the figure is.
 pub(crate) fn subject(entry: &Entry, of: Measure) -> String {
-    let sites = if entry.cell.clients.len() > 1 { ", averaged over the client sites," } else { "" };
+    let sites = if entry.several_sites() { ", averaged over the client sites," } else { "" };
     match of {
         _ if entry.measured().is_none() => format!("The ideal write{sites}"),
         Measure::Write | Measure::Read => format!("The median {}{sites}", of.name()),
@@ -65,7 +65,13 @@ pub(crate) fn ranking(cells: &[&Entry], of: Measure) -> Option<String> {
     let subject = subject(first, of);
     if ranked.iter().all(|(_, other)| !other.differs_from(best)) {
         let span = text::range([best.ms, worst.ms], time);
-        return Some(format!("{subject} takes {span}, with no clear difference between cells."));
+        let all: Vec<_> = ranked.iter().map(|(_, estimate)| *estimate).collect();
+        let alike = if Estimate::any_differ(&all) {
+            ""
+        } else {
+            ", with no clear difference between cells"
+        };
+        return Some(format!("{subject} takes {span}{alike}."));
     }
     let (fast, rest): (Vec<&(&Entry, Estimate)>, Vec<_>) =
         ranked.iter().partition(|(_, e)| !e.differs_from(best));

@@ -16,8 +16,8 @@ pub(crate) fn about_timeouts(study: &Study) -> bool {
 }
 
 pub(crate) fn timeouts_vary(study: &Study) -> bool {
-    let mut timeouts =
-        study.entries.iter().filter_map(|entry| entry.cell.setup.election_timeout_ms);
+    let setups = study.entries.iter().map(|entry| &entry.cell.setup);
+    let mut timeouts = setups.filter_map(|it| Some((it.election_timeout_ms?, it.heartbeat_ms)));
     timeouts.next().is_some_and(|first| timeouts.any(|other| other != first))
 }
 
@@ -84,7 +84,7 @@ pub(crate) fn needless(study: &Study) -> Vec<String> {
             text::count(seen.count, "needless election"),
             time(seen.observed_ms),
             text::whole(seen.per_hour),
-            text::whole(seen.per_hour_at_most)
+            text::whole(seen.per_hour_at_most.ceil())
         );
         sentences.push(about(study, entry, &sentence));
     }

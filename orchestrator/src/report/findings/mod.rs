@@ -1,6 +1,7 @@
 //! The conclusions: a few plain sentences, computed from the trusted cells.
 
 pub(crate) mod choices;
+mod effects;
 pub(crate) mod elections;
 pub(crate) mod faults;
 pub(crate) mod quorums;

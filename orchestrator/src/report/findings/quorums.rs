@@ -76,5 +76,9 @@ fn tail(entry: &Entry) -> Option<String> {
     let predicted = entry.predicted(Measure::Write).and_then(|predicted| statistic.of(predicted));
     let predicted = predicted.map_or(String::new(), |ms| format!(" (predicted {})", text::ms(ms)));
     let hidden = if write.errors_hide(0.999) { ", too many for a p99.9" } else { "" };
-    Some(format!("writes took {figure} ms at {}{predicted} and {failed}{hidden}", statistic.name()))
+    let pooled = if entry.several_sites() && !statistic.is_tail() { "the pooled " } else { "" };
+    Some(format!(
+        "writes took {figure} ms at {pooled}{}{predicted} and {failed}{hidden}",
+        statistic.name()
+    ))
 }

@@ -5,7 +5,8 @@ use quorumbox_checker::Verdict;
 
 use super::{MOST_CELLS, about};
 use crate::report::entry::Entry;
-use crate::report::problems::{self, Outcome};
+use crate::report::expectations::{Outcome, judge};
+use crate::report::problems;
 use crate::report::study::Study;
 use crate::report::text::{self, percent, time};
 use crate::results::Measure;
@@ -40,10 +41,10 @@ fn failures(study: &Study) -> Option<String> {
 }
 
 fn overhead(study: &Study) -> Option<String> {
+    let one_system = study.entries.windows(2).all(|two| two[0].cell.system == two[1].cell.system);
     let comparable = study.trusted().filter(|entry| {
-        let built_in_raft = entry.measured().is_some() && entry.cell.system == "raft";
-        let alone = study.entries.iter().all(|other| other.cell.system == entry.cell.system);
-        (built_in_raft || alone && entry.measured().is_some() && entry.cell.leaderless.is_none())
+        (entry.cell.system == "raft" || one_system && entry.cell.leaderless.is_none())
+            && entry.measured().is_some()
             && entry.faults().is_empty()
             && !entry.closed_loop()
     });
@@ -142,7 +143,7 @@ fn verdicts(study: &Study) -> Vec<String> {
 
 fn expectations(study: &Study) -> Option<String> {
     let each = study.entries.iter().flat_map(|entry| {
-        entry.cell.expectations.iter().map(move |expectation| problems::judge(entry, expectation))
+        entry.cell.expectations.iter().map(move |expectation| judge(entry, expectation))
     });
     let outcomes: Vec<_> = each.collect();
     let count = |kind: fn(&Outcome) -> bool| outcomes.iter().filter(|it| kind(it)).count();

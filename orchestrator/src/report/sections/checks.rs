@@ -5,8 +5,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Block, table};
 use crate::report::entry::Entry;
+use crate::report::expectations::{Outcome, describe, judge};
 use crate::report::findings::soundness;
-use crate::report::problems::{self, Outcome};
 use crate::report::study::Study;
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent};
@@ -56,14 +56,10 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
 
 fn expectations(study: &Study) -> Table {
     let rows = study.entries.iter().flat_map(|entry| {
-        entry
-            .cell
-            .expectations
-            .iter()
-            .map(move |wanted| (entry, (wanted, problems::judge(entry, wanted))))
+        entry.cell.expectations.iter().map(move |wanted| (entry, (wanted, judge(entry, wanted))))
     });
     Builder::of_parts(study, rows)
-        .words("expected", |(_, (wanted, _))| Some(problems::describe(wanted)))
+        .words("expected", |(_, (wanted, _))| Some(describe(wanted)))
         .words("outcome", |(_, (_, outcome))| {
             Some(match outcome {
                 Outcome::Met(found) => format!("met: found {found}"),

@@ -2,8 +2,8 @@
 
 use indexmap::IndexSet;
 
-use super::latency::Colours;
-use super::{Block, MOST_ROWS, chart, curve_numbers, headline, left_out, lots, table};
+use super::colours::{Colours, curve_numbers};
+use super::{Block, MOST_ROWS, approximate, chart, headline, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::{Entry, flagged};
 use crate::report::estimate::Estimate;
@@ -63,9 +63,10 @@ impl Clock {
         let trials = cells.iter().filter_map(|entry| Some(entry.failover()?.trials as f64));
         let trials = text::range(text::extent(trials).unwrap_or_default(), text::whole);
         format!(
-            "From the fault until {}. {trials} trials a cell of {}.",
+            "From the fault until {}. {trials} trials a cell of {}.{}",
             self.until,
-            text::list(faults)
+            text::list(faults),
+            approximate(cells)
         )
     }
 }
@@ -132,7 +133,7 @@ fn ranges(study: &Study, cells: &[&Entry], clock: &Clock) -> Block {
 
 /// A curve stops short of 100% by the share of trials that never recovered.
 fn cumulative(cells: &[&Entry], clock: &Clock) -> Option<Block> {
-    let mut series = Vec::new();
+    let (mut series, mut published) = (Vec::new(), Vec::new());
     for (number, entry) in curve_numbers(cells).into_iter().zip(cells) {
         let Some(samples) = entry.distribution(clock.tag) else { continue };
         let recovered = 100.0 * (1.0 - clock.latency(entry)?.error_share());
@@ -141,7 +142,15 @@ fn cumulative(cells: &[&Entry], clock: &Clock) -> Option<Block> {
         let points = quantiles
             .map(|quantile| Point::at(samples.quantile_ms(quantile), recovered * quantile));
         series.push(Series::curve(number, &entry.label, points.collect()));
+        published.extend(clock.published(entry).map(|ms| Series {
+            stroke: None,
+            symbol: Some(Symbol::Ring),
+            ..Series::curve(number, "", vec![Point::at(ms, 50.0)])
+        }));
     }
+    let key = (Swatch::Symbol(Symbol::Ring, MUTED), "published median".to_owned());
+    let legend = Vec::from_iter((!published.is_empty()).then_some(key));
+    series.extend(published);
     let latencies = || cells.iter().filter_map(|entry| clock.latency(entry));
     let slowest = time(latencies().filter_map(|latency| latency.max_ms).reduce(f64::max)?);
     let title = match latencies().map(|latency| latency.errors).sum() {
@@ -155,7 +164,7 @@ fn cumulative(cells: &[&Entry], clock: &Clock) -> Option<Block> {
         x: Axis::new("time since the fault (ms)", Scale::FromZeroOrLog),
         y: Axis::new("trials recovered (%)", Scale::FromZero),
         series,
-        legend: Vec::new(),
+        legend,
     };
     Some(chart("failover-distribution", cells, title, &clock.caption(cells), Plot::Xy(plot)))
 }
@@ -172,7 +181,7 @@ fn figures(study: &Study, cells: &[&Entry]) -> Table {
     });
     for statistic in [Statistic::P99, Statistic::Max] {
         table = table.figure(&format!("outage\n{}", statistic.name()), |e| {
-            flagged(OUTAGE.latency(e)?, statistic)
+            e.marked_failover(OUTAGE.latency(e)?, statistic)
         });
     }
     table

@@ -5,10 +5,10 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Block, MOST_ROWS, chart, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::Entry;
-use crate::report::overview;
 use crate::report::study::{Study, place_of};
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, time};
+use crate::report::{conditions, overview};
 use crate::results::{DurableCopy, LinkSummary};
 
 /// With more copies than this in all, each cell gets one row of dots and not a bar for each.
@@ -18,8 +18,11 @@ const MOST_MAPS: usize = 3;
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut alike = IndexMap::<_, Vec<&Entry>>::new();
     for entry in study.entries.iter().filter(|entry| entry.awaited().is_some()) {
-        let copies =
-            entry.cell.copies.iter().map(|copy| (&copy.node, &copy.place, arrival(copy).to_bits()));
+        let copies = entry
+            .cell
+            .copies
+            .iter()
+            .map(|copy| (&copy.node, &copy.place, copy.arrival_ms().to_bits()));
         alike.entry((entry.cell.quorum, copies.collect::<Vec<_>>())).or_default().push(entry);
     }
     let name = |cells: &[&Entry]| match cells.len() {
@@ -33,15 +36,12 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         "The copy that completes a write, and what each cell survives",
         awaited(study),
     ));
+    blocks.extend(conditions::availabilities(study).into_iter().map(Block::Text));
     for entry in mapped(study) {
         blocks.push(map(study, entry));
         blocks.extend(table(&format!("Round trips of {}, in ms", entry.label), links(entry)));
     }
     blocks
-}
-
-fn arrival(copy: &DurableCopy) -> f64 {
-    copy.rtt_ms + copy.sync_ms
 }
 
 fn colour(entry: &Entry, index: usize) -> Colour {
@@ -62,7 +62,8 @@ fn copies(layouts: &[(String, &Entry)]) -> Block {
     };
     let awaited = || layouts.iter().filter_map(|(_, entry)| entry.awaited());
     let places: IndexSet<_> = layouts.iter().map(|(_, entry)| entry.awaited_place()).collect();
-    let after = text::range(text::extent(awaited().map(arrival)).unwrap_or_default(), time);
+    let after =
+        text::range(text::extent(awaited().map(DurableCopy::arrival_ms)).unwrap_or_default(), time);
     let title = match places.first() {
         Some(Some(place)) if places.len() == 1 => {
             format!("A write waits {after} for a copy in {place}")
@@ -100,31 +101,29 @@ fn bars((name, entry): &(String, &Entry)) -> Vec<Row> {
         Row {
             heading: (index == 0).then(|| heading.clone()),
             name: format!("{} {}", copy.node, copy.place),
-            marks: vec![Mark::Bar([0.0, arrival(copy)], colour(entry, index))],
-            note: format!("{}{role}", time(arrival(copy))),
+            marks: vec![Mark::Bar([0.0, copy.arrival_ms()], colour(entry, index))],
+            note: format!("{}{role}", time(copy.arrival_ms())),
         }
     };
     entry.cell.copies.iter().enumerate().map(row).collect()
 }
 
 fn dots((name, entry): &(String, &Entry)) -> Row {
-    let dot = |(index, copy)| {
+    let dot = |(index, copy): (usize, &DurableCopy)| {
         let symbol = if index < entry.cell.quorum { Symbol::Dot } else { Symbol::Ring };
-        Mark::Symbol(arrival(copy), symbol, colour(entry, index))
+        Mark::Symbol(copy.arrival_ms(), symbol, colour(entry, index))
     };
     let others =
         entry.cell.copies.iter().enumerate().filter(|(index, _)| index + 1 != entry.cell.quorum);
     let awaited = entry.awaited().expect("the cells were chosen for having one");
-    let last = Mark::Symbol(arrival(awaited), Symbol::Diamond, VERMILION);
-    let note = format!("{} · {} {}", time(arrival(awaited)), awaited.node, awaited.place);
+    let last = Mark::Symbol(awaited.arrival_ms(), Symbol::Diamond, VERMILION);
+    let note = format!("{} · {} {}", time(awaited.arrival_ms()), awaited.node, awaited.place);
     Row { heading: None, name: name.clone(), marks: others.map(dot).chain([last]).collect(), note }
 }
 
 fn awaited(study: &Study) -> Table {
     Builder::of_cells(study, &study.entries)
-        .words("waits for", |entry| {
-            entry.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
-        })
+        .words("waits for", |entry| entry.awaited_name())
         .figure("round trip\nms", |entry| Some(text::ms(entry.awaited()?.rtt_ms)))
         .figure("sync\nms", |entry| Some(text::ms(entry.awaited()?.sync_ms)))
         .words("survives\nloss of", |entry| Some(overview::survives(&entry.cell.survives)))

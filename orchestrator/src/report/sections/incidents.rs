@@ -12,13 +12,8 @@ use crate::results::{FaultSummary, Measure, Statistic};
 const MOST_TIMELINES: usize = 40;
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
-    let eventful = |entry: &&Entry| {
-        entry
-            .measured()
-            .is_some_and(|measured| !measured.faults.is_empty() || measured.new_leaders > 0)
-    };
     let mut blocks = Vec::new();
-    for (index, entry) in study.entries.iter().filter(eventful).enumerate() {
+    for (index, entry) in study.entries.iter().filter(|entry| entry.eventful()).enumerate() {
         if index == MOST_TIMELINES {
             blocks
                 .push(Block::Text(format!("Only the first {MOST_TIMELINES} timelines are drawn.")));

@@ -1,19 +1,16 @@
-//! Writes and reads: each cell's median beside its ideal, percentile curves, and throughput.
+//! Writes and reads: each cell's median beside its ideal, and throughput.
 
 use indexmap::IndexSet;
 
-use super::{
-    Block, MOST_ROWS, chart, curve_numbers, headline, left_out, lots, marks, table, upper_bound,
-};
+use super::colours::Colours;
+use super::{Block, MOST_ROWS, chart, headline, left_out, lots, marks, percentiles, table, unreal};
 use crate::report::chart::*;
-use crate::report::entry::{APPROXIMATE, Entry, LOWER_BOUND, operations};
+use crate::report::entry::{Entry, operations};
 use crate::report::overview;
 use crate::report::study::{Facet, Study};
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent, time};
-use crate::results::{Distribution, Measure, SAMPLES_BEYOND, Statistic};
-
-const POINTS_ON_A_CURVE: usize = 160;
+use crate::results::{Measure, Statistic};
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut blocks = throughput(study);
@@ -24,11 +21,7 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         }
         blocks.extend(lots(&cells, MOST_ROWS).map(|cells| bars(study, cells, of)));
         blocks.extend(left_out(cells.len(), MOST_ROWS));
-        let drawable = cells.iter().filter(|entry| entry.trusted());
-        let curves: Vec<_> =
-            drawable.filter_map(|e| Some((*e, e.distribution(of.name())?))).collect();
-        blocks.extend(lots(&curves, MOST_SERIES).filter_map(|curves| percentiles(curves, of)));
-        blocks.extend(left_out(curves.len(), MOST_SERIES));
+        blocks.extend(percentiles::blocks(&cells, of));
         blocks.extend(table(
             &format!("Latency of {}s, in ms", of.name()),
             figures(study, &cells, of),
@@ -107,7 +100,7 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
             "Successful reads."
         },
         if failed { "" } else { " None failed." },
-        any(|entry| entry.cell.clients.len() > 1, " Medians are averaged over the client sites."),
+        any(|entry| entry.several_sites(), " Medians are averaged over the client sites."),
         any(|entry| entry.closed_loop(), " Closed loop: latency includes queueing."),
         any(|entry| !entry.faults().is_empty(), " The time under faults is included."),
         &marks(rows.iter().map(|row| &row.note)),
@@ -116,105 +109,6 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
     let title = headline(&format!("median {}", of.name()), cells, |entry| entry.typical(of));
     let name = if of == Measure::Write { "write-latency" } else { "read-latency" };
     chart(name, cells, title, &caption.concat(), Plot::Rows(Rows { axis, legend, rows }))
-}
-
-/// A colour for each run, or else for each system.
-pub(super) struct Colours<'a> {
-    position: Option<usize>,
-    values: IndexSet<&'a str>,
-}
-
-impl<'a> Colours<'a> {
-    pub(super) fn of(study: &'a Study) -> Self {
-        let position = study.facets.iter().position(|f| matches!(f, Facet::Run | Facet::System));
-        let values =
-            study.entries.iter().filter_map(|entry| Some(entry.values[position?].as_str()));
-        Self { position, values: values.collect() }
-    }
-
-    pub(super) fn of_cell(&self, entry: &Entry) -> Colour {
-        let index =
-            self.position.and_then(|at| self.values.get_index_of(entry.values[at].as_str()));
-        if entry.trusted() { hue(index.unwrap_or(0)) } else { GREY }
-    }
-
-    /// For a legend's entry that applies to every colour.
-    pub(super) fn neutral(&self) -> Colour {
-        if self.position.is_some() { MUTED } else { hue(0) }
-    }
-
-    pub(super) fn legend(&self, what: &str) -> Legend {
-        if !(1..=MOST_SERIES).contains(&self.values.len()) {
-            return vec![(Swatch::Block(self.neutral()), what.to_owned())];
-        }
-        let entry = |(index, value)| (Swatch::Block(hue(index)), format!("{value}: {what}"));
-        self.values.iter().enumerate().map(entry).collect()
-    }
-}
-
-/// HdrHistogram's plot: each further nine of the percentile takes the same width.
-fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure) -> Option<Block> {
-    let reach = |samples: &Distribution| (samples.count() as f64 / SAMPLES_BEYOND).log10();
-    let furthest = curves.iter().map(|(_, samples)| reach(samples)).fold(0.0, f64::max);
-    if furthest < 1.0 {
-        return None;
-    }
-    let cells: Vec<_> = curves.iter().map(|(entry, _)| *entry).collect();
-    let series = curve_numbers(&cells).into_iter().zip(curves).map(|(number, (entry, samples))| {
-        let nines = (0..=POINTS_ON_A_CURVE)
-            .map(|i| reach(samples).max(0.0) * i as f64 / POINTS_ON_A_CURVE as f64);
-        let points =
-            nines.map(|nines| Point::at(nines, samples.quantile_ms(1.0 - 10f64.powf(-nines))));
-        let name = match entry.latency(of).filter(|latency| latency.errors > 0) {
-            Some(latency) => format!("{} ({} failed)", entry.label, percent(latency.error_share())),
-            None => entry.label.clone(),
-        };
-        Series::curve(number, &name, points.collect())
-    });
-    let tick = |nines: f64| (nines, text::trimmed(100.0 - 10f64.powf(2.0 - nines), 6));
-    let whole = (1..=furthest.floor() as u32).map(f64::from);
-    let mut ticks: Vec<_> = [0.0, 2f64.log10()].into_iter().chain(whole).map(tick).collect();
-    ticks.push((furthest, String::new()));
-
-    let tails = |statistic: Statistic| {
-        let sound = |entry: &&Entry| {
-            statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?)
-        };
-        let span = text::range(text::extent(cells.iter().filter_map(sound))?, time);
-        let known = cells.iter().filter_map(sound).count();
-        let proviso = if known < cells.len() {
-            format!(", in the {known} of {} cells that can tell", cells.len())
-        } else {
-            String::new()
-        };
-        Some(format!("At {}, a {} takes {span}{proviso}", statistic.name(), of.name()))
-    };
-    let title = [Statistic::P999, Statistic::P99, Statistic::P50].into_iter().find_map(tails);
-    let figures = cells.iter().filter_map(|entry| entry.marked(entry.latency(of)?, Statistic::Max));
-    let figures: String = figures.collect();
-    let caption = [
-        "Successful operations only. A curve ends where ten samples are left beyond it.",
-        if figures.contains(LOWER_BOUND) {
-            " With constant delays, tails are lower bounds."
-        } else {
-            ""
-        },
-        if figures.contains(APPROXIMATE) {
-            " Tails under packet loss are approximate on this engine."
-        } else {
-            ""
-        },
-    ];
-    let plot = Xy {
-        x: Axis::new("percentile", Scale::Named(ticks)),
-        y: Axis::new(format!("{} latency (ms)", of.name()), Scale::FittedOrLog),
-        series: series.collect(),
-        legend: Vec::new(),
-    };
-    let name = if of == Measure::Write { "write-percentiles" } else { "read-percentiles" };
-    let title =
-        title.unwrap_or_else(|| format!("Percentiles of the {}s that succeeded", of.name()));
-    Some(chart(name, &cells, title, &caption.concat(), Plot::Xy(plot)))
 }
 
 fn throughput(study: &Study) -> Vec<Block> {
@@ -244,11 +138,11 @@ fn throughput(study: &Study) -> Vec<Block> {
             "throughput",
             cells,
             title,
-            &format!("Closed loop: a new operation starts when one ends.{}", upper_bound(cells)),
+            &format!("Closed loop: a new operation starts when one ends.{}", unreal(cells)),
             plot,
         )
     };
-    lots(&cells, MOST_ROWS).map(draw).collect()
+    lots(&cells, MOST_ROWS).map(draw).chain(left_out(cells.len(), MOST_ROWS)).collect()
 }
 
 fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
@@ -273,7 +167,7 @@ fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
 }
 
 fn sites(study: &Study, of: Measure) -> Table {
-    let cells = study.entries.iter().filter(|entry| entry.cell.clients.len() > 1);
+    let cells = study.entries.iter().filter(|entry| entry.several_sites());
     let rows = cells.flat_map(|entry| {
         let clients = entry.cell.clients.iter();
         clients.filter_map(move |client| {
@@ -282,7 +176,7 @@ fn sites(study: &Study, of: Measure) -> Table {
     });
     let mut table = Builder::of_parts(study, rows)
         .key("clients at", |(_, (client, _))| client.place.clone())
-        .figure("share", |(_, (client, _))| Some(percent(client.share)))
+        .figure("share", |(_, (client, _))| Some(percent(client.share_of(of))))
         .figure("ideal", |(_, (client, _))| {
             (of == Measure::Write).then(|| text::ms(client.ideal_ms))
         });

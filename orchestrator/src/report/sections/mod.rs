@@ -1,23 +1,24 @@
 //! The evidence: sections of charts, each with its table. A section with nothing to show is empty.
 
 mod checks;
+mod colours;
 mod failover;
 mod geography;
 mod incidents;
 mod latency;
+mod percentiles;
 mod quorums;
 mod sweep;
 
 use quorumbox_checker::Explanation;
 
-use super::chart::{Chart, MOST_SERIES, Plot};
+use super::chart::{Chart, Plot};
 use super::entry::Entry;
 use super::estimate::Estimate;
 use super::findings::elections;
 use super::study::Study;
 use super::table::Table;
 use super::text::{self, time};
-use crate::results::Engine;
 
 /// A chart with a row for each cell is split after this many.
 const MOST_ROWS: usize = 48;
@@ -62,8 +63,7 @@ pub(crate) fn all(study: &Study) -> Vec<Section> {
 
 /// A chart of these cells, with the caveats that must not be parted from it.
 fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plot: Plot) -> Block {
-    let simulated =
-        cells.iter().filter(|e| e.run.is_some_and(|run| run.engine == Engine::Sim)).count();
+    let simulated = cells.iter().filter(|entry| entry.simulated()).count();
     let caption = match simulated {
         0 => caption.to_owned(),
         all if all == cells.len() => format!("Simulated. {caption}"),
@@ -73,23 +73,12 @@ fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plo
 }
 
 /// The caveat for a chart of these cells' throughput.
-fn upper_bound(cells: &[&Entry]) -> &'static str {
-    if cells.iter().any(|entry| entry.run.is_some_and(|run| run.engine == Engine::Sim)) {
-        " A simulated node computes in no time, so throughput is only an upper bound."
+fn unreal(cells: &[&Entry]) -> &'static str {
+    if cells.iter().any(|entry| entry.simulated()) {
+        " A simulated node computes in no time, so this throughput says nothing of a real one."
     } else {
         ""
     }
-}
-
-/// The number of each cell's curve, which sets its colour and symbol: the cell's own in every
-/// chart, unless there are more cells than colours and another in this chart has taken it.
-fn curve_numbers(cells: &[&Entry]) -> Vec<usize> {
-    let mut numbers = Vec::new();
-    for entry in cells {
-        let mut choices = (entry.number..entry.number + MOST_SERIES).map(|n| n % MOST_SERIES);
-        numbers.push(choices.find(|n| !numbers.contains(n)).expect("a chart has a colour a curve"));
-    }
-    numbers
 }
 
 /// A table, unless it has no rows.
@@ -105,8 +94,17 @@ fn lots<T>(items: &[T], most: usize) -> impl Iterator<Item = &[T]> {
 
 /// Says so if [`lots`] leaves some out.
 fn left_out(count: usize, most: usize) -> Option<Block> {
-    let sentence = format!("The charts show only the first of {count}; the table has them all.");
+    let sentence = format!("The charts show only the first of {count}; the tables have them all.");
     (count > most * MOST_CHARTS).then_some(Block::Text(sentence))
+}
+
+/// The caveat for a chart of these cells' tails.
+fn approximate(cells: &[&Entry]) -> &'static str {
+    if cells.iter().any(|entry| entry.approximate_tails()) {
+        " Tails under packet loss are approximate on this engine."
+    } else {
+        ""
+    }
 }
 
 /// A title that states the range of a figure, such as `median write`, over the trusted cells.
@@ -115,10 +113,11 @@ fn headline(what: &str, cells: &[&Entry], figure: impl Fn(&Entry) -> Option<Esti
     let mut known: Vec<_> =
         trusted.filter_map(|entry| Some((&entry.label, figure(entry)?))).collect();
     known.sort_by(|a, b| a.1.ms.total_cmp(&b.1.ms));
+    let estimates: Vec<_> = known.iter().map(|(_, estimate)| *estimate).collect();
     match known[..] {
         [] => format!("No cell gives a sound figure for the {what}"),
         [(_, only)] => format!("The {what} takes {}", time(only.ms)),
-        [(fast, least), .., (slow, most)] if least.differs_from(most) => {
+        [(fast, least), .., (slow, most)] if Estimate::any_differ(&estimates) => {
             format!(
                 "The {what} takes from {} ({fast}) to {} ({slow})",
                 time(least.ms),

@@ -1,6 +1,7 @@
-//! Leaderless cells beside their prediction, and the chance that a read is fresh.
+//! Leaderless cells beside their prediction, stale reads, and the chance that a read is fresh.
 
-use super::{Block, chart, curve_numbers, left_out, lots, table};
+use super::colours::{Colours, curve_numbers};
+use super::{Block, MOST_ROWS, chart, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::Entry;
 use crate::report::overview;
@@ -17,7 +18,12 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         study.entries.iter().filter(|entry| entry.cell.leaderless.is_some()).collect();
     let mut blocks =
         Vec::from_iter(table("What each choice of W and R buys", bargains(study, &cells)));
-    blocks.extend(table("Measured beside predicted, in ms", predictions(study, &cells)));
+    let pooled = if cells.iter().any(|e| e.several_sites()) { ", all sites pooled" } else { "" };
+    blocks.extend(table(
+        &format!("Measured beside predicted, in ms{pooled}"),
+        predictions(study, &cells),
+    ));
+    blocks.extend(stale_reads(study));
 
     let of_interest = |entry: &&Entry| {
         let stale = entry.measured().is_some_and(|measured| measured.stale_reads > 0);
@@ -38,6 +44,45 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         blocks.extend(table("Fresh reads against the time since the write", figures.build()));
     }
     blocks
+}
+
+/// A bar for each cell that reads, if any read of the study was stale.
+fn stale_reads(study: &Study) -> Vec<Block> {
+    let cells: Vec<_> =
+        study.entries.iter().filter(|e| overview::stale_share(e).is_some()).collect();
+    let share = |entry: &Entry| overview::stale_share(entry).unwrap_or(0.0);
+    if cells.len() < 2 || cells.iter().all(|entry| share(entry) == 0.0) {
+        return Vec::new();
+    }
+    let colours = Colours::of(study);
+    let row = |entry: &&Entry| {
+        let (stale, reads) = (entry.measured()?.stale_reads, entry.latency(Measure::Read)?.count);
+        let [stale_text, reads] = [stale, reads].map(|count| text::whole(count as f64));
+        let bar = Mark::Bar([0.0, 100.0 * share(entry)], colours.of_cell(entry));
+        Some(Row {
+            heading: None,
+            name: entry.marked_label(),
+            marks: Vec::from_iter((stale > 0).then_some(bar)),
+            note: format!("{} · {stale_text} of {reads}", percent(share(entry))),
+        })
+    };
+    let draw = |cells: &[&Entry]| {
+        let trusted = cells.iter().filter(|entry| entry.trusted());
+        let title = match trusted.max_by(|a, b| share(a).total_cmp(&share(b))) {
+            None => "Stale reads, from untrusted cells".to_owned(),
+            Some(worst) if share(worst) == 0.0 => "No read of a trusted cell was stale".to_owned(),
+            Some(worst) => {
+                format!("Up to {} of reads are stale ({})", percent(share(worst)), worst.label)
+            }
+        };
+        let caption = "A stale read misses a write that was acknowledged before the read began. \
+                       The share depends on how soon reads follow writes to their keys.";
+        let axis = Axis::new("stale reads (%)", Scale::FromZero);
+        let rows = cells.iter().filter_map(row).collect();
+        let plot = Plot::Rows(Rows { axis, legend: Vec::new(), rows });
+        chart("stale-reads", cells, title, caption, plot)
+    };
+    lots(&cells, MOST_ROWS).map(draw).chain(left_out(cells.len(), MOST_ROWS)).collect()
 }
 
 fn freshness<'a>(entry: &Entry<'a>) -> impl Iterator<Item = &'a Freshness> + use<'a> {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Block, chart, headline, lots, marks, upper_bound};
+use super::{Block, chart, headline, left_out, lots, marks, unreal};
 use crate::report::chart::*;
 use crate::report::entry::{Entry, HIDDEN_BY_ERRORS};
 use crate::report::study::{Facet, Group, Study};
@@ -12,7 +12,7 @@ use crate::results::{Measure, Statistic, millis};
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut blocks = Vec::new();
     for facet in &study.facets {
-        let Facet::Setting(key) = facet else { continue };
+        let Facet::Setting { key, .. } = facet else { continue };
         let groups = study.groups(facet);
         let values = groups.iter().flat_map(|group| &group.members).map(|(value, _)| *value);
         // Words have no order for a curve to follow, and the charts with a row a cell show them.
@@ -31,6 +31,7 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
                     .filter_map(|of| sweep.medians(groups, of)),
             );
         }
+        blocks.extend(left_out(groups.len(), MOST_SERIES));
     }
     if !blocks.is_empty() {
         blocks.push(Block::Text("The figures are in the tables of the sections below.".to_owned()));
@@ -177,12 +178,7 @@ impl<'a> Sweep<'a> {
     }
 
     fn gaps(&self, groups: &[Group]) -> Option<Block> {
-        let gap = |entry: &Entry| {
-            entry
-                .measured()
-                .filter(|m| m.write.is_some() && !m.faults.is_empty())
-                .map(|m| m.longest_outage_ms)
-        };
+        let gap = |entry: &Entry| entry.longest_outage_ms().filter(|_| !entry.faults().is_empty());
         let cells = cells(groups);
         let span =
             text::range(text::extent(cells.iter().filter_map(|entry| gap(entry)))?, text::time);
@@ -193,7 +189,7 @@ impl<'a> Sweep<'a> {
             "sweep-outage",
             &cells,
             title,
-            "Each point is one recording, so it has no interval.",
+            "Each point is the longest gap seen, so it has no interval.",
             plot,
         ))
     }
@@ -215,7 +211,7 @@ impl<'a> Sweep<'a> {
             "Open loop."
         };
         let plot = self.plot("successful operations a second", series, Vec::new())?;
-        let caption = format!("{caption}{}", upper_bound(&cells));
+        let caption = format!("{caption}{}", unreal(&cells));
         Some(chart("sweep-throughput", &cells, title, &caption, plot))
     }
 }

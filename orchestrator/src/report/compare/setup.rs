@@ -1,0 +1,56 @@
+//! The settings in which runs differ.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use crate::exit::Error;
+use crate::report::study::plain;
+use crate::results::{Run, leaves};
+
+/// The parts of a profile that have no effect on what is measured.
+const NOT_SET_UP: [&str; 3] = ["name", "description", "expect"];
+
+/// Each setting that differs, with its value in each run.
+pub(super) fn differing(runs: &[Run]) -> Result<IndexMap<String, Vec<Option<String>>>, Error> {
+    let settings = runs.iter().map(settings).collect::<Result<Vec<_>, _>>()?;
+    let keys: IndexSet<_> = settings.iter().flat_map(IndexMap::keys).collect();
+    let values =
+        |key: &String| (key.clone(), settings.iter().map(|run| run.get(key).cloned()).collect());
+    let mut setup: IndexMap<_, Vec<_>> = keys.into_iter().map(values).collect();
+    setup.retain(|_, values| values.iter().any(|value| *value != values[0]));
+    Ok(setup)
+}
+
+/// Every value of a run's profile by its dotted key, and how it was run.
+fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
+    let profile: Value = serde_yaml::from_str(&run.profile).map_err(|cause| {
+        Error::bad_input(anyhow::anyhow!(
+            "the profile in {} is damaged: {cause}",
+            run.path.display()
+        ))
+    })?;
+    let mut settings = IndexMap::new();
+    if let Some(info) = &run.summary.run {
+        let facts = [
+            ("engine", Some(info.engine.to_string())),
+            ("seed", Some(info.seed.to_string())),
+            ("quorumbox version", Some(info.version.clone())),
+            ("host", info.host.clone()),
+            ("congestion control", info.congestion_control.clone()),
+        ];
+        settings
+            .extend(facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    }
+    let servers =
+        run.summary.cells.iter().filter_map(|cell| cell.measured.as_ref()?.server.as_ref());
+    settings.extend(
+        servers.filter_map(|server| Some(("server version".to_owned(), server.version.clone()?))),
+    );
+    leaves(String::new(), &profile, &mut |key, value| {
+        let section = key.split('.').next().unwrap_or_default();
+        if !NOT_SET_UP.contains(&section) && !value.is_null() {
+            settings.entry(key).or_insert_with(|| plain(value));
+        }
+    });
+    Ok(settings)
+}

@@ -1,0 +1,153 @@
+//! Holds a cell against what its profile expects of it.
+
+use quorumbox_checker::Verdict;
+
+use super::entry::Entry;
+use super::overview;
+use super::text::{self, exact_time, percent};
+use crate::profile::Share;
+use crate::results::{Expectation, Latency, Measure, Statistic};
+
+/// How a cell stands against an expectation, with what was found.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Met(String),
+    Missed(String),
+    Undecided(String),
+    /// It is about a measurement, and this is a prediction or a cell whose times are untrusted.
+    NotJudged,
+}
+
+fn outcome(met: bool, found: String) -> Outcome {
+    if met { Outcome::Met(found) } else { Outcome::Missed(found) }
+}
+
+pub(crate) fn describe(expectation: &Expectation) -> String {
+    match *expectation {
+        Expectation::Latency { of, statistic, at_most_ms } => {
+            format!("{} {} at most {}", of.name(), statistic.name(), exact_time(at_most_ms))
+        }
+        Expectation::LongestOutage { at_most_ms } => {
+            format!("no outage over {}", exact_time(at_most_ms))
+        }
+        Expectation::Errors { at_most } => format!("at most {} errors", Share(at_most)),
+        Expectation::StaleReads { at_most } => {
+            format!("at most {}", text::count(at_most, "stale read"))
+        }
+        Expectation::NewLeaders { at_most } => {
+            format!("at most {}", text::count(at_most, "new leader"))
+        }
+        Expectation::Throughput { at_least_per_second } => {
+            format!("at least {} operations a second", text::trimmed(at_least_per_second, 6))
+        }
+        Expectation::SurvivesNodes { at_least } => {
+            format!("to survive the loss of {}", text::count(at_least as u64, "node"))
+        }
+        Expectation::SurvivesZone => "to survive the loss of any zone".to_owned(),
+        Expectation::SurvivesRegion => "to survive the loss of any region".to_owned(),
+        Expectation::Linearizable => "a linearizable history".to_owned(),
+    }
+}
+
+pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
+    let survives = &entry.cell.survives;
+    let outlives = |met: bool| {
+        let fatal = format!(
+            "no quorum after the loss of any one of {}",
+            text::list(overview::fatal(survives))
+        );
+        outcome(met, if met { "that it does".to_owned() } else { fatal })
+    };
+    let timed = entry.measured().filter(|measured| measured.trusted);
+    let judged = match *expectation {
+        Expectation::SurvivesNodes { at_least } => {
+            let found = format!("that it survives {}", survives.nodes);
+            Some(outcome(survives.nodes >= at_least, found))
+        }
+        Expectation::SurvivesZone => Some(outlives(survives.zone)),
+        Expectation::SurvivesRegion => Some(outlives(survives.region)),
+        Expectation::Linearizable => entry.measured().map(|measured| match measured.verdict {
+            Verdict::Unknown => Outcome::Undecided("the checker could not tell".to_owned()),
+            verdict => outcome(
+                verdict == Verdict::Linearizable,
+                format!("that it is {}", overview::verdict(verdict)),
+            ),
+        }),
+        Expectation::StaleReads { at_most } => {
+            entry.measured().map(|m| outcome(m.stale_reads <= at_most, m.stale_reads.to_string()))
+        }
+        Expectation::NewLeaders { at_most } => {
+            timed.map(|m| outcome(m.new_leaders <= at_most, m.new_leaders.to_string()))
+        }
+        Expectation::LongestOutage { at_most_ms } => {
+            timed.map(|_| match entry.longest_outage_ms() {
+                Some(ms) => outcome(ms <= at_most_ms, time_beside(ms, at_most_ms)),
+                None => Outcome::Undecided("the run made no writes".to_owned()),
+            })
+        }
+        Expectation::Errors { at_most } => timed.map(|measured| {
+            let both = || measured.write.iter().chain(&measured.read);
+            let errors: f64 = both().map(|latency| latency.errors as f64).sum();
+            let successes: f64 = both().map(|latency| latency.count as f64).sum();
+            let share = errors / (errors + successes).max(1.0);
+            outcome(
+                share <= at_most,
+                format!("{}%", text::beside(share * 100.0, at_most * 100.0, 2)),
+            )
+        }),
+        Expectation::Throughput { at_least_per_second } => {
+            let rate = timed.and(entry.throughput());
+            let limit = at_least_per_second;
+            rate.map(|rate| outcome(rate >= limit, text::beside(rate, limit, 0)))
+        }
+        Expectation::Latency { of, statistic, at_most_ms } => {
+            timed.map(|measured| match (entry.latency(of), of) {
+                (Some(latency), _) => match entry.site_average(of) {
+                    Some(average) if statistic == Statistic::P50 => {
+                        let found = time_beside(average.ms, at_most_ms);
+                        let found = format!("{found}, averaged over the client sites");
+                        outcome(average.ms <= at_most_ms, found)
+                    }
+                    _ => judge_latency(latency, statistic, at_most_ms),
+                },
+                // No trials run where the loss of the leader would be final.
+                (None, Measure::Leaderless | Measure::Outage)
+                    if measured.failover_skipped.is_some() && survives.nodes == 0 =>
+                {
+                    Outcome::Missed("that the cluster survives no failure".to_owned())
+                }
+                (None, _) => Outcome::Undecided("the run measured none".to_owned()),
+            })
+        }
+    };
+    judged.unwrap_or(Outcome::NotJudged)
+}
+
+fn judge_latency(latency: &Latency, statistic: Statistic, at_most_ms: f64) -> Outcome {
+    if latency.errors_hide(statistic.quantile()) {
+        return Outcome::Missed(format!("that {} failed", percent(latency.error_share())));
+    }
+    if let Some(value) = statistic.of(latency) {
+        return outcome(value <= at_most_ms, time_beside(value, at_most_ms));
+    }
+    // With too few samples to quote it, a percentile is still no less than those below it.
+    let lower =
+        [Statistic::P99, Statistic::P50].into_iter().find_map(|s| Some((s, s.of(latency)?)));
+    match lower {
+        Some((lower, value)) if value > at_most_ms => {
+            let found = time_beside(value, at_most_ms);
+            Outcome::Missed(format!("{found} already at {}", lower.name()))
+        }
+        _ => Outcome::Undecided(format!(
+            "{} are too few to tell: run for longer, or with more trials",
+            text::count(latency.count, "sample")
+        )),
+    }
+}
+
+/// A time in the unit of its limit, with the digits that it takes to see which is greater.
+fn time_beside(ms: f64, limit_ms: f64) -> String {
+    let (scale, unit) = if limit_ms < 1e3 { (1.0, "ms") } else { (1e3, "s") };
+    let decimals = if ms / scale < 10.0 { 2 } else { 1 };
+    format!("{} {unit}", text::beside(ms / scale, limit_ms / scale, decimals))
+}

@@ -1,0 +1,80 @@
+//! Curves of latency against percentile.
+
+use super::colours::curve_numbers;
+use super::{Block, MOST_CHARTS, approximate, chart, lots};
+use crate::report::chart::{Axis, MOST_SERIES, Plot, Point, Scale, Series, Xy};
+use crate::report::entry::Entry;
+use crate::report::text::{self, percent, time};
+use crate::results::{Distribution, Measure, SAMPLES_BEYOND, Statistic};
+
+const POINTS_ON_A_CURVE: usize = 160;
+
+/// Every trusted cell's curve or, of too many cells, enough to span them in one chart.
+pub(super) fn blocks(cells: &[&Entry], of: Measure) -> Vec<Block> {
+    let trusted = cells.iter().filter(|entry| entry.trusted());
+    let curves: Vec<_> = trusted.filter_map(|e| Some((*e, e.distribution(of.name())?))).collect();
+    if curves.len() <= MOST_SERIES * MOST_CHARTS {
+        return lots(&curves, MOST_SERIES).filter_map(|lot| percentiles(lot, of, "")).collect();
+    }
+    let pick = |index| curves[index * (curves.len() - 1) / (MOST_SERIES - 1)];
+    let picked: Vec<_> = (0..MOST_SERIES).map(pick).collect();
+    let which = format!(" These are {MOST_SERIES} of {} cells, evenly spaced.", curves.len());
+    Vec::from_iter(percentiles(&picked, of, &which))
+}
+
+/// HdrHistogram's plot: each further nine of the percentile takes the same width.
+fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> Option<Block> {
+    let reach = |samples: &Distribution| (samples.count() as f64 / SAMPLES_BEYOND).log10();
+    let furthest = curves.iter().map(|(_, samples)| reach(samples)).fold(0.0, f64::max);
+    if furthest < 1.0 {
+        return None;
+    }
+    let cells: Vec<_> = curves.iter().map(|(entry, _)| *entry).collect();
+    let series = curve_numbers(&cells).into_iter().zip(curves).map(|(number, (entry, samples))| {
+        let nines = (0..=POINTS_ON_A_CURVE)
+            .map(|i| reach(samples).max(0.0) * i as f64 / POINTS_ON_A_CURVE as f64);
+        let points =
+            nines.map(|nines| Point::at(nines, samples.quantile_ms(1.0 - 10f64.powf(-nines))));
+        let name = match entry.latency(of).filter(|latency| latency.errors > 0) {
+            Some(latency) => format!("{} ({} failed)", entry.label, percent(latency.error_share())),
+            None => entry.label.clone(),
+        };
+        Series::curve(number, &name, points.collect())
+    });
+    let tick = |nines: f64| (nines, text::trimmed(100.0 - 10f64.powf(2.0 - nines), 6));
+    let whole = (1..=furthest.floor() as u32).map(f64::from);
+    let mut ticks: Vec<_> = [0.0, 2f64.log10()].into_iter().chain(whole).map(tick).collect();
+    ticks.push((furthest, String::new()));
+
+    let tails = |statistic: Statistic| {
+        let sound = |entry: &&Entry| {
+            statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?)
+        };
+        let span = text::range(text::extent(cells.iter().filter_map(sound))?, time);
+        let known = cells.iter().filter_map(sound).count();
+        let proviso = if known < cells.len() {
+            format!(", in the {known} of {} cells that can tell", cells.len())
+        } else {
+            String::new()
+        };
+        Some(format!("At {}, a {} takes {span}{proviso}", statistic.name(), of.name()))
+    };
+    let title = [Statistic::P999, Statistic::P99, Statistic::P50].into_iter().find_map(tails);
+    let constant = cells.iter().any(|entry| entry.cell.setup.constant_delays);
+    let caption = [
+        "Successful operations only. A curve ends where ten samples are left beyond it.",
+        if constant { " With constant delays, tails are lower bounds." } else { "" },
+        approximate(&cells),
+        which,
+    ];
+    let plot = Xy {
+        x: Axis::new("percentile", Scale::Named(ticks)),
+        y: Axis::new(format!("{} latency (ms)", of.name()), Scale::FittedOrLog),
+        series: series.collect(),
+        legend: Vec::new(),
+    };
+    let name = if of == Measure::Write { "write-percentiles" } else { "read-percentiles" };
+    let title =
+        title.unwrap_or_else(|| format!("Percentiles of the {}s that succeeded", of.name()));
+    Some(chart(name, &cells, title, &caption.concat(), Plot::Xy(plot)))
+}
