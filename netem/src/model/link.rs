@@ -126,7 +126,7 @@ impl Link {
     }
 
     #[inline]
-    pub(super) fn can_lose(&self) -> bool {
+    pub(crate) fn can_lose(&self) -> bool {
         self.spec.loss > 0.0 || self.spec.burst.is_some()
     }
 

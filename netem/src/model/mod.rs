@@ -14,6 +14,7 @@ use rand::SeedableRng;
 
 pub use delay::Delay;
 pub use link::{Burst, Link, LinkSpec};
+pub(crate) use stream::SEGMENT_BYTES;
 pub use stream::Stream;
 
 /// The generator behind every random choice. Its output is stable between versions of `rand`.

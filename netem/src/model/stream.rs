@@ -10,7 +10,7 @@ use super::Link;
 use super::window::Window;
 
 /// The payload of a 1,500-byte packet, after the IP and TCP headers with timestamps.
-const SEGMENT_BYTES: usize = 1448;
+pub(crate) const SEGMENT_BYTES: usize = 1448;
 const HEADER_BYTES: usize = 52;
 const MIN_TIMEOUT: Duration = Duration::from_millis(200);
 const MAX_TIMEOUT: Duration = Duration::from_secs(120);

@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::conditions::Conditions;
+use crate::model::SEGMENT_BYTES;
 use crate::{HostId, Stream};
 
 /// The most that one direction holds, like the largest send buffer of Linux's defaults.
 const WINDOW_BYTES: usize = 4 * 1024 * 1024;
 /// A read arrives whole, so on a link with a bandwidth it is kept to a few packets.
-const METERED_READ_BYTES: usize = 4 * 1448;
+const METERED_READ_BYTES: usize = 4 * SEGMENT_BYTES;
 
 pub(super) enum Segment {
     Syn,
@@ -54,8 +55,10 @@ impl Flow {
         let window = WINDOW_BYTES.saturating_sub(self.stream.queued_bytes() + self.arrived_bytes);
         let link = conditions.link(self.from, self.to);
         match link.spec().bandwidth {
-            None => window,
             Some(_) if link.queue_is_full(now) && !self.stream.is_empty() => 0,
+            // A loss or a full congestion window must hold up only the bytes that follow it.
+            _ if link.can_lose() => window.min(SEGMENT_BYTES),
+            None => window,
             Some(_) => window.min(METERED_READ_BYTES),
         }
     }

@@ -1,4 +1,4 @@
-//! What the relay does in place of a dialler, whose own kernel sees only loopback.
+//! What the relay does in place of the kernel, which sees only loopback.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -15,6 +15,7 @@ pub(crate) const ON_RELAY: &[Named<fn(Fabric)>] = named![
     a_handshake_is_repeated_and_then_given_up,
     a_dialler_that_dies_in_its_handshake_has_sent_nothing,
     every_connection_over_a_lossy_link_carries_its_bytes,
+    a_lossy_link_delivers_a_large_write_segment_by_segment,
 ];
 
 const STUCK_AFTER: Duration = ms(1000);
@@ -104,4 +105,15 @@ fn every_connection_over_a_lossy_link_carries_its_bytes(fabric: Fabric) {
     let mut heard: Vec<_> = servers.iter().map(hear).collect();
     heard.sort_unstable();
     assert!(heard.into_iter().eq(0..100));
+}
+
+fn a_lossy_link_delivers_a_large_write_segment_by_segment(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(1));
+    let (mut a, mut b) = connect(&network, A, B);
+    network.set_link(A, B, LinkSpec { loss: 0.01, ..LinkSpec::constant(ms(1)) });
+    network.take_stats();
+    let mut bytes = [0; 20 * 1448];
+    a.write_all(&bytes).unwrap();
+    b.read_exact(&mut bytes).unwrap();
+    assert!(network.take_stats().forwarded >= 20);
 }
