@@ -2,13 +2,21 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+/// No count of terms, entries or files gets this far, and one that is below it has room to grow.
+pub(crate) const COUNT_LIMIT: u64 = 1 << 62;
+
+fn count<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    let count = u64::deserialize(input)?;
+    if count < COUNT_LIMIT { Ok(count) } else { Err(de::Error::custom("a count is too high")) }
+}
 
 macro_rules! newtype {
-    ($(#[$doc:meta])* $name:ident($inner:ty), $format:literal) => {
+    ($(#[$doc:meta])* $name:ident($(#[$field:meta])? $inner:ty), $format:literal) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub struct $name(pub $inner);
+        pub struct $name($(#[$field])? pub $inner);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -35,12 +43,12 @@ newtype!(
 );
 newtype!(
     /// A Raft term. No leader ever has term 0.
-    Term(u64),
+    Term(#[serde(deserialize_with = "count")] u64),
     "{}"
 );
 newtype!(
     /// A position in the Raft log. The first entry has index 1.
-    Index(u64),
+    Index(#[serde(deserialize_with = "count")] u64),
     "{}"
 );
 

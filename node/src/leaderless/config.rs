@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::{Ring, is_quorum, quorums_overlap};
 use crate::{Consistency, NodeId};
 
-const MAX_VIRTUAL_NODES: u16 = 1024;
-
 /// A node and its place. Zones are counted within their region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Site {
@@ -81,6 +79,8 @@ pub struct Config {
 }
 
 impl Config {
+    pub const MAX_VIRTUAL_NODES: u16 = 256;
+
     /// Every node holds every key, and reads and writes wait for a majority.
     pub fn new(nodes: Vec<Site>) -> Self {
         const HOUR: Duration = Duration::from_secs(3600);
@@ -109,7 +109,7 @@ impl Config {
         if !(1..=nodes).contains(&replicas) {
             return Err(ConfigError::Replicas { replicas, nodes });
         }
-        if !(1..=MAX_VIRTUAL_NODES).contains(&self.virtual_nodes) {
+        if !(1..=Self::MAX_VIRTUAL_NODES).contains(&self.virtual_nodes) {
             return Err(ConfigError::VirtualNodes);
         }
         for (name, level) in [("w", self.w), ("r", self.r)] {
@@ -143,7 +143,7 @@ impl Config {
 pub enum ConfigError {
     #[error("replicas is {replicas}, and must be from 1 to the cluster's size, {nodes}")]
     Replicas { replicas: usize, nodes: usize },
-    #[error("virtual_nodes must be from 1 to {MAX_VIRTUAL_NODES}")]
+    #[error("virtual_nodes must be from 1 to {}", Config::MAX_VIRTUAL_NODES)]
     VirtualNodes,
     #[error("{name} must be from 1 to the number of replicas, {replicas}")]
     Level { name: &'static str, replicas: usize },

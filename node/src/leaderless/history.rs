@@ -23,9 +23,27 @@ struct Run {
     last: u64,
 }
 
+impl Run {
+    /// Whether `next`, which starts no earlier, overlaps this run or continues it.
+    fn touches(&self, next: &Self) -> bool {
+        next.first.writer == self.first.writer && next.first.counter <= self.last.saturating_add(1)
+    }
+}
+
 /// Runs are sorted and never touch, so equal sets are equal values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<Run>")]
 pub struct History(Vec<Run>);
+
+impl TryFrom<Vec<Run>> for History {
+    type Error = &'static str;
+
+    fn try_from(runs: Vec<Run>) -> Result<Self, Self::Error> {
+        let sound = runs.iter().all(|run| run.first.counter <= run.last)
+            && runs.is_sorted_by(|run, next| run < next && !run.touches(next));
+        if sound { Ok(Self(runs)) } else { Err("a history's runs are out of order") }
+    }
+}
 
 impl History {
     pub(super) fn of(dot: Dot) -> Self {
@@ -41,8 +59,7 @@ impl History {
         let mut runs = [&self.0[..], &other.0[..]].concat();
         runs.sort();
         runs.dedup_by(|next, run| {
-            let touch = next.first.writer == run.first.writer
-                && next.first.counter <= run.last.saturating_add(1);
+            let touch = run.touches(next);
             if touch {
                 run.last = run.last.max(next.last);
             }

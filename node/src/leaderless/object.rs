@@ -30,11 +30,23 @@ pub struct Version {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "(Vec<(Dot, Version)>, History)")]
 pub struct Siblings {
     /// The writes that nothing has replaced, in order of their dots.
     current: Vec<(Dot, Version)>,
     /// Those, and every write that they replaced.
     seen: History,
+}
+
+/// Merging is idempotent only for siblings that pass. Others would double with every merge.
+impl TryFrom<(Vec<(Dot, Version)>, History)> for Siblings {
+    type Error = &'static str;
+
+    fn try_from((current, seen): (Vec<(Dot, Version)>, History)) -> Result<Self, Self::Error> {
+        let sound = current.is_sorted_by(|(dot, _), (next, _)| dot < next)
+            && current.iter().all(|(dot, _)| seen.contains(*dot));
+        if sound { Ok(Self { current, seen }) } else { Err("siblings contradict their history") }
+    }
 }
 
 impl Siblings {

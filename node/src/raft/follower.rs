@@ -42,7 +42,8 @@ impl Follower {
                 self.commit = self.commit.max(commit);
             }
             Order::Snapshot { transfer, last, chunk } => {
-                if !replica.matches(last) {
+                // Any other snapshot would take back entries that it has vouched for.
+                if !replica.matches(last) && last.index > self.held && chunk.belongs_to(last) {
                     self.take_chunk(replica, transfer, chunk, cx);
                 }
                 if replica.matches(last) {

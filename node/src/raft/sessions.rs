@@ -60,7 +60,7 @@ impl Sessions {
             Ordering::Less => return None,
             Ordering::Equal => {}
             Ordering::Greater => {
-                self.hash = self.hash.wrapping_add(index.0 - session.used.0);
+                self.hash = self.hash.wrapping_add(index.0).wrapping_sub(session.used.0);
                 *session = Session { sequence, used: index, outcome: write() };
             }
         }

@@ -33,6 +33,13 @@ pub(super) struct Summary {
     sessions_expired: Index,
 }
 
+impl Chunk {
+    /// Whether it can be part of the state as of `last`.
+    pub(super) fn belongs_to(&self, last: Position) -> bool {
+        self.summary.as_ref().is_none_or(|summary| summary.applied == last)
+    }
+}
+
 /// Cuts up the state as it was when this was made.
 pub(super) struct Chunks {
     pairs: Box<dyn Iterator<Item = (Key, (Value, u64))>>,

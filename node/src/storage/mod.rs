@@ -14,6 +14,7 @@ use std::fmt;
 use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 
+use crate::ids::COUNT_LIMIT;
 pub use file::FileStore;
 pub use job::{Durability, Job, Lane};
 pub(crate) use journal::Journal;
@@ -38,6 +39,10 @@ impl FileName {
             _ => Self::Draft,
         };
         (file.to_string() == name).then_some(file)
+    }
+
+    fn has_possible_number(self) -> bool {
+        !matches!(self, Self::Checkpoint(0 | COUNT_LIMIT..) | Self::Log(0 | COUNT_LIMIT..))
     }
 
     fn is_superseded_by(self, checkpoint: u64) -> bool {

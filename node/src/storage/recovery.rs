@@ -107,6 +107,10 @@ fn scan<R: DeserializeOwned>(
     mut replay: impl FnMut(R) -> Result<(), Inconsistent>,
 ) -> Result<Extent, StorageError> {
     let files = store.list()?;
+    if let Some(&file) = files.iter().find(|file| !file.has_possible_number()) {
+        let (path, problem) = (store.path(file), "no node gives a file this number".into());
+        return Err(StorageError::Damaged { path, offset: 0, problem });
+    }
     let open = |file| {
         if !files.contains(&file) {
             return Err(StorageError::Missing { path: store.path(file) });

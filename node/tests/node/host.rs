@@ -102,6 +102,8 @@ fn a_rate_moves_both_clocks_and_an_offset_only_the_wall() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded(256))]
+
     #[test]
     fn a_turn_at_the_deadline_is_never_early(rate in 0.01..100.0, bits in 0..55u32, alarm: u64) {
         let (mut host, alarm) = (host(), Time((alarm >> (63 - bits)) + 7u64));

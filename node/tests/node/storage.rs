@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use proptest::prelude::{ProptestConfig, prop_assert, proptest};
+use proptest::prelude::{prop_assert, proptest};
 use quorumbox_node::host::HostConfig;
 use quorumbox_node::storage::*;
 use quorumbox_node::{Key, Rng, Time, Value};
@@ -121,6 +121,15 @@ fn a_lost_file_is_noticed() {
 }
 
 #[test]
+fn a_file_with_an_impossible_number_is_refused() {
+    for file in [FileName::Log(u64::MAX), FileName::Checkpoint(0)] {
+        let mut store = filled(SMALL, 0);
+        store.files.insert(file, store.files[&LOG].clone());
+        assert!(contents(&mut store).unwrap_err().to_string().contains("this number"));
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused() {
     let mut store = filled(HostConfig::default(), 1);
     let header = b"quorumbx\x02\0\0\0";
@@ -179,7 +188,7 @@ fn a_removed_file_gives_its_space_back_unless_it_has_another_name() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(500))]
+    #![proptest_config(crate::seeded(500))]
 
     #[test]
     fn garbage_anywhere_gives_an_error_or_loses_only_the_end_of_the_log(

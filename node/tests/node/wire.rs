@@ -1,7 +1,9 @@
 //! Frames, whole, in pieces and broken.
 
 use proptest::prelude::*;
+use quorumbox_node::leaderless::Object;
 use quorumbox_node::wire::{self, Frames, Hello, MAX_FRAME_BYTES, WireError};
+use quorumbox_node::{Term, raft};
 
 use crate::toy::{CLIENT, Message, put};
 
@@ -36,7 +38,33 @@ fn a_frame_holds_exactly_one_message() {
     assert!(matches!(frames(b"\0\0\0\0").message::<u8>(), Err(WireError::Malformed(_))));
 }
 
+#[test]
+fn a_term_with_no_room_to_grow_is_malformed() {
+    let passes = |term| {
+        let mut bytes = Vec::new();
+        wire::encode(&raft::Message::Stale { term: Term(term) }, &mut bytes).unwrap();
+        frames(&bytes).message::<raft::Message>().is_ok()
+    };
+    assert_eq!([(1 << 62) - 1, 1 << 62, u64::MAX].map(passes), [true, false, false]);
+}
+
+#[test]
+fn siblings_that_contradict_their_history_are_malformed() {
+    // One writer's tombstones by their counters, and its runs by their first and last.
+    let passes = |counters: &[u8], runs: &[[u8; 2]]| {
+        let current: Vec<_> = counters.iter().map(|&counter| [1, counter, 0, 1, 0]).collect();
+        let seen: Vec<_> = runs.iter().map(|&[first, last]| [1, first, last]).collect();
+        let concurrent = postcard::to_stdvec(&(2u8, current, seen)).unwrap();
+        postcard::from_bytes::<Object>(&concurrent).is_ok()
+    };
+    assert!(passes(&[2, 5], &[[1, 2], [4, 5]]));
+    assert!(!passes(&[3], &[[1, 2]]) && !passes(&[2, 2], &[[1, 2]]));
+    assert!(!passes(&[], &[[1, 2], [3, 4]]) && !passes(&[], &[[2, 1]]));
+}
+
 proptest! {
+    #![proptest_config(crate::seeded(256))]
+
     #[test]
     fn messages_survive_any_split(values: Vec<Vec<u8>>, piece in 1..300usize) {
         let sent: Vec<Message> = values.into_iter().map(|value| put(1, "k", value)).collect();
