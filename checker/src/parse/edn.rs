@@ -50,7 +50,7 @@ impl<'a> Reader<'a> {
             if !self.rest.starts_with(';') {
                 return self.rest.bytes().next();
             }
-            self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
+            self.rest = self.rest.split_once(['\n', '\r']).map_or("", |(_, rest)| rest);
         }
     }
 

@@ -8,6 +8,8 @@ const BLOCK_BYTES: usize = 64 << 10;
 /// Generous because Clojure prints a whole history on one line.
 const MAX_LINE_BYTES: usize = 256 << 20;
 
+pub(super) const BARE_CR: &str = "lines end in a bare CR; save the file with LF or CRLF";
+
 pub(super) struct Block {
     pub(super) first_line: u64,
     pub(super) text: String,

@@ -158,8 +158,10 @@ fn nothing_to_check_is_an_error() {
 }
 
 fn survives(bytes: &[u8]) {
-    if let Some(explanation) = History::read(bytes).ok().and_then(|it| report(&it).explanation) {
-        assert!(explanation.html_page().contains("<svg"));
+    let Ok(history) = History::read(bytes) else { return };
+    match report(&history).explanation {
+        Some(explanation) => assert!(explanation.html_page().contains("<svg")),
+        None => assert_eq!(freshness(&history).stale_reads(), 0),
     }
 }
 
@@ -192,7 +194,14 @@ proptest! {
 }
 
 #[test]
-fn log_lines_that_have_run_together_are_refused_and_not_half_read() {
+fn a_comment_that_ends_in_a_bare_cr_hides_nothing() {
+    let read = |stage| format!("{{:process 0 :type {stage} :f :read :value 1}} ; why\r");
+    assert_eq!(verdict(read(":invoke") + &read(":ok")), NotLinearizable);
+}
+
+#[test]
+fn lines_that_have_run_together_are_refused_and_not_half_read() {
     refuses("0 :invoke :write 1\r0 :ok :write 1\r", "line 1: lines end in a bare CR");
+    refuses(JSON.replace('\n', "\r"), "line 1: lines end in a bare CR");
     refuses("0 :invoke :read nil\n0 :ok :read nil 1 :invoke :write 2\n", "line 2: two events");
 }

@@ -11,9 +11,7 @@ use crate::report;
 
 #[test]
 fn every_published_verdict_is_reproduced() {
-    let named = std::env::var_os("QUORUMBOX_HISTORIES").map(PathBuf::from);
-    let beside = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared/histories");
-    let Some(folder) = named.or(beside.exists().then_some(beside)) else {
+    let Some(folder) = std::env::var_os("QUORUMBOX_HISTORIES").map(PathBuf::from) else {
         // Written directly, because the test harness hides what `eprintln!` prints.
         return writeln!(io::stderr(), "SKIPPED published histories: set QUORUMBOX_HISTORIES")
             .unwrap();

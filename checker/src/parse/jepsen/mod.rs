@@ -6,7 +6,7 @@ use std::io::Read;
 
 use self::pairing::{Event, Pairing};
 use super::edn::{Form, Malformed, Reader, closer};
-use super::lines::{Blocks, newlines};
+use super::lines::{BARE_CR, Blocks, newlines};
 use super::{ReadError, excerpt};
 use crate::history::History;
 
@@ -111,11 +111,8 @@ pub(super) fn read_log(blocks: Blocks<impl Read>) -> Result<History, ReadError> 
     let mut pairing = Pairing::default();
     for block in blocks {
         for (line, text) in block?.lines() {
-            if text.trim_ascii().contains('\r') {
-                return Err(ReadError::at(
-                    line,
-                    "lines end in a bare CR; save the file with LF or CRLF",
-                ));
+            if text.contains('\r') {
+                return Err(ReadError::at(line, BARE_CR));
             }
             match logged_event(text) {
                 Some((_, rest)) if logged_event(rest).is_some() => {

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use self::line::Line;
 use super::ReadError;
-use super::lines::{Block, Blocks};
+use super::lines::{BARE_CR, Block, Blocks};
 use crate::history::History;
 
 /// Up to this many blocks are not worth waking threads for.
@@ -53,6 +53,9 @@ fn parse(text: &str, number: u64) -> Result<Line<'_>, ReadError> {
         return Err(ReadError::at(number, "expected one JSON object on each line"));
     }
     serde_json::from_str(text).map_err(|error| {
+        if text.contains('\r') {
+            return ReadError::at(number, BARE_CR);
+        }
         let message = error.to_string().replace(" at line 1 column ", " at column ");
         ReadError::at(number, message.replace(char::is_control, " "))
     })
