@@ -1,6 +1,6 @@
 //! The profiles that are embedded in the binary.
 
-use super::document;
+use super::{document, yaml};
 
 #[derive(Clone, Copy, Debug)]
 pub struct BuiltIn {
@@ -49,7 +49,7 @@ impl BuiltIn {
     }
 
     pub fn description(self) -> String {
-        let tree = document::parse(self.text).ok();
+        let tree = yaml::parse(self.text).ok();
         let description = tree.as_ref().and_then(|tree| tree["description"].as_str());
         description.expect("a built-in profile describes itself").trim().to_owned()
     }

@@ -11,6 +11,10 @@ pub const BRACKET_DEPTH: usize = 64;
 pub const VALUES: usize = 100_000;
 /// Values in a profile, times its combinations of case and swept values.
 pub const VALUES_IN_ALL: usize = 5_000_000;
+/// Of one mapping, all of which are compared to find a key that is spelled loosely.
+pub const MAPPING_KEYS: usize = 2_000;
+/// The keys that one case changes, and those that the sweep does.
+pub const CHANGES: usize = 100;
 pub const NAME_CHARS: usize = 100;
 pub const REGIONS: usize = 200;
 pub const ZONES: usize = 64;
@@ -28,6 +32,8 @@ pub const FAULTS_IN_ALL: usize = 1_000_000;
 pub const DELAY_PARTS: usize = 32;
 pub const TRIALS: usize = 1_000_000;
 pub const RATE: f64 = 1_000_000.0;
+/// In one recording at a set rate. Each takes memory and disk until its history has been checked.
+pub const OPERATIONS: f64 = 100_000_000.0;
 pub const IN_FLIGHT: usize = 50_000;
 pub const KEYS: usize = 100_000_000;
 pub const VALUE_BYTES: usize = 1 << 20;

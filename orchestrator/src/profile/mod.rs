@@ -1,8 +1,9 @@
 //! Profiles: YAML that describes places, links and an experiment, resolved to the cells of a run.
 //!
-//! The text becomes a tree (`document`), which the command line changes (`source`). Each case and
-//! swept value gives a `variant` of the tree, which is read into typed settings (`reader`,
-//! `syntax`) and resolved to cells (`resolve`). `expand` does this for a whole run.
+//! The text becomes a tree (`yaml`), which the command line changes (`source`) by dotted key
+//! (`document`). Each case and swept value gives a `variant` of the tree, which is read into typed
+//! settings (`reader`, `syntax`) and resolved to cells (`resolve`). `expand` does this for a whole
+//! run.
 
 mod builtin;
 mod document;
@@ -14,6 +15,7 @@ pub mod random;
 mod reader;
 mod resolve;
 mod resolved;
+mod sheet;
 mod source;
 mod syntax;
 mod tables;
@@ -21,6 +23,7 @@ mod tables;
 mod tests;
 mod units;
 mod variant;
+mod yaml;
 
 use std::path::Path;
 
@@ -130,9 +133,9 @@ fn load_source(source: &Source, overrides: &Overrides) -> Result<Plan, ProfileEr
 }
 
 /// Reads one entry of `faults`, such as `{kill: leader, for: 2s}`, to apply to a running cell.
-pub fn parse_fault(yaml: &str, cell: &Cell) -> Result<Fault, ProfileError> {
-    let error = |message: String| ProfileError::new(excerpt(yaml), message);
-    let tree = document::parse(yaml).map_err(|malformed| error(malformed.message))?;
+pub fn parse_fault(text: &str, cell: &Cell) -> Result<Fault, ProfileError> {
+    let error = |message: String| ProfileError::new(excerpt(text), message);
+    let tree = yaml::parse(text).map_err(|malformed| error(malformed.message))?;
     let fault = reader::read(&tree).and_then(|fault| resolve::single_fault(&fault, cell));
     fault.map_err(|problem| error(problem.to_string()))
 }

@@ -5,11 +5,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::document::{self, same_word, starts_with, steps};
 use super::error::{Problem, ProfileError, excerpt};
 use super::variant::{Change, rival};
-use super::{Overrides, limits};
+use super::{Overrides, limits, yaml};
 
 /// Where a profile's text came from.
 #[derive(Clone, Debug)]
@@ -59,8 +60,8 @@ pub(super) fn read_text(path: &Path) -> Result<String, ProfileError> {
     if read.map_err(|why| error(format!("cannot be read: {why}")))? > limits::FILE_BYTES {
         return Err(error(format!("larger than the limit of {} bytes", limits::FILE_BYTES)));
     }
-    // Text that was copied from a web page has no-break spaces.
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace('\u{a0}', " "))
+    // Text that was copied from a web page has no-break spaces, and macOS may split off accents.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace('\u{a0}', " ").nfc().collect())
 }
 
 /// A profile's tree, with what the command line changed in it.
@@ -74,8 +75,7 @@ pub(super) struct Edited<'a> {
 
 impl<'a> Edited<'a> {
     pub(super) fn new(source: &'a Source, overrides: &Overrides) -> Result<Self, ProfileError> {
-        let tree =
-            document::parse(&source.text).map_err(|bad| source.error(bad.line, bad.message))?;
+        let tree = yaml::parse(&source.text).map_err(|bad| source.error(bad.line, bad.message))?;
         if !tree.is_object() {
             let fix = "not a profile, which has keys such as `regions` and `sizes`; \
                        `quorumbox profiles 3-regions` prints one to start from";
@@ -86,10 +86,10 @@ impl<'a> Edited<'a> {
         for setting in &overrides.set {
             let argument = format!("--set {}", excerpt(setting));
             let bad = |message: &str| ProfileError::new(&argument, message);
-            let (key, yaml) = setting
+            let (key, text) = setting
                 .split_once('=')
                 .ok_or_else(|| bad("write KEY=YAML, as in workload.rate=200"))?;
-            let value = document::parse(yaml).map_err(|malformed| bad(&malformed.message))?;
+            let value = yaml::parse(text).map_err(|malformed| bad(&malformed.message))?;
             edited.set(key, value, argument)?;
         }
         if !overrides.sizes.is_empty() {
@@ -207,15 +207,9 @@ impl<'a> Edited<'a> {
 
     /// Blames the argument that last changed a problem's key, or else its line.
     pub(super) fn blame(&self, problem: Problem) -> ProfileError {
-        let below = self.edits.iter().rfind(|(path, _)| starts_with(&problem.path, path));
-        let above = || {
-            self.edits
-                .iter()
-                .rfind(|(path, _)| !problem.path.is_empty() && starts_with(path, &problem.path))
-        };
-        match below.or_else(above) {
+        match document::last_to_touch(&problem.path, &self.edits, |(path, _)| path) {
             Some((_, argument)) => ProfileError::new(argument, problem),
-            None => self.source.error(document::line_of(&self.source.text, &problem.path), problem),
+            None => self.source.error(yaml::line_of(&self.source.text, &problem.path), problem),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::document::{self, plain_word, starts_with, steps};
+use super::document::{self, plain_word, steps};
 use super::error::{Checked, Problem, Under, ensure, excerpt};
 use super::limits;
 
@@ -55,9 +55,12 @@ impl Variant {
     pub(super) fn all(outline: &Value) -> Checked<Vec<Self>> {
         let section =
             |key| document::get(outline, &[key]).and_then(Value::as_object).into_iter().flatten();
-        let mut variants = Vec::new();
+        let (mut variants, most) = (Vec::new(), limits::CHANGES);
+        ensure!(section("sweep").count() <= most, at "sweep", "past the limit of {most} keys");
         for (name, keys) in section("cases") {
             let keys = keys.as_object().into_iter().flatten();
+            let fits = keys.clone().count() <= most;
+            ensure!(fits, at "cases", "`{}` is past the limit of {most} keys", excerpt(name));
             let changes = keys.map(|(key, value)| change(key, value, &["cases", name, key]));
             variants.push(Self {
                 case: Some(name.trim().to_owned()),
@@ -131,13 +134,8 @@ impl Variant {
 
     /// Moves a problem to the case or the sweep that wrote its key.
     pub(super) fn trace(&self, problem: Problem) -> Problem {
-        let below = self.changes.iter().rfind(|change| starts_with(&problem.path, &change.path));
-        let above = || {
-            self.changes
-                .iter()
-                .rfind(|c| !problem.path.is_empty() && starts_with(&c.path, &problem.path))
-        };
-        match (below.or_else(above), &self.case) {
+        let change = document::last_to_touch(&problem.path, &self.changes, |change| &change.path);
+        match (change, &self.case) {
             (Some(change), _) => {
                 let rest = problem.path.iter().skip(change.path.len());
                 Problem { path: change.written_at.iter().chain(rest).cloned().collect(), ..problem }

@@ -3,7 +3,7 @@
 use quorumbox_node::NodeId;
 
 use crate::cell::Place;
-use crate::profile::document::plain_word;
+use crate::profile::document::{plain_word, same_name};
 use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
 use crate::profile::limits;
 use crate::profile::reader::Either;
@@ -65,7 +65,7 @@ impl Atlas {
         ensure!(zones.len() <= limits::ZONES, "more than the limit of {} zones", limits::ZONES);
         ensure!(!name.contains('/'), "`/` joins a region to its zone; rename the region");
         for (index, zone) in zones.iter().enumerate() {
-            let repeated = zones[..index].iter().any(|other| other.eq_ignore_ascii_case(zone));
+            let repeated = zones[..index].iter().any(|other| same_name(other, zone));
             ensure!(!repeated, "duplicate zone `{zone}`; keep one");
         }
         self.0.push(Region { name: name.to_owned(), zones });
@@ -97,7 +97,7 @@ impl Atlas {
     }
 
     fn region(&self, name: &str) -> Option<&Region> {
-        self.0.iter().find(|region| region.name.eq_ignore_ascii_case(name))
+        self.0.iter().find(|region| same_name(&region.name, name))
     }
 
     /// Resolves a name. `also` are the other words that would do here, for the message.
@@ -122,13 +122,11 @@ impl Atlas {
             )));
         };
         let zone = zone.map(|zone| {
-            found.zones.iter().find(|known| known.eq_ignore_ascii_case(zone)).cloned().ok_or_else(
-                || {
-                    let known: Vec<_> =
-                        found.zones.iter().map(|zone| format!("{}/{zone}", found.name)).collect();
-                    Problem::new(format!("unknown zone `{name}`; use one of: {}", known.join(", ")))
-                },
-            )
+            found.zones.iter().find(|known| same_name(known, zone)).cloned().ok_or_else(|| {
+                let known: Vec<_> =
+                    found.zones.iter().map(|zone| format!("{}/{zone}", found.name)).collect();
+                Problem::new(format!("unknown zone `{name}`; use one of: {}", known.join(", ")))
+            })
         });
         Ok(Place { region: found.name.clone(), zone: zone.transpose()? })
     }

@@ -101,6 +101,7 @@ pub(super) fn leaderless(
         None => Ok(usual),
     };
     let timeout = tidy(pace.request * 3).max(Duration::from_millis(250));
+    let points = 1..=usize::from(leaderless::Config::MAX_VIRTUAL_NODES);
     let config = leaderless::Config {
         replicas: bounded("replicas", written.replicas, 1..=nodes.len())?.unwrap_or(usual.replicas),
         w: written.w.map_or(usual.w, |level| level.0),
@@ -115,7 +116,7 @@ pub(super) fn leaderless(
         tombstone_grace: time(written.tombstone_grace).unwrap_or(usual.tombstone_grace),
         hedge: written.hedge.map_or(usual.hedge, |hedge| hedge.0),
         replica_timeout: wait("replica_timeout", written.replica_timeout)?.unwrap_or(timeout),
-        virtual_nodes: bounded("virtual_nodes", written.virtual_nodes, 1..=256)?
+        virtual_nodes: bounded("virtual_nodes", written.virtual_nodes, points)?
             .map_or(usual.virtual_nodes, |count| count as u16),
         ..usual
     };

@@ -33,10 +33,20 @@ pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Worklo
     let value_size = written.value_size.map(|size| size.0 as u64);
     // TCP doubles its window each round trip, and has left slow start after ten.
     let warmup = tidy((pace.rtt * 10).clamp(Duration::from_millis(500), Duration::from_secs(2)));
+    let (load, duration) =
+        (load(written)?, wait("duration", written.duration)?.unwrap_or(DURATION));
+    if let Load::Open { per_second, .. } = load {
+        let (operations, most) = (per_second * duration.as_secs_f64(), limits::OPERATIONS);
+        ensure!(
+            operations <= most,
+            at "duration",
+            "{operations:.0} operations are past the limit of {most}; lower this or the rate"
+        );
+    }
     Ok(Workload {
-        load: load(written)?,
+        load,
         warmup: within("warmup", written.warmup, Duration::ZERO)?.unwrap_or(warmup),
-        duration: wait("duration", written.duration)?.unwrap_or(DURATION),
+        duration,
         reads,
         cas,
         deletes,

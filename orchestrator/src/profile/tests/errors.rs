@@ -1,9 +1,6 @@
 //! A wrong profile is refused with its line, its key and the fix.
 
-use proptest::prelude::*;
-
 use super::*;
-use crate::profile::{BUILT_INS, Span};
 
 #[track_caller]
 pub(super) fn assert_refused(table: &[(&str, &str)]) {
@@ -119,7 +116,17 @@ fn input_past_a_limit_is_refused() {
         (1..9).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(",")));
     let laughs = format!("a0: &a0 [{}]\n{}", "x,".repeat(500), laughs.collect::<String>());
     let eleven = "[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]";
+    let keys = |count| (0..count).map(|n| format!("k{n}: 1,")).collect::<String>();
     assert_refused(&[
+        (&format!("derived: {{raft-n3: {{{}}}}}", keys(2001)), "the limit of 2000 keys"),
+        (&format!("cases: {{a: {{{}}}}}", keys(101)), "`a` is past the limit of 100 keys"),
+        (&format!("sweep: {{{}}}", keys(101)), "sweep: past the limit of 100 keys"),
+        (&format!("name: {}", "x".repeat(101)), "the limit of 100 characters"),
+        (&format!("clients: [{}]", "east,".repeat(33)), "the limit of 32 sites"),
+        (&format!("disk: {{fsync: {{sum: [{}]}}}}", "1ms,".repeat(33)), "the limit of 32"),
+        ("a: &a [*a]", "recursion limit"),
+        ("workload: {keys: 100000001}", "the limit of 100000000"),
+        ("failover: {trials: 1000001}", "the limit of 1000000"),
         (&laughs, "past the limit of 100000 values"),
         (&format!("a: {}", "[".repeat(20_000)), "the limit of 10000 brackets"),
         (
@@ -130,94 +137,12 @@ fn input_past_a_limit_is_refused() {
         ),
         ("sizes: [65]", "the limit of 64 nodes"),
         ("workload: {value_size: 2MiB}", "the limit of 1048576"),
+        ("workload: {rate: 30000, duration: 1h}", "108000000 operations are past the limit"),
         ("workload: {rate: 1e9}", "the limit of 1000000"),
         ("workload: {duration: 99999999999999999999999s}", "past the limit"),
         ("workload: {duration: 1h}\nfaults: [{every: 2ms, for: 1ms, pause: n1}]", "10000 faults"),
         ("workload: {duration: 1h}\nfaults: [{random: {gap: 1ms}}]", "10000 faults"),
     ]);
-}
-
-fn leaves(tree: &serde_json::Value, path: &str, found: &mut Vec<String>) {
-    let children: Vec<_> = match tree {
-        serde_json::Value::Object(map) => {
-            map.iter().map(|(key, value)| (key.clone(), value)).collect()
-        }
-        serde_json::Value::Array(items) => {
-            (0..).map(|at: usize| at.to_string()).zip(items).collect()
-        }
-        _ => Vec::new(),
-    };
-    for (key, child) in children {
-        found.push(format!("{path}{key}"));
-        leaves(child, &format!("{path}{key}."), found);
-    }
-}
-
-const ODD_VALUES: &[&str] = &[
-    "",
-    "0",
-    "1",
-    "2",
-    "64",
-    "18446744073709551615",
-    "-1",
-    "0.5",
-    "1ns",
-    "1ms",
-    "1000h",
-    "24h",
-    "0ms..0ms",
-    "0%",
-    "100%",
-    "[]",
-    "{}",
-    "[[]]",
-    "[~]",
-    "n1",
-    "n64",
-    "leader",
-    "each",
-    "any",
-    "none",
-    "max",
-    "real",
-    "true",
-    "é",
-    "leaderless",
-    "etcd",
-    "[n1, n1]",
-    "{exponential: 1000h}",
-    "{pareto: {min: 1h, alpha: 0.001}}",
-];
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, ..ProptestConfig::default() })]
-
-    #[test]
-    fn any_value_at_any_key_gives_cells_or_an_error(
-        built_in in prop::sample::select(BUILT_INS),
-        changes in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(ODD_VALUES)), 1..3),
-    ) {
-        let spelled = load_text("test", built_in.text, &Overrides::default()).unwrap().resolved_yaml;
-        let mut keys = Vec::new();
-        leaves(&serde_yaml::from_str(&spelled).unwrap(), "", &mut keys);
-        let set = changes.iter().map(|(key, value)| format!("{}={value}", key.get(&keys))).collect();
-        if let Ok(plan) = load_text("test", built_in.text, &Overrides { set, ..Overrides::default() }) {
-            resolved::assert_repeats(&plan);
-            prop_assert!(crate::predict::cell(&plan.cells[0], &Default::default()).ideal_ms.is_finite());
-        }
-    }
-
-    #[test]
-    fn a_time_reads_back_as_it_is_written(nanos in 0..86_400_000_000_000u64, scale in 0..14u32) {
-        let span = Span(Duration::from_nanos(nanos / 10u64.pow(scale)));
-        prop_assert_eq!(span.to_string().parse(), Ok(span));
-    }
-
-    #[test]
-    fn any_text_is_a_time_or_an_error(text in "[-+0-9.,_ emsµhn%]{0,12}") {
-        prop_assert!(text.parse::<Span>().ok().is_none_or(|span| span.0 <= crate::profile::limits::TIME));
-    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Tables of round trips, as spreadsheets save them.
 
+use super::ms;
 use crate::profile::{Cloud, Matrix};
 
 #[test]
@@ -14,6 +15,11 @@ fn every_layout_gives_the_same_round_trips() {
         "RTT, measured in May;;;\n;;;\n;A;B;C\na;-;10;20,5\nb;10;-;30\n\nc;20,5;30;-\nSource: ping;;;\n",
         "sep=;\n;a;b;c\nc;20,5;30;\na;;10;20,5\n",
         "\ta\tb\tc\na\t\t10 ms\t20.5 ms\nb\t\t\t0.03s\n",
+        "c,b,a,region\n20.5,10,0,a\n30,0,10,b\n0,30,20.5,c\n",
+        "a,b,from\n10,,b\n20.5,30,c\n",
+        ",region,a,b,c\n0,a,0,10,20.5\n1,b,10,0,30\n2,c,20.5,30,0\n",
+        "No.,Continent,Region,a,b,c\n1,Asia,a,,10,20.5\n2,Asia,b,,,30\n",
+        ",a,b,c,Average\na,,10,20.5,15.25\nb,10,,30,20\nc,20.5,30,,25.25\nTotal,30.5,40,50.5,\n",
         ",,a,b,c\n,a,,\"10,0\",\"20,5\"\n,b,,,30\n",
     ] {
         let matrix = Matrix::parse(csv, "test.csv").expect(csv);
@@ -21,6 +27,14 @@ fn every_layout_gives_the_same_round_trips() {
             .map(|(a, b)| matrix.rtt_between(a, b).map(|rtt| rtt.as_micros()));
         assert_eq!((matrix.regions.len(), rtts), (3, [10_000, 20_500, 30_000].map(Some)), "{csv}");
     }
+}
+
+#[test]
+fn a_name_is_the_same_in_any_case_and_however_its_accents_are_saved() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, ",na,ZÜRICH\nna,,90\nzu\u{308}rich,92,\n").unwrap();
+    let matrix = Matrix::read(file.path()).unwrap();
+    assert_eq!((matrix.regions.len(), matrix.rtt_between("NA", "zürich")), (2, Some(ms(91))));
 }
 
 #[test]

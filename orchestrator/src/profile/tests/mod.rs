@@ -4,6 +4,7 @@ mod cells;
 mod errors;
 mod faults;
 mod matrices;
+mod mutations;
 mod resolved;
 
 use std::time::Duration;
