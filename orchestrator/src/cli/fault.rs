@@ -66,7 +66,7 @@ pub(super) fn heal(args: HealArgs) -> Result<Exit, Error> {
 }
 
 /// The words as an entry of `faults`. Targets that commas join are a group.
-fn entry(words: &[String], lasting: Option<&str>) -> String {
+pub fn entry(words: &[String], lasting: Option<&str>) -> String {
     let group = |word: &String| match word.contains(',') && !word.starts_with(['{', '[']) {
         true => format!("[{word}]"),
         false => word.clone(),

@@ -25,13 +25,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use self::fault::entry as fault_entry;
 use self::profile_args::ProfileArgs;
 use crate::exit::{Error, Exit};
 
 /// A cluster in a box: measures real Raft, leaderless and etcd clusters over emulated regions
 #[derive(Parser)]
 #[command(name = "quorumbox", version)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
 }

@@ -6,6 +6,7 @@ mod etcd;
 mod incidents;
 mod lifecycle;
 mod live;
+mod manual;
 mod outcome;
 mod plan;
 mod profile;

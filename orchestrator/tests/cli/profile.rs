@@ -1,11 +1,11 @@
-//! `predict`, `profiles` and `schema`, and the profiles in the manual.
+//! `predict`, `profiles` and `schema`.
 
 use std::fs;
 
 use quorumbox::profile::{BUILT_INS, Overrides, load, load_text};
 use serde_json::{Value, json};
 
-use crate::quorumbox;
+use crate::{manual, quorumbox};
 
 pub(crate) fn printed(command: &mut assert_cmd::Command) -> String {
     String::from_utf8(command.assert().success().get_output().stdout.clone()).unwrap()
@@ -98,27 +98,6 @@ fn a_resolved_profile_carries_its_matrix() {
     assert_eq!(printed_json(quorumbox().arg("predict").arg(&file))["cells"][0]["ideal_ms"], 11.5);
 }
 
-/// The YAML blocks of the reference. One with no regions continues the first.
-fn documented() -> Vec<String> {
-    let page =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/profiles.md")).unwrap();
-    let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let blocks: Vec<_> = blocks.collect();
-    let whole = |block: &&str| {
-        if block.contains("regions:") { block.to_string() } else { [blocks[0], block].concat() }
-    };
-    blocks.iter().map(whole).collect()
-}
-
-#[test]
-fn the_manuals_profiles_load() {
-    let profiles = documented();
-    assert!(profiles.len() > 5);
-    for text in profiles {
-        load_text("manual", &text, &Overrides::default()).expect(&text);
-    }
-}
-
 #[test]
 fn the_schema_accepts_real_profiles_and_refuses_mistakes() {
     let mut compiler = boon::Compiler::new();
@@ -131,7 +110,8 @@ fn the_schema_accepts_real_profiles_and_refuses_mistakes() {
             .validate(&serde_yaml::from_str(text).unwrap(), schema)
             .map_err(|error| format!("{error:#}"))
     };
-    for text in BUILT_INS.iter().map(|built_in| built_in.text.to_owned()).chain(documented()) {
+    let documented = manual::pages().into_iter().flat_map(|page| page.profiles());
+    for text in BUILT_INS.iter().map(|built_in| built_in.text.to_owned()).chain(documented) {
         assert_eq!(validate(&text), Ok(()), "{text}");
         let resolved = load_text("test", &text, &Overrides::default()).unwrap().resolved_yaml;
         assert_eq!(validate(&resolved), Ok(()), "{resolved}");
