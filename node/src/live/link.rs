@@ -1,11 +1,13 @@
 //! A connection from the side that dials it, through its handshake and until it closes.
 
+use std::future::pending;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use serde::Serialize;
 use tokio::net::{TcpSocket, TcpStream};
 
@@ -52,9 +54,13 @@ impl Link {
         }
     }
 
-    /// Begins another handshake now, unless one has succeeded.
+    /// The other end is known to be up, so unless a handshake has succeeded, another begins now.
+    /// An earlier one may still win, but its refusal is old news and must not cost the outbox.
     pub(super) fn hurry(&mut self) {
         if let Self::Dialling(dialling) = self {
+            let excuse =
+                |earlier: Handshake| -> Handshake { Box::pin(earlier.or_else(|_| pending())) };
+            dialling.handshakes = dialling.handshakes.drain(..).map(excuse).collect();
             dialling.next_handshake = Time::ZERO;
         }
     }
@@ -107,5 +113,26 @@ impl Dialling {
         }
         let (socket, address) = dial()?;
         self.handshakes.push_mut(Box::pin(socket.connect(address))).as_mut().poll(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+    use crate::NodeId;
+
+    #[test]
+    fn a_refusal_from_before_the_peer_spoke_does_not_end_the_link() {
+        let hello = Hello { sender: NodeId(1).into(), incarnation: 0 };
+        let refusal = async { Err(io::ErrorKind::ConnectionRefused.into()) };
+        let mut link = Link::new(hello, Time::ZERO, Duration::from_secs(1));
+        let Link::Dialling(dialling) = &mut link else { unreachable!() };
+        dialling.handshakes.push(Box::pin(refusal));
+        link.hurry();
+        let dial = || Err(io::Error::other("it dialled again"));
+        let closed = link.poll(&mut Context::from_waker(Waker::noop()), Time::ZERO, dial).err();
+        assert!(closed.unwrap().to_string().contains("it dialled again"));
     }
 }
