@@ -21,7 +21,7 @@ use crate::{
 
 /// How often a node tries a replica for which it has hints.
 const HANDOFF_INTERVAL: Duration = Duration::from_millis(250);
-/// A replica refuses a write that would add a sibling beyond these.
+/// A replica, or the keeper of its hints, refuses a write that would add a sibling beyond these.
 const MAX_SIBLINGS: usize = 100;
 const MAX_EXPIRIES_PER_TURN: usize = 1024;
 
@@ -206,6 +206,12 @@ fn clocks(cx: &Context<Leaderless>) -> Clocks {
     Clocks { now: cx.now, wall: cx.wall }
 }
 
+/// Whether `write` is a single one that takes what is `held` past the limit on siblings.
+fn crowds(held: &Object, write: &Object, merged: &Object) -> bool {
+    let siblings = |object: &Object| object.versions().count();
+    siblings(write) == 1 && siblings(merged) > siblings(held).max(MAX_SIBLINGS)
+}
+
 impl Leaderless {
     fn config(&self) -> &Config {
         &self.coordinator.config
@@ -304,8 +310,7 @@ impl Leaderless {
         let Some(merged) = held.merged(&object) else {
             return Some(entry.map_or(Mark::default(), |entry| entry.mark));
         };
-        let siblings = |object: &Object| object.versions().count();
-        if siblings(&object) == 1 && siblings(&merged) > siblings(held).max(MAX_SIBLINGS) {
+        if crowds(held, &object, &merged) {
             return None;
         }
         let mark = cx.persist(Record::Merge(place.1.clone(), object));
@@ -328,7 +333,9 @@ impl Leaderless {
         cx: &mut Context<Self>,
     ) -> Option<Mark> {
         let expires = self.config().hints.map_or(Time::NEVER, |limit| cx.wall + limit);
-        (!self.hints.is_full())
+        let held = self.hints.get(target, &key);
+        let crowded = held.merged(&object).is_some_and(|merged| crowds(held, &object, &merged));
+        (!self.hints.is_full() && !crowded)
             .then(|| self.commit(Record::Hint { target, key, object, expires }, cx))
     }
 

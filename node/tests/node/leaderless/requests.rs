@@ -184,6 +184,18 @@ fn siblings_are_bounded_and_a_read_makes_room() {
 }
 
 #[test]
+fn hints_do_not_take_a_replica_past_the_bound_on_siblings() {
+    let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
+    cluster.isolate(&[2]);
+    (0..150).for_each(|n| drop(cluster.ask(0, put(&n.to_string()))));
+    cluster.heal();
+    cluster.run(1000 * MS);
+    assert_eq!(cluster.owed(), 0);
+    cluster.isolate(&[1]);
+    assert_eq!(siblings(cluster.ask(0, Get)).len(), 100);
+}
+
+#[test]
 fn abd_takes_two_round_trips_to_write_and_one_to_read_a_settled_key() {
     let mut cluster = direct(Config { abd: true, ..three() });
     assert_eq!((cluster.ask(0, put("a")), cluster.latency()), (Written, 5 * MS));
