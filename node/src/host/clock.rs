@@ -18,7 +18,8 @@ impl Default for Clock {
     }
 }
 
-/// A [`Clock`] that took over at some moment, without a jump in the monotonic time.
+/// A [`Clock`] that took over at some moment. The monotonic time ran on without a jump, and the wall
+/// clock was set afresh, so that a fault which has healed leaves no error in it.
 #[derive(Debug, Default)]
 pub(super) struct RunningClock {
     clock: Clock,
@@ -29,7 +30,9 @@ pub(super) struct RunningClock {
 impl RunningClock {
     pub(super) fn set(&mut self, now: Time, clock: Clock) {
         assert!(clock.rate.is_finite() && clock.rate > 0.0, "a clock runs forwards");
-        *self = Self { clock, driver_origin: now, local_origin: self.local(now) };
+        if clock != self.clock {
+            *self = Self { clock, driver_origin: now, local_origin: self.local(now) };
+        }
     }
 
     #[inline]
@@ -43,7 +46,8 @@ impl RunningClock {
 
     #[inline]
     pub(super) fn wall(&self, local: Time) -> Time {
-        Time(local.0.saturating_add_signed(self.clock.offset_nanos))
+        let unset = self.driver_origin.0.saturating_add(local.0 - self.local_origin.0);
+        Time(unset.saturating_add_signed(self.clock.offset_nanos))
     }
 
     /// A driver's time, within rounding of the first, at which the node's has reached `local`.

@@ -101,6 +101,16 @@ fn a_rate_moves_both_clocks_and_an_offset_only_the_wall() {
     assert_eq!(host.protocol().rang, Some((Time(3000), Time(2500))));
 }
 
+#[test]
+fn a_clock_that_is_put_right_tells_the_true_time_again() {
+    let mut host = host();
+    host.receive(Time::ZERO, CLIENT, Message::Alarm(Time(5000)));
+    host.set_clock(Time(1000), Clock { offset_nanos: 0, rate: 2.0 });
+    host.set_clock(Time(2000), Clock::default());
+    turn(&mut host, Time(4000));
+    assert_eq!(host.protocol().rang, Some((Time(5000), Time(4000))));
+}
+
 proptest! {
     #![proptest_config(crate::seeded(256))]
 
