@@ -18,7 +18,10 @@ pub(super) struct Converge {
     /// When to stop waiting for a leaderless store's own hints and anti-entropy, and repair it.
     repair: Time,
     give_up: Time,
-    /// How far the replicas had got, together, at the last turn.
+    /// How long the next forced repair is left to work. It doubles, or on a narrow link repairs
+    /// would crowd each other out.
+    repair_time: Duration,
+    /// A digest of how far the replicas had got at the last turn.
     reached: u64,
 }
 
@@ -33,7 +36,8 @@ impl Converge {
             }
             _ => Time::NEVER,
         };
-        Self { healed, drained: false, repair, give_up: Time::NEVER, reached: 0 }
+        let repair_time = (rig.slowest_rtt * 8).max(Duration::from_millis(250));
+        Self { healed, drained: false, repair, repair_time, give_up: Time::NEVER, reached: 0 }
     }
 
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Convergence> {
@@ -60,15 +64,9 @@ impl Converge {
             self.force_repair(rig);
         }
         // A replica with far to go gets as long as it needs, provided that it keeps moving.
-        // Nothing is applied until a quorum has all of a new leader's log, so entries held count.
-        let reached = rig
-            .members
-            .all()
-            .filter_map(|node| rig.view.status(node))
-            .map(|status| status.applied.0 + status.last_index.0)
-            .sum();
-        // The sum falls when a member leaves. Just after an election it moves by the new leader's
-        // own entry, which endless elections would keep up for ever.
+        // Just after an election it moves by the new leader's own entry, which endless elections
+        // would keep up for ever.
+        let reached = reached(rig);
         let moved = std::mem::replace(&mut self.reached, reached) != reached;
         if moved && has_led_for(rig, rig.patience() / 5) {
             self.give_up = self.give_up.max(rig.now + rig.patience());
@@ -93,8 +91,20 @@ impl Converge {
             );
         }
         rig.orders.extend(rig.members.all().map(|node| Order::Command(node, Command::Repair)));
-        self.repair = rig.now + (rig.slowest_rtt * 8).max(Duration::from_millis(250));
+        self.repair = rig.now + self.repair_time;
+        self.repair_time = (self.repair_time * 2).min(rig.patience() / 4);
     }
+}
+
+/// Changes whenever a replica gets any further. Nothing is applied until a quorum has all of a new
+/// leader's log, so entries held count.
+fn reached(rig: &Rig<'_>) -> u64 {
+    let statuses = rig.members.all().filter_map(|node| rig.view.status(node));
+    let marks = statuses.flat_map(|status| {
+        let hashes = status.digests.iter().map(|digest| digest.hash);
+        hashes.chain([status.applied.0, status.last_index.0, status.owed])
+    });
+    marks.fold(0, u64::wrapping_add)
 }
 
 /// Whether nothing about leadership excuses a replica that lags.
@@ -122,10 +132,11 @@ fn standing(rig: &Rig<'_>) -> Option<Convergence> {
     } else {
         Index::default()
     };
-    if let Some((node, _)) =
-        statuses.iter().find(|(_, status)| status.applied != end || status.owed > 0)
-    {
+    if let Some((node, _)) = statuses.iter().find(|(_, status)| status.applied != end) {
         return Some(Convergence::Lagging(*node));
+    }
+    if let Some((node, _)) = statuses.iter().find(|(_, status)| status.owed > 0) {
+        return Some(Convergence::Owing(*node));
     }
     let mut first_seen = BTreeMap::<u64, (NodeId, u64)>::new();
     for (node, digest) in statuses

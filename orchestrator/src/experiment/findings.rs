@@ -37,28 +37,17 @@ impl Findings {
 
     /// Each way in which the cluster itself, whatever its clients saw, did what it must never do.
     pub fn breaches(&self) -> Vec<String> {
+        self.rival_leaders().into_iter().chain(self.convergence.breach()).collect()
+    }
+
+    fn rival_leaders(&self) -> Vec<String> {
         let mut elections: Vec<_> = self.elections.iter().map(|won| (won.term, won.node)).collect();
         elections.sort_unstable();
         elections.dedup();
-        let mut breaches: Vec<_> = elections
-            .array_windows()
-            .filter(|[first, second]| first.0 == second.0)
+        let rivals = elections.array_windows().filter(|[first, second]| first.0 == second.0);
+        rivals
             .map(|[(term, a), (_, b)]| format!("Term {term} had two leaders, {a} and {b}."))
-            .collect();
-        match &self.convergence {
-            Convergence::Diverged(a, b) => {
-                breaches.push(format!(
-                    "After every fault had healed, {a} and {b} still held different data."
-                ));
-            }
-            Convergence::Lagging(node) => {
-                breaches.push(format!(
-                    "After every fault had healed, {node} never caught up with a steady leader."
-                ));
-            }
-            Convergence::Agreed | Convergence::NoSteadyLeader => {}
-        }
-        breaches
+            .collect()
     }
 }
 
@@ -92,7 +81,21 @@ pub enum Convergence {
     Agreed,
     Diverged(NodeId, NodeId),
     Lagging(NodeId),
+    /// The node has hints that it has not handed over.
+    Owing(NodeId),
     /// Timeouts that are too tight for the links do this, so it is a result rather than a bug.
     #[default]
     NoSteadyLeader,
+}
+
+impl Convergence {
+    pub fn breach(self) -> Option<String> {
+        let what = match self {
+            Self::Diverged(a, b) => format!("{a} and {b} still held different data"),
+            Self::Lagging(node) => format!("{node} never caught up"),
+            Self::Owing(node) => format!("{node} never handed over its hints"),
+            Self::Agreed | Self::NoSteadyLeader => return None,
+        };
+        Some(format!("After every fault had healed, {what}."))
+    }
 }

@@ -3,7 +3,7 @@
 //! The state of every node and link is worked out afresh from all the faults in force, so that
 //! overlapping faults combine and each can heal without undoing another.
 
-use quorumbox_netem::{HostId, LinkSpec};
+use quorumbox_netem::{Delay, HostId, LinkSpec};
 use quorumbox_node::NodeId;
 use quorumbox_node::host::Clock;
 
@@ -80,9 +80,9 @@ impl State {
                         (node.down, node.silent) = (true, node.silent || *silent)
                     }
                     NodeEffect::Paused => node.paused = true,
-                    NodeEffect::Sync(sync) => node.conditions.sync = sync.clone(),
-                    NodeEffect::Clock(clock) => node.conditions.clock = *clock,
-                    NodeEffect::Messages(faults) => node.conditions.messages = Some(faults.clone()),
+                    NodeEffect::Sync(sync) => node.conditions.add_sync(sync),
+                    NodeEffect::Clock(clock) => node.conditions.add_clock(*clock),
+                    NodeEffect::Messages(faults) => node.conditions.add_messages(faults),
                 }
             }
             Effect::Cut(from, to) => self.links[from.0][to.0].cut = true,
@@ -90,6 +90,33 @@ impl State {
                 let configured = || Box::new(topology.links[from.0][to.0].clone());
                 change.apply(self.links[from.0][to.0].spec.get_or_insert_with(configured));
             }
+        }
+    }
+}
+
+/// As on a link, a later fault changes only what it names. It never lifts a stall or lessens a loss.
+impl Conditions {
+    fn add_sync(&mut self, sync: &SyncTime) {
+        if self.sync != SyncTime::Stalled {
+            self.sync = sync.clone();
+        }
+    }
+
+    fn add_clock(&mut self, Clock { offset_nanos, rate }: Clock) {
+        if offset_nanos != 0 {
+            self.clock.offset_nanos = offset_nanos;
+        }
+        if rate != 1.0 {
+            self.clock.rate = rate;
+        }
+    }
+
+    fn add_messages(&mut self, later: &MessageFaults) {
+        let faults = self.messages.get_or_insert_with(|| later.clone());
+        faults.drop = faults.drop.max(later.drop);
+        faults.duplicate = faults.duplicate.max(later.duplicate);
+        if later.delay != Delay::default() {
+            faults.delay = later.delay.clone();
         }
     }
 }

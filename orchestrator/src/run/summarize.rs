@@ -176,7 +176,7 @@ impl Takes<'_> {
                 ));
             }
             if matches!(cell.workload.load, Load::Closed { .. }) {
-                remarks.push("A simulated node computes in no time, so this throughput is only an upper bound.".to_owned());
+                remarks.push("A simulated node computes in no time, so this throughput says nothing of a real one.".to_owned());
             }
         }
         remarks

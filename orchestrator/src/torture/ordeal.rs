@@ -86,7 +86,7 @@ impl Scenario {
 }
 
 fn recovered(findings: &Findings) -> Result<(), Failure> {
-    if let Some(breach) = findings.breaches().first() {
+    if let Some(breach) = findings.convergence.breach() {
         return Err(Check::Convergence.failed(breach));
     }
     let lack = match (findings.convergence, findings.unread_keys) {

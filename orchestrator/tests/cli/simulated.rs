@@ -175,3 +175,34 @@ fn a_delete_comes_back_unless_repair_ran_in_time() {
         outcome.cells().iter().map(|cell| number(cell, "lost_writes") > 0.0).collect();
     assert_eq!(undone, [true, false]);
 }
+
+#[test]
+fn a_repair_that_is_slow_but_moving_breaks_no_guarantee() {
+    let profile = "
+regions: [east, west, north]
+network: {other: {rtt: 20ms, bandwidth: 2Mbit/s}}
+system: leaderless
+sizes: [3]
+workload: {rate: 20, duration: 120s, value_size: 4096, keys: 100000}
+faults: [{at: 1s, kill: n3}]";
+    let outcome = simulate(profile, &[]);
+    assert_eq!(outcome.cells()[0]["broken"].as_array().map_or(0, Vec::len), 0);
+}
+
+#[test]
+fn a_later_fault_does_not_lift_an_earlier_one() {
+    let faults = [
+        ("messages: {nodes: [n2, n3], drop: 100%}", "messages: {nodes: [n2, n3], delay: 1ms}"),
+        ("disk: {nodes: [n2, n3], fsync: stalled}", "disk: {nodes: [n2, n3], fsync: 2ms}"),
+    ];
+    for (earlier, later) in faults {
+        let profile = format!(
+            "regions: [east, west, north]
+network: {{other: {{rtt: 20ms}}}}
+sizes: [3]
+workload: {{rate: 50, duration: 8s}}
+faults: [{{at: 1s, for: 4s, {earlier}}}, {{at: 2s, for: 4s, {later}}}]"
+        );
+        assert!(number(&simulate(&profile, &[]).cells()[0], "longest_outage_ms") > 3900.0);
+    }
+}
