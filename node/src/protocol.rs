@@ -94,6 +94,7 @@ impl<P: Protocol> Context<P> {
         Self { now, wall: now, effects: Vec::new(), persisted: Mark::default() }
     }
 
+    #[inline]
     pub fn send(&mut self, to: impl Into<Address>, message: P::Message) {
         self.effects.push(Effect::Send(to.into(), message));
     }
@@ -103,6 +104,7 @@ impl<P: Protocol> Context<P> {
     }
 
     /// Returns the mark that [`Protocol::durable`] will reach once the record is on disk.
+    #[inline]
     pub fn persist(&mut self, record: P::Record) -> Mark {
         self.effects.push(Effect::Persist(record));
         self.persisted.0 += 1;

@@ -117,6 +117,7 @@ impl<P: Protocol> Host<P> {
         &self.protocol
     }
 
+    #[inline]
     pub fn receive(&mut self, now: Time, from: Address, message: P::Message) {
         self.set_time(now);
         self.admit(from, message);
@@ -188,6 +189,7 @@ impl<P: Protocol> Host<P> {
     }
 
     /// When the next turn is needed if no input comes first. It may be in the past.
+    #[inline]
     pub fn deadline(&self) -> Time {
         if !self.loopback.is_empty() {
             return self.now;
@@ -195,17 +197,23 @@ impl<P: Protocol> Host<P> {
         self.clock.driver(self.protocol.deadline()).min(self.delayed.deadline())
     }
 
+    #[inline]
     fn set_time(&mut self, now: Time) {
         self.now = now;
         self.cx.now = self.clock.local(now);
         self.cx.wall = self.clock.wall(self.cx.now);
     }
 
+    #[inline]
     fn admit(&mut self, from: Address, message: P::Message) {
-        let Some(shaper) = &mut self.shaper else {
-            return self.deliver(from, message, Duration::ZERO);
-        };
-        let Fate { copies, delay, reply_delay } = shaper.fate(P::traffic(&message));
+        match self.shaper.as_mut().map(|shaper| shaper.fate(P::traffic(&message))) {
+            None => self.deliver(from, message, Duration::ZERO),
+            Some(fate) => self.shape(from, message, fate),
+        }
+    }
+
+    fn shape(&mut self, from: Address, message: P::Message, fate: Fate) {
+        let Fate { copies, delay, reply_delay } = fate;
         for message in std::iter::repeat_n(message, copies.into()) {
             if delay.is_zero() {
                 self.deliver(from, message, reply_delay);
@@ -216,6 +224,7 @@ impl<P: Protocol> Host<P> {
         }
     }
 
+    #[inline]
     fn deliver(&mut self, from: Address, message: P::Message, reply_delay: Duration) {
         if self.journal.waiting_bytes() < MAX_WAITING_BYTES && self.held.len() < MAX_HELD_MESSAGES {
             self.protocol.receive(from, message, &mut self.cx);
@@ -226,9 +235,12 @@ impl<P: Protocol> Host<P> {
     /// Acts on the effects of one call. `replies` names a receiver whose messages are delayed.
     #[inline]
     fn carry_out(&mut self, replies: Option<(Address, Duration)>) {
-        if self.cx.effects.is_empty() {
-            return;
+        if !self.cx.effects.is_empty() {
+            self.drain_effects(replies);
         }
+    }
+
+    fn drain_effects(&mut self, replies: Option<(Address, Duration)>) {
         let delay = |to| match replies {
             Some((sender, delay)) if sender == to => delay,
             _ => Duration::ZERO,

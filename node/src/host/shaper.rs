@@ -51,10 +51,12 @@ impl<M> DelayLine<M> {
         }
     }
 
+    #[inline]
     pub(super) fn pop_due(&mut self, now: Time) -> Option<Delayed<M>> {
         self.waiting.first_entry().filter(|first| first.key().0 <= now).map(|first| first.remove())
     }
 
+    #[inline]
     pub(super) fn deadline(&self) -> Time {
         self.waiting.first_key_value().map_or(Time::NEVER, |(&(due, _), _)| due)
     }

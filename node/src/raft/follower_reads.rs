@@ -45,7 +45,16 @@ impl FollowerReads {
     }
 
     /// Answers what it can. Returns a batch to ask the leader about, if there is a new one.
+    #[inline]
     pub(super) fn advance(&mut self, replica: &Replica, cx: &mut Cx) -> Option<ReadBatch> {
+        if self.count == 0 {
+            return None;
+        }
+        self.answer(replica, cx);
+        (!self.fresh.is_empty()).then(|| self.seal(replica, cx.now))
+    }
+
+    fn answer(&mut self, replica: &Replica, cx: &mut Cx) {
         let now = cx.now;
         let ready = |batch: &Batch| batch.index.is_some_and(|index| index <= replica.applied());
         while let Some(batch) = self.batches.pop_front_if(|b| ready(b) || b.expires <= now) {
@@ -58,9 +67,9 @@ impl FollowerReads {
                 }
             }
         }
-        if self.fresh.is_empty() {
-            return None;
-        }
+    }
+
+    fn seal(&mut self, replica: &Replica, now: Time) -> ReadBatch {
         // The name is a hash of every read that is waiting. A counter would start again after a
         // restart, and a late answer to the old process could then confirm a newer read.
         let earlier = self.batches.back().map_or(0, |batch| batch.id.0);
@@ -70,7 +79,7 @@ impl FollowerReads {
         let expires = now + 2 * replica.config.longest_timeout();
         let reads = std::mem::take(&mut self.fresh);
         self.batches.push_back(Batch { id, reads, index: None, expires });
-        Some(id)
+        id
     }
 
     pub(super) fn abandon(self, replica: &Replica, cx: &mut Cx) {

@@ -61,9 +61,11 @@ impl Leader {
         leader
     }
 
-    /// Starts on the members that it does not know yet, from entry `next`.
+    /// Starts on the nodes that it does not know yet, from entry `next`. One that is leaving is led
+    /// like the rest, or it would time out and stand against the leader that must remove it.
     fn enrol(&mut self, replica: &Replica, next: Index, now: Time) {
-        for node in replica.members().everyone().filter(|&node| node != replica.id) {
+        let nodes = replica.membership.concerned(replica.applied());
+        for node in nodes.filter(|&node| node != replica.id) {
             if let Err(at) = self.find(node) {
                 self.followers.insert(at, Progress::new(node, next, now));
             }
@@ -260,7 +262,10 @@ impl Leader {
     }
 
     fn commit(&self, replica: &mut Replica) {
-        if replica.commit == replica.log.last().index {
+        // Most turns bring too few new copies to be worth sorting.
+        let ahead = self.followers.iter().filter(|follower| follower.durable > replica.commit);
+        let copies = ahead.count() + usize::from(replica.durable() > replica.commit);
+        if copies <= replica.members().voters.len() / 2 {
             return;
         }
         let stored = self.quorum(replica, replica.durable(), |follower| follower.durable);

@@ -105,8 +105,7 @@ impl Log {
 
     pub(super) fn compact(&mut self) {
         let Some(run) = self.runs.pop_front() else { return };
-        let term = run.entries[run.entries.len() - 1].term;
-        self.base = Position { term, index: run.last() };
+        self.base = self.position(run.last()).expect("the run was in the log");
         while self.terms.pop_front_if(|start| start.index <= self.base.index).is_some() {}
     }
 
@@ -170,9 +169,12 @@ impl Log {
     /// The first run that reaches `index`. The search starts at the end, where the work is.
     fn run_at(&self, index: Index) -> usize {
         const RECENT_RUNS: usize = 8;
-        match self.runs.iter().rev().take(RECENT_RUNS).position(|run| run.last() < index) {
-            Some(later) => self.runs.len() - later,
-            None => self.runs.partition_point(|run| run.last() < index),
+        let count = self.runs.len();
+        if index > self.last.index {
+            return count;
         }
+        let mut recent = count.saturating_sub(RECENT_RUNS)..count;
+        let found = recent.rfind(|&at| self.runs[at].first <= index);
+        found.unwrap_or_else(|| self.runs.partition_point(|run| run.last() < index))
     }
 }

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use hashbrown::HashTable;
-use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3, rapidhash_v3_nano_inline};
+use rapidhash::v3::rapidhash_v3;
 
 use super::entry::SessionId;
 use crate::Key;
@@ -19,20 +19,28 @@ pub(super) trait StableHash {
 }
 
 impl StableHash for Key {
+    #[inline]
     fn stable_hash(&self) -> u64 {
         rapidhash_v3(self)
     }
 }
 
 impl StableHash for SessionId {
+    #[inline]
     fn stable_hash(&self) -> u64 {
         mix([u64::from(self.client.0) << 32 | u64::from(self.slot)])
     }
 }
 
+/// Hashes a few words, in one multiplication each. It tells replicas apart, and resists no attack.
+#[inline]
 pub(super) fn mix<const N: usize>(words: [u64; N]) -> u64 {
-    let bytes = words.map(u64::to_le_bytes);
-    rapidhash_v3_nano_inline::<true, false>(bytes.as_flattened(), &DEFAULT_RAPID_SECRETS)
+    /// 2^64 over the golden ratio, as in Fibonacci hashing.
+    const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+    words.into_iter().fold(SPREAD, |hash, word| {
+        let product = u128::from(hash ^ word) * u128::from(SPREAD);
+        product as u64 ^ (product >> 64) as u64
+    })
 }
 
 type Table<K, V> = HashTable<(K, V)>;
@@ -100,6 +108,7 @@ impl<K: StableHash + Eq + Clone, V: Clone> Map<K, V> {
         (0..tables.len()).flat_map(move |at| Table::clone(&tables[at]))
     }
 
+    #[inline]
     fn table_mut(&mut self, hash: u64) -> &mut Table<K, V> {
         let at = table_of(hash, self.tables.len());
         Rc::make_mut(&mut Rc::make_mut(&mut self.tables)[at])

@@ -28,6 +28,12 @@ impl Membership {
         }
     }
 
+    /// The members and, until the change is applied, those that it removes. Some may come twice.
+    pub(super) fn concerned(&self, applied: Index) -> impl Iterator<Item = NodeId> {
+        let leaving = (self.since > applied).then(|| self.previous.everyone());
+        self.members.everyone().chain(leaving.into_iter().flatten())
+    }
+
     /// A voter that is being removed may hold the only log that can win, so it stands until it
     /// knows that its removal is committed (dissertation §4.2.2).
     pub(super) fn may_stand(&self, node: NodeId, commit: Index) -> bool {
@@ -63,11 +69,16 @@ impl Members {
     /// a majority of the outgoing voters too.
     pub(super) fn quorum<T: Ord + Copy + Default>(&self, of: impl Fn(NodeId) -> T) -> T {
         let majority = |voters: &[NodeId]| {
-            let mut values: SmallVec<[T; 8]> = voters.iter().map(|&node| of(node)).collect();
+            let mut values = SmallVec::<[T; 8]>::new();
+            voters.iter().for_each(|&node| values.push(of(node)));
             values.sort_unstable();
-            values.get(voters.len().saturating_sub(1) / 2).copied()
+            values.get(voters.len().saturating_sub(1) / 2).copied().unwrap_or_default()
         };
-        let incoming = majority(&self.voters).unwrap_or_default();
-        majority(&self.outgoing).map_or(incoming, |outgoing| incoming.min(outgoing))
+
+        if self.outgoing.is_empty() {
+            majority(&self.voters)
+        } else {
+            majority(&self.voters).min(majority(&self.outgoing))
+        }
     }
 }

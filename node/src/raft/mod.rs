@@ -84,6 +84,7 @@ impl Raft {
         }
     }
 
+    #[inline]
     fn announce(&mut self, cx: &mut Cx) {
         let (role, term) = (self.role(), self.replica.term);
         if self.announced.replace((role, term)) != Some((role, term)) {
@@ -256,6 +257,7 @@ impl Protocol for Raft {
         self.announce(cx);
     }
 
+    #[inline]
     fn deadline(&self) -> Time {
         match &self.state {
             _ if self.replica.applied() < self.replica.commit => self.last_turn,

@@ -25,6 +25,7 @@ pub(super) struct Orders {
 }
 
 impl Orders {
+    #[inline]
     pub(super) fn send(&mut self, to: NodeId, order: Order, cx: &mut Cx) {
         self.last.0 += 1;
         cx.send(to, Message::Lead { term: self.term, stamp: self.last, order });
@@ -100,23 +101,27 @@ impl Progress {
     }
 
     /// Sends all that flow control allows.
+    #[inline]
     pub(super) fn replicate(&mut self, replica: &Replica, orders: &mut Orders, cx: &mut Cx) {
-        let silent = !self.is_answering(replica, cx.now);
-        match &mut self.flow {
+        match self.flow {
             _ if self.withheld => {}
-            Flow::Stream => self.stream(replica, orders, cx),
-            Flow::Probe => {}
-            Flow::Snapshot(snapshot)
-                if silent && snapshot.last.index < replica.log.base().index =>
-            {
-                self.flow = Flow::Probe;
+            Flow::Stream if self.next <= replica.log.last().index => {
+                self.stream(replica, orders, cx)
             }
-            Flow::Snapshot(snapshot) => {
-                while let Some(order) = snapshot.next_order() {
-                    orders.send(self.node, order, cx);
-                    self.fence = orders.last;
-                }
-            }
+            Flow::Stream | Flow::Probe => {}
+            Flow::Snapshot(_) => self.send_chunks(replica, orders, cx),
+        }
+    }
+
+    fn send_chunks(&mut self, replica: &Replica, orders: &mut Orders, cx: &mut Cx) {
+        if !self.is_answering(replica, cx.now) && self.needs_after() < replica.log.base().index {
+            self.flow = Flow::Probe;
+        }
+        while let Flow::Snapshot(snapshot) = &mut self.flow
+            && let Some(order) = snapshot.next_order()
+        {
+            orders.send(self.node, order, cx);
+            self.fence = orders.last;
         }
     }
 

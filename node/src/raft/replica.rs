@@ -46,6 +46,8 @@ pub(super) struct Replica {
     /// How far the log will be on disk at each mark.
     unsynced_log: VecDeque<(Mark, Index)>,
     synced: Index,
+    /// With this much applied, the log was found to have nothing more to drop.
+    compacted: Index,
 }
 
 impl Replica {
@@ -67,6 +69,7 @@ impl Replica {
             vote_unsynced_since: Time::ZERO,
             unsynced_log: VecDeque::new(),
             synced: Index(0),
+            compacted: Index(0),
         }
     }
 
@@ -182,11 +185,14 @@ impl Replica {
     }
 
     /// Applies committed entries, and answers whoever waits for them.
+    #[inline]
     pub(super) fn apply(&mut self, cx: &mut Cx) {
-        let count = (self.commit.0 - self.applied().0).min(MAX_APPLIED_PER_TURN);
-        if count == 0 {
-            return;
+        if self.commit > self.applied() {
+            self.apply_next((self.commit.0 - self.applied().0).min(MAX_APPLIED_PER_TURN), cx);
         }
+    }
+
+    fn apply_next(&mut self, count: u64, cx: &mut Cx) {
         let view = self.view();
         for (index, entry) in self.log.iter_from(view.applied + 1).take(count as usize) {
             let outcome = self.machine.apply(entry, &self.config);
@@ -203,21 +209,23 @@ impl Replica {
 
     /// Drops old applied entries from memory. `needed` is the index after which some follower that
     /// is answering still lacks entries.
+    #[inline]
     pub(super) fn compact(&mut self, needed: impl Fn(&Self) -> Index) {
         let applied = self.applied();
+        if applied == self.compacted {
+            return;
+        }
+        let unapplied = self.log.weight_after(applied);
         while let Some(end) = self.log.oldest_run_end().filter(|&end| end <= applied) {
-            let heavier = |bytes| {
-                self.log.weight() > bytes
-                    && self.log.weight() - self.log.weight_after(applied) > bytes
-            };
-            let surplus =
-                applied.0 - end.0 >= self.config.snapshot_entries || heavier(RETAINED_BYTES);
-            if !surplus
-                || (end > needed(self) && !heavier(PINNED_BYTES + self.machine.store.weight))
-            {
+            let weight = self.log.weight() - unapplied;
+            if applied.0 - end.0 < self.config.snapshot_entries && weight <= RETAINED_BYTES {
+                break;
+            }
+            if end > needed(self) && weight <= PINNED_BYTES + self.machine.store.weight {
                 return;
             }
             self.log.compact();
         }
+        self.compacted = applied;
     }
 }

@@ -10,6 +10,8 @@ use super::{FileName, StorageError, Store};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MemoryStore {
     pub files: BTreeMap<FileName, Vec<u8>>,
+    /// The room of the largest file removed, for the next new one. Fresh pages cost a fault each.
+    spare: Vec<u8>,
 }
 
 impl MemoryStore {
@@ -32,7 +34,8 @@ impl Store for MemoryStore {
     }
 
     fn write(&mut self, file: FileName, offset: u64, bytes: &[u8]) -> Result<(), StorageError> {
-        let mut cursor = Cursor::new(self.files.entry(file).or_default());
+        let held = self.files.entry(file).or_insert_with(|| std::mem::take(&mut self.spare));
+        let mut cursor = Cursor::new(held);
         cursor.set_position(offset);
         std::io::Write::write_all(&mut cursor, bytes)
             .map_err(|error| StorageError::Io { path: self.path(file), error })
@@ -54,7 +57,12 @@ impl Store for MemoryStore {
     }
 
     fn remove(&mut self, file: FileName) -> Result<(), StorageError> {
-        self.files.remove(&file).map(drop).ok_or_else(|| self.missing(file))
+        let mut bytes = self.files.remove(&file).ok_or_else(|| self.missing(file))?;
+        if bytes.capacity() > self.spare.capacity() {
+            bytes.clear();
+            self.spare = bytes;
+        }
+        Ok(())
     }
 
     fn sync(&mut self, _: FileName) -> Result<(), StorageError> {

@@ -60,8 +60,10 @@ impl<M: Serialize> Network<M> {
         Route { from: HostId(number / self.hosts), to: HostId(number % self.hosts) }
     }
 
+    #[inline]
     pub(super) fn connection(&mut self, route: Route) -> &mut Connection<M> {
-        self.parts(route).0
+        let number = self.number(route);
+        &mut self.connections[number]
     }
 
     #[inline]

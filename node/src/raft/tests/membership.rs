@@ -103,6 +103,22 @@ fn a_removed_leader_stands_again_while_only_it_can_win() {
 }
 
 #[test]
+fn a_leader_that_inherits_a_removal_leads_the_node_that_is_leaving() {
+    let mut cluster = Cluster::led(3, plain);
+    // n2 never gets the entry that ends joint consensus, so n3 remains a voter to it.
+    cluster.drop_if(|p| {
+        p.is_to(N2)
+            && matches!(p.order(), Some(Order::Append { previous, .. }) if previous.index.0 >= 2)
+    });
+    cluster.command(N1, reconfigure(&[N1, N2], &[]));
+    cluster.restart(N1);
+    cluster.elect(N1);
+    let term = cluster.status(N1).term;
+    cluster.run_for(ms(3000));
+    assert_eq!((cluster.status(N3).leader, cluster.status(N1).term), (Some(N1), term));
+}
+
+#[test]
 fn a_node_that_missed_its_removal_deposes_nobody() {
     let mut cluster = Cluster::led(3, plain);
     cluster.crash(N3);
