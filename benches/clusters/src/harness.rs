@@ -33,9 +33,13 @@ impl Quorumbox {
     }
 
     pub fn run_on_one_core(&self, profile: &str, arguments: &str) -> Result<Run> {
+        self.run_with(self.on_one_core(), profile, arguments)
+    }
+
+    pub fn on_one_core(&self) -> Command {
         let mut command = Command::new("taskset");
         command.args(["--cpu-list", "0"]).arg(&self.0);
-        self.run_with(command, profile, arguments)
+        command
     }
 
     fn run_with(&self, mut command: Command, profile: &str, arguments: &str) -> Result<Run> {
@@ -70,6 +74,13 @@ impl Quorumbox {
         let cells = summary["cells"].as_array().context("a summary has cells")?.clone();
         Ok(Run { folder, cells, took, own, first_node })
     }
+}
+
+/// How long a command takes to succeed.
+pub fn time(command: &mut Command) -> Result<Duration> {
+    let start = Instant::now();
+    ensure!(command.stdout(Stdio::null()).status()?.success(), "{command:?} failed");
+    Ok(start.elapsed())
 }
 
 fn threads(process: u32) -> Option<impl Iterator<Item = PathBuf>> {

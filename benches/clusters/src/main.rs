@@ -2,11 +2,11 @@
 //! a Markdown table for each section named, or for all.
 
 mod accuracy;
-mod engines;
 mod etcd;
 mod failover;
 mod harness;
 mod scale;
+mod simulator;
 
 use anyhow::{Context, Result};
 
@@ -14,13 +14,14 @@ use harness::Quorumbox;
 
 type Section = fn(&Quorumbox) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 8] = [
+const SECTIONS: [(&str, Section); 9] = [
+    ("runs", scale::built_in_profiles),
     ("accuracy", accuracy::commits),
     ("idle", accuracy::idle_node),
     ("failover", failover::side_by_side),
-    ("engines", engines::agreement),
-    ("loss", engines::loss),
-    ("simulator", engines::simulator_speed),
+    ("engines", simulator::agreement),
+    ("paper", simulator::raft_paper),
+    ("simulator", simulator::speed),
     ("etcd", etcd::side_by_side),
     ("scale", scale::large_inputs),
 ];

@@ -1,11 +1,11 @@
-//! Large inputs, each beside a smaller one, to show how time and memory grow.
+//! Whole commands: the main profiles, and large inputs beside smaller ones, to show how time and
+//! memory grow.
 
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::harness::{Quorumbox, figure, mark, table};
+use crate::harness::{Quorumbox, figure, mark, table, time};
 
 const PROFILE: &str = "regions: {dc: [a, b, c]}
 sizes: [3]
@@ -13,6 +13,17 @@ raft: {election_timeout: 1s}
 workload: {rate: 200, duration: 3s}";
 
 const FLAT_OUT: &str = "--set network=none --set workload.rate=max --set workload.in_flight=1000";
+
+pub fn built_in_profiles(quorumbox: &Quorumbox) -> Result<()> {
+    table("Whole runs", &["`quorumbox run`", "Seconds", "Trusted cells"]);
+    for profile in ["3-zones", "3-regions", "even-vs-odd"] {
+        let run = quorumbox.run(profile, "")?;
+        let trusted = run.cells.iter().filter(|cell| mark(cell).is_empty()).count();
+        let (seconds, cells) = (run.took.as_secs_f64(), run.cells.len());
+        println!("| `{profile}` | {seconds:.0} | {trusted} of {cells} |");
+    }
+    Ok(())
+}
 
 pub fn large_inputs(quorumbox: &Quorumbox) -> Result<()> {
     let columns =
@@ -28,6 +39,11 @@ pub fn large_inputs(quorumbox: &Quorumbox) -> Result<()> {
         ("31 nodes", "--sizes 31".to_owned()),
         ("Leaderless", "--system leaderless".to_owned()),
         ("64 KB values", "--set workload.value_size=65536".to_owned()),
+        ("1,000 writes/s for 30 s", "--set workload.rate=1000 --set workload.duration=30s".into()),
+        (
+            "1,000 writes/s for 10 min",
+            "--set workload.rate=1000 --set workload.duration=10m".into(),
+        ),
         ("Flat out, 1,000 keys", FLAT_OUT.to_owned()),
         ("Flat out, leaderless", format!("{FLAT_OUT} --system leaderless")),
         (
@@ -51,15 +67,7 @@ pub fn large_inputs(quorumbox: &Quorumbox) -> Result<()> {
     let runs = (1..=10).map(simulate).collect::<Result<Vec<_>>>()?;
     let mut report = Command::new(&quorumbox.0);
     report.arg("report").args(runs.iter().map(|run| run.folder.path().join("out")));
-    let start = Instant::now();
-    ensure!(
-        report
-            .arg("--out")
-            .arg(runs[0].folder.path().join("all"))
-            .stdout(Stdio::null())
-            .status()?
-            .success()
-    );
-    println!("| A report over 10 runs | {:.1} | | | | |", start.elapsed().as_secs_f64());
+    let took = time(report.arg("--out").arg(runs[0].folder.path().join("all")))?;
+    println!("| A report over 10 runs | {:.1} | | | | |", took.as_secs_f64());
     Ok(())
 }
