@@ -117,6 +117,12 @@ impl Link {
         self.busy_until.saturating_sub(now)
     }
 
+    /// Forgets the bytes that are still waiting for bandwidth.
+    pub fn drop_backlog(&mut self, now: Duration) {
+        self.last_arrival = self.last_arrival.saturating_sub(self.backlog(now));
+        self.busy_until = self.busy_until.min(now);
+    }
+
     /// Whether a packet sent at `now` would be dropped for want of room.
     #[inline]
     pub fn queue_is_full(&self, now: Duration) -> bool {

@@ -10,10 +10,9 @@ use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 
+use super::MAX_UNSENT_BYTES;
 use crate::wire::{self, Frames, WireError};
 
-/// Messages are dropped while this much is unsent.
-const MAX_UNSENT_BYTES: usize = 16 << 20;
 /// The most that one turn reads from one connection.
 const MAX_READ_BYTES: usize = 256 << 10;
 

@@ -31,6 +31,8 @@ pub const PEER_STUCK_AFTER: Duration = Duration::from_secs(3);
 /// The same for a client's connection. It is longer, so that the client's own timeouts are what
 /// decide an outage.
 pub const CLIENT_STUCK_AFTER: Duration = Duration::from_secs(10);
+/// A connection drops messages while this much is unsent.
+pub const MAX_UNSENT_BYTES: usize = 16 << 20;
 /// While a handshake is unanswered, another is begun this often.
 pub const DIAL_INTERVAL: Duration = Duration::from_millis(250);
 

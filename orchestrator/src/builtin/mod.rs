@@ -3,9 +3,12 @@
 mod disk;
 mod shaper;
 
-use quorumbox_netem::rng;
+use std::time::Duration;
+
+use quorumbox_netem::{HostId, rng};
 use quorumbox_node::host::{Host, HostConfig};
 use quorumbox_node::leaderless::{self, Leaderless};
+use quorumbox_node::live::{CLIENT_STUCK_AFTER, PEER_STUCK_AFTER};
 use quorumbox_node::raft::Raft;
 use quorumbox_node::storage::{StorageError, Store};
 use quorumbox_node::{Client, ClientId, NodeId, Protocol, Time};
@@ -13,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use disk::DiskModel;
 
-use crate::cell::{self, Cell, System};
+use crate::cell::{self, Cell, System, Topology};
 use crate::experiment::Conditions;
 
 /// A protocol that quorumbox implements itself.
@@ -49,6 +52,11 @@ impl BuiltIn for Leaderless {
             .unwrap_or_else(|| &store.nodes[cell.topology.nodes_by_nearness(site)[0].position()]);
         leaderless::ClientConfig { region: home.region, store }
     }
+}
+
+/// How long a host waits for a connection that it dialled to move, before it dials another.
+pub fn stuck_after(topology: &Topology, host: HostId) -> Duration {
+    topology.node_on(host).map_or(CLIENT_STUCK_AFTER, |_| PEER_STUCK_AFTER)
 }
 
 pub fn client_id(site: usize) -> ClientId {

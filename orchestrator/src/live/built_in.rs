@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use quorumbox_netem::{HostId, Patience};
-use quorumbox_node::live::{CLIENT_STUCK_AFTER, Connector, DIAL_INTERVAL, Dial, PEER_STUCK_AFTER};
+use quorumbox_node::live::{Connector, DIAL_INTERVAL, Dial};
 use quorumbox_node::{self as node, Event, NodeId, OpId, Outcome, Request, Time};
 use tokio::net::TcpSocket;
 
@@ -44,8 +44,7 @@ impl<'a, P: BuiltIn> BuiltInBackend<'a, P> {
     pub(super) fn new(site: Site<'a>) -> Result<Self> {
         let topology = &site.cell.topology;
         for host in topology.hosts() {
-            let stuck_after =
-                topology.node_on(host).map_or(CLIENT_STUCK_AFTER, |_| PEER_STUCK_AFTER);
+            let stuck_after = builtin::stuck_after(topology, host);
             site.network.set_patience(host, Patience { redial: DIAL_INTERVAL, stuck_after });
         }
         let no_socket = Rc::new(Cell::new(None));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quorumbox_netem::{Link, Stream};
 use quorumbox_node::Time;
-use quorumbox_node::live::DIAL_INTERVAL;
+use quorumbox_node::live::{DIAL_INTERVAL, MAX_UNSENT_BYTES};
 
 const HANDSHAKE_BYTES: usize = 60;
 
@@ -37,7 +37,7 @@ struct Open<M> {
     out: Stream<M>,
     /// `None` is a reset.
     back: Stream<Option<M>>,
-    /// When `out` last delivered something, or ceased to be empty.
+    /// The latest time at which `out` is known to move, or when it ceased to be empty.
     moved: Time,
 }
 
@@ -91,6 +91,7 @@ impl<M> Connection<M> {
     #[inline]
     pub(super) fn send(&mut self, now: Time, link: &mut Link, message: M, bytes: usize) {
         match &mut self.state {
+            State::Open(open) if open.out.queued_bytes() >= MAX_UNSENT_BYTES => {}
             State::Open(open) => {
                 if open.out.is_empty() {
                     open.moved = now;
@@ -163,6 +164,10 @@ impl<M> Connection<M> {
                 open.back.send(now.into(), back, None, 0);
             }
         }
+        if !self.blocked && now >= open.moved + self.stuck_after {
+            // A long message on a narrow link is moving, and acknowledged, before it has arrived.
+            open.moved += out.backlog(open.moved.into());
+        }
         match open.back.receive(now.into(), back) {
             Some(Some(message)) => Some(Arrival::AtDialler(message)),
             None if open.out.is_empty() || now < open.moved + self.stuck_after => None,
@@ -183,6 +188,8 @@ impl<M> Connection<M> {
         let State::Dialling(dialling) = &mut self.state else { return None };
         if dialling.next_handshake <= now {
             dialling.next_handshake = now + DIAL_INTERVAL;
+            // What the last connection had yet to send went with it.
+            path[0].drop_backlog(now.into());
             // The answer is drawn as of now, since a link cannot be asked about the future.
             let legs = [0, 1].map(|leg| path[leg].transmit(now.into(), HANDSHAKE_BYTES));
             if let ([Some(there), Some(back)], false) = (legs, self.blocked) {

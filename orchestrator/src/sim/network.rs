@@ -3,10 +3,10 @@
 
 use quorumbox_netem::{HostId, Link, LinkSpec, rng};
 use quorumbox_node::Time;
-use quorumbox_node::live::{CLIENT_STUCK_AFTER, PEER_STUCK_AFTER};
 use serde::Serialize;
 
 use super::connection::{Arrival, Connection, Path};
+use crate::builtin::stuck_after;
 use crate::cell::Topology;
 
 /// A connection, by who dialled it and to which node's host.
@@ -36,13 +36,13 @@ impl<M: Serialize> Network<M> {
                 rng(seed, &format!("link {} {}", from.0, to.0)),
             )
         };
-        let patience = |from| {
-            if topology.node_on(from).is_some() { PEER_STUCK_AFTER } else { CLIENT_STUCK_AFTER }
-        };
+
         Self {
             hosts,
             links: routes().map(link).collect(),
-            connections: routes().map(|(from, _)| Connection::new(patience(from))).collect(),
+            connections: routes()
+                .map(|(from, _)| Connection::new(stuck_after(topology, from)))
+                .collect(),
             cut: vec![false; hosts * hosts],
             silent: vec![false; hosts],
         }
