@@ -65,6 +65,16 @@ fn table_of(hash: u64, count: usize) -> usize {
     if at < count { at } else { at - span / 2 }
 }
 
+/// [`Rc::make_mut`], with the common case in line.
+#[inline]
+fn unshared<T: Clone>(shared: &mut Rc<T>) -> &mut T {
+    if Rc::strong_count(shared) > 1 {
+        std::hint::cold_path();
+        return Rc::make_mut(shared);
+    }
+    Rc::get_mut(shared).expect("it has no other owner")
+}
+
 impl<K: StableHash + Eq + Clone, V: Clone> Map<K, V> {
     pub(super) fn len(&self) -> usize {
         self.len
@@ -76,12 +86,14 @@ impl<K: StableHash + Eq + Clone, V: Clone> Map<K, V> {
         table.find(hash, |(held, _)| held == key).map(|(_, value)| value)
     }
 
+    #[inline]
     pub(super) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         let hash = key.stable_hash();
         self.table_mut(hash).find_mut(hash, |(held, _)| held == key).map(|(_, value)| value)
     }
 
     /// Returns the value that it replaced.
+    #[inline]
     pub(super) fn insert(&mut self, key: &K, value: V) -> Option<V> {
         if let Some(held) = self.get_mut(key) {
             return Some(std::mem::replace(held, value));
@@ -111,9 +123,10 @@ impl<K: StableHash + Eq + Clone, V: Clone> Map<K, V> {
     #[inline]
     fn table_mut(&mut self, hash: u64) -> &mut Table<K, V> {
         let at = table_of(hash, self.tables.len());
-        Rc::make_mut(&mut Rc::make_mut(&mut self.tables)[at])
+        unshared(&mut unshared(&mut self.tables)[at])
     }
 
+    #[cold]
     fn place(&mut self, key: K, value: V) {
         let hash = key.stable_hash();
         self.table_mut(hash).insert_unique(hash, (key, value), |(key, _)| key.stable_hash());

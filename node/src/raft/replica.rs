@@ -195,13 +195,14 @@ impl Replica {
     fn apply_next(&mut self, count: u64, cx: &mut Cx) {
         let view = self.view();
         for (index, entry) in self.log.iter_from(view.applied + 1).take(count as usize) {
-            let outcome = self.machine.apply(entry, &self.config);
+            let applied = self.machine.apply(entry, &self.config);
             if let Payload::Members(members) = &entry.payload {
                 cx.emit(Event::Members(members.clone()));
             }
             if let Some((_, caller)) = self.callers.pop_front_if(|(at, _)| *at == index) {
                 let expired = || caller.refusal(Reason::SessionExpired);
-                let answer = outcome.map_or_else(expired, Answer::Done);
+                let answer =
+                    self.machine.outcome(entry, applied).map_or_else(expired, Answer::Done);
                 caller.answer(answer, View { applied: index, ..view }, cx);
             }
         }

@@ -25,6 +25,7 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    #[inline]
     pub(super) fn answer(self, answer: Answer, view: View, cx: &mut Cx) {
         let response = Response { ticket: self.ticket, attempt: self.attempt, answer, view };
         match self.via {

@@ -5,20 +5,19 @@
 //! has expired, so it names an index from before it was first sent. If no session that was used
 //! after that index has expired, the write is certainly new.
 
-use std::cmp::Ordering;
-
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Proposal, SessionId};
+use super::machine::Applied;
 use super::map::Map;
-use crate::{Index, Outcome};
+use crate::Index;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Session {
     sequence: u64,
     /// The index of its latest write.
     used: Index,
-    outcome: Outcome,
+    applied: Applied,
 }
 
 #[derive(Clone, Default)]
@@ -32,7 +31,10 @@ pub(super) struct Sessions {
 
 impl Session {
     pub(super) fn weight(&self) -> usize {
-        let seen = if let Outcome::Mismatch(Some(value)) = &self.outcome { value.len() } else { 0 };
+        let seen = match &self.applied {
+            Applied::Mismatch(found) => found.as_deref().map_or(0, <[u8]>::len),
+            _ => 0,
+        };
         size_of::<(SessionId, Self)>() + seen
     }
 }
@@ -42,29 +44,33 @@ impl Sessions {
         self.hash
     }
 
-    /// Runs `write` unless it has run before, and returns its outcome. `None` means that the table
-    /// can no longer tell, so that neither this copy nor any later one runs.
+    /// Runs `write` unless it has run before, and returns what became of it. Once that is
+    /// [`Applied::Expired`], no later copy runs either.
+    #[inline]
     pub(super) fn once(
         &mut self,
         proposal: &Proposal,
         index: Index,
-        write: impl FnOnce() -> Outcome,
-    ) -> Option<Outcome> {
+        write: impl FnOnce() -> Applied,
+    ) -> Applied {
         let (id, sequence) = (proposal.ticket.session, proposal.ticket.sequence);
-        let Some(session) = self.open.get_mut(&id) else {
-            let outcome = (proposal.after >= self.expired).then(write)?;
-            self.insert(id, Session { sequence, used: index, outcome: outcome.clone() });
-            return Some(outcome);
-        };
-        match sequence.cmp(&session.sequence) {
-            Ordering::Less => return None,
-            Ordering::Equal => {}
-            Ordering::Greater => {
-                self.hash = self.hash.wrapping_add(index.0).wrapping_sub(session.used.0);
-                *session = Session { sequence, used: index, outcome: write() };
-            }
+        let session = self.open.get_mut(&id);
+        match &session {
+            Some(session) if sequence == session.sequence => return session.applied.clone(),
+            Some(session) if sequence < session.sequence => return Applied::Expired,
+            None if proposal.after < self.expired => return Applied::Expired,
+            _ => {}
         }
-        Some(session.outcome.clone())
+        let applied = write();
+        let latest = Session { sequence, used: index, applied: applied.clone() };
+        match session {
+            Some(session) => {
+                self.hash = self.hash.wrapping_add(index.0 - session.used.0);
+                *session = latest;
+            }
+            None => self.insert(id, latest),
+        }
+        applied
     }
 
     pub(super) fn insert(&mut self, id: SessionId, session: Session) {
@@ -72,14 +78,11 @@ impl Sessions {
         self.open.insert(&id, session);
     }
 
-    /// Past the limit the idler half expires, so a write pays for no ordering of the table.
-    pub(super) fn limit(&mut self, max_sessions: usize) {
-        if self.open.len() <= max_sessions {
-            return;
-        }
+    /// Keeps only the sessions used last. Many go at once, so a write pays for no ordering of the table.
+    pub(super) fn expire(&mut self, kept: usize) {
         let mut by_use: Vec<_> =
             self.open.entries().map(|(id, session)| (session.used, id)).collect();
-        let count = by_use.len() - max_sessions.div_ceil(2);
+        let count = by_use.len() - kept;
         by_use.select_nth_unstable_by_key(count - 1, |&(used, _)| used);
         self.expired = by_use[count - 1].0;
         for (_, id) in &by_use[..count] {
