@@ -75,10 +75,16 @@ impl<'a> Script<'a> {
         }
         faults.sort_by_key(|(_, fault)| fault.at);
         let mut members = Members { voters: cell.raft.voters.clone(), ..Members::default() };
-        for (index, fault) in &faults {
-            members.follow(&fault.action).under(parts(&fault.action).0).under(index)?;
+        let mut kept = Vec::new();
+        for (index, fault) in faults {
+            match members.follow(&fault.action) {
+                Ok(()) => kept.push(fault),
+                // A mix knows nothing of the changes written beside it, and may aim at a node that left.
+                Err(_) if self.0[index].1.is_none() => {}
+                refused => refused.under(parts(&fault.action).0).under(index)?,
+            }
         }
-        Ok(faults.into_iter().map(|(_, fault)| fault).collect())
+        Ok(kept)
     }
 }
 

@@ -99,3 +99,12 @@ fn a_random_mix_follows_its_seed_and_keeps_within_its_bounds() {
         assert!(crate::predict::guarantees_linearizability(&cell));
     }
 }
+
+#[test]
+fn a_mix_spares_a_node_that_has_left() {
+    let mix = "{at: 2s, random: {kinds: [kill], gap: 20ms}}";
+    let faults = cell(&format!("faults: [{{at: 1s, remove: n2}}, {mix}]")).faults;
+    assert!(faults.len() > 10);
+    let spared = Target::Node(NodeId(2));
+    assert!(faults[1..].iter().all(|fault| !fault.action.targets().contains(&spared)));
+}
