@@ -18,15 +18,17 @@ mod settle;
 mod strike;
 mod trials;
 mod view;
+mod wish;
 mod world;
 
 use quorumbox_node::Time;
 
 pub use findings::{Convergence, Election, Findings, Struck, Trial};
-pub use keep::{Granted, News, NodeStanding, Standing, Wish, WishId};
+pub use keep::News;
 pub use operation::{Ending, Finished, KeyId, Kind, Tag};
 pub use order::{Conditions, Input, Milestone, Order, SyncTime};
 pub use view::Life;
+pub use wish::{Granted, NodeStanding, Standing, Wish, WishId};
 
 use crate::cell::Cell;
 use crate::results::Happening;

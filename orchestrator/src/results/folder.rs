@@ -113,16 +113,26 @@ impl Folder {
 }
 
 fn fresh(parent: &Path, name: &str, now: SystemTime) -> io::Result<PathBuf> {
-    fs::create_dir_all(parent)?;
     let time = humantime::format_rfc3339_seconds(now).to_string().replace(['-', ':'], "");
     let stem = format!("{}-{time}", file_stem(name));
-    let (mut path, mut rivals) = (parent.join(&stem), 1);
+    create_new(parent, &stem, "", |path| fs::create_dir(path)).map(|(path, ())| path)
+}
+
+/// Creates something in `parent`, with a number after its stem if the plain name is taken.
+pub fn create_new<T>(
+    parent: &Path,
+    stem: &str,
+    suffix: &str,
+    create: impl Fn(&Path) -> io::Result<T>,
+) -> io::Result<(PathBuf, T)> {
+    fs::create_dir_all(parent)?;
+    let (mut path, mut rivals) = (parent.join(format!("{stem}{suffix}")), 1);
     loop {
-        match fs::create_dir(&path) {
+        match create(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => rivals += 1,
-            result => return result.map(|()| path),
+            result => return result.map(|created| (path, created)),
         }
-        path = parent.join(format!("{stem}-{rivals}"));
+        path = parent.join(format!("{stem}-{rivals}{suffix}"));
     }
 }
 

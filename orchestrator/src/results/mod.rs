@@ -9,8 +9,8 @@ mod spreadsheet;
 mod summary;
 mod timeline;
 
-pub use folder::Folder;
 pub(crate) use folder::write_atomically;
+pub use folder::{Folder, create_new};
 pub use hlog::{Distribution, Interval, write_hlog};
 pub use latency::{Histogram, Latency, SAMPLES_BEYOND, histogram, millis, percentile_ms};
 pub use measured::*;

@@ -5,6 +5,7 @@ mod draw;
 mod ordeal;
 mod panics;
 mod promises;
+mod proofread;
 mod scenario;
 mod shrink;
 

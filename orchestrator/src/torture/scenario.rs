@@ -4,14 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use quorumbox_netem::LinkSpec;
-use quorumbox_node::NodeId;
+use anyhow::{Context, Result};
 use quorumbox_node::host::HostConfig;
 use serde::{Deserialize, Serialize};
 
 use super::Check;
-use crate::cell::{Action, Cell, Disk, Load, System, TalksTo, Target};
+use super::proofread::proofread;
+use crate::cell::Cell;
+use crate::results::create_new;
 
 /// It holds every setting, so that a file replays the same even if a seed comes to draw otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,19 +34,8 @@ impl Scenario {
     /// Writes a new file in `folder`, and returns its path.
     pub fn save(&self, folder: &Path) -> io::Result<PathBuf> {
         let stem = format!("torture-{}-{}", self.cell.system.name(), self.seed);
-        let mut path = folder.join(format!("{stem}.json"));
-        fs::create_dir_all(folder)?;
-        for copy in 2.. {
-            match File::create_new(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    path.set_file_name(format!("{stem}-{copy}.json"));
-                }
-                file => {
-                    writeln!(file?, "{}", serde_json::to_string_pretty(self)?)?;
-                    break;
-                }
-            }
-        }
+        let (path, mut file) = create_new(folder, &stem, ".json", |path| File::create_new(path))?;
+        writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
         Ok(path)
     }
 
@@ -54,83 +43,7 @@ impl Scenario {
         let text = fs::read_to_string(path)?;
         let scenario: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .context("it is not a schedule that torture saved")?;
-        check_cluster(&scenario.cell)?;
-        check_workload(&scenario.cell)?;
-        let faults = &scenario.cell.faults;
-        ensure!(faults.is_sorted_by_key(|fault| fault.at), "its faults are not in order of time");
-        for (number, fault) in (1..).zip(faults) {
-            check_action(&fault.action, &scenario.cell)
-                .with_context(|| format!("fault {number}"))?;
-        }
+        proofread(&scenario.cell)?;
         Ok(scenario)
     }
-}
-
-// What follows keeps a slip in an edited file from passing for a bug in the cluster.
-
-fn check_cluster(cell: &Cell) -> Result<()> {
-    let topology = &cell.topology;
-    let hosts = topology.nodes.len() + topology.clients.len();
-    let square =
-        topology.links.len() == hosts && topology.links.iter().all(|row| row.len() == hosts);
-    ensure!(square, "it needs a link from each of its {hosts} hosts to each");
-    topology.links.iter().flatten().try_for_each(|link| link.validate())?;
-    for node in &topology.nodes {
-        if let Disk::Emulated(sync) = &node.disk {
-            sync.validate()?;
-        }
-    }
-    let mut named = cell.raft.voters.clone();
-    ensure!(!named.is_empty() && !topology.clients.is_empty(), "it needs a voter and a client");
-    named.extend(cell.leader);
-    for site in &topology.clients {
-        if let TalksTo::Member(node) = site.talks_to {
-            named.push(node);
-        }
-    }
-    match &cell.system {
-        System::Raft => ensure!(!cell.raft.heartbeat.is_zero(), "its heartbeat is zero"),
-        System::Leaderless(config) => {
-            config.validate()?;
-            named.extend(config.nodes.iter().map(|site| site.id));
-        }
-        other => anyhow::bail!("{} cannot be simulated", other.name()),
-    }
-    named.into_iter().try_for_each(|node| check_node(node, cell))
-}
-
-fn check_workload(cell: &Cell) -> Result<()> {
-    let has_load = match cell.workload.load {
-        Load::Open { per_second, .. } => per_second > 0.0,
-        Load::Closed { in_flight } => in_flight > 0,
-    };
-    ensure!(has_load && cell.workload.keys > 0, "its workload needs a rate and a key");
-    Ok(())
-}
-
-fn check_node(node: NodeId, cell: &Cell) -> Result<()> {
-    ensure!(cell.topology.node_ids().any(|id| id == node), "the cluster has no node {node}");
-    Ok(())
-}
-
-fn check_action(action: &Action, cell: &Cell) -> Result<()> {
-    match action {
-        Action::Link { change, .. } => {
-            let mut link = LinkSpec::constant(cell.topology.slowest_rtt());
-            change.apply(&mut link);
-            link.validate()?;
-        }
-        Action::Disk { sync: Some(sync), .. } => sync.validate()?,
-        Action::Clock { rate, .. } => ensure!(*rate > 0.0, "a clock's rate must be above zero"),
-        Action::Messages { faults, .. } => {
-            faults.delay.validate()?;
-            let is_share = |share| (0.0..=1.0).contains(&share);
-            ensure!(is_share(faults.drop) && is_share(faults.duplicate), "a share is from 0 to 1");
-        }
-        _ => {}
-    }
-    action.targets().into_iter().try_for_each(|target| match target {
-        Target::Node(node) => check_node(node, cell),
-        _ => Ok(()),
-    })
 }
