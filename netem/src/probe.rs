@@ -20,7 +20,7 @@ use crate::worker::{Service, Worker, watch};
 use crate::{Error, Fabric, HostId, LinkSpec, Network, NetworkSpec, now};
 
 /// However many pairs there are, a network is probed at most once in this time.
-const LEAST_GAP: Duration = Duration::from_millis(1);
+const MIN_GAP: Duration = Duration::from_millis(1);
 /// Beyond this, every other sample is dropped and the pace is halved.
 const MAX_SAMPLES_PER_PAIR: usize = 4096;
 
@@ -50,7 +50,7 @@ impl Probe {
 impl Network {
     /// Probes each pair once every `interval`, taking turns, and at most 1,000 a second in all.
     pub fn probe(&self, pairs: &[(HostId, HostId)], interval: Duration) -> Result<Probe, Error> {
-        let gap = (interval / pairs.len().max(1) as u32).max(LEAST_GAP);
+        let gap = (interval / pairs.len().max(1) as u32).max(MIN_GAP);
         let build = |registry: &Registry| {
             let mut prober = Prober { pairs: Vec::new(), gap, next_at: Duration::ZERO, turn: 0 };
             for (index, &(from, to)) in pairs.iter().enumerate() {

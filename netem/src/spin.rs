@@ -8,7 +8,7 @@ const MARGIN: Duration = Duration::from_micros(100);
 /// Spinning before deadlines gets one part in this many of a core...
 const SHARE_DIVISOR: u32 = 4;
 /// ...and can save up this much.
-const MOST_SAVED: Duration = Duration::from_millis(5);
+const MAX_SAVED: Duration = Duration::from_millis(5);
 /// A round of the loop that took longer was spent forwarding, or on another thread.
 const IDLE_ROUND: Duration = Duration::from_micros(5);
 
@@ -78,7 +78,7 @@ impl SpinPolicy {
     fn account(&mut self, now: Duration) {
         let Some((since, wait)) = self.last else { return };
         let round = now - since;
-        self.allowance = MOST_SAVED.min(self.allowance + round / SHARE_DIVISOR);
+        self.allowance = MAX_SAVED.min(self.allowance + round / SHARE_DIVISOR);
         match wait {
             Wait::Sleep(_) => {}
             Wait::Spin => self.allowance = self.allowance.saturating_sub(round.min(IDLE_ROUND)),

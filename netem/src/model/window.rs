@@ -8,7 +8,7 @@ use std::time::Duration;
 const DECREASE: f64 = 0.7;
 const INCREASE: f64 = 3.0 * (1.0 - DECREASE) / (1.0 + DECREASE);
 const INITIAL_SEGMENTS: usize = 10;
-const LEAST_SEGMENTS: f64 = 2.0;
+const MIN_SEGMENTS: f64 = 2.0;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Window {
@@ -45,7 +45,7 @@ impl Window {
         if departure >= self.recovering_until {
             // Slow start leaves a window of up to twice what is in flight.
             let grown = INITIAL_SEGMENTS.max(2 * self.departures.len()) as f64;
-            let size = LEAST_SEGMENTS.max(DECREASE * self.size.unwrap_or(grown));
+            let size = MIN_SEGMENTS.max(DECREASE * self.size.unwrap_or(grown));
             (self.size, self.recovering_until) = (Some(size), departure + round_trip);
             self.spread_reduction(departure, round_trip, size as usize);
         }

@@ -23,7 +23,7 @@ pub(super) const PIPE: &str = "log.pipe";
 /// etcd 3.4 rounds its times down to this.
 const STAMP_RESOLUTION: Duration = Duration::from_millis(1);
 /// A line may quote a request's key, but never its value.
-const MOST_LINE_BYTES: usize = 16 << 20;
+const MAX_LINE_BYTES: usize = 16 << 20;
 
 pub(super) struct Log {
     node: NodeId,
@@ -61,7 +61,7 @@ impl Log {
         if self.pipe.is_none() {
             let options = pipe::OpenOptions::new();
             let codec =
-                AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MOST_LINE_BYTES);
+                AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], MAX_LINE_BYTES);
             let lines = FramedRead::new(options.open_receiver(&self.path)?, codec);
             self.pipe = Some((lines, options.open_sender(&self.path)?));
         }

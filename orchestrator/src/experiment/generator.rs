@@ -16,7 +16,7 @@ use super::order::Order;
 use crate::cell::{Arrivals, Cell, KeyChoice, Load};
 
 /// A generator that has fallen behind still lets its driver collect outcomes this often.
-const MOST_STARTS_PER_TURN: usize = 1024;
+const MAX_STARTS_PER_TURN: usize = 1024;
 
 /// Which operations a load is made of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -183,7 +183,7 @@ impl<'a> Generator<'a> {
                 ),
             );
         }
-        for _ in 0..MOST_STARTS_PER_TURN {
+        for _ in 0..MAX_STARTS_PER_TURN {
             let intended = self.next_arrival();
             if intended > now {
                 break;

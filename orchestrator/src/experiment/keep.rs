@@ -17,7 +17,7 @@ use crate::results::{Happening, Histogram};
 /// How long a look waits for a node's status.
 const LOOK_PATIENCE: Duration = Duration::from_millis(500);
 const TALLY_PERIOD: Duration = Duration::from_secs(1);
-const MOST_FAULTS_IN_FORCE: usize = 1000;
+const MAX_FAULTS_IN_FORCE: usize = 1000;
 
 pub(super) struct Keep {
     /// By number, each with the time at which it heals.
@@ -98,9 +98,9 @@ impl Keep {
     }
 
     fn strike(&mut self, action: &Action, lasting: Option<Duration>, rig: &mut Rig<'_>) -> Granted {
-        if self.in_force.len() >= MOST_FAULTS_IN_FORCE {
+        if self.in_force.len() >= MAX_FAULTS_IN_FORCE {
             return Granted::Refused(format!(
-                "{MOST_FAULTS_IN_FORCE} faults are in force; heal some"
+                "{MAX_FAULTS_IN_FORCE} faults are in force; heal some"
             ));
         }
         let Some(blow) = rig.strike(action) else {

@@ -10,8 +10,8 @@ use super::generator::Planned;
 use super::operation::{KeyId, Kind};
 use super::rig::Rig;
 
-const MOST_IN_FLIGHT: usize = 2048;
-const MOST_BYTES_IN_FLIGHT: usize = 1 << 20;
+const MAX_IN_FLIGHT: usize = 2048;
+const MAX_BYTES_IN_FLIGHT: usize = 1 << 20;
 
 pub(super) struct ReadBack {
     /// Each key with the time from which it may be tried, soonest first.
@@ -33,7 +33,7 @@ impl ReadBack {
         let to_write = (!rig.findings.faults.is_empty()).then_some(KeyId(workload.keys));
         let keys = rig.load.written_keys().into_iter().chain(to_write);
         let keys: VecDeque<_> = keys.map(|key| (rig.now, key)).collect();
-        let room = (MOST_BYTES_IN_FLIGHT / workload.value_size.max(1)).clamp(4, MOST_IN_FLIGHT);
+        let room = (MAX_BYTES_IN_FLIGHT / workload.value_size.max(1)).clamp(4, MAX_IN_FLIGHT);
         let widest = room.min(keys.len());
         let hopeless = rig.findings.convergence == Convergence::NoSteadyLeader;
         let give_up = if hopeless { rig.now } else { rig.now + rig.patience() * 2 };

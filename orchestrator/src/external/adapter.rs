@@ -28,8 +28,8 @@ use crate::live::{Process, Site, tail};
 
 /// What all of a cluster's adapters write to standard error.
 pub const ADAPTER_LOG: &str = "adapter.log";
-const MOST_LINE_BYTES: usize = 16 << 20;
-const MOST_UNREAD_BYTES: usize = 256 << 20;
+const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_UNREAD_BYTES: usize = 256 << 20;
 /// How long past its deadline a request is remembered, and an adapter has for its first reply.
 const GRACE: Duration = Duration::from_secs(10);
 const EXCERPT_CHARS: usize = 200;
@@ -122,7 +122,7 @@ impl<T> Adapter<T> {
         self.running = Some(Running {
             _process: network.enter(self.host, || Process::spawn(&mut command))??,
             requests: pipe::Sender::from_owned_fd(requests.into())?,
-            replies: FramedRead::new(replies, LinesCodec::new_with_max_length(MOST_LINE_BYTES)),
+            replies: FramedRead::new(replies, LinesCodec::new_with_max_length(MAX_LINE_BYTES)),
         });
         Ok(())
     }
@@ -166,7 +166,7 @@ impl<T> Adapter<T> {
         {
             self.outgoing.advance(count);
         }
-        ensure!(self.outgoing.len() <= MOST_UNREAD_BYTES, "has stopped reading its requests");
+        ensure!(self.outgoing.len() <= MAX_UNREAD_BYTES, "has stopped reading its requests");
         while let Poll::Ready(line) = replies.poll_next_unpin(cx) {
             let line = line.context("has ended")?.context("printed something other than lines")?;
             if line.trim().is_empty() {

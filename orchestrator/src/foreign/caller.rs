@@ -18,7 +18,7 @@ use crate::experiment::Input;
 use crate::live::{Site, Timer};
 
 /// After this many turns in a row, the runtime gets to look at its sockets.
-const MOST_TURNS_PER_POLL: usize = 4;
+const MAX_TURNS_PER_POLL: usize = 4;
 
 /// Carries a client's errands to the nodes, in the server's own protocol.
 pub trait Transport {
@@ -86,7 +86,7 @@ impl<T: Transport> Caller<T> {
         cx: &mut Context<'_>,
         inputs: &mut Vec<(Time, Input)>,
     ) -> Result<()> {
-        for _ in 0..MOST_TURNS_PER_POLL {
+        for _ in 0..MAX_TURNS_PER_POLL {
             // Replies are taken before timers run, so that one which came in time is never late.
             self.listen(cx)?;
             let again = self.turn(cx);

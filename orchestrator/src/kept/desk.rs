@@ -20,8 +20,8 @@ use crate::exit::Error;
 use crate::experiment::{Granted, Wish};
 
 /// Further visitors wait in the socket's backlog.
-const MOST_VISITORS: usize = 256;
-const MOST_QUERY_BYTES: u64 = 16 << 20;
+const MAX_VISITORS: usize = 256;
+const MAX_QUERY_BYTES: u64 = 16 << 20;
 /// An error such as a lack of descriptors lasts, and must not spin the cluster's thread.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 const QUERY_PATIENCE: Duration = Duration::from_secs(10);
@@ -32,8 +32,8 @@ pub(super) type Visit = (Query, oneshot::Sender<Reply>);
 pub(super) fn open(home: &Home) -> io::Result<mpsc::Receiver<Visit>> {
     home.listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(home.listener.try_clone()?)?;
-    let (visits, received) = mpsc::channel(MOST_VISITORS);
-    let seats = Arc::new(Semaphore::new(MOST_VISITORS));
+    let (visits, received) = mpsc::channel(MAX_VISITORS);
+    let seats = Arc::new(Semaphore::new(MAX_VISITORS));
     tokio::spawn(async move {
         while let Ok(seat) = seats.clone().acquire_owned().await {
             let Ok((stream, _)) = listener.accept().await else {
@@ -50,7 +50,7 @@ pub(super) fn open(home: &Home) -> io::Result<mpsc::Receiver<Visit>> {
 
 async fn serve(mut stream: UnixStream, visits: mpsc::Sender<Visit>) -> Result<()> {
     ensure!(stream.peer_cred()?.uid() == geteuid().as_raw(), "another user's process");
-    let (mut query, mut limited) = (Vec::new(), (&mut stream).take(MOST_QUERY_BYTES));
+    let (mut query, mut limited) = (Vec::new(), (&mut stream).take(MAX_QUERY_BYTES));
     tokio::time::timeout(QUERY_PATIENCE, limited.read_to_end(&mut query)).await??;
     let (reply, replied) = oneshot::channel();
     visits.send((serde_json::from_slice(&query)?, reply)).await.ok().context("it has stopped")?;

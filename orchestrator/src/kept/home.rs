@@ -19,7 +19,7 @@ use crate::exit::Error;
 
 pub const DEFAULT_NAME: &str = "default";
 /// A socket's whole path must fit in about a hundred bytes.
-const MOST_NAME_BYTES: usize = 32;
+const MAX_NAME_BYTES: usize = 32;
 const SOCKET: &str = "control";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,8 +31,8 @@ impl FromStr for Name {
     fn from_str(text: &str) -> Result<Self> {
         let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         ensure!(
-            plain && (1..=MOST_NAME_BYTES).contains(&text.len()),
-            "write up to {MOST_NAME_BYTES} letters, digits, - and _"
+            plain && (1..=MAX_NAME_BYTES).contains(&text.len()),
+            "write up to {MAX_NAME_BYTES} letters, digits, - and _"
         );
         Ok(Self(text.to_ascii_lowercase()))
     }

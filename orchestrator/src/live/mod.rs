@@ -38,7 +38,7 @@ use crate::experiment::{Experiment, Findings, Finished, Input, Observer, Script}
 /// How often the driver looks for dead nodes and reports progress.
 const ROUNDS_INTERVAL: Duration = Duration::from_millis(100);
 /// After this many turns in a row, the driver lets the runtime look at its sockets.
-const MOST_TURNS_PER_POLL: usize = 4;
+const MAX_TURNS_PER_POLL: usize = 4;
 
 /// Runs a whole experiment on the calling thread, with the nodes' data and logs in `folder`.
 /// Timers may spin for the last `spin` before a deadline.
@@ -93,7 +93,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        for _ in 0..MOST_TURNS_PER_POLL {
+        for _ in 0..MAX_TURNS_PER_POLL {
             self.cluster.poll(cx, &mut self.inputs)?;
             // Only now that the last turn's requests have left is there time for bookkeeping.
             self.finished.drain(..).try_for_each(|operation| self.observer.operation(operation))?;

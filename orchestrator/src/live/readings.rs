@@ -15,7 +15,7 @@ use crate::experiment::Milestone;
 use crate::results::Server;
 
 /// However many links there are, their probes add no more than this to the load.
-const MOST_PROBES_PER_SECOND: u32 = 200;
+const MAX_PROBES_PER_SECOND: u32 = 200;
 const SHORTEST_PROBE_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
@@ -150,7 +150,7 @@ impl Instruments {
 }
 
 fn probe(network: &Network, pairs: Vec<(HostId, HostId)>) -> Result<Probe> {
-    let interval = Duration::from_secs(pairs.len() as u64) / MOST_PROBES_PER_SECOND;
+    let interval = Duration::from_secs(pairs.len() as u64) / MAX_PROBES_PER_SECOND;
     Ok(network
         .probe(&pairs, interval.clamp(SHORTEST_PROBE_INTERVAL, Duration::from_millis(500)))?)
 }

@@ -20,9 +20,9 @@ use crate::profile::{Cloud, DEFAULT_ZONES, Matrix, SAME_REGION_RTT, limits};
 use crate::results::millis;
 
 /// A set of candidates is one machine word.
-pub const MOST_CANDIDATES: usize = 64;
+pub const MAX_CANDIDATES: usize = 64;
 /// Enough for 25 regions at sizes up to 9.
-pub const MOST_PLACEMENTS: f64 = 6e7;
+pub const MAX_PLACEMENTS: f64 = 6e7;
 
 /// What is to be placed, and what is asked of it.
 #[derive(Clone, Debug)]
@@ -143,11 +143,10 @@ impl Demand {
         let count = |&size: &usize| {
             (1..=size).map(|k| (regions + k - 1) as f64 / k as f64).product::<f64>()
         };
-        if regions > MOST_CANDIDATES || self.sizes.iter().map(count).sum::<f64>() > MOST_PLACEMENTS
-        {
+        if regions > MAX_CANDIDATES || self.sizes.iter().map(count).sum::<f64>() > MAX_PLACEMENTS {
             return Err(Impossible(format!(
-                "{regions} regions at these sizes are past the limit of {MOST_CANDIDATES} regions and \
-                 {MOST_PLACEMENTS} placements; name fewer with --regions, or smaller --sizes"
+                "{regions} regions at these sizes are past the limit of {MAX_CANDIDATES} regions and \
+                 {MAX_PLACEMENTS} placements; name fewer with --regions, or smaller --sizes"
             )));
         }
         let ends = self.candidates.iter().chain(self.clients.iter().map(|(region, _)| region));

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::{Demand, Failure, MOST_CANDIDATES, Objective};
+use super::{Demand, Failure, MAX_CANDIDATES, Objective};
 use crate::predict::quorum::majority;
 
 pub(super) struct Found {
@@ -47,7 +47,7 @@ struct Search<'a> {
     /// The candidates in `nodes`, each once.
     used: Vec<usize>,
     /// By candidate: its nodes, and how many of them a failure takes.
-    counts: [(usize, usize); MOST_CANDIDATES],
+    counts: [(usize, usize); MAX_CANDIDATES],
     /// By leader, then by the place in its order of the copy that a commit waits for.
     kept: Vec<Vec<Option<Kept>>>,
     /// The least time for the worst client after a failure, then before one, and the placement.
@@ -65,7 +65,7 @@ pub(super) fn search(demand: &Demand) -> Found {
         size: 0,
         nodes: Vec::new(),
         used: Vec::new(),
-        counts: [(0, 0); MOST_CANDIDATES],
+        counts: [(0, 0); MAX_CANDIDATES],
         kept: Vec::new(),
         nearest: None,
     };
@@ -129,7 +129,7 @@ impl Search<'_> {
     }
 
     fn visit(&mut self) {
-        let mut waits_for = [0u8; MOST_CANDIDATES];
+        let mut waits_for = [0u8; MAX_CANDIDATES];
         let mut after = [0; 2];
         let bound =
             self.max_write.max(self.nearest.as_ref().map_or(Nanos::MAX, |(least, _)| least[0]));

@@ -17,7 +17,7 @@ use crate::results::{Latency, histogram};
 /// Replicas' answers drawn for one distribution: 100,000 operations on three replicas.
 const ANSWERS: usize = 300_000;
 /// Enough operations to quote p99.9, however many replicas each asks.
-const LEAST_OPERATIONS: usize = 12_000;
+const MIN_OPERATIONS: usize = 12_000;
 /// The time of an answer that never comes.
 const NEVER: Duration = Duration::MAX;
 
@@ -26,7 +26,7 @@ pub(super) fn latency(store: &Store<'_>, routes: &[Route], kind: Kind) -> Latenc
     let choice = WeightedIndex::new(store.weights(routes, kind)).expect("shares add up to 1");
     let mut draw = Draw { store, rng: rng(0, "prediction"), answers: Vec::new() };
     let (mut successes, mut errors) = (histogram(), 0);
-    for _ in 0..(ANSWERS / store.config.replicas).max(LEAST_OPERATIONS) {
+    for _ in 0..(ANSWERS / store.config.replicas).max(MIN_OPERATIONS) {
         let route = &routes[draw.rng.sample(&choice)];
         match draw.operation(route, kind).filter(|&time| time <= cell.patience.deadline) {
             Some(time) => successes.record(time.as_nanos() as u64).expect("the histogram grows"),

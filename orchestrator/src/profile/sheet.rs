@@ -12,7 +12,7 @@ use super::{Matrix, limits};
 /// A header lies at most this far down.
 const TITLE_ROWS: usize = 50;
 /// Of rows, and of columns: the regions, and as many others.
-const MOST_LINES: usize = 2 * limits::REGIONS;
+const MAX_LINES: usize = 2 * limits::REGIONS;
 /// No region is this far from itself, so a larger figure there means that the columns have slipped.
 const LONGEST_DIAGONAL: Duration = Duration::from_millis(10);
 /// Rows and columns that a spreadsheet works out from the others.
@@ -89,7 +89,7 @@ impl Sheet {
     }
 
     fn columns(&self, matrix: &mut Matrix) -> Result<Vec<Column>, String> {
-        if self.header.fields.len().max(self.body.len()) > MOST_LINES {
+        if self.header.fields.len().max(self.body.len()) > MAX_LINES {
             return Err(format!("more than the limit of {} regions", limits::REGIONS));
         }
         let names_a_row = |name| self.body.iter().any(|row| same_name(row.field(self.names), name));
@@ -170,14 +170,14 @@ impl Row {
     /// The leftmost column in which a row of figures repeats a name from elsewhere in this header.
     fn column_of_names(&self, below: &[Self]) -> Option<usize> {
         fn words(row: &Row) -> impl Iterator<Item = (String, usize)> {
-            let fields = row.fields.iter().take(MOST_LINES).zip(0..);
+            let fields = row.fields.iter().take(MAX_LINES).zip(0..);
             let words = fields.filter(|(field, _)| !field.is_empty() && !is_figure(field));
             words.map(|(field, at)| (field.to_lowercase(), at))
         }
         let own: HashMap<_, _> = words(self).collect();
         let repeats = |(word, at): &(String, usize)| own.get(word).is_some_and(|here| here != at);
         let below = below.iter().take(limits::REGIONS);
-        let figures = below.filter(|row| row.fields.iter().take(MOST_LINES).any(|f| is_figure(f)));
+        let figures = below.filter(|row| row.fields.iter().take(MAX_LINES).any(|f| is_figure(f)));
         figures.filter_map(|row| words(row).find(repeats)).map(|(_, at)| at).min()
     }
 }

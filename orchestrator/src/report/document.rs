@@ -17,12 +17,12 @@ use crate::exit::Error;
 use crate::results::{PLOTS, REPORT_HTML, REPORT_MARKDOWN, write_atomically};
 
 /// A table with more rows than this starts folded.
-const MOST_OPEN_ROWS: usize = 14;
+const MAX_OPEN_ROWS: usize = 14;
 /// Likewise for the tables of the answer, which would push the charts out of sight.
-const MOST_OPEN_CELLS: usize = 60;
+const MAX_OPEN_CELLS: usize = 60;
 
 /// Words in a table stay on one line if they are no longer than this.
-const MOST_UNBROKEN_BYTES: usize = 26;
+const MAX_UNBROKEN_BYTES: usize = 26;
 
 #[derive(Template)]
 #[template(path = "report.html")]

@@ -5,7 +5,7 @@ use super::table::{Kind, Table};
 use super::text;
 use crate::results::PLOTS;
 
-const MOST_PICTURES: usize = 3;
+const MAX_PICTURES: usize = 3;
 
 pub(crate) fn render(document: &Document) -> String {
     let answer = &document.answer;
@@ -16,7 +16,7 @@ pub(crate) fn render(document: &Document) -> String {
     blocks.push(bullets(&answer.conclusions));
     blocks.extend(answer.tables.iter().map(table));
     blocks.push(bullets(&answer.small_print()));
-    for (name, chart) in document.charts().into_iter().take(MOST_PICTURES) {
+    for (name, chart) in document.charts().into_iter().take(MAX_PICTURES) {
         blocks.push(format!("![{}]({PLOTS}/{name}.png)", escape(&chart.title)));
     }
     blocks.retain(|block| !block.is_empty());

@@ -8,7 +8,7 @@ use super::table::{GAP, Kind, Table, WIDTH};
 use super::text;
 
 /// A longer list is cut short here; the report has all of it.
-const MOST_LINES: usize = 12;
+const MAX_LINES: usize = 12;
 
 pub(crate) fn render(answer: &Answer) -> String {
     let description =
@@ -30,10 +30,9 @@ pub(crate) fn render(answer: &Answer) -> String {
 }
 
 fn bullets(lead: &str, lines: &[String]) -> String {
-    let mut text: String =
-        lines.iter().take(MOST_LINES).map(|line| paragraph(lead, line)).collect();
-    if lines.len() > MOST_LINES {
-        text += &format!("({} more like these.)\n", lines.len() - MOST_LINES);
+    let mut text: String = lines.iter().take(MAX_LINES).map(|line| paragraph(lead, line)).collect();
+    if lines.len() > MAX_LINES {
+        text += &format!("({} more like these.)\n", lines.len() - MAX_LINES);
     }
     text
 }

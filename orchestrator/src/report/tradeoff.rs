@@ -8,7 +8,7 @@ use super::chart::{
 use crate::exit::Error;
 
 /// Later candidates are drawn, but not named.
-const MOST_NAMED: usize = 16;
+const MAX_NAMED: usize = 16;
 const BEST: (Symbol, Colour) = (Symbol::Diamond, VERMILION);
 const OTHER: (Symbol, Colour) = (Symbol::Ring, BLUE);
 
@@ -34,7 +34,7 @@ pub fn write_trade_off(
             points.push(Point::at(it.write_ms, it.after_failure_ms));
             points.len() - 1
         });
-        if rank <= MOST_NAMED {
+        if rank <= MAX_NAMED {
             let (symbol, colour) = if position == 0 { BEST } else { OTHER };
             legend.push((Swatch::Symbol(symbol, colour), format!("#{rank} {}", it.name)));
             let name = &mut points[position].name;
@@ -50,8 +50,8 @@ pub fn write_trade_off(
         points,
     });
     let mut caption = caption.to_owned();
-    if candidates.len() > MOST_NAMED {
-        caption += &format!(" Only the best {MOST_NAMED} are named.");
+    if candidates.len() > MAX_NAMED {
+        caption += &format!(" Only the best {MAX_NAMED} are named.");
     }
     let plot = Plot::Xy(Xy {
         x: Axis::new("write latency (ms)", Scale::Fitted),

@@ -16,7 +16,7 @@ use crate::exit::Error;
 
 /// A recording is cut into at most this many stretches. The least and the greatest of six
 /// independent figures take in their true median 97% of the time.
-const MOST_STRETCHES: usize = 6;
+const MAX_STRETCHES: usize = 6;
 
 /// One line of a log.
 #[derive(Clone, Debug)]
@@ -118,8 +118,8 @@ pub(super) fn read(log: &[u8]) -> anyhow::Result<IndexMap<String, Distribution>>
     let (mut distributions, mut deserializer) = (IndexMap::new(), Deserializer::new());
     for (tag, lines) in lines {
         let (mut whole, mut stretches) = (Counts::default(), Vec::new());
-        for stretch in 0..MOST_STRETCHES {
-            let [from, to] = [stretch, stretch + 1].map(|at| at * lines.len() / MOST_STRETCHES);
+        for stretch in 0..MAX_STRETCHES {
+            let [from, to] = [stretch, stretch + 1].map(|at| at * lines.len() / MAX_STRETCHES);
             let mut sum = Counts::default();
             for line in &lines[from..to] {
                 let bytes = BASE64_STANDARD.decode(line)?;

@@ -24,7 +24,7 @@ use crate::results::{
 };
 
 /// An interval of `latency.hlog` is a second long, unless that would make more than this many.
-const MOST_INTERVALS: u32 = 120;
+const MAX_INTERVALS: u32 = 120;
 /// The logs of the nodes of every cluster but the first.
 const FURTHER_LOGS: &str = "clusters";
 
@@ -59,7 +59,7 @@ impl Takes<'_> {
     fn write_latency(&self, dir: &Path) -> Result<(), Error> {
         let first = &self.first().take;
         let step = Duration::from_secs(
-            (self.cell().workload.duration / MOST_INTERVALS).as_secs_f64().ceil().max(1.0) as u64,
+            (self.cell().workload.duration / MAX_INTERVALS).as_secs_f64().ceil().max(1.0) as u64,
         );
         let intervals = self.recordings().flat_map(|judged| {
             let Take { began, findings, samples, .. } = &judged.take;

@@ -18,10 +18,10 @@ const CELLS_PER_ROUND: usize = 16;
 const ALONE_BELOW: Duration = Duration::from_millis(10);
 /// Sharing costs a little accuracy, so a run whose recordings take less than this in all has none.
 const SHARE_ABOVE: Duration = Duration::from_secs(20);
-const MOST_PROCESSES: f64 = 320.0;
+const MAX_PROCESSES: f64 = 320.0;
 /// The messages a second that clusters side by side may send in all, as measured to keep the
 /// switch punctual on two cores.
-const MOST_MESSAGES: f64 = 9_000.0;
+const MAX_MESSAGES: f64 = 9_000.0;
 /// The share of the host that recordings may fill. Their tolerances are tighter than the trials'.
 const RECORDING_ROOM: f64 = 0.6;
 /// How many built-in nodes a server that is not built in counts as.
@@ -30,7 +30,7 @@ const FOREIGN_WEIGHT: f64 = 4.0;
 /// core for an etcd member.
 const FOREIGN_TRIAL_PROCESSES: f64 = 9.0;
 /// Fewer would spend more time on starting clusters than on trials.
-const LEAST_TRIALS_PER_CLUSTER: usize = 3;
+const MIN_TRIALS_PER_CLUSTER: usize = 3;
 /// A simulated restart replays the whole log, which a fresh cluster keeps short.
 const SIMULATED_TRIALS_PER_CLUSTER: usize = 20;
 const BREATHING_SPACE_PER_HOST: Duration = Duration::from_millis(8);
@@ -138,7 +138,7 @@ impl Schedule<'_> {
             let wanted = if self.is_simulated() {
                 trials.div_ceil(SIMULATED_TRIALS_PER_CLUSTER)
             } else {
-                (one_each.greatest().recip() as usize).min(trials / LEAST_TRIALS_PER_CLUSTER)
+                (one_each.greatest().recip() as usize).min(trials / MIN_TRIALS_PER_CLUSTER)
             };
             let most = config
                 .failover
@@ -218,8 +218,8 @@ impl Schedule<'_> {
         };
         let messages = 2.0 * (nodes * (per_second + searches) + (nodes - 1.0) * heartbeats);
         Cost {
-            processes: process_weight * nodes / MOST_PROCESSES,
-            messages: message_weight * messages / MOST_MESSAGES,
+            processes: process_weight * nodes / MAX_PROCESSES,
+            messages: message_weight * messages / MAX_MESSAGES,
             open_files: self.stage.map_or(0.0, |stage| stage.share_of_open_files(cell, script)),
         }
     }

@@ -35,15 +35,15 @@ const LONGER_THAN_A_STALL_MS: f64 = 10.0;
 const RTT_FLOOR_MS: f64 = 0.25;
 const RTT_SHARE: f64 = 0.02;
 /// Fewer probes than this say nothing about a link.
-const LEAST_PROBES: usize = 5;
-const MOST_CORE_WAIT_PERCENT: f64 = 20.0;
+const MIN_PROBES: usize = 5;
+const MAX_CORE_WAIT_PERCENT: f64 = 20.0;
 /// Or else each operation's part of that wait is at most this share of its latency.
 const CORE_WAIT_SHARE: f64 = 0.05;
 /// A median this many times the ideal may be a queue, which a lack of cores could have caused.
 const QUEUEING: f64 = 2.0;
 /// Random arrivals may fall short of their rate by this many standard deviations.
 const ARRIVAL_DEVIATIONS: f64 = 6.0;
-const MOST_FOREIGN_CPU_PERCENT: f64 = 15.0;
+const MAX_FOREIGN_CPU_PERCENT: f64 = 15.0;
 
 pub(super) struct Evidence<'a> {
     pub(super) cell: &'a Cell,
@@ -68,7 +68,7 @@ impl Evidence<'_> {
             (_, Load::Closed { .. }) => {
                 let foreign = self.readings.foreign_cpu.map(|share| share * 100.0);
                 checks.extend(foreign.map(|share| {
-                    check("CPU taken by other programs", share, MOST_FOREIGN_CPU_PERCENT, "%")
+                    check("CPU taken by other programs", share, MAX_FOREIGN_CPU_PERCENT, "%")
                 }));
             }
             (_, Load::Open { per_second, .. }) => checks.extend(self.open_loop_checks(per_second)),
@@ -99,7 +99,7 @@ impl Evidence<'_> {
         // and yet little for each operation. A queue must not excuse the wait that made it.
         let is_queueing = typical_ms > QUEUEING * self.ideal_ms;
         let in_flight = if is_queueing { 0.0 } else { per_second * typical_ms / 1e3 };
-        let limit = MOST_CORE_WAIT_PERCENT.max(100.0 * CORE_WAIT_SHARE * in_flight);
+        let limit = MAX_CORE_WAIT_PERCENT.max(100.0 * CORE_WAIT_SHARE * in_flight);
         let waiting = self.readings.core_wait.map(|share| share * 100.0);
         checks.extend(waiting.map(|share| check("a node's wait for a core", share, limit, "%")));
         checks.push(self.unsent(per_second));
@@ -147,7 +147,7 @@ impl Evidence<'_> {
             );
             Some(check(&what, error_ms, limit, "ms"))
         };
-        let probed = self.readings.links.iter().filter(|pair| pair.rtts.len() >= LEAST_PROBES);
+        let probed = self.readings.links.iter().filter(|pair| pair.rtts.len() >= MIN_PROBES);
         probed.filter_map(judge).max_by(|a, b| (a.value / a.limit).total_cmp(&(b.value / b.limit)))
     }
 

@@ -15,7 +15,7 @@ use crate::results::{
     Timeline, end_of_after, millis,
 };
 
-const MOST_STEPS: usize = 200;
+const MAX_STEPS: usize = 200;
 /// Steps are made long enough for a site to have this many operations in each.
 const OPERATIONS_PER_STEP: usize = 4;
 /// A period shorter than this is only the slack between two orders.
@@ -24,7 +24,7 @@ const SHORTEST_PERIOD: Duration = Duration::from_millis(5);
 pub(super) fn timeline(cell: &Cell, findings: &Findings, samples: &Samples) -> Timeline {
     let (window, sites) = (&findings.recording, &cell.topology.clients);
     let count =
-        (samples.due_in(window).len() / sites.len() / OPERATIONS_PER_STEP).clamp(1, MOST_STEPS);
+        (samples.due_in(window).len() / sites.len() / OPERATIONS_PER_STEP).clamp(1, MAX_STEPS);
     let step_ms = millis(window.end - window.start) / count as f64;
     let mut steps = vec![vec![Step::default(); count]; sites.len()];
     for sample in samples.all().iter().filter(|sample| window.contains(&sample.complete)) {

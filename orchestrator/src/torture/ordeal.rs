@@ -17,7 +17,7 @@ use crate::sim::{self, Inspector};
 
 /// A hundred times what the busiest seeds take. A simulation that needs more is going round in
 /// circles, perhaps without time passing.
-const MOST_TURNS: u64 = 50_000_000;
+const MAX_TURNS: u64 = 50_000_000;
 
 /// What became of one scenario.
 #[derive(Debug, PartialEq)]
@@ -112,8 +112,8 @@ impl Observer for Log {
 
     fn progress(&mut self, _: f64) -> Result<()> {
         self.turns += u64::from(sim::TURNS_PER_PROGRESS);
-        let endless = || Check::Progress.failed(format!("It had not ended in {MOST_TURNS} turns."));
-        if self.turns < MOST_TURNS { Ok(()) } else { Err(endless().into()) }
+        let endless = || Check::Progress.failed(format!("It had not ended in {MAX_TURNS} turns."));
+        if self.turns < MAX_TURNS { Ok(()) } else { Err(endless().into()) }
     }
 }
 

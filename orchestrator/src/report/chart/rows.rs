@@ -10,7 +10,7 @@ use super::style::{Colour, Legend, Symbol};
 const BAR: f64 = 14.0;
 const ROW: f64 = 26.0;
 const GUTTER: f64 = 12.0;
-const MOST_LINES: usize = 3;
+const MAX_LINES: usize = 3;
 
 pub(crate) struct Rows {
     pub axis: Axis,
@@ -97,8 +97,8 @@ impl Row {
     fn beside(&self, sheet: &mut Sheet, names: f64, notes: f64) -> f64 {
         let (mut name, mut note) =
             (Font::LABEL.wrap(&self.name, names), Font::NOTE.wrap(&self.note, notes));
-        name.truncate(MOST_LINES);
-        note.truncate(MOST_LINES);
+        name.truncate(MAX_LINES);
+        note.truncate(MAX_LINES);
         let height =
             ROW + (name.len().max(note.len()) - 1) as f64 * (Font::LABEL.line_height() - 2.0);
         let middle = sheet.y + height / 2.0;

@@ -14,7 +14,7 @@ const ZOOM: f64 = 2.0;
 const DASH: f64 = 5.0;
 const SYMBOL_RADIUS: f64 = 4.0;
 /// Text that a profile supplies is cut off after this many lines.
-const MOST_LINES: usize = 8;
+const MAX_LINES: usize = 8;
 
 pub(super) type At = (f64, f64);
 
@@ -120,7 +120,7 @@ impl Sheet {
     /// Wrapped to the sheet's width, below what is there.
     pub(super) fn paragraph(&mut self, words: &str, font: Font) {
         let lines = font.wrap(words, self.right() - MARGIN);
-        for line in lines.iter().filter(|line| !line.is_empty()).take(MOST_LINES) {
+        for line in lines.iter().filter(|line| !line.is_empty()).take(MAX_LINES) {
             self.text((MARGIN, self.y + font.line_height() / 2.0), line, font, HPos::Left);
             self.y += font.line_height();
         }

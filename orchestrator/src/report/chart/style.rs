@@ -17,10 +17,10 @@ pub(crate) const PAPER: Colour = Colour(255, 255, 255);
 
 const HUES: [Colour; 8] = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, INK, GREY];
 /// The most series that one chart can keep apart.
-pub(crate) const MOST_SERIES: usize = HUES.len();
+pub(crate) const MAX_SERIES: usize = HUES.len();
 
 pub(crate) fn hue(series: usize) -> Colour {
-    HUES[series % MOST_SERIES]
+    HUES[series % MAX_SERIES]
 }
 
 /// From paper at 0 to the colour itself at 1.

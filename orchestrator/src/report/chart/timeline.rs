@@ -14,9 +14,9 @@ const LANE: f64 = 19.0;
 const LATENCY_HEIGHT: f64 = 66.0;
 const RATE_HEIGHT: f64 = 36.0;
 /// Faults beyond this many share a lane and go unnamed.
-const MOST_NAMED_FAULTS: usize = 6;
+const MAX_NAMED_FAULTS: usize = 6;
 /// Steps are merged until each is at least this many pixels wide.
-const LEAST_STEP: f64 = 2.0;
+const MIN_STEP: f64 = 2.0;
 
 pub(crate) struct TimelinePlot {
     pub timeline: Timeline,
@@ -78,8 +78,7 @@ impl TimelinePlot {
         let frame = Frame { seconds, left, right };
 
         self.fault_lanes(sheet, &frame);
-        let merged =
-            (self.duration_ms / self.timeline.step_ms * LEAST_STEP / (right - left)).ceil();
+        let merged = (self.duration_ms / self.timeline.step_ms * MIN_STEP / (right - left)).ceil();
         for client in &self.timeline.clients {
             self.client(sheet, &frame, client, (merged as usize).max(1));
         }
@@ -120,7 +119,7 @@ impl TimelinePlot {
     }
 
     fn fault_lanes(&self, sheet: &mut Sheet, frame: &Frame) {
-        let named = self.faults.len() <= MOST_NAMED_FAULTS;
+        let named = self.faults.len() <= MAX_NAMED_FAULTS;
         for (index, fault) in self.faults.iter().enumerate() {
             let [from, to] = fault.ms.map(|ms| frame.at(ms));
             if named || index == 0 {

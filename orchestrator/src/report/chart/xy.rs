@@ -7,7 +7,7 @@ use super::sheet::{At, MARGIN, Sheet};
 use super::style::{Colour, Legend, Stroke, Swatch, Symbol, hue};
 
 /// A curve with more points than this has its symbol on only a few.
-const MOST_SYMBOLS: usize = 24;
+const MAX_SYMBOLS: usize = 24;
 /// Symbols that are nearer than this many pixels hide one another.
 const OVERLAP: f64 = 4.0;
 /// The pixels between symbols that are set side by side.
@@ -68,7 +68,7 @@ impl Series {
             sheet.path(&path, stroke, self.colour);
         }
         // Staggered, so that curves that coincide all show.
-        let sparse = self.stroke.is_some() && path.len() > MOST_SYMBOLS;
+        let sparse = self.stroke.is_some() && path.len() > MAX_SYMBOLS;
         let every = if sparse { path.len() / 4 } else { 1 };
         let first = every * ((number * 3 + 1) % 8) / 8;
         let places = path.iter().zip(shifts).map(|(at, shift)| (at.0 + shift, at.1));
@@ -88,7 +88,7 @@ impl Xy {
     /// named ticks can a shift not be mistaken for a value.
     fn shifts(&self, number: usize, y: &Ruler) -> Vec<f64> {
         let own = &self.series[number];
-        if !matches!(self.x.scale, Scale::Named(_)) || own.points.len() > MOST_SYMBOLS {
+        if !matches!(self.x.scale, Scale::Named(_)) || own.points.len() > MAX_SYMBOLS {
             return vec![0.0; own.points.len()];
         }
         let shift = |point: &Point| {

@@ -19,9 +19,9 @@ use crate::exit::{Error, Exit};
 use crate::results::{Measure, Run};
 
 /// Up to this many differences, of either kind, are put into words.
-const MOST_TOLD: usize = 6;
+const MAX_TOLD: usize = 6;
 /// With more paired figures than this, a terminal lists only those that may differ.
-const MOST_LISTED: usize = 24;
+const MAX_LISTED: usize = 24;
 const UNSET: &str = "not set";
 
 /// What `quorumbox report --json` prints for several runs.
@@ -57,7 +57,7 @@ impl<'a> Comparison<'a> {
 
     pub fn terminal(&self) -> String {
         let mut answer = self.answer();
-        let few = self.differences.len() <= MOST_LISTED;
+        let few = self.differences.len() <= MAX_LISTED;
         let listed = self.differences.iter().filter(|it| few || it.clear || it.needs_repeats);
         let table = difference::table(listed, self.runs.len());
         answer.tables.extend(Some(table).filter(|table| !table.columns.is_empty()));
@@ -107,7 +107,7 @@ impl<'a> Comparison<'a> {
         let setting = |(key, values): (&String, &Vec<Option<String>>)| {
             let values: Vec<_> =
                 values.iter().map(|value| value.as_deref().unwrap_or(UNSET)).collect();
-            if self.setup.len() <= MOST_TOLD {
+            if self.setup.len() <= MAX_TOLD {
                 format!("{key} ({})", values.join(" → "))
             } else {
                 key.clone()
@@ -120,7 +120,7 @@ impl<'a> Comparison<'a> {
         let mut clear: Vec<_> =
             self.differences.iter().filter(|difference| difference.clear).collect();
         clear.sort_by_key(|difference| difference.is_tail());
-        sentences.extend(clear.iter().take(MOST_TOLD).map(|difference| difference.sentence()));
+        sentences.extend(clear.iter().take(MAX_TOLD).map(|difference| difference.sentence()));
         match (self.differences.len(), clear.len()) {
             (0, _) => {
                 sentences.push(

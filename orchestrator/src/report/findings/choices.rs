@@ -1,6 +1,6 @@
 //! Which placement, leader, case, setting or system is fastest, and by how much.
 
-use super::{MOST_GROUPS, about};
+use super::{MAX_GROUPS, about};
 use crate::report::entry::Entry;
 use crate::report::estimate::Estimate;
 use crate::report::study::{Facet, Study};
@@ -110,7 +110,7 @@ fn region_proof(cells: &[&Entry]) -> Option<String> {
 fn systems(study: &Study) -> Vec<String> {
     let groups = study.groups(&Facet::System);
     let mut sentences = Vec::new();
-    for group in groups.iter().take(MOST_GROUPS) {
+    for group in groups.iter().take(MAX_GROUPS) {
         let write = |entry: &Entry| entry.typical(Measure::Write).filter(|_| !entry.closed_loop());
         let raft = group.members.iter().find(|(system, _)| *system == "raft");
         let (base_name, base) = raft.unwrap_or(&group.members[0]);

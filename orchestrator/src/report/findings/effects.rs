@@ -7,14 +7,14 @@ use crate::report::estimate::Estimate;
 use crate::results::{AroundFault, Condition, FaultSummary, MeasuredClient, end_of_after};
 
 /// A gap between acknowledgements is a stop if it is this long, and well above the usual gap.
-const LEAST_STOP_MS: f64 = 100.0;
+const MIN_STOP_MS: f64 = 100.0;
 /// A longer gap before a fault was itself a stop, and sets no standard.
-const MOST_USUAL_GAP_MS: f64 = 500.0;
+const MAX_USUAL_GAP_MS: f64 = 500.0;
 /// Writes in flight still complete after a fault begins, so a stop can fall short of the fault's
 /// length by this share, or by a write's latency, and yet have lasted to its end.
 const IN_FLIGHT_SHARE: f64 = 0.05;
 /// A median that moves by a smaller share is not worth a mention.
-const LEAST_CHANGE: f64 = 0.1;
+const MIN_CHANGE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Effect {
@@ -42,9 +42,8 @@ fn stop(entry: &Entry, site: &AroundFault, period: &MeasuredClient, length_ms: f
     // Reads fall among the writes at random, which leaves longer gaps.
     let spacings = if period.read.is_some() { 12.0 } else { 3.0 };
     let steady_before = site.before.as_ref().map(|before| before.longest_outage_ms);
-    let usual = steady_before.filter(|&gap| gap < MOST_USUAL_GAP_MS).unwrap_or(0.0);
-    let least =
-        LEAST_STOP_MS.max(spacings * spacing).max(1.5 * entry.cell.ideal_ms).max(1.5 * usual);
+    let usual = steady_before.filter(|&gap| gap < MAX_USUAL_GAP_MS).unwrap_or(0.0);
+    let least = MIN_STOP_MS.max(spacings * spacing).max(1.5 * entry.cell.ideal_ms).max(1.5 * usual);
     Some(period.longest_outage_ms).filter(|&gap| gap > least)
 }
 
@@ -62,7 +61,7 @@ fn effect(entry: &Entry, fault: &FaultSummary, site: &AroundFault) -> Option<Eff
     let length = site.during.as_ref().map_or(f64::INFINITY, |_| fault.end_ms - fault.start_ms);
     let median = |period: &MeasuredClient| Estimate::median(period.write.as_ref()?);
     let changed = |from: Estimate, to: Estimate| {
-        to.differs_from(from) && (to.ms / from.ms - 1.0).abs() > LEAST_CHANGE
+        to.differs_from(from) && (to.ms / from.ms - 1.0).abs() > MIN_CHANGE
     };
     let period_ms = if length.is_finite() { length } else { after_ms(entry, fault) };
     Some(match stop(entry, site, period, period_ms) {

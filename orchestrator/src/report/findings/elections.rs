@@ -1,13 +1,13 @@
 //! How long failover takes, and how often leaders change for no reason.
 
-use super::{MOST_GROUPS, about, choices};
+use super::{MAX_GROUPS, about, choices};
 use crate::report::entry::Entry;
 use crate::report::study::Study;
 use crate::report::text::{self, percent, time};
 use crate::results::Measure;
 
 /// Seeing no election in less time than this says nothing worth a conclusion.
-const LEAST_WATCH_MS: f64 = 10_000.0;
+const MIN_WATCH_MS: f64 = 10_000.0;
 
 /// Whether the run is one about election timeouts, which also vary when they follow other settings.
 pub(crate) fn about_timeouts(study: &Study) -> bool {
@@ -75,10 +75,10 @@ pub(crate) fn needless(study: &Study) -> Vec<String> {
         study.trusted().filter_map(|e| Some((e, e.measured()?.needless_elections.as_ref()?)));
     let (mut restless, mut calm): (Vec<_>, Vec<_>) =
         cells.filter(|(_, seen)| seen.observed_ms > 0.0).partition(|(_, seen)| seen.count > 0);
-    calm.retain(|(_, seen)| seen.observed_ms >= LEAST_WATCH_MS);
+    calm.retain(|(_, seen)| seen.observed_ms >= MIN_WATCH_MS);
     restless.sort_by(|a, b| b.1.per_hour.total_cmp(&a.1.per_hour));
     let mut sentences = Vec::new();
-    for (entry, seen) in restless.iter().take(MOST_GROUPS) {
+    for (entry, seen) in restless.iter().take(MAX_GROUPS) {
         let sentence = format!(
             "{} in {} while no fault was active: {} an hour, and at most {} with 95% confidence.",
             text::count(seen.count, "needless election"),

@@ -3,21 +3,21 @@
 use indexmap::IndexMap;
 
 use super::effects::{Effect, aftermath, effects, elected_on_healing, halted};
-use super::{MOST_CELLS, about};
+use super::{MAX_CELLS, about};
 use crate::report::entry::Entry;
 use crate::report::study::{Facet, Study};
 use crate::report::text::{self, time};
 use crate::results::FaultSummary;
 
 /// More faults than this in a cell are summed up.
-const MOST_FAULTS: usize = 4;
+const MAX_FAULTS: usize = 4;
 
 /// What happened in a cell with faults, as one or more sentences.
 pub(crate) fn story(entry: &Entry) -> Option<String> {
     let (measured, faults) = (entry.measured()?, entry.faults());
     let mut sentences: Vec<_> = match faults.len() {
         0 => return None,
-        1..=MOST_FAULTS => faults.iter().map(|fault| one_fault(entry, fault)).collect(),
+        1..=MAX_FAULTS => faults.iter().map(|fault| one_fault(entry, fault)).collect(),
         many => vec![format!(
             "Over {many} faults, {}{}.",
             entry.longest_outage_ms().map_or("no write was due".to_owned(), |ms| {
@@ -132,7 +132,7 @@ fn elections(entry: &Entry, won: u64) -> String {
 pub(crate) fn all(study: &Study) -> Vec<String> {
     let cells: Vec<_> = study.trusted().filter(|entry| !entry.faults().is_empty()).collect();
     let mut sentences = Vec::from_iter(survivors(study, &cells));
-    if cells.len() <= MOST_CELLS {
+    if cells.len() <= MAX_CELLS {
         sentences.extend(cells.iter().filter_map(|e| Some(about(study, e, &story(e)?))));
     } else {
         let outages = cells.iter().filter_map(|entry| entry.longest_outage_ms());

@@ -12,9 +12,9 @@ use super::entry::Entry;
 use super::study::Study;
 
 /// Up to this many groups of cells are described one by one.
-const MOST_GROUPS: usize = 3;
+const MAX_GROUPS: usize = 3;
 /// Up to this many cells are described one by one.
-const MOST_CELLS: usize = 10;
+const MAX_CELLS: usize = 10;
 
 /// What a reader most wants to know comes first.
 pub(crate) fn all(study: &Study) -> Vec<String> {

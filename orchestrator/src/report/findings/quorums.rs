@@ -1,6 +1,6 @@
 //! What each choice of W and R buys in a leaderless store.
 
-use super::{MOST_CELLS, about};
+use super::{MAX_CELLS, about};
 use crate::report::entry::Entry;
 use crate::report::overview;
 use crate::report::study::Study;
@@ -9,7 +9,7 @@ use crate::results::{Measure, Statistic};
 
 pub(crate) fn all(study: &Study) -> Vec<String> {
     let cells: Vec<_> = study.trusted().filter(|entry| entry.cell.leaderless.is_some()).collect();
-    if cells.len() > MOST_CELLS {
+    if cells.len() > MAX_CELLS {
         return Vec::new();
     }
     cells.iter().filter_map(|entry| Some(about(study, entry, &bargain(entry)?))).collect()

@@ -1,6 +1,6 @@
 //! What a cluster's size does to its writes: the cost of an even size, and why sizes tie.
 
-use super::MOST_GROUPS;
+use super::MAX_GROUPS;
 use crate::report::entry::Entry;
 use crate::report::estimate::Estimate;
 use crate::report::study::{Facet, Study};
@@ -12,7 +12,7 @@ type Sized<'a> = (&'a Entry<'a>, Estimate);
 pub(crate) fn all(study: &Study) -> Vec<String> {
     let groups = study.groups(&Facet::Size);
     let mut sentences = Vec::new();
-    for (index, group) in groups.iter().enumerate().filter(|_| groups.len() <= MOST_GROUPS) {
+    for (index, group) in groups.iter().enumerate().filter(|_| groups.len() <= MAX_GROUPS) {
         let cells = group.members.iter().filter(|(_, entry)| !entry.closed_loop());
         let mut cells: Vec<Sized> =
             cells.filter_map(|&(_, entry)| Some((entry, entry.typical(Measure::Write)?))).collect();
@@ -55,7 +55,7 @@ fn even(cells: &[Sized]) -> Vec<String> {
             _ => {}
         }
     }
-    sentences.truncate(MOST_GROUPS + 1);
+    sentences.truncate(MAX_GROUPS + 1);
     sentences
 }
 
@@ -92,6 +92,6 @@ fn ties(cells: &[Sized]) -> Vec<String> {
         .chunk_by(tied)
         .filter(|run| run.len() > 1 + usize::from(run[0].0.cell.size.is_multiple_of(2)))
         .filter_map(sentence)
-        .take(MOST_GROUPS)
+        .take(MAX_GROUPS)
         .collect()
 }

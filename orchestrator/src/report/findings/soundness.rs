@@ -3,7 +3,7 @@
 
 use quorumbox_checker::Verdict;
 
-use super::{MOST_CELLS, about};
+use super::{MAX_CELLS, about};
 use crate::report::entry::Entry;
 use crate::report::expectations::{Outcome, judge};
 use crate::report::problems;
@@ -132,7 +132,7 @@ fn verdicts(study: &Study) -> Vec<String> {
         return vec!["Every history is linearizable.".to_owned()];
     }
     unsound.retain(|entry| !entry.cell.setup.guarantees_linearizability);
-    if unsound.len() > MOST_CELLS / 2 {
+    if unsound.len() > MAX_CELLS / 2 {
         let names = study.name_of(&unsound);
         return vec![format!("Not linearizable, and not promised to be: {names}.")];
     }

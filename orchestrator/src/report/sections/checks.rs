@@ -11,7 +11,7 @@ use crate::report::study::Study;
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent};
 
-const MOST_VIOLATIONS: usize = 12;
+const MAX_VIOLATIONS: usize = 12;
 
 pub(super) fn published(study: &Study) -> Vec<Block> {
     let sources: IndexSet<_> =
@@ -36,7 +36,7 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut blocks = Vec::new();
     let violations =
         study.entries.iter().filter_map(|e| Some((e, e.measured()?.violation.as_ref()?)));
-    for (entry, violation) in violations.take(MOST_VIOLATIONS) {
+    for (entry, violation) in violations.take(MAX_VIOLATIONS) {
         let promise = if entry.cell.setup.guarantees_linearizability {
             "which breaks a guarantee"
         } else {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use crate::report::chart::{Colour, GREY, Legend, MOST_SERIES, MUTED, Swatch, hue};
+use crate::report::chart::{Colour, GREY, Legend, MAX_SERIES, MUTED, Swatch, hue};
 use crate::report::entry::Entry;
 use crate::report::study::{Facet, Study};
 
@@ -32,7 +32,7 @@ impl<'a> Colours<'a> {
     }
 
     pub(super) fn legend(&self, what: &str) -> Legend {
-        if !(1..=MOST_SERIES).contains(&self.values.len()) {
+        if !(1..=MAX_SERIES).contains(&self.values.len()) {
             return vec![(Swatch::Block(self.neutral()), what.to_owned())];
         }
         let entry = |(index, value)| (Swatch::Block(hue(index)), format!("{value}: {what}"));
@@ -45,7 +45,7 @@ impl<'a> Colours<'a> {
 pub(super) fn curve_numbers(cells: &[&Entry]) -> Vec<usize> {
     let mut numbers = Vec::new();
     for entry in cells {
-        let mut choices = (entry.number..entry.number + MOST_SERIES).map(|n| n % MOST_SERIES);
+        let mut choices = (entry.number..entry.number + MAX_SERIES).map(|n| n % MAX_SERIES);
         numbers.push(choices.find(|n| !numbers.contains(n)).expect("a chart has a colour a curve"));
     }
     numbers

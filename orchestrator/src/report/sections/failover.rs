@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::colours::{Colours, curve_numbers};
-use super::{Block, MOST_ROWS, approximate, chart, headline, left_out, lots, table};
+use super::{Block, MAX_ROWS, approximate, chart, headline, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::{Entry, flagged};
 use crate::report::estimate::Estimate;
@@ -79,12 +79,12 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let clocks: Vec<_> = published.chain([&OUTAGE]).collect();
     let mut blocks = Vec::new();
     for clock in &clocks {
-        blocks.extend(lots(&cells, MOST_ROWS).map(|cells| ranges(study, cells, clock)));
+        blocks.extend(lots(&cells, MAX_ROWS).map(|cells| ranges(study, cells, clock)));
     }
-    blocks.extend(left_out(cells.len(), MOST_ROWS));
+    blocks.extend(left_out(cells.len(), MAX_ROWS));
     let trusted: Vec<_> = cells.iter().copied().filter(|entry| entry.trusted()).collect();
-    if trusted.len() <= 2 * MOST_SERIES {
-        blocks.extend(lots(&trusted, MOST_SERIES).filter_map(|cells| cumulative(cells, clocks[0])));
+    if trusted.len() <= 2 * MAX_SERIES {
+        blocks.extend(lots(&trusted, MAX_SERIES).filter_map(|cells| cumulative(cells, clocks[0])));
     }
     blocks.extend(table("Failover, in ms", figures(study, &cells)));
     blocks.extend(table("Elections while no fault was active", needless(study)));

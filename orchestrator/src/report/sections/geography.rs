@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Block, MOST_ROWS, chart, left_out, lots, table};
+use super::{Block, MAX_ROWS, chart, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::Entry;
 use crate::report::study::{Study, place_of};
@@ -12,8 +12,8 @@ use crate::report::{conditions, overview};
 use crate::results::{DurableCopy, LinkSummary};
 
 /// With more copies than this in all, each cell gets one row of dots and not a bar for each.
-const MOST_BARS: usize = 30;
-const MOST_MAPS: usize = 3;
+const MAX_BARS: usize = 30;
+const MAX_MAPS: usize = 3;
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut alike = IndexMap::<_, Vec<&Entry>>::new();
@@ -30,8 +30,8 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         _ => study.name_of(cells),
     };
     let layouts: Vec<_> = alike.values().map(|cells| (name(cells), cells[0])).collect();
-    let mut blocks: Vec<_> = lots(&layouts, MOST_ROWS).map(copies).collect();
-    blocks.extend(left_out(layouts.len(), MOST_ROWS));
+    let mut blocks: Vec<_> = lots(&layouts, MAX_ROWS).map(copies).collect();
+    blocks.extend(left_out(layouts.len(), MAX_ROWS));
     blocks.extend(table(
         "The copy that completes a write, and what each cell survives",
         awaited(study),
@@ -54,7 +54,7 @@ fn colour(entry: &Entry, index: usize) -> Colour {
 
 fn copies(layouts: &[(String, &Entry)]) -> Block {
     let detailed =
-        layouts.iter().map(|(_, entry)| entry.cell.copies.len()).sum::<usize>() <= MOST_BARS;
+        layouts.iter().map(|(_, entry)| entry.cell.copies.len()).sum::<usize>() <= MAX_BARS;
     let rows = if detailed {
         layouts.iter().flat_map(bars).collect()
     } else {
@@ -150,7 +150,7 @@ fn mapped<'a>(study: &'a Study) -> Vec<&'a Entry<'a>> {
             });
         let known = shown.len();
         shown.extend(between);
-        if shown.len() > known && chosen.len() < MOST_MAPS {
+        if shown.len() > known && chosen.len() < MAX_MAPS {
             chosen.push(entry);
         }
     }

@@ -9,21 +9,21 @@ use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent, time};
 use crate::results::{FaultSummary, Measure, Statistic};
 
-const MOST_TIMELINES: usize = 40;
+const MAX_TIMELINES: usize = 40;
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let mut blocks = Vec::new();
     for (index, entry) in study.entries.iter().filter(|entry| entry.eventful()).enumerate() {
-        if index == MOST_TIMELINES {
+        if index == MAX_TIMELINES {
             blocks
-                .push(Block::Text(format!("Only the first {MOST_TIMELINES} timelines are drawn.")));
+                .push(Block::Text(format!("Only the first {MAX_TIMELINES} timelines are drawn.")));
         }
         if study.entries.len() > 1 {
             blocks.push(Block::Heading(entry.marked_label()));
         }
         blocks.extend(entry.cell.name.note.clone().map(Block::Text));
         blocks.extend(faults::story(entry).filter(|_| entry.trusted()).map(Block::Text));
-        blocks.extend(timeline(study, entry).filter(|_| index < MOST_TIMELINES));
+        blocks.extend(timeline(study, entry).filter(|_| index < MAX_TIMELINES));
         let caption = "Before, during and after each fault, in ms, by when operations were due";
         blocks.extend(table(caption, periods(entry)));
     }

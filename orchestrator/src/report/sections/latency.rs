@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::colours::Colours;
-use super::{Block, MOST_ROWS, chart, headline, left_out, lots, marks, percentiles, table, unreal};
+use super::{Block, MAX_ROWS, chart, headline, left_out, lots, marks, percentiles, table, unreal};
 use crate::report::chart::*;
 use crate::report::entry::{Entry, operations};
 use crate::report::overview;
@@ -19,8 +19,8 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         if study.facets.iter().any(|facet| matches!(facet, Facet::System | Facet::Run)) {
             side_by_side(study, &mut cells);
         }
-        blocks.extend(lots(&cells, MOST_ROWS).map(|cells| bars(study, cells, of)));
-        blocks.extend(left_out(cells.len(), MOST_ROWS));
+        blocks.extend(lots(&cells, MAX_ROWS).map(|cells| bars(study, cells, of)));
+        blocks.extend(left_out(cells.len(), MAX_ROWS));
         blocks.extend(percentiles::blocks(&cells, of));
         blocks.extend(table(
             &format!("Latency of {}s, in ms", of.name()),
@@ -142,7 +142,7 @@ fn throughput(study: &Study) -> Vec<Block> {
             plot,
         )
     };
-    lots(&cells, MOST_ROWS).map(draw).chain(left_out(cells.len(), MOST_ROWS)).collect()
+    lots(&cells, MAX_ROWS).map(draw).chain(left_out(cells.len(), MAX_ROWS)).collect()
 }
 
 fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {

@@ -21,9 +21,9 @@ use super::table::Table;
 use super::text::{self, time};
 
 /// A chart with a row for each cell is split after this many.
-const MOST_ROWS: usize = 48;
+const MAX_ROWS: usize = 48;
 /// A kind of chart is drawn at most this many times. The tables still have every cell.
-const MOST_CHARTS: usize = 6;
+const MAX_CHARTS: usize = 6;
 
 pub(crate) struct Section {
     pub title: &'static str,
@@ -89,13 +89,13 @@ fn table(caption: &str, table: Table) -> Option<Block> {
 /// Lots of at most `most`, as even as can be.
 fn lots<T>(items: &[T], most: usize) -> impl Iterator<Item = &[T]> {
     let count = items.len().div_ceil(most).max(1);
-    items.chunks(items.len().div_ceil(count).max(1)).take(MOST_CHARTS)
+    items.chunks(items.len().div_ceil(count).max(1)).take(MAX_CHARTS)
 }
 
 /// Says so if [`lots`] leaves some out.
 fn left_out(count: usize, most: usize) -> Option<Block> {
     let sentence = format!("The charts show only the first of {count}; the tables have them all.");
-    (count > most * MOST_CHARTS).then_some(Block::Text(sentence))
+    (count > most * MAX_CHARTS).then_some(Block::Text(sentence))
 }
 
 /// The caveat for a chart of these cells' tails.

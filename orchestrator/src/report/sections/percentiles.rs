@@ -1,8 +1,8 @@
 //! Curves of latency against percentile.
 
 use super::colours::curve_numbers;
-use super::{Block, MOST_CHARTS, approximate, chart, lots};
-use crate::report::chart::{Axis, MOST_SERIES, Plot, Point, Scale, Series, Xy};
+use super::{Block, MAX_CHARTS, approximate, chart, lots};
+use crate::report::chart::{Axis, MAX_SERIES, Plot, Point, Scale, Series, Xy};
 use crate::report::entry::Entry;
 use crate::report::text::{self, percent, time};
 use crate::results::{Distribution, Measure, SAMPLES_BEYOND, Statistic};
@@ -13,12 +13,12 @@ const POINTS_ON_A_CURVE: usize = 160;
 pub(super) fn blocks(cells: &[&Entry], of: Measure) -> Vec<Block> {
     let trusted = cells.iter().filter(|entry| entry.trusted());
     let curves: Vec<_> = trusted.filter_map(|e| Some((*e, e.distribution(of.name())?))).collect();
-    if curves.len() <= MOST_SERIES * MOST_CHARTS {
-        return lots(&curves, MOST_SERIES).filter_map(|lot| percentiles(lot, of, "")).collect();
+    if curves.len() <= MAX_SERIES * MAX_CHARTS {
+        return lots(&curves, MAX_SERIES).filter_map(|lot| percentiles(lot, of, "")).collect();
     }
-    let pick = |index| curves[index * (curves.len() - 1) / (MOST_SERIES - 1)];
-    let picked: Vec<_> = (0..MOST_SERIES).map(pick).collect();
-    let which = format!(" These are {MOST_SERIES} of {} cells, evenly spaced.", curves.len());
+    let pick = |index| curves[index * (curves.len() - 1) / (MAX_SERIES - 1)];
+    let picked: Vec<_> = (0..MAX_SERIES).map(pick).collect();
+    let which = format!(" These are {MAX_SERIES} of {} cells, evenly spaced.", curves.len());
     Vec::from_iter(percentiles(&picked, of, &which))
 }
 

@@ -1,7 +1,7 @@
 //! Leaderless cells beside their prediction, stale reads, and the chance that a read is fresh.
 
 use super::colours::{Colours, curve_numbers};
-use super::{Block, MOST_ROWS, chart, left_out, lots, table};
+use super::{Block, MAX_ROWS, chart, left_out, lots, table};
 use crate::report::chart::*;
 use crate::report::entry::Entry;
 use crate::report::overview;
@@ -11,7 +11,7 @@ use crate::report::text::{self, percent, time};
 use crate::results::{Freshness, Measure, Statistic};
 
 /// A read that starts sooner than this after a write starts at once.
-const LEAST_AGE_MS: f64 = 0.001;
+const MIN_AGE_MS: f64 = 0.001;
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let cells: Vec<_> =
@@ -33,9 +33,9 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
     let stale =
         |cells: &&[&Entry]| cells.iter().flat_map(|e| freshness(e)).any(|at| at.fresh < at.reads);
     let is_a_curve = |cells: &&[&Entry]| cells.iter().any(|entry| freshness(entry).count() > 1);
-    blocks.extend(lots(&cells, MOST_SERIES).filter(stale).filter(is_a_curve).map(curves));
+    blocks.extend(lots(&cells, MAX_SERIES).filter(stale).filter(is_a_curve).map(curves));
     if stale(&&cells[..]) {
-        blocks.extend(left_out(cells.len(), MOST_SERIES));
+        blocks.extend(left_out(cells.len(), MAX_SERIES));
         let rows = cells.iter().flat_map(|&entry| freshness(entry).map(move |at| (entry, at)));
         let figures = Builder::of_parts(study, rows)
             .figure("since the write", |(_, at)| Some(time(at.after_ms)))
@@ -82,7 +82,7 @@ fn stale_reads(study: &Study) -> Vec<Block> {
         let plot = Plot::Rows(Rows { axis, legend: Vec::new(), rows });
         chart("stale-reads", cells, title, caption, plot)
     };
-    lots(&cells, MOST_ROWS).map(draw).chain(left_out(cells.len(), MOST_ROWS)).collect()
+    lots(&cells, MAX_ROWS).map(draw).chain(left_out(cells.len(), MAX_ROWS)).collect()
 }
 
 fn freshness<'a>(entry: &Entry<'a>) -> impl Iterator<Item = &'a Freshness> + use<'a> {
@@ -104,7 +104,7 @@ fn interval(at: &Freshness) -> [f64; 2] {
 fn curves(cells: &[&Entry]) -> Block {
     let point = |at: &Freshness| Point {
         interval: Some(interval(at).map(|share| 100.0 * share)),
-        ..Point::at(if at.after_ms < LEAST_AGE_MS { 0.0 } else { at.after_ms }, 100.0 * fresh(at))
+        ..Point::at(if at.after_ms < MIN_AGE_MS { 0.0 } else { at.after_ms }, 100.0 * fresh(at))
     };
     let series = curve_numbers(cells)
         .into_iter()

@@ -20,7 +20,7 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
             continue;
         }
         let sweep = Sweep::new(key, values.collect());
-        for groups in lots(&groups, MOST_SERIES) {
+        for groups in lots(&groups, MAX_SERIES) {
             blocks.extend(sweep.medians(groups, Measure::Outage));
             blocks.extend(sweep.needless(groups));
             blocks.extend(sweep.gaps(groups));
@@ -31,7 +31,7 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
                     .filter_map(|of| sweep.medians(groups, of)),
             );
         }
-        blocks.extend(left_out(groups.len(), MOST_SERIES));
+        blocks.extend(left_out(groups.len(), MAX_SERIES));
     }
     if !blocks.is_empty() {
         blocks.push(Block::Text("The figures are in the tables of the sections below.".to_owned()));
