@@ -23,6 +23,8 @@ use crate::{
 const HANDOFF_INTERVAL: Duration = Duration::from_millis(250);
 /// A replica, or the keeper of its hints, refuses a write that would add a sibling beyond these.
 const MAX_SIBLINGS: usize = 100;
+/// Likewise beyond this size. What several replicas hold must fit one frame, or no read could end.
+const MAX_SIBLINGS_BYTES: usize = crate::wire::MAX_FRAME_BYTES / 4;
 const MAX_EXPIRIES_PER_TURN: usize = 1024;
 
 /// Another node that holds some of the same keys.
@@ -209,7 +211,8 @@ fn clocks(cx: &Context<Leaderless>) -> Clocks {
 /// Whether `write` is a single one that takes what is `held` past the limit on siblings.
 fn crowds(held: &Object, write: &Object, merged: &Object) -> bool {
     let siblings = |object: &Object| object.versions().count();
-    siblings(write) == 1 && siblings(merged) > siblings(held).max(MAX_SIBLINGS)
+    let too_many = || siblings(merged) > MAX_SIBLINGS || merged.size() > MAX_SIBLINGS_BYTES;
+    siblings(write) == 1 && siblings(merged) > siblings(held).max(1) && too_many()
 }
 
 impl Leaderless {

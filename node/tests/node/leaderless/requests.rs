@@ -184,6 +184,13 @@ fn siblings_are_bounded_and_a_read_makes_room() {
 }
 
 #[test]
+fn large_siblings_are_bounded_by_their_size() {
+    let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
+    let outcomes = [(); 4].map(|()| cluster.ask(0, put(&"x".repeat(1 << 20))));
+    assert_eq!(outcomes, [Written, Written, Written, Unknown(Reason::Overloaded)]);
+}
+
+#[test]
 fn hints_do_not_take_a_replica_past_the_bound_on_siblings() {
     let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
     cluster.isolate(&[2]);
