@@ -37,11 +37,16 @@ pub fn side_by_side(quorumbox: &Quorumbox) -> Result<()> {
         figure(&run.cells[0], "read.per_second")
     });
 
-    let floor_ms = sync_ms()? + 2.0 * loopback_rtt_ms()?;
+    let sync_ms = sync_ms()?;
+    let floor_ms = sync_ms + 2.0 * loopback_rtt_ms()?;
     let single = both("--set workload.in_flight=1 --set workload.duration=3s")?;
     row("p50 of one write at a time, ms", &single, 3, &|run| figure(&run.cells[0], "write.p50_ms"));
     let name = format!("The same above the floor of a sync and two round trips, {floor_ms:.3} ms");
     row(&name, &single, 3, &|run| figure(&run.cells[0], "write.p50_ms") - floor_ms);
+    let [alone, shared] = [sync_ms, figure(&single[0].cells[0], "ideal_ms")];
+    println!(
+        "\nA sync took {alone:.3} ms for one writer, and {shared:.3} ms in the built-in nodes."
+    );
     Ok(())
 }
 
