@@ -65,7 +65,7 @@ impl Sessions {
         let latest = Session { sequence, used: index, applied: applied.clone() };
         match session {
             Some(session) => {
-                self.hash = self.hash.wrapping_add(index.0 - session.used.0);
+                self.hash = self.hash.wrapping_add(index.0).wrapping_sub(session.used.0);
                 *session = latest;
             }
             None => self.insert(id, latest),
