@@ -77,6 +77,14 @@ impl Topology {
             .unwrap_or_default()
     }
 
+    /// How long the narrowest link takes to send this much.
+    pub fn sending_time(&self, bytes: usize) -> Duration {
+        let narrowest = self.links.iter().flatten().filter_map(|link| link.bandwidth).min();
+        narrowest.map_or(Duration::ZERO, |bits| {
+            Duration::from_secs_f64(bytes as f64 * 8.0 / bits as f64)
+        })
+    }
+
     /// Every node, nearest to this client site first. Ties go to the lower id.
     pub fn nodes_by_nearness(&self, site: usize) -> Vec<NodeId> {
         let mut nodes: Vec<_> = self.node_ids().collect();

@@ -18,26 +18,27 @@ pub(super) struct Converge {
     /// When to stop waiting for a leaderless store's own hints and anti-entropy, and repair it.
     repair: Time,
     give_up: Time,
-    /// How long the next forced repair is left to work. It doubles, or on a narrow link repairs
-    /// would crowd each other out.
-    repair_time: Duration,
+    /// How long replicas that have moved are left alone. A repair forced on top of one that is
+    /// under way would send everything twice.
+    grace: Duration,
     /// A digest of how far the replicas had got at the last turn.
     reached: u64,
 }
 
 impl Converge {
     pub(super) fn new(rig: &mut Rig<'_>, healed: Option<Time>) -> Self {
-        let repair = match &rig.cell.system {
+        let (repair, grace) = match &rig.cell.system {
             System::Leaderless(config) => {
                 let mends_itself = config.hints.is_some() || config.anti_entropy.is_some();
                 let rounds = config.anti_entropy.unwrap_or_default() * 3;
-                let wait = rounds.clamp(Duration::from_secs(4), rig.patience());
-                if mends_itself && healed.is_some() { rig.now + wait } else { rig.now }
+                let wait =
+                    rounds.max(rig.longest_queue / 4).clamp(Duration::from_secs(4), rig.patience());
+                let wait = if mends_itself && healed.is_some() { wait } else { Duration::ZERO };
+                (rig.now + wait, wait)
             }
-            _ => Time::NEVER,
+            _ => (Time::NEVER, Duration::ZERO),
         };
-        let repair_time = (rig.slowest_rtt * 8).max(Duration::from_millis(250));
-        Self { healed, drained: false, repair, repair_time, give_up: Time::NEVER, reached: 0 }
+        Self { healed, drained: false, repair, grace, give_up: Time::NEVER, reached: 0 }
     }
 
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Convergence> {
@@ -60,16 +61,17 @@ impl Converge {
             }
             return standing;
         }
-        if standing.is_some() && rig.due(self.repair) {
-            self.force_repair(rig);
-        }
         // A replica with far to go gets as long as it needs, provided that it keeps moving.
         // Just after an election it moves by the new leader's own entry, which endless elections
         // would keep up for ever.
         let reached = reached(rig);
         let moved = std::mem::replace(&mut self.reached, reached) != reached;
         if moved && has_led_for(rig, rig.patience() / 5) {
-            self.give_up = self.give_up.max(rig.now + rig.patience());
+            self.repair = self.repair.max(rig.now + self.grace);
+            self.give_up = self.give_up.max(rig.now + self.grace + rig.patience());
+        }
+        if standing.is_some() && rig.due(self.repair) {
+            self.force_repair(rig);
         }
         rig.due(self.give_up).then(|| match standing {
             Some(diverged @ Convergence::Diverged(..)) => diverged,
@@ -91,8 +93,8 @@ impl Converge {
             );
         }
         rig.orders.extend(rig.members.all().map(|node| Order::Command(node, Command::Repair)));
-        self.repair = rig.now + self.repair_time;
-        self.repair_time = (self.repair_time * 2).min(rig.patience() / 4);
+        self.grace = (rig.slowest_rtt * 8 + rig.longest_queue / 4).max(Duration::from_millis(250));
+        self.repair = rig.now + self.grace;
     }
 }
 

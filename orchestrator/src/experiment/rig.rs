@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use quorumbox_netem::{Rng, rng};
+use quorumbox_node::live::MAX_UNSENT_BYTES;
 use quorumbox_node::{Command, Event, NodeId, Role, Time};
 
 use super::START;
@@ -32,6 +33,8 @@ pub(super) struct Rig<'a> {
     pub(super) findings: Findings,
     pub(super) wishes: Wishes,
     pub(super) slowest_rtt: Duration,
+    /// How long a message can wait behind all that a connection may have queued.
+    pub(super) longest_queue: Duration,
     /// A node that has stood for election since the last turn.
     pub(super) candidate: Option<NodeId>,
     next_survey: Time,
@@ -53,6 +56,7 @@ impl<'a> Rig<'a> {
             findings: Findings::default(),
             wishes: Wishes::default(),
             slowest_rtt: cell.topology.slowest_rtt(),
+            longest_queue: cell.topology.sending_time(MAX_UNSENT_BYTES),
             candidate: None,
             next_survey: Time::ZERO,
             wake: Time::ZERO,
@@ -107,7 +111,7 @@ impl<'a> Rig<'a> {
     /// How long a healthy cluster could plausibly take to elect a leader and catch up.
     pub(super) fn patience(&self) -> Duration {
         (self.cell.raft.election_timeout.end * 10)
-            .max(self.slowest_rtt * 20)
+            .max(self.slowest_rtt * 20 + self.longest_queue)
             .max(Duration::from_secs(15))
     }
 

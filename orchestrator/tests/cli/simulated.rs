@@ -185,8 +185,10 @@ system: leaderless
 sizes: [3]
 workload: {rate: 20, duration: 120s, value_size: 4096, keys: 100000}
 faults: [{at: 1s, kill: n3}]";
-    let outcome = simulate(profile, &[]);
-    assert_eq!(outcome.cells()[0]["broken"].as_array().map_or(0, Vec::len), 0);
+    for hints in ["leaderless.hints=3h", "leaderless.hints=off"] {
+        let outcome = simulate(profile, &["--set", hints]);
+        assert!(number(&outcome.cells()[0], "converged_after_ms") > 30_000.0);
+    }
 }
 
 #[test]
