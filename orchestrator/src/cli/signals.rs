@@ -1,5 +1,5 @@
 //! Ctrl-C, SIGTERM and hang-ups: the first asks a command to stop in good order, and a second ends
-//! it at once.
+//! a run at once.
 
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
@@ -40,8 +40,9 @@ pub(super) fn quit_when_asked_twice(clear_up: impl FnOnce() + Send + 'static) ->
     }
     let watch = move || -> io::Result<()> {
         heard.read_exact(&mut [0])?;
-        let first = Instant::now();
         note("Stopping, and saving what is finished. Interrupt again to quit at once.");
+        let first = Instant::now();
+        heard.read_exact(&mut [0])?;
         while first.elapsed() < ECHO {
             heard.read_exact(&mut [0])?;
         }
