@@ -11,6 +11,8 @@ use crate::results::Happening;
 pub struct Findings {
     /// Empty for a cluster that ran failover trials.
     pub recording: Range<Time>,
+    /// How much of its end the load never reached, because the generator had fallen so far behind.
+    pub unreached: Duration,
     /// Who led when recording started.
     pub leader: Option<NodeId>,
     pub events: Vec<(Time, Happening)>,

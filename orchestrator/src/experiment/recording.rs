@@ -88,6 +88,7 @@ impl Recording {
             rig.findings.events.push((self.window.end, Happening::RecordingEnded));
         }
         if rig.due(self.window.end + LATEST_ARRIVAL) && rig.load.deadline() < self.window.end {
+            rig.findings.unreached = self.window.end - rig.load.deadline().max(self.window.start);
             rig.load.stop();
         }
         (rig.load.deadline() >= self.window.end && rig.load.in_flight_from_window() == 0)

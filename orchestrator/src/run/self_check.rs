@@ -41,8 +41,6 @@ const MAX_CORE_WAIT_PERCENT: f64 = 20.0;
 const CORE_WAIT_SHARE: f64 = 0.05;
 /// A median this many times the ideal may be a queue, which a lack of cores could have caused.
 const QUEUEING: f64 = 2.0;
-/// Random arrivals may fall short of their rate by this many standard deviations.
-const ARRIVAL_DEVIATIONS: f64 = 6.0;
 const MAX_FOREIGN_CPU_PERCENT: f64 = 15.0;
 
 pub(super) struct Evidence<'a> {
@@ -102,16 +100,10 @@ impl Evidence<'_> {
         let limit = MAX_CORE_WAIT_PERCENT.max(100.0 * CORE_WAIT_SHARE * in_flight);
         let waiting = self.readings.core_wait.map(|share| share * 100.0);
         checks.extend(waiting.map(|share| check("a node's wait for a core", share, limit, "%")));
-        checks.push(self.unsent(per_second));
+        // A generator that is left behind has no lateness for the operations that it never reached.
+        let unsent = (per_second * self.findings.unreached.as_secs_f64()).ceil();
+        checks.push(check("load that was never sent", unsent, 0.0, "operations"));
         checks
-    }
-
-    /// A generator that is left behind has no lateness for the operations that it never reached.
-    fn unsent(&self, per_second: f64) -> Check {
-        let recording = &self.findings.recording;
-        let due = per_second * (recording.end - recording.start).as_secs_f64();
-        let unsent = (due - self.samples.due_in(recording).len() as f64).max(0.0).floor();
-        check("load that was never sent", unsent, ARRIVAL_DEVIATIONS * due.sqrt(), "operations")
     }
 
     fn lateness(&self, tolerance: &Tolerance, figure_ms: f64, when: &str) -> Vec<Check> {
@@ -225,7 +217,11 @@ mod tests {
             cell: &cell,
             ideal_ms: 64.0,
             script: Script::Record,
-            findings: &Findings { recording: Time(0)..Time(10 * SECOND), ..Findings::default() },
+            findings: &Findings {
+                recording: Time(0)..Time(10 * SECOND),
+                unreached: Time(10 * SECOND) - Time(sent * SECOND / 200),
+                ..Findings::default()
+            },
             samples: &Samples::new((0..sent).map(write).collect()),
             generator_lateness: &Timings::default(),
             readings,
