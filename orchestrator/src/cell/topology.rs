@@ -77,12 +77,9 @@ impl Topology {
             .unwrap_or_default()
     }
 
-    /// How long the narrowest link takes to send this much.
-    pub fn sending_time(&self, bytes: usize) -> Duration {
-        let narrowest = self.links.iter().flatten().filter_map(|link| link.bandwidth).min();
-        narrowest.map_or(Duration::ZERO, |bits| {
-            Duration::from_secs_f64(bytes as f64 * 8.0 / bits as f64)
-        })
+    /// In bits a second, if any link has a limit.
+    pub fn least_bandwidth(&self) -> Option<u64> {
+        self.links.iter().flatten().filter_map(|link| link.bandwidth).min()
     }
 
     /// Every node, nearest to this client site first. Ties go to the lower id.

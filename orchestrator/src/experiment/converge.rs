@@ -31,8 +31,9 @@ impl Converge {
             System::Leaderless(config) => {
                 let mends_itself = config.hints.is_some() || config.anti_entropy.is_some();
                 let rounds = config.anti_entropy.unwrap_or_default() * 3;
-                let wait =
-                    rounds.max(rig.longest_queue / 4).clamp(Duration::from_secs(4), rig.patience());
+                let wait = rounds
+                    .max(rig.longest_queue() / 4)
+                    .clamp(Duration::from_secs(4), rig.patience());
                 let wait = if mends_itself && healed.is_some() { wait } else { Duration::ZERO };
                 (rig.now + wait, wait)
             }
@@ -93,7 +94,8 @@ impl Converge {
             );
         }
         rig.orders.extend(rig.members.all().map(|node| Order::Command(node, Command::Repair)));
-        self.grace = (rig.slowest_rtt * 8 + rig.longest_queue / 4).max(Duration::from_millis(250));
+        self.grace =
+            (rig.slowest_rtt * 8 + rig.longest_queue() / 4).max(Duration::from_millis(250));
         self.repair = rig.now + self.grace;
     }
 }
@@ -101,9 +103,11 @@ impl Converge {
 /// Changes whenever a replica gets any further. Nothing is applied until a quorum has all of a new
 /// leader's log, so entries held count.
 fn reached(rig: &Rig<'_>) -> u64 {
+    let has_no_log = matches!(rig.cell.system, System::Leaderless(_));
     let statuses = rig.members.all().filter_map(|node| rig.view.status(node));
     let marks = statuses.flat_map(|status| {
-        let hashes = status.digests.iter().map(|digest| digest.hash);
+        // Another server's digest might change for ever, with a clock or a background writer.
+        let hashes = status.digests.iter().map(|digest| digest.hash).filter(|_| has_no_log);
         hashes.chain([status.applied.0, status.last_index.0, status.owed])
     });
     marks.fold(0, u64::wrapping_add)

@@ -144,6 +144,12 @@ impl<'a> Generator<'a> {
         self.in_flight.len()
     }
 
+    /// About how many bytes the operations so far take on the wire, if each carries a value.
+    pub(super) fn bytes_submitted(&self) -> u64 {
+        const ENVELOPE_BYTES: usize = 64;
+        self.submitted * (self.cell.workload.value_size + ENVELOPE_BYTES) as u64
+    }
+
     pub(super) fn written_keys(&self) -> Vec<KeyId> {
         let mut keys: Vec<_> = self.written.keys().copied().collect();
         keys.sort_unstable();

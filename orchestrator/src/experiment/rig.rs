@@ -33,8 +33,7 @@ pub(super) struct Rig<'a> {
     pub(super) findings: Findings,
     pub(super) wishes: Wishes,
     pub(super) slowest_rtt: Duration,
-    /// How long a message can wait behind all that a connection may have queued.
-    pub(super) longest_queue: Duration,
+    least_bandwidth: Option<u64>,
     /// A node that has stood for election since the last turn.
     pub(super) candidate: Option<NodeId>,
     next_survey: Time,
@@ -56,7 +55,7 @@ impl<'a> Rig<'a> {
             findings: Findings::default(),
             wishes: Wishes::default(),
             slowest_rtt: cell.topology.slowest_rtt(),
-            longest_queue: cell.topology.sending_time(MAX_UNSENT_BYTES),
+            least_bandwidth: cell.topology.least_bandwidth(),
             candidate: None,
             next_survey: Time::ZERO,
             wake: Time::ZERO,
@@ -111,8 +110,17 @@ impl<'a> Rig<'a> {
     /// How long a healthy cluster could plausibly take to elect a leader and catch up.
     pub(super) fn patience(&self) -> Duration {
         (self.cell.raft.election_timeout.end * 10)
-            .max(self.slowest_rtt * 20 + self.longest_queue)
+            .max(self.slowest_rtt * 20 + self.longest_queue())
             .max(Duration::from_secs(15))
+    }
+
+    /// How long a message can wait behind others on the narrowest link. A queue holds no more than a
+    /// connection's limit, nor than the load so far with room for repairs that overlap.
+    pub(super) fn longest_queue(&self) -> Duration {
+        const COPIES: u64 = 4;
+        let bytes = (COPIES * self.load.bytes_submitted()).min(MAX_UNSENT_BYTES as u64);
+        let seconds = |bandwidth| Duration::from_secs_f64(8.0 * bytes as f64 / bandwidth as f64);
+        self.least_bandwidth.map_or(Duration::ZERO, seconds)
     }
 
     /// The site that sends the experiment's own operations: if possible, one not tied to a node.
