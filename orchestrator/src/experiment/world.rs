@@ -94,7 +94,7 @@ impl State {
     }
 }
 
-/// As on a link, a later fault changes only what it names. It never lifts a stall or lessens a loss.
+/// A later fault adds to these conditions, and never undoes an earlier one.
 impl Conditions {
     fn add_sync(&mut self, sync: &SyncTime) {
         if self.sync != SyncTime::Stalled {

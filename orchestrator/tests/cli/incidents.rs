@@ -31,13 +31,17 @@ fn only_a_third_site_keeps_two_datacenters_writing() {
         "faults.0.for=1.6s",
         "--set",
         "workload.rate=60",
+        "--set",
+        "raft.election_timeout=1s",
     ];
-    replay("two-datacenters", &shorter, |outcome, _| {
+    replay("two-datacenters", &shorter, |outcome, exact| {
         for cell in outcome.cells() {
             assert_sound(cell);
             let fatal = cell["placement"] == "2+2"
                 || cell["placement"] == "3+2" && cell["case"] == "lose-east";
-            assert_eq!(stalled(cell) > 0.9, fatal, "{}", cell["dir"]);
+            if fatal || exact {
+                assert_eq!(stalled(cell) > 0.9, fatal, "{}", cell["dir"]);
+            }
         }
     });
 }

@@ -82,7 +82,7 @@ fn a_run_names_the_open_files_that_it_needs_and_then_fits_in_them() {
     for engine in LIVE_ENGINES {
         let home = Sandbox::new();
         let with_limit = |files: &str| {
-            let trials = "--set raft.election_timeout=100ms..200ms --set failover.trials=18";
+            let trials = "--set failover.trials=18";
             let script =
                 format!("ulimit -n {files}; exec {RUN} --engine {engine} --out out {trials}");
             home.shell(&script).output().unwrap()
