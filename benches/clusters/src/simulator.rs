@@ -47,10 +47,10 @@ fn across(runs: &[Run], cell: usize, path: &str, decimals: usize) -> String {
 
 pub fn raft_paper(quorumbox: &Quorumbox) -> Result<()> {
     const MEDIAN: &str = "failover.downtime.p50_ms";
-    let columns = ["Timeout", "Published", "sim, 1,000 trials", "packet, 300 trials"];
+    let columns = ["Timeout", "Published", "sim, 1,000 trials", "packet, 200 trials"];
     table("The median downtimes of `raft-paper`, in ms", &columns);
     let simulated = quorumbox.run("raft-paper", "--engine sim --set failover.trials=1000")?;
-    let real = quorumbox.run("raft-paper", "--engine packet")?;
+    let real = quorumbox.run("raft-paper", "--engine packet --set failover.trials=200")?;
     for (simulated, real) in simulated.cells.iter().zip(&real.cells) {
         println!(
             "| {} | {} | {:.0} | {:.0}{} |",

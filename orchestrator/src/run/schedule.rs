@@ -3,6 +3,7 @@
 //! Clusters that mostly wait, on far links or on election timeouts, share the host up to a budget.
 //! Those whose figures are made of microseconds, or of the host's own speed, have it to themselves.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use quorumbox_netem::rng;
@@ -126,7 +127,8 @@ impl Schedule<'_> {
         Job { cell, cluster, script, seed: rng(self.seed, &format!("cluster {cluster}")).random() }
     }
 
-    /// Gives each cell as many clusters as lets all of the round's run at once.
+    /// Gives each cell as many clusters as lets all of the round's run at once. If even one each is
+    /// too many, the cells take turns to fill the host, so that a slow one never holds it alone.
     fn trial_jobs(&self, round: &[usize]) -> Vec<Job> {
         let cells = || round.iter().copied().filter(|&cell| self.demands[cell].trials > 0);
         let one_each = cells()
@@ -138,7 +140,9 @@ impl Schedule<'_> {
             let wanted = if self.is_simulated() {
                 trials.div_ceil(SIMULATED_TRIALS_PER_CLUSTER)
             } else {
-                (one_each.greatest().recip() as usize).min(trials / MIN_TRIALS_PER_CLUSTER)
+                let fits = |cost: Cost| NonZeroUsize::new(cost.greatest().recip() as usize);
+                let copies = fits(one_each).or(fits(self.cost(cell, Script::Trials(1))));
+                copies.map_or(1, NonZeroUsize::get).min(trials / MIN_TRIALS_PER_CLUSTER)
             };
             let most = config
                 .failover
