@@ -112,6 +112,9 @@ fn guard(lifeline: &Path) -> Result<Infallible> {
     take_own_name();
     // The kernel hangs up on a paused group that loses its parent, and then wakes it.
     SigSet::from(Signal::SIGHUP).thread_block()?;
+    // It does neither if the pause had yet to take hold, so the server's end wakes the guard too.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_pdeathsig(Signal::SIGCONT)?;
     // A lifeline that cannot be opened has gone with its cluster.
     let _ = File::open(lifeline).and_then(|file| file.lock_shared());
     killpg(getpgrp(), Signal::SIGKILL)?;
