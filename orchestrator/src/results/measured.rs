@@ -136,6 +136,17 @@ pub struct SelfCheck {
     /// More than 1 if the cell was disturbed and run again.
     pub attempts: u32,
     pub checks: Vec<Check>,
+    /// Each check that could not be made, with the reason.
+    #[serde(default)]
+    pub not_made: Vec<NotMade>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NotMade {
+    /// Such as `link round trips`.
+    pub what: String,
+    /// Such as `fewer than 5 probes were answered`.
+    pub why: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The result folder: all that a run leaves behind, and all that a report reads.
 
+mod capacity;
 mod folder;
 mod hlog;
 mod latency;
@@ -9,6 +10,7 @@ mod spreadsheet;
 mod summary;
 mod timeline;
 
+pub use capacity::{Bottleneck, Capacity};
 pub(crate) use folder::write_atomically;
 pub use folder::{Folder, create_new};
 pub use hlog::{Distribution, Interval, write_hlog};

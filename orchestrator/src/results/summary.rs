@@ -6,7 +6,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Latency, Measured, MeasuredClient};
+use super::{Capacity, Latency, Measured, MeasuredClient};
 use crate::cell::CellName;
 
 /// The version of the result folder's layout and files.
@@ -83,6 +83,11 @@ pub struct CellSummary {
     pub copies: Vec<DurableCopy>,
     #[serde(flatten)]
     pub leaderless: Option<Quorums>,
+    /// Whether the rate is more than the cell can carry, in which case it has a `capacity`.
+    #[serde(default)]
+    pub overloaded: bool,
+    /// `None` where no limit is known.
+    pub capacity: Option<Capacity>,
     pub setup: Setup,
     pub clients: Vec<ClientSummary>,
     pub links: Vec<LinkSummary>,
@@ -161,6 +166,9 @@ pub struct Setup {
     pub heartbeat_ms: Option<f64>,
     /// Operations a second, or `None` for a closed loop.
     pub rate: Option<f64>,
+    /// Whether the profile gave no rate, and the usual one is more than some cell can carry.
+    #[serde(default)]
+    pub rate_lowered: bool,
     /// The operations that a closed loop keeps in flight.
     pub in_flight: Option<usize>,
     pub duration_ms: f64,

@@ -4,11 +4,11 @@ use anyhow::Result;
 use quorumbox_checker::Verdict;
 
 use super::audit::Audit;
-use super::self_check::Evidence;
+use super::self_check::{Evidence, worst};
 use super::take::Take;
 use crate::cell::{Action, Cell, System};
 use crate::experiment::Script;
-use crate::results::{CellSummary, Check, Expectation};
+use crate::results::{CellSummary, Check, Expectation, SelfCheck};
 
 pub(super) struct Judged {
     pub(super) take: Take,
@@ -67,6 +67,15 @@ impl Judged {
             _ => false,
         };
         !self.broken.is_empty() || expectations.iter().any(is_missed)
+    }
+
+    /// The self-check of a cell, over all of its takes.
+    pub(super) fn self_check(all: &[Self]) -> SelfCheck {
+        SelfCheck {
+            attempts: all.iter().map(|judged| judged.attempt).max().unwrap_or(1),
+            checks: worst(all.iter().flat_map(|judged| &judged.checks)),
+            not_made: Vec::new(),
+        }
     }
 
     pub(super) fn failed_check(&self) -> Option<&Check> {

@@ -7,6 +7,7 @@ mod elections;
 mod history;
 mod judged;
 mod ledger;
+mod overload;
 mod progress;
 mod schedule;
 mod self_check;

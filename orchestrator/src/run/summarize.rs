@@ -6,14 +6,14 @@ use quorumbox_checker::Verdict;
 use super::audit::freshness_by_age;
 use super::elections::{self, FailoverTally};
 use super::judged::Judged;
-use super::self_check::{median, worst};
+use super::self_check::median;
 use super::tally::Tally;
-use super::timeline;
+use super::{overload, timeline};
 use crate::cell::{Cell, Disk, Load};
 use crate::experiment::{Convergence, Script};
 use crate::predict::{self, Observed};
 use crate::profile::PlannedCell;
-use crate::results::{CellSummary, Measured, Repeat, SelfCheck, millis};
+use crate::results::{CellSummary, Measured, Repeat, millis};
 use crate::sim::ASSUMED_SYNC;
 
 /// A cell's takes in the order of their clusters: recordings, of which there is at least one, and
@@ -62,6 +62,7 @@ impl Takes<'_> {
             });
             link.into_iter().for_each(|link| link.measured_rtt_ms = median(&pair.rtts).map(millis));
         }
+        overload::settle(&mut summary, self.recordings().map(|judged| &judged.take));
         summary.measured = Some(self.measured(failover_skipped));
         summary
     }
@@ -120,10 +121,7 @@ impl Takes<'_> {
             unchecked: self.unchecked(),
             remarks: distinct(self.remarks()),
             trusted: self.all.iter().all(|judged| judged.failed_check().is_none()),
-            self_check: SelfCheck {
-                attempts: self.all.iter().map(|judged| judged.attempt).max().unwrap_or(1),
-                checks: worst(self.all.iter().flat_map(|judged| &judged.checks)),
-            },
+            self_check: Judged::self_check(&self.all),
             server: first.readings.as_ref().and_then(|readings| readings.server.clone()),
         }
     }

@@ -1,0 +1,1 @@
+//! Load that a cluster cannot carry.

@@ -1,0 +1,1 @@
+//! The set-up that runs is the one that was typed.
