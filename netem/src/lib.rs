@@ -27,7 +27,9 @@ pub use conditions::{HostId, Patience, Stats};
 pub use error::{Error, Refusal};
 pub use fabric::{Engine, Fabric, probe_packet_engine};
 pub use interceptor::SyncInterceptor;
-pub use model::{Burst, Delay, InvalidModel, Link, LinkSpec, Rng, Stream, rng};
+pub use model::{
+    Burst, Delay, InvalidModel, Link, LinkSpec, Rng, Stream, rng, tcp_bytes_per_second,
+};
 pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
 pub use process::{Namespaces, core_wait, die_with_parent, give_way_to_engine};

@@ -24,6 +24,10 @@ pub struct LinkSpec {
     pub burst: Option<Burst>,
     /// Bits a second, headers included, behind a bounded queue.
     pub bandwidth: Option<u64>,
+    /// The links of one network that have a bandwidth and the same line share one queue and that
+    /// bandwidth. A link without a line has a queue of its own.
+    #[serde(default)]
+    pub line: Option<u32>,
 }
 
 /// Spells in which every packet is lost.

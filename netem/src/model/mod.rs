@@ -16,6 +16,7 @@ pub use delay::Delay;
 pub use link::{Burst, Link, LinkSpec};
 pub(crate) use stream::SEGMENT_BYTES;
 pub use stream::Stream;
+pub use window::tcp_bytes_per_second;
 
 /// The generator behind every random choice. Its output is stable between versions of `rand`.
 pub type Rng = rand::rngs::Xoshiro256PlusPlus;

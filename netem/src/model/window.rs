@@ -60,3 +60,14 @@ impl Window {
         self.departures.extend((1..=kept).map(|nth| in_flight[nth * count / kept - 1]));
     }
 }
+
+/// The payload that one cubic connection carries in the steady state, if it loses a share `loss`
+/// of its packets at random (RFC 9438, section 5). It is infinite without loss or without delay.
+pub fn tcp_bytes_per_second(rtt: Duration, loss: f64) -> f64 {
+    if loss <= 0.0 {
+        return f64::INFINITY;
+    }
+    let cubic = 1.054 * libm::pow(rtt.as_secs_f64() / loss, 0.75);
+    let reno = libm::sqrt(1.5 / loss);
+    cubic.max(reno) * super::SEGMENT_BYTES as f64 / rtt.as_secs_f64()
+}
