@@ -161,7 +161,7 @@ pub struct Failover {
     pub fault: FailoverFault,
     /// Whether the fault takes the leader's whole region.
     pub whole_region: bool,
-    /// Writes a second during the trials.
+    /// Writes a second during the trials, from each site that writes.
     pub per_second: f64,
     /// How many followers have logs too short to win, as in the Raft paper's experiment.
     pub lagging: usize,

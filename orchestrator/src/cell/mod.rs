@@ -47,6 +47,12 @@ impl Cell {
         self.shares(|reads| reads)
     }
 
+    /// The client sites that have a part of the writes.
+    pub fn writing_sites(&self) -> Vec<usize> {
+        let shares = self.write_shares();
+        (0..shares.len()).filter(|&site| shares[site] > 0.0).collect()
+    }
+
     fn shares(&self, part: fn(f64) -> f64) -> Vec<f64> {
         let sites = self.topology.clients.iter();
         let own = |site: &ClientSite| site.share * part(site.reads.unwrap_or(self.workload.reads));

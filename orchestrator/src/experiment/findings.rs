@@ -65,13 +65,16 @@ pub struct Election {
 pub struct Struck {
     pub what: String,
     pub during: Range<Time>,
+    /// From its healing until every replica had caught up, if no other fault came in between.
+    pub caught_up_after: Option<Duration>,
 }
 
 /// Times from the fault. `None` is a trial that had not got that far when it gave up.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Trial {
     pub leaderless: Option<Duration>,
-    pub outage: Option<Duration>,
+    /// For each site that writes and that the fault leaves a way to the survivors.
+    pub outages: Vec<(usize, Option<Duration>)>,
     pub downtime: Option<Duration>,
     /// Whether some term ended with no leader.
     pub split_vote: bool,

@@ -22,6 +22,7 @@ const MAX_STARTS_PER_TURN: usize = 1024;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mix {
     Workload,
+    /// In equal parts from the sites that write.
     OnlyPuts,
 }
 
@@ -65,6 +66,8 @@ pub(super) struct Generator<'a> {
     arrival_rng: Rng,
     choice_rng: Rng,
     zipf: Option<Zipf<f64>>,
+    /// Each site's part of the load.
+    shares: Vec<f64>,
     /// What each site is owed of the load. Serving the one owed most spaces each site evenly.
     credit: Vec<f64>,
     codec: Codec,
@@ -97,6 +100,7 @@ impl<'a> Generator<'a> {
             arrival_rng: rng(seed, "arrivals"),
             choice_rng: rng(seed, "operations"),
             zipf,
+            shares: Vec::new(),
             credit: vec![0.0; cell.topology.clients.len()],
             codec: Codec::new(workload.value_size),
             submitted: 0,
@@ -111,7 +115,12 @@ impl<'a> Generator<'a> {
     }
 
     pub(super) fn start(&mut self, now: Time, load: Load, mix: Mix) {
-        self.mix = mix;
+        let (sites, writing) = (&self.cell.topology.clients, self.cell.writing_sites());
+        let share = |site: usize| match mix {
+            Mix::Workload => sites[site].share,
+            Mix::OnlyPuts => f64::from(writing.contains(&site)) / writing.len() as f64,
+        };
+        (self.mix, self.shares) = (mix, (0..sites.len()).map(share).collect());
         self.schedule = match load {
             // A random phase keeps the load from falling in step with heartbeats and faults.
             Load::Open { per_second, arrivals } => Schedule::Open {
@@ -220,8 +229,8 @@ impl<'a> Generator<'a> {
     }
 
     fn next_site(&mut self) -> usize {
-        for (credit, site) in self.credit.iter_mut().zip(&self.cell.topology.clients) {
-            *credit += site.share;
+        for (credit, share) in self.credit.iter_mut().zip(&self.shares) {
+            *credit += share;
         }
         let owed_most = self.credit.iter_mut().enumerate().rev().max_by(|a, b| a.1.total_cmp(b.1));
         let (site, credit) = owed_most.expect("a cell has a client");

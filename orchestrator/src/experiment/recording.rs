@@ -28,8 +28,13 @@ pub(super) struct Recording {
     /// Those of them that wait for a candidate, by position. Each election springs one.
     ambushes: VecDeque<usize>,
     in_force: Vec<InForce>,
-    /// When the last fault healed, until the replicas are seen to have caught up.
-    recovery: Option<(Time, CatchUp)>,
+    recovery: Option<Recovery>,
+}
+
+/// Lasts from the latest healing until the replicas have caught up, or another fault starts.
+struct Recovery {
+    healed: Time,
+    catch_up: CatchUp,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,7 +133,8 @@ impl Recording {
             ));
         };
         let position = rig.findings.faults.len();
-        rig.findings.faults.push(Struck { what: blow.what.clone(), during: rig.now..rig.now });
+        let (what, during) = (blow.what.clone(), rig.now..rig.now);
+        rig.findings.faults.push(Struck { what, during, caught_up_after: None });
         if fault.action.is_undone() {
             // One that lasts to the end outlasts the cool-down too.
             let end = fault.lasting.map(|lasting| due + lasting);
@@ -144,23 +150,25 @@ impl Recording {
     fn heal(&mut self, fault: InForce, rig: &mut Rig<'_>) {
         rig.findings.faults[fault.position].during.end = rig.now;
         rig.heal(fault.blow);
-        if self.in_force.is_empty() {
-            rig.view.forget_statuses();
-            self.recovery = Some((rig.now, CatchUp::default()));
-        }
+        rig.view.forget_statuses();
+        self.recovery = Some(Recovery { healed: rig.now, catch_up: CatchUp::default() });
     }
 
     /// Replicas with no log have no position to compare while writes keep coming, so their
     /// recovery is timed only from a fault that lasts to the end.
     fn watch_recovery(&mut self, rig: &mut Rig<'_>) {
-        let Some((healed, catch_up)) = &mut self.recovery else { return };
+        let Some(Recovery { healed, catch_up }) = &mut self.recovery else { return };
         if !rig.cell.system.has_leader() {
             self.recovery = None;
             return;
         }
         rig.survey();
         if catch_up.reached(&rig.view, rig.members.all()) {
-            rig.findings.converged_after = Some(rig.now - *healed);
+            let after = Some(rig.now - *healed);
+            let faults = rig.findings.faults.iter_mut();
+            let ended = faults.filter(|it| it.during.end == *healed && !it.during.is_empty());
+            ended.for_each(|fault| fault.caught_up_after = after);
+            rig.findings.converged_after = after.filter(|_| self.in_force.is_empty());
             self.recovery = None;
         }
     }
@@ -175,6 +183,6 @@ impl Recording {
         while let Some(fault) = self.in_force.pop() {
             self.heal(fault, rig);
         }
-        Converge::new(rig, self.recovery.as_ref().map(|(healed, _)| *healed))
+        Converge::new(rig, self.recovery.as_ref().map(|recovery| recovery.healed))
     }
 }

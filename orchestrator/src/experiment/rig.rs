@@ -36,12 +36,16 @@ pub(super) struct Rig<'a> {
     least_bandwidth: Option<u64>,
     /// A node that has stood for election since the last turn.
     pub(super) candidate: Option<NodeId>,
+    free_site: usize,
     next_survey: Time,
     wake: Time,
 }
 
 impl<'a> Rig<'a> {
     pub(super) fn new(cell: &'a Cell, seed: u64) -> Self {
+        let (sites, writing) = (&cell.topology.clients, cell.writing_sites());
+        let is_tied = |site: usize| matches!(sites[site].talks_to, TalksTo::Member(_));
+        let free = (0..sites.len()).min_by_key(|site| (is_tied(*site), !writing.contains(site)));
         Self {
             cell,
             now: START,
@@ -57,6 +61,7 @@ impl<'a> Rig<'a> {
             slowest_rtt: cell.topology.slowest_rtt(),
             least_bandwidth: cell.topology.least_bandwidth(),
             candidate: None,
+            free_site: free.expect("a cell has a client"),
             next_survey: Time::ZERO,
             wake: Time::ZERO,
         }
@@ -123,10 +128,10 @@ impl<'a> Rig<'a> {
         self.least_bandwidth.map_or(Duration::ZERO, seconds)
     }
 
-    /// The site that sends the experiment's own operations: if possible, one not tied to a node.
+    /// The site that sends the experiment's own operations: if possible one that is not tied to a
+    /// node, and one that writes.
     pub(super) fn free_site(&self) -> usize {
-        let clients = &self.cell.topology.clients;
-        clients.iter().position(|site| !matches!(site.talks_to, TalksTo::Member(_))).unwrap_or(0)
+        self.free_site
     }
 
     pub(super) fn submit(&mut self, planned: Planned) {

@@ -14,7 +14,7 @@ use super::order::{Milestone, Order};
 use super::rig::Rig;
 use super::settle::{Settle, Settled};
 use super::strike::Blow;
-use crate::cell::{Arrivals, Cell, Failover, Load, System};
+use crate::cell::{Arrivals, Cell, ClientSite, Failover, FailoverFault, Load, System, TalksTo};
 
 /// Where no earlier write is waiting to be sent again, an outage ends with a new one. So that the
 /// wait for it does not count as outage, writes come this much faster once a node has won.
@@ -30,8 +30,12 @@ pub(super) struct Trials<'a> {
 
 enum Step {
     Settle(Settle),
-    /// Waits for a write sent since then to succeed, which shows that clients have found the leader.
-    Serve(Time),
+    /// Waits for a write from each of these sites to succeed, which shows that it has found the
+    /// leader.
+    Serve {
+        since: Time,
+        sites: Vec<usize>,
+    },
     /// Waits, with the load stopped, for all logs to be equal.
     Level,
     /// Waits for a status from the leader, which shows that it has been told whom to leave behind.
@@ -51,6 +55,12 @@ enum Step {
     Outage(Box<Outage>),
 }
 
+impl Step {
+    fn serve(rig: &Rig<'_>) -> Self {
+        Self::Serve { since: rig.now, sites: served_sites(rig.cell).collect() }
+    }
+}
+
 struct Outage {
     blow: Option<Blow>,
     struck: Time,
@@ -66,7 +76,7 @@ impl<'a> Trials<'a> {
         let trials = Self {
             failover,
             wanted,
-            step: Step::Serve(rig.now),
+            step: Step::serve(rig),
             give_up: rig.now + rig.patience() * 2,
         };
         trials.start_load(rig);
@@ -99,11 +109,12 @@ impl<'a> Trials<'a> {
     fn next_step(&mut self, rig: &mut Rig<'_>) -> Option<Step> {
         Some(match &mut self.step {
             Step::Settle(settle) => match settle.advance(rig)? {
-                Settled::Ready => Step::Serve(rig.now),
+                Settled::Ready => Step::serve(rig),
                 Settled::GaveUp => Step::Settle(Settle::again(rig)),
             },
-            Step::Serve(since) => {
-                first_write_since(*since, rig)?;
+            Step::Serve { since, sites } => {
+                sites.retain(|&site| first_write_since(*since, site, rig).is_none());
+                sites.is_empty().then_some(())?;
                 if self.failover.lagging == 0 {
                     return Some(self.countdown(Duration::ZERO, rig));
                 }
@@ -201,14 +212,27 @@ impl<'a> Trials<'a> {
             self.start_load(rig);
         }
         let elections = rig.findings.elections.len();
+        let sites = served_sites(rig.cell)
+            .filter(|&site| !self.cuts_off(&rig.cell.topology.clients[site], old_leader, rig.cell));
+        let outages = sites.map(|site| (site, None)).collect();
         Some(Step::Outage(Box::new(Outage {
             blow,
             struck: rig.now,
             old_leader,
             old_term,
             elections,
-            trial: Trial::default(),
+            trial: Trial { outages, ..Trial::default() },
         })))
+    }
+
+    /// Whether the fault leaves a site no way to a surviving node, however well failover goes.
+    fn cuts_off(&self, site: &ClientSite, leader: NodeId, cell: &Cell) -> bool {
+        let Failover { fault, whole_region, .. } = *self.failover;
+        let region = |node| &cell.topology.node(node).place.region;
+        let is_struck = |node| node == leader || whole_region && region(node) == region(leader);
+        let isolates_region = whole_region && fault == FailoverFault::Isolate;
+        matches!(site.talks_to, TalksTo::Member(node) if is_struck(node))
+            || isolates_region && site.place.region == *region(leader)
     }
 }
 
@@ -223,9 +247,9 @@ impl Outage {
         trial.leaderless = won.map(|won| won.at - *struck);
         let leaderless_terms = won.map_or_else(|| rig.view.highest_term().0, |won| won.term.0 - 1);
         trial.split_vote = leaderless_terms > old_term.0;
-        trial.outage = trial
-            .outage
-            .or_else(|| first_write_since(*struck, rig).map(|acknowledged| acknowledged - *struck));
+        for (site, outage) in &mut trial.outages {
+            *outage = outage.or_else(|| Some(first_write_since(*struck, *site, rig)? - *struck));
+        }
         trial.downtime = trial.downtime.or_else(|| {
             all_led_since(self.old_leader, *old_term, rig).map(|heard| heard - *struck)
         });
@@ -234,15 +258,26 @@ impl Outage {
             write_at(failover.per_second * HASTE, rig);
         }
 
-        let recovered =
-            trial.leaderless.is_some() && trial.outage.is_some() && trial.downtime.is_some();
+        let recovered = trial.leaderless.is_some()
+            && trial.outages.iter().all(|(_, outage)| outage.is_some())
+            && trial.downtime.is_some();
         (recovered || rig.due(*struck + failover.give_up_after)).then_some(())?;
         rig.heal(self.blow.take().expect("an outage ends once"));
-        Some(self.trial)
+        Some(std::mem::take(&mut self.trial))
     }
 }
 
+/// The sites that write, but for any that is tied to a node that only a fault would start.
+fn served_sites(cell: &Cell) -> impl Iterator<Item = usize> {
+    cell.writing_sites().into_iter().filter(|&site| match cell.topology.clients[site].talks_to {
+        TalksTo::Member(node) => cell.raft.voters.contains(&node),
+        TalksTo::Leader | TalksTo::Nearest => true,
+    })
+}
+
+/// Every site that writes gets the whole rate, so that no outage is a wait for the next write.
 fn write_at(per_second: f64, rig: &mut Rig<'_>) {
+    let per_second = per_second * rig.cell.writing_sites().len() as f64;
     rig.load.start(rig.now, Load::Open { per_second, arrivals: Arrivals::Even }, Mix::OnlyPuts);
 }
 
@@ -250,11 +285,11 @@ fn resends_writes(cell: &Cell) -> bool {
     cell.patience.retry && matches!(cell.system, System::Raft)
 }
 
-/// When a write sent after `since` was acknowledged, if one was in this turn.
-fn first_write_since(since: Time, rig: &Rig<'_>) -> Option<Time> {
+/// When a write that the site sent after `since` was acknowledged, if one was in this turn.
+fn first_write_since(since: Time, site: usize, rig: &Rig<'_>) -> Option<Time> {
     rig.finished
         .iter()
-        .find(|op| op.ending == Ending::Written && op.invoke >= since)
+        .find(|op| op.site == site && op.ending == Ending::Written && op.invoke >= since)
         .map(|op| op.complete)
 }
 

@@ -152,7 +152,7 @@ impl<'a> Store<'a> {
         routes.iter().flat_map(spare).min().unwrap_or(0)
     }
 
-    fn outlives(&self, lost: &Place) -> bool {
+    fn outlives(&self, lost: &Place, kind: Kind) -> bool {
         let met = |route: &Route, demand: &Demand| {
             !demand.among.is_empty()
                 && self.able(route, demand).iter().filter(|place| !lost.contains(place)).count()
@@ -160,8 +160,22 @@ impl<'a> Store<'a> {
         };
         let routes = self.routes(Some(lost));
         routes.is_some_and(|routes| {
-            routes.iter().all(|r| self.needs(r, Kind::Write).iter().all(|d| met(r, d)))
+            routes.iter().all(|r| self.needs(r, kind).iter().all(|d| met(r, d)))
         })
+    }
+
+    /// The kinds of request that the load has.
+    fn kinds(&self) -> Vec<Kind> {
+        let Cell { topology, workload, .. } = self.medians.cell;
+        let sites = topology.clients.iter().filter(|site| site.share > 0.0);
+        let reads = || sites.clone().map(|site| site.reads.unwrap_or(workload.reads));
+        let has_writes = reads().any(|share| share < 1.0);
+        let has_reads = reads().any(|share| share > 0.0) || !workload.read_after_write.is_empty();
+        has_writes
+            .then_some(Kind::Write)
+            .into_iter()
+            .chain(has_reads.then_some(Kind::Read))
+            .collect()
     }
 
     /// Each route's part of all the requests of a kind.
@@ -241,10 +255,12 @@ pub(super) fn arithmetic(medians: &Medians<'_>, config: &Config, up: Availabilit
     };
     let places: Vec<_> = config.nodes.iter().map(|site| store.place(site.id)).collect();
     let [w, r] = first.demands.each_ref().map(|demands| total(demands));
+    let kinds = store.kinds();
+    let tolerated = kinds.iter().map(|&kind| store.tolerates(&routes, kind)).min();
     Arithmetic {
         quorum: w,
-        survives: survives(&places, store.tolerates(&routes, Kind::Write), |lost| {
-            store.outlives(lost)
+        survives: survives(&places, tolerated.unwrap_or(0), |lost| {
+            kinds.iter().all(|&kind| store.outlives(lost, kind))
         }),
         availability: store.availability(&routes, Kind::Write, up),
         ideals_ms: (0..medians.cell.topology.clients.len()).map(ideal).collect(),
@@ -254,6 +270,7 @@ pub(super) fn arithmetic(medians: &Medians<'_>, config: &Config, up: Availabilit
             r,
             replicas: config.replicas,
             overlap: store.overlap(&routes),
+            writes_survive_nodes: store.tolerates(&routes, Kind::Write),
             reads_survive_nodes: store.tolerates(&routes, Kind::Read),
             read_availability: store.availability(&routes, Kind::Read, up),
             predicted_write: tails::latency(&store, &routes, Kind::Write),

@@ -69,8 +69,12 @@ impl Latency {
         }
     }
 
+    pub fn total(&self) -> u64 {
+        self.count + self.errors
+    }
+
     pub fn error_share(&self) -> f64 {
-        self.errors as f64 / (self.count + self.errors).max(1) as f64
+        self.errors as f64 / self.total().max(1) as f64
     }
 
     /// Whether more operations failed than lie beyond this quantile, which then says little.

@@ -116,12 +116,25 @@ pub struct FailoverSummary {
     pub clusters: usize,
     /// From the fault until a node wins an election.
     pub leaderless: Latency,
-    /// From the fault until a write sent after it is acknowledged.
+    /// From the fault until every site in `clients` has had a write acknowledged that it sent after
+    /// the fault.
     pub outage: Latency,
+    /// The sites that write, each over the trials that did not cut it off.
+    #[serde(default)]
+    pub clients: Vec<SiteFailover>,
+    /// The sites that write and that some trial left no way to a surviving node.
+    #[serde(default)]
+    pub cut_off: Vec<String>,
     /// From the fault until every survivor has heard from the new leader.
     pub downtime: Latency,
     /// The share of trials in which some term ended with no leader.
     pub split_votes: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SiteFailover {
+    pub place: String,
+    pub outage: Latency,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

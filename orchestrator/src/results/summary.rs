@@ -100,6 +100,7 @@ pub struct CellSummary {
     pub measured: Option<Measured>,
 }
 
+/// The losses after which every kind of operation that the load has can still succeed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Survives {
     pub nodes: usize,
@@ -151,6 +152,8 @@ pub struct Quorums {
     pub replicas: usize,
     /// The fewest replicas that a read and a write have in common.
     pub overlap: usize,
+    #[serde(default)]
+    pub writes_survive_nodes: usize,
     pub reads_survive_nodes: usize,
     pub read_availability: f64,
     /// The order statistics of the configured delays.

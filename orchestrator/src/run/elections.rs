@@ -1,14 +1,15 @@
 //! Figures about leadership: failover trials, and elections that nothing called for.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
 use quorumbox_node::Time;
 
 use super::tally::Count;
-use crate::cell::{Cell, Failover};
+use crate::cell::Cell;
 use crate::experiment::{Findings, Struck, Trial};
-use crate::results::{FailoverSummary, NeedlessElections, millis};
+use crate::results::{FailoverSummary, NeedlessElections, SiteFailover, millis};
 
 /// The distributions over a cell's trials.
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub(super) struct FailoverTally {
     pub(super) leaderless: Count,
     pub(super) outage: Count,
     pub(super) downtime: Count,
+    sites: BTreeMap<usize, Count>,
     trials: u64,
     split_votes: u64,
 }
@@ -25,7 +27,13 @@ impl FailoverTally {
         let mut tally = Self::default();
         for trial in trials {
             tally.leaderless.add(trial.leaderless);
-            tally.outage.add(trial.outage);
+            let outages = trial.outages.iter().map(|&(_, outage)| outage);
+            if let Some(worst) = outages.max_by_key(|outage| outage.unwrap_or(Duration::MAX)) {
+                tally.outage.add(worst);
+            }
+            for &(site, outage) in &trial.outages {
+                tally.sites.entry(site).or_default().add(outage);
+            }
             tally.downtime.add(trial.downtime);
             tally.trials += 1;
             tally.split_votes += u64::from(trial.split_vote);
@@ -33,13 +41,23 @@ impl FailoverTally {
         tally
     }
 
-    pub(super) fn summary(&self, failover: &Failover, clusters: usize) -> Option<FailoverSummary> {
+    pub(super) fn summary(&self, cell: &Cell, clusters: usize) -> Option<FailoverSummary> {
+        let failover = cell.failover.as_ref()?;
+        let name = |site: usize| cell.topology.clients[site].name.clone();
+        let timed = |(&site, outage): (_, &Count)| SiteFailover {
+            place: name(site),
+            outage: outage.latency(),
+        };
+        let was_cut_off =
+            |site: &usize| self.sites.get(site).is_none_or(|it| it.latency().total() < self.trials);
         (self.trials > 0).then(|| FailoverSummary {
             fault: failover.describe(),
             trials: self.trials,
             clusters,
             leaderless: self.leaderless.latency(),
             outage: self.outage.latency(),
+            clients: self.sites.iter().map(timed).collect(),
+            cut_off: cell.writing_sites().into_iter().filter(was_cut_off).map(name).collect(),
             downtime: self.downtime.latency(),
             split_votes: self.split_votes as f64 / self.trials as f64,
         })

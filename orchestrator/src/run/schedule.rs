@@ -199,7 +199,9 @@ impl Schedule<'_> {
         let real_disk = cell.topology.nodes.iter().any(|node| node.disk == Disk::Real);
         let per_second = match (script, cell.workload.load, &cell.failover) {
             _ if real_disk => return Cost::WHOLE_HOST,
-            (Script::Trials(_), _, Some(failover)) => failover.per_second,
+            (Script::Trials(_), _, Some(failover)) => {
+                failover.per_second * cell.writing_sites().len() as f64
+            }
             (_, Load::Open { per_second, .. }, _) if ideal >= ALONE_BELOW => {
                 let probes =
                     if cell.workload.read_after_write.is_empty() { 0.0 } else { per_second };

@@ -109,10 +109,7 @@ impl Takes<'_> {
             longest_outage_ms: pooled.longest_outage_ms,
             converged_after_ms: first.findings.converged_after.map(millis),
             faults: timeline::faults(cell, &first.findings, &first.samples),
-            failover: cell
-                .failover
-                .as_ref()
-                .and_then(|failover| self.failover().summary(failover, self.all.len() - repeats)),
+            failover: self.failover().summary(cell, self.all.len() - repeats),
             failover_skipped,
             repeats: if repeats > 1 { self.recordings().map(repeat).collect() } else { Vec::new() },
             verdict: report.verdict,
