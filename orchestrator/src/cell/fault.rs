@@ -141,7 +141,10 @@ impl LinkChange {
         link.jitter = self.jitter.unwrap_or(link.jitter);
         link.loss = self.loss.unwrap_or(link.loss);
         link.burst = self.burst.or(link.burst);
-        link.bandwidth = self.bandwidth.or(link.bandwidth);
+        if self.bandwidth.is_some() {
+            // A new bandwidth is the link's own, until the caller puts it on a line.
+            (link.bandwidth, link.line) = (self.bandwidth, None);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //! predictions and runs consume them.
 
 mod fault;
+mod line;
 mod topology;
 mod workload;
 
@@ -12,7 +13,8 @@ use quorumbox_node::{ClientPolicy, NodeId, leaderless, raft};
 use serde::{Deserialize, Serialize};
 
 pub use fault::{Action, Failover, FailoverFault, Fault, Group, LinkChange, MessageFaults, Target};
-pub use topology::{ClientSite, Disk, Legs, Node, Place, Service, TalksTo, Topology};
+pub use line::{Line, LineNumbers};
+pub use topology::{ClientSite, Disk, Legs, Node, Place, Service, Spot, TalksTo, Topology};
 pub use workload::{Arrivals, KeyChoice, Load, Workload};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

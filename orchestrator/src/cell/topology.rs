@@ -101,6 +101,10 @@ impl Place {
     pub fn contains(&self, other: &Self) -> bool {
         self.region == other.region && (self.zone.is_none() || self.zone == other.zone)
     }
+
+    pub fn whole_region(&self) -> Self {
+        Self { region: self.region.clone(), zone: None }
+    }
 }
 
 impl fmt::Display for Place {
@@ -110,6 +114,13 @@ impl fmt::Display for Place {
             None => f.write_str(&self.region),
         }
     }
+}
+
+/// What a name in a profile refers to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spot {
+    Node(NodeId),
+    Place(Place),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -77,6 +77,12 @@ pub fn entry(words: &[String], lasting: Option<&str>) -> String {
             let inside = written.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
             inside.unwrap_or(&written).to_owned()
         }
+        [add, node, within, place] if add == "add" && within == "in" => {
+            format!("add: {{node: {node}, in: {place}}}")
+        }
+        [replace, old, new] if replace == "replace" => {
+            format!("replace: {{old: {old}, new: {new}}}")
+        }
         [action, target] => format!("{action}: {}", group(target)),
         [action, targets @ ..] => {
             format!("{action}: [{}]", targets.iter().map(group).collect::<Vec<_>>().join(", "))
@@ -95,6 +101,8 @@ mod tests {
             (&["kill:", "n1"], "{kill: n1, for: 2s}"),
             (&["{pause: n1}"], "{pause: n1, for: 2s}"),
             (&["partition", "n1,n2", "n3"], "{partition: [[n1,n2], n3], for: 2s}"),
+            (&["add", "n4", "in", "west"], "{add: {node: n4, in: west}, for: 2s}"),
+            (&["replace", "n2", "n4"], "{replace: {old: n2, new: n4}, for: 2s}"),
             (&["cut", "{from: n1, to: n2}"], "{cut: {from: n1, to: n2}, for: 2s}"),
         ] {
             let words: Vec<_> = words.iter().map(ToString::to_string).collect();

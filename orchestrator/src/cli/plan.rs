@@ -123,16 +123,25 @@ impl Args {
         let required = regions(&matrix, &self.require).context("--require")?;
         let mut candidates = regions(&matrix, &self.regions).context("--regions")?;
         if candidates.is_empty() {
-            candidates.extend(0..matrix.regions.len());
+            candidates.extend(0..matrix.places.len());
         }
         candidates.extend(&required);
+        let clients = clients(&matrix, &self.clients).context("--clients")?;
+        let mut used = candidates.iter().chain(clients.iter().map(|(region, _)| region));
+        if let Some(&zone) = used.find(|&&place| matrix.is_zone(place)) {
+            bail!(
+                "`{}` is a zone, and plan chooses among regions; name only regions in --regions and \
+                 --clients, or compare zones with `placements` and `network.matrix` in a profile",
+                matrix.places[zone]
+            );
+        }
         let availabilities = match self.availability[..] {
             [] => Availabilities::default(),
             [Share(node), Share(zone), Share(region)] => Availabilities { node, zone, region },
             _ => bail!("--availability: give three, as in 99.9%,99.99%,99.99%"),
         };
         Ok(Demand {
-            clients: clients(&matrix, &self.clients).context("--clients")?,
+            clients,
             matrix,
             cloud: self.cloud,
             candidates: each_once(candidates),

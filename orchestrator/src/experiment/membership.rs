@@ -2,12 +2,12 @@
 //! serving as a learner until it has caught up.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::fmt;
 
 use quorumbox_node::{Command, NodeId, Time};
 
 use super::rig::Rig;
 use super::view::CatchUp;
+use crate::cell::Topology;
 
 #[derive(Clone, Copy)]
 pub(super) enum Change {
@@ -17,13 +17,14 @@ pub(super) enum Change {
     Replace { old: NodeId, new: NodeId },
 }
 
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Change {
+    pub(super) fn describe(self, topology: &Topology) -> String {
+        let placed = |node| format!("{node} in {}", topology.node(node).place);
         match self {
-            Self::Add(node) => write!(f, "add {node} as a learner"),
-            Self::Promote(node) => write!(f, "promote {node}"),
-            Self::Remove(node) => write!(f, "remove {node}"),
-            Self::Replace { old, new } => write!(f, "replace {old} with {new}"),
+            Self::Add(node) => format!("add {} as a learner", placed(node)),
+            Self::Promote(node) => format!("promote {node}"),
+            Self::Remove(node) => format!("remove {node}"),
+            Self::Replace { old, new } => format!("replace {old} with {}", placed(new)),
         }
     }
 }
@@ -110,6 +111,7 @@ impl Rig<'_> {
             } else if let Some(change) = self.members.waiting.pop_front() {
                 self.members.under_way = self.members.begin(change);
                 if self.members.under_way.is_none() {
+                    let change = change.describe(&self.cell.topology);
                     self.findings.remark(format!(
                         "Could not {change}: the membership of the moment did not allow it."
                     ));

@@ -8,7 +8,7 @@ use super::membership::Change;
 use super::order::{Order, SyncTime};
 use super::rig::Rig;
 use super::world::{Effect, FaultId, NodeEffect};
-use crate::cell::{Action, Place, Target};
+use crate::cell::{Action, Line, Place, Spot, Target};
 use crate::results::{Happening, millis};
 
 /// A fault in force.
@@ -25,8 +25,13 @@ struct Aim {
     by_place: Vec<HostId>,
     /// All of the above.
     hosts: Vec<HostId>,
+    /// The zones and regions that were named.
+    places: Vec<Place>,
     name: String,
 }
+
+/// One direction between two hosts, with the line that a bandwidth there would be of.
+type Direction = (HostId, HostId, Option<Line>);
 
 impl Rig<'_> {
     /// `None` if the fault aims at a role that nobody has.
@@ -88,12 +93,17 @@ impl Rig<'_> {
                 partition(&groups.iter().map(|group| self.aim(group)).collect::<Option<Vec<_>>>()?)
             }
             Action::Cut { from, to, both_ways } => {
-                self.on_links("cut", from, to, *both_ways, Effect::Cut)?
+                let (name, directions) = self.directions(from, to, *both_ways)?;
+                let cuts = directions.into_iter().map(|(a, b, _)| Effect::Cut(a, b));
+                (format!("cut {name}"), cuts.collect())
             }
             Action::Link { from, to, both_ways, change } => {
-                self.on_links("changed link", from, to, *both_ways, |a, b| {
-                    Effect::Link(a, b, change.clone())
-                })?
+                let (name, directions) = self.directions(from, to, *both_ways)?;
+                let changes = directions.into_iter().map(|(a, b, line)| {
+                    let line = change.bandwidth.and(line).map(|line| self.world.line_number(line));
+                    Effect::Link(a, b, change.clone(), line)
+                });
+                (format!("changed link {name}"), changes.collect())
             }
             Action::Add(node) => self.change(Change::Add(*node)),
             Action::Promote(node) => self.change(Change::Promote(*node)),
@@ -111,7 +121,7 @@ impl Rig<'_> {
 
     fn change(&mut self, change: Change) -> (String, Vec<Effect>) {
         self.members.request(change);
-        (change.to_string(), Vec::new())
+        (change.describe(&self.cell.topology), Vec::new())
     }
 
     fn on_nodes(
@@ -127,21 +137,27 @@ impl Rig<'_> {
         ))
     }
 
-    fn on_links(
+    /// The links between two groups, and their name.
+    fn directions(
         &self,
-        verb: &str,
         from: &[Target],
         to: &[Target],
         both_ways: bool,
-        effect: impl Fn(HostId, HostId) -> Effect,
-    ) -> Option<(String, Vec<Effect>)> {
+    ) -> Option<(String, Vec<Direction>)> {
+        let topology = &self.cell.topology;
+        let named_as = |aim: &Aim, host| {
+            let place = aim.places.iter().find(|place| place.contains(topology.place(host)));
+            place.cloned().map(Spot::Place).or(topology.node_on(host).map(Spot::Node))
+        };
+        let line = |from, to, a, b| {
+            Line::of((&named_as(from, a)?, &named_as(to, b)?), topology.place(a), topology.place(b))
+        };
         let (from, to) = (self.aim(from)?, self.aim(to)?);
-        let back = pairs(&to, &from).filter(|_| both_ways);
-        let effects = pairs(&from, &to).chain(back).map(|(a, b)| effect(a, b)).collect();
-        Some((
-            format!("{verb} {} {} {}", from.name, if both_ways { "↔" } else { "→" }, to.name),
-            effects,
-        ))
+        let ways = [Some((&from, &to)), both_ways.then_some((&to, &from))].into_iter().flatten();
+        let directions = ways
+            .flat_map(|(from, to)| pairs(from, to).map(move |(a, b)| (a, b, line(from, to, a, b))));
+        let arrow = if both_ways { "↔" } else { "→" };
+        Some((format!("{} {arrow} {}", from.name, to.name), directions.collect()))
     }
 
     /// A node keeps its links to clients; a place loses those to the clients outside it.
@@ -192,7 +208,7 @@ impl Rig<'_> {
                     place.to_string()
                 }
                 Target::LeaderRegion => {
-                    let place = Place { zone: None, ..topology.node(leader?).place.clone() };
+                    let place = topology.node(leader?).place.whole_region();
                     self.take_place(&mut aim, &place);
                     format!("{place} (leader's region)")
                 }
@@ -210,6 +226,7 @@ impl Rig<'_> {
 
     fn take_place(&self, aim: &mut Aim, place: &Place) {
         let topology = &self.cell.topology;
+        aim.places.push(place.clone());
         for host in topology.hosts().filter(|&host| place.contains(topology.place(host))) {
             aim.by_place.push(host);
             aim.nodes.extend(topology.node_on(host));

@@ -10,14 +10,15 @@ use quorumbox_node::host::Clock;
 use super::order::{Conditions, Order, SyncTime};
 use super::rig::Rig;
 use super::view::Life;
-use crate::cell::{LinkChange, MessageFaults, Topology};
+use crate::cell::{Line, LineNumbers, LinkChange, MessageFaults, Topology};
 use crate::results::Happening;
 
 /// A fault whose targets have been looked up.
 pub(super) enum Effect {
     Node(NodeId, NodeEffect),
     Cut(HostId, HostId),
-    Link(HostId, HostId, LinkChange),
+    /// With the number of the line that a new bandwidth is of.
+    Link(HostId, HostId, LinkChange, Option<u32>),
 }
 
 #[derive(Clone)]
@@ -35,6 +36,8 @@ pub(super) struct FaultId(usize);
 pub(super) struct World {
     in_force: Vec<(FaultId, Vec<Effect>)>,
     faults_begun: usize,
+    /// For the bandwidths that faults give.
+    lines: LineNumbers,
     /// What the driver was last told.
     state: State,
 }
@@ -86,9 +89,11 @@ impl State {
                 }
             }
             Effect::Cut(from, to) => self.links[from.0][to.0].cut = true,
-            Effect::Link(from, to, change) => {
+            Effect::Link(from, to, change, line) => {
                 let configured = || Box::new(topology.links[from.0][to.0].clone());
-                change.apply(self.links[from.0][to.0].spec.get_or_insert_with(configured));
+                let spec = self.links[from.0][to.0].spec.get_or_insert_with(configured);
+                change.apply(spec);
+                spec.line = line.or(spec.line);
             }
         }
     }
@@ -123,7 +128,12 @@ impl Conditions {
 
 impl World {
     pub(super) fn new(topology: &Topology) -> Self {
-        Self { in_force: Vec::new(), faults_begun: 0, state: State::unstarted(topology) }
+        let (lines, state) = (LineNumbers::after(topology), State::unstarted(topology));
+        Self { in_force: Vec::new(), faults_begun: 0, lines, state }
+    }
+
+    pub(super) fn line_number(&mut self, line: Line) -> u32 {
+        self.lines.number(line)
     }
 
     /// Takes effect at the next [`Rig::reconcile`], as does [`end`](Self::end).

@@ -39,7 +39,9 @@ impl Advice<'_> {
         let clients = demand.clients.iter().map(|&(region, _)| demand.name(region));
         let hosting =
             placements.iter().flat_map(|(_, placement)| &placement.regions).map(String::as_str);
-        let regions: Vec<_> = hosting.chain(clients).collect::<IndexSet<_>>().into_iter().collect();
+        let hosting: IndexSet<_> = hosting.collect();
+        let regions =
+            Vec::from_iter(hosting.iter().copied().chain(clients).collect::<IndexSet<_>>());
         let named = |&(rank, placement): &(usize, &Placement)| {
             (name(rank, placement), json!(placement.regions))
         };
@@ -49,8 +51,8 @@ impl Advice<'_> {
         let mut profile = json!({
             "name": "Where to place the replicas",
             "description": self.question(),
-            "regions": regions,
-            "cloud": demand.cloud.map(Cloud::name),
+            "regions": hosting,
+            "cloud": demand.cloud.filter(|_| regions.len() > 1).map(Cloud::name),
             "network": network(demand, &regions),
             "placements": placements.iter().map(named).collect::<Map<_, _>>(),
             "leader": "n1",
@@ -90,7 +92,7 @@ fn percent(share: f64) -> Value {
 /// The links that the search took, which knows one round trip within a region, whatever the zone.
 fn network(demand: &Demand, regions: &[&str]) -> Value {
     let mut network = json!({"same_zone": {"rtt": Span(SAME_REGION_RTT).to_string()}});
-    if demand.cloud.is_none() {
+    if demand.cloud.is_none() && regions.len() > 1 {
         let pairs = regions
             .iter()
             .enumerate()

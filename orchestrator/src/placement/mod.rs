@@ -113,7 +113,7 @@ impl Demand {
     }
 
     fn name(&self, region: usize) -> &str {
-        &self.matrix.regions[region]
+        &self.matrix.places[region]
     }
 
     /// Between two different hosts.

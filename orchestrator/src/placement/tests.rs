@@ -13,7 +13,7 @@ const REGIONS: usize = 5;
 
 fn demand(matrix: Matrix) -> Demand {
     Demand {
-        candidates: (0..matrix.regions.len()).collect(),
+        candidates: (0..matrix.places.len()).collect(),
         matrix,
         cloud: None,
         clients: vec![(0, 0.7), (1, 0.3)],

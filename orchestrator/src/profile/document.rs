@@ -26,6 +26,17 @@ pub(super) fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
+/// The region and the zone in a name such as `east/a`.
+pub(super) fn split_place(name: &str) -> (&str, Option<&str>) {
+    name.split_once('/').map_or((name, None), |(region, zone)| (region.trim(), Some(zone.trim())))
+}
+
+/// As [`same_name`], and whatever the spaces around the slash of a zone.
+pub(super) fn same_place(a: &str, b: &str) -> bool {
+    let [(a, zone_a), (b, zone_b)] = [a, b].map(split_place);
+    same_name(a, b) && zone_a.zip(zone_b).map_or(zone_a == zone_b, |(a, b)| same_name(a, b))
+}
+
 pub(super) fn steps(dotted: &str) -> Vec<String> {
     dotted.split('.').map(|step| step.trim().to_owned()).collect()
 }

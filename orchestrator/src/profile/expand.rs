@@ -25,6 +25,7 @@ struct Draft {
     variant: usize,
     shape: Shape,
     topology: Topology,
+    credits: Vec<String>,
 }
 
 pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
@@ -44,19 +45,21 @@ pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
         read_profile(&variant.apply(&run.base)?).map_err(|problem| variant.trace(problem))
     });
     let profiles: Vec<Profile> = profiles.collect::<Checked<_>>()?;
-    let resolvers = (0..profiles.len()).map(|variant| run.resolver(variant, &profiles[variant]));
+    let resolvers =
+        (0..profiles.len()).map(|variant| run.resolver(variant, &profiles[variant], &profiles));
     let resolvers: Vec<_> = resolvers.collect::<Checked<_>>()?;
     let drafts = run.drafts(&resolvers)?;
+    let sources = run.sources(&drafts, &resolvers)?;
     let of_variant: Vec<_> = drafts.iter().map(|draft| draft.variant).collect();
     let cells = run.cells(drafts, &profiles, &resolvers)?;
 
     let Run { base, outline, variants, tables, .. } = run;
     let regions: IndexSet<_> =
-        resolvers.iter().flat_map(|resolver| &resolver.atlas.0).map(|r| r.name.as_str()).collect();
+        resolvers.iter().flat_map(|resolver| resolver.atlas.regions()).collect();
     let mut plan = Plan {
         name: outline.name.map_or_else(|| edited.source.name.clone(), |name| name.0),
         description: outline.description,
-        sources: tables.sources.iter().cloned().collect(),
+        sources,
         swept: variants[0].swept().iter().map(|change| change.path.join(".")).collect(),
         seed: outline.seed.unwrap_or(DEFAULT_SEED),
         resolved_yaml: String::new(),
@@ -96,10 +99,15 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn resolver<'p>(&mut self, variant: usize, profile: &'p Profile) -> Checked<Resolver<'p>> {
+    fn resolver<'p>(
+        &mut self,
+        variant: usize,
+        profile: &'p Profile,
+        all: &[Profile],
+    ) -> Checked<Resolver<'p>> {
         let tables = self.tables.of(profile, &self.edited.source.folder);
         tables
-            .and_then(|tables| Resolver::new(profile, tables))
+            .and_then(|tables| Resolver::new(profile, all, tables))
             .map_err(|p| self.variants[variant].trace(p))
     }
 
@@ -116,7 +124,7 @@ impl Run<'_> {
         }
         let mut links = 0;
         let drafts = shapes.into_iter().map(|(variant, shape)| {
-            let topology = resolvers[variant]
+            let (topology, credits) = resolvers[variant]
                 .topology(&shape, self.edited.clients_everywhere)
                 .map_err(|p| self.variants[variant].trace(p))?;
             links += topology.links.len().pow(2);
@@ -125,7 +133,7 @@ impl Run<'_> {
                 "past the limit of {} links in all cells; split the run",
                 limits::LINKS
             );
-            Ok(Draft { variant, shape, topology })
+            Ok(Draft { variant, shape, topology, credits })
         });
         let drafts: Vec<_> = drafts.collect::<Checked<_>>()?;
         // A run of only some of a profile's sizes, and its repetition, may leave named nodes out.
@@ -136,6 +144,21 @@ impl Run<'_> {
             }
         }
         Ok(drafts)
+    }
+
+    /// The sources that gave the cells a figure. Refuses one that has none for any variant.
+    fn sources(&self, drafts: &[Draft], resolvers: &[Resolver<'_>]) -> Checked<Vec<String>> {
+        let credits: IndexSet<_> = drafts.iter().flat_map(|draft| draft.credits.clone()).collect();
+        let mut named = IndexMap::<&str, Checked<()>>::new();
+        for (variant, resolver) in self.variants.iter().zip(resolvers) {
+            for (name, gives) in resolver.sources(&credits) {
+                if gives.is_ok() || !named.contains_key(name) {
+                    named.insert(name, gives.map_err(|problem| variant.trace(problem)));
+                }
+            }
+        }
+        named.into_values().collect::<Checked<()>>()?;
+        Ok(credits.into_iter().collect())
     }
 
     fn cells(
@@ -154,11 +177,11 @@ impl Run<'_> {
         let with_etcd = drafts.iter().any(|draft| draft.shape.system == SystemName::Etcd);
         let seed = self.outline.seed.unwrap_or(DEFAULT_SEED);
         let (mut dirs, mut faults) = (BTreeSet::new(), 0);
-        let cells = drafts.into_iter().map(|Draft { variant, shape, topology }| {
+        let cells = drafts.into_iter().map(|Draft { variant, shape, topology, .. }| {
             let name = cell_name(&self.variants[variant], &shape, &profiles[variant], &mut dirs);
             let shared = Shared { pace: paces[families[variant].as_str()], with_etcd, seed };
             let cell = match self.pinned(variant, &name.dir)? {
-                Some(profile) => self.resolver(variant, &profile)?.cell(&shape, name, topology, shared),
+                Some(profile) => self.resolver(variant, &profile, profiles)?.cell(&shape, name, topology, shared),
                 None => resolvers[variant].cell(&shape, name, topology, shared),
             };
             let cell = cell.map_err(|problem| self.variants[variant].trace(problem))?;

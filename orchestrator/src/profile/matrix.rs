@@ -1,19 +1,21 @@
-//! Round trips between regions as a table: a cloud's published one, or a user's CSV file.
+//! Round trips between regions or zones as a table: a cloud's published one, or a user's CSV file.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::document::same_name;
+use super::document::{same_name, same_place, split_place};
 use super::error::{ProfileError, excerpt, suggest};
 use super::source::read_text;
 use super::syntax::Table;
 use super::units::{Name, Span};
 use super::{limits, sheet};
+use crate::cell::Place;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, clap::ValueEnum,
@@ -49,7 +51,8 @@ impl Cloud {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Matrix {
-    pub regions: Vec<String>,
+    /// Regions, and zones such as `east/a`.
+    pub places: Vec<String>,
     /// Where the figures come from, as a phrase.
     pub source: String,
     /// By row and column, as written.
@@ -63,27 +66,59 @@ impl Matrix {
         Ok(Self { source: format!("The matrix in {name}"), ..matrix })
     }
 
-    /// Reads milliseconds under a header of regions, as a square or either triangle.
+    /// Reads milliseconds under a header of places, as a square or either triangle.
     pub fn parse(text: &str, file: &str) -> Result<Self, ProfileError> {
         sheet::read(text, file)
     }
 
-    /// A region's position, whatever the letter case of its name.
-    pub fn position(&self, region: &str) -> Option<usize> {
-        self.regions.iter().position(|name| same_name(name, region))
+    /// A place's position, whatever the letter case of its name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.places.iter().position(|place| same_place(place, name))
     }
 
     /// As [`position`](Self::position), or a message with the nearest match.
     pub fn find(&self, region: &str) -> Result<usize, String> {
-        self.position(region).ok_or_else(|| {
-            format!("unknown region `{}`; {}", excerpt(region), suggest(region, &self.regions))
-        })
+        self.position(region).ok_or_else(|| unknown(region, &self.places))
+    }
+
+    /// The regions that it names, by themselves or by their zones.
+    pub(super) fn regions(&self) -> IndexSet<&str> {
+        self.places.iter().map(|place| split_place(place).0).collect()
+    }
+
+    /// Whether it names this region or one of its zones, or else a message with the nearest match.
+    pub(super) fn find_region(&self, region: &str) -> Result<(), String> {
+        self.within(region).next().map(drop).ok_or_else(|| unknown(region, self.regions()))
     }
 
     /// Whether `region` is not in the table, but one slip of the keyboard from a region that is.
-    pub fn is_near_miss(&self, region: &str) -> bool {
-        let is_near = |known: &String| strsim::damerau_levenshtein(known, region) == 1;
-        self.position(region).is_none() && self.regions.iter().any(is_near)
+    pub(super) fn is_near_miss(&self, region: &str) -> bool {
+        let is_near = |known: &&str| strsim::damerau_levenshtein(known, region) == 1;
+        self.within(region).next().is_none() && self.regions().iter().any(is_near)
+    }
+
+    pub fn is_zone(&self, position: usize) -> bool {
+        split_place(&self.places[position]).1.is_some()
+    }
+
+    pub(super) fn names_zones(&self) -> bool {
+        (0..self.places.len()).any(|position| self.is_zone(position))
+    }
+
+    /// Whether it has a round trip between two zones of this region.
+    pub(super) fn links_zones_of(&self, region: &str) -> bool {
+        let zones: Vec<_> = self.within(region).filter(|&at| self.is_zone(at)).collect();
+        self.mean(&[(&zones, &zones)]).is_some()
+    }
+
+    /// The positions of a region and its zones.
+    fn within(&self, region: &str) -> impl Iterator<Item = usize> {
+        (0..self.places.len()).filter(move |&at| same_name(split_place(&self.places[at]).0, region))
+    }
+
+    /// The rows and columns that have a figure.
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.cells.keys().copied()
     }
 
     /// Each cell is a whole round trip, so a pair that has two gets their mean.
@@ -98,26 +133,63 @@ impl Matrix {
         self.rtt(self.position(a)?, self.position(b)?)
     }
 
+    /// The round trip between hosts in two places, from the most specific names that have one.
+    pub(super) fn rtt_across(&self, a: &Place, b: &Place) -> Option<Duration> {
+        if a == b {
+            return None;
+        }
+        let named = |place: &Place| Vec::from_iter(self.position(&place.to_string()));
+        let [own_a, own_b] = [a, b].map(named);
+        let [region_a, region_b] = [a, b].map(|place| named(&place.whole_region()));
+        let by_name = self
+            .mean(&[(&own_a, &own_b)])
+            .or_else(|| self.mean(&[(&own_a, &region_b), (&region_a, &own_b)]))
+            .or_else(|| self.mean(&[(&region_a, &region_b)]));
+        if by_name.is_some() || a.region == b.region {
+            return by_name;
+        }
+        // To other regions, a client that is in no zone is as far as its region's zones on average.
+        let [a, b] = [(a, own_a, region_a), (b, own_b, region_b)].map(|(place, own, region)| {
+            match place.zone {
+                Some(_) => [own, region].concat(),
+                None => self.within(&place.region).collect(),
+            }
+        });
+        self.mean(&[(&a, &b)])
+    }
+
+    /// Of the figures between any of these rows and columns.
+    fn mean(&self, blocks: &[(&[usize], &[usize])]) -> Option<Duration> {
+        let pairs = blocks.iter().flat_map(|&(rows, columns)| {
+            rows.iter().flat_map(move |&a| columns.iter().map(move |&b| (a, b)))
+        });
+        let rtts: Vec<_> = pairs.filter_map(|(a, b)| self.rtt(a, b)).collect();
+        rtts.iter().sum::<Duration>().checked_div(rtts.len() as u32)
+    }
+
     pub(super) fn from_table(table: &Table) -> Result<Self, String> {
         let mut matrix = Self { source: table.source.clone(), ..Self::default() };
         for (from, row) in &table.rtts {
             for (to, Span(rtt)) in row {
-                let pair = (matrix.region(&from.0)?, matrix.region(&to.0)?);
-                matrix.cells.insert(pair, *rtt);
+                let pair = (matrix.place(&from.0)?, matrix.place(&to.0)?);
+                if pair.0 != pair.1 {
+                    matrix.cells.insert(pair, *rtt);
+                }
             }
         }
         Ok(matrix)
     }
 
-    /// The figures among some regions, as a profile's `tables` carry them.
+    /// The figures among some regions and their zones, as a profile's `tables` carry them.
     pub(super) fn to_table(&self, regions: &[&str]) -> Value {
+        let carried: IndexSet<_> = regions.iter().flat_map(|region| self.within(region)).collect();
         let mut rtts = Map::new();
-        for (index, from) in regions.iter().enumerate() {
-            let known = |to: &&str| {
-                Some((to.to_string(), Span(self.rtt_between(from, to)?).to_string().into()))
+        for (index, &from) in carried.iter().enumerate() {
+            let known = |&to: &usize| {
+                Some((self.places[to].clone(), Span(self.rtt(from, to)?).to_string().into()))
             };
-            let row: Map<_, _> = regions[index + 1..].iter().filter_map(known).collect();
-            rtts.extend((!row.is_empty()).then(|| (from.to_string(), row.into())));
+            let row: Map<_, _> = carried[index + 1..].iter().filter_map(known).collect();
+            rtts.extend((!row.is_empty()).then(|| (self.places[from].clone(), row.into())));
         }
         json!({"source": self.source, "rtts": rtts})
     }
@@ -126,15 +198,19 @@ impl Matrix {
         self.cells.insert((from, to), rtt);
     }
 
-    /// A region's position, which is a new one if need be.
-    pub(super) fn region(&mut self, name: &str) -> Result<usize, String> {
+    /// A place's position, which is a new one if need be.
+    pub(super) fn place(&mut self, name: &str) -> Result<usize, String> {
         if let Some(known) = self.position(name) {
             return Ok(known);
         }
-        if self.regions.len() == limits::REGIONS {
+        if self.places.len() == limits::REGIONS {
             return Err(format!("more than the limit of {} regions", limits::REGIONS));
         }
-        self.regions.push(name.parse::<Name>()?.0);
-        Ok(self.regions.len() - 1)
+        self.places.push(name.parse::<Name>()?.0);
+        Ok(self.places.len() - 1)
     }
+}
+
+fn unknown(region: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    format!("unknown region `{}`; {}", excerpt(region), suggest(region, known))
 }

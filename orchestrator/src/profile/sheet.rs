@@ -57,7 +57,7 @@ pub(super) fn read(text: &str, file: &str) -> Result<Matrix, ProfileError> {
             continue;
         }
         let from =
-            matrix.region(name).map_err(|why| at(row, format!("this row's region: {why}")))?;
+            matrix.place(name).map_err(|why| at(row, format!("this row's region: {why}")))?;
         if seen.contains(&from) {
             return Err(at(row, format!("duplicate row `{}`; keep one", excerpt(name))));
         }
@@ -109,7 +109,7 @@ impl Sheet {
                 _ if is_summary(name) => Column::Other,
                 false if at < self.names && self.numbers_the_rows(at) => Column::Other,
                 false if name.is_empty() || !holds_figures => Column::Unused,
-                _ => Column::Region(matrix.region(name)?),
+                _ => Column::Region(matrix.place(name)?),
             });
         }
         Ok(columns)
@@ -140,7 +140,7 @@ fn add_row(matrix: &mut Matrix, from: usize, row: &Row, columns: &[Column]) -> R
                 }
             }
             Column::Region(to) => {
-                let [a, b] = [from, to].map(|end| &matrix.regions[end]);
+                let [a, b] = [from, to].map(|end| &matrix.places[end]);
                 let rtt = figure(field).map_err(|why| format!("{a} to {b}: {why}"))?;
                 // Spreadsheets fill the unused triangle with zeros, and no two regions are 0 apart.
                 if !rtt.is_zero() {

@@ -3,20 +3,27 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::Matrix;
 use super::error::{Checked, Problem, Under};
 use super::reader::Either;
-use super::syntax::{Outline, Profile};
+use super::syntax::{Nothing, Outline, Profile};
+
+/// A table, as a profile names it.
+pub(crate) struct Table {
+    /// The dotted key that names it.
+    pub(super) key: &'static str,
+    pub(super) name: String,
+    pub(super) matrix: Rc<Matrix>,
+}
 
 #[derive(Default)]
 pub(super) struct Tables {
     /// From the profile's own `tables`, which stand in for the cloud or the file of that name.
     carried: IndexMap<String, Rc<Matrix>>,
     used: IndexMap<String, Rc<Matrix>>,
-    pub(super) sources: IndexSet<String>,
 }
 
 impl Tables {
@@ -30,43 +37,44 @@ impl Tables {
     }
 
     /// A variant's tables: its own matrix, then its cloud's.
-    pub(super) fn of(&mut self, profile: &Profile, folder: &Path) -> Checked<Vec<Rc<Matrix>>> {
-        let network = match &profile.network {
-            Some(Either::Short(_)) => return Ok(Vec::new()),
-            Some(Either::Full(network)) => Some(network),
-            None => None,
-        };
-        self.sources.extend(network.and_then(|network| network.source.clone()));
+    pub(super) fn of(&mut self, profile: &Profile, folder: &Path) -> Checked<Vec<Table>> {
         let mut tables = Vec::new();
-        if let Some(file) = network.and_then(|network| network.matrix.as_ref()) {
+        if let Some(Either::Short(Nothing::None)) = profile.network {
+            return Ok(tables);
+        }
+        if let Some(file) = profile.network().and_then(|network| network.matrix.as_ref()) {
             let path = folder.join(file);
-            tables.push(self.get(file, || match path.is_file() {
-                true => Matrix::read(&path).map_err(|error| Problem::at("network.matrix", error)),
-                false => Err(Problem::at(
-                    "network.matrix",
-                    format!("there is no file {}", path.display()),
-                )),
+            tables.push(self.get("network.matrix", file, || match path.is_file() {
+                true => Matrix::read(&path).map_err(|error| error.to_string()),
+                false => Err(format!("there is no file {}", path.display())),
             })?);
         }
         if let Some(cloud) = profile.cloud {
-            tables.push(self.get(cloud.name(), || Ok(cloud.matrix()))?);
+            let (key, name) = ("cloud", cloud.name());
+            tables.push(self.get(key, name, || Ok(cloud.matrix()))?);
             // Regions that were added since the figures were carried.
-            tables.extend(self.carried.contains_key(cloud.name()).then(|| Rc::new(cloud.matrix())));
+            if self.carried.contains_key(name) {
+                tables.push(Table { key, name: name.to_owned(), matrix: Rc::new(cloud.matrix()) });
+            }
         }
         Ok(tables)
     }
 
-    fn get(&mut self, name: &str, read: impl FnOnce() -> Checked<Matrix>) -> Checked<Rc<Matrix>> {
-        let table = match self.used.get(name).or(self.carried.get(name)) {
-            Some(table) => Rc::clone(table),
-            None => Rc::new(read()?),
+    fn get(
+        &mut self,
+        key: &'static str,
+        name: &str,
+        read: impl FnOnce() -> Result<Matrix, String>,
+    ) -> Checked<Table> {
+        let matrix = match self.used.get(name).or(self.carried.get(name)) {
+            Some(matrix) => Rc::clone(matrix),
+            None => Rc::new(read().map_err(|why| Problem::at(key, why))?),
         };
-        self.sources.insert(table.source.clone());
-        self.used.insert(name.to_owned(), Rc::clone(&table));
-        Ok(table)
+        self.used.insert(name.to_owned(), Rc::clone(&matrix));
+        Ok(Table { key, name: name.to_owned(), matrix })
     }
 
-    /// The figures that were used among these regions, for a resolved profile to carry.
+    /// The figures among these regions and their zones, for a resolved profile to carry.
     pub(super) fn to_carry(&self, regions: &[&str]) -> Map<String, Value> {
         self.used.iter().map(|(name, table)| (name.clone(), table.to_table(regions))).collect()
     }

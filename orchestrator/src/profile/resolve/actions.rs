@@ -3,8 +3,8 @@
 use quorumbox_netem::Delay;
 use quorumbox_node::NodeId;
 
-use super::places::{self, Atlas, Spot};
-use crate::cell::{Action, Cell, Disk, Group, MessageFaults, System, Target};
+use super::places::{self, Atlas};
+use crate::cell::{Action, Cell, Disk, Group, MessageFaults, Spot, System, Target};
 use crate::profile::document::plain_word;
 use crate::profile::error::{Checked, Problem, Under, ensure};
 use crate::profile::limits;
@@ -52,7 +52,7 @@ pub(super) fn action(fault: &syntax::Fault, atlas: &Atlas) -> Checked<Option<Act
         ("disk", fault.disk.as_ref().map(|written| disk(written, atlas))),
         ("clock", fault.clock.as_ref().map(|written| clock(written, atlas))),
         ("messages", fault.messages.as_ref().map(|written| messages(written, atlas))),
-        ("add", fault.add.as_ref().map(|name| places::node(name).map(Action::Add))),
+        ("add", fault.add.as_ref().map(add)),
         ("promote", fault.promote.as_ref().map(|name| places::node(name).map(Action::Promote))),
         ("remove", fault.remove.as_ref().map(|name| one_node(name, atlas).map(Action::Remove))),
         (
@@ -125,6 +125,13 @@ fn cut(written: &Either<Vec<List<Name>>, syntax::OneWay>, atlas: &Atlas) -> Chec
     Ok(Action::Cut { from, to, both_ways })
 }
 
+fn add(written: &Either<Name, syntax::Add>) -> Checked<Action> {
+    match written {
+        Either::Short(name) => places::node(name).map(Action::Add),
+        Either::Full(add) => places::node(&add.node).map(Action::Add).under("node"),
+    }
+}
+
 fn disk(written: &syntax::SlowDisk, atlas: &Atlas) -> Checked<Action> {
     let sync = match &written.fsync {
         Either::Short(time) => time.0.map(Delay::Constant),
@@ -181,6 +188,14 @@ pub(super) fn parts(action: &Action) -> (&'static str, Vec<Group>) {
         Action::Remove(target) => ("remove", vec![vec![target.clone()]]),
         Action::Replace { old, new } => ("replace", vec![vec![old.clone()], node(new)]),
         Action::Transfer(target) => ("transfer", vec![vec![target.clone()]]),
+    }
+}
+
+/// The node that an action brings into the cluster.
+pub(super) fn newcomer(action: &Action) -> Option<NodeId> {
+    match action {
+        Action::Add(new) | Action::Replace { new, .. } => Some(*new),
+        _ => None,
     }
 }
 
@@ -256,9 +271,10 @@ fn check_target(target: &Target, with_clients: bool, cell: &Cell) -> Checked<()>
             let hosts =
                 topology.hosts().filter(|&host| with_clients || topology.node_on(host).is_some());
             let used = hosts.into_iter().any(|host| place.contains(topology.place(host)));
+            let absent = if with_clients { "node or client" } else { "node" };
             ensure!(
                 used,
-                "no node is in {place}; name a place that is in use, or put a node there"
+                "no {absent} is in {place}; name a place that is in use, or put a node there"
             );
             Ok(())
         }

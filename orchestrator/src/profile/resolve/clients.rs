@@ -1,21 +1,81 @@
 //! The sites that send a cell's load.
 
+use indexmap::IndexSet;
 use quorumbox_node::NodeId;
 
 use super::network::Host;
-use super::places::{self, Atlas, Spot};
-use crate::cell::{ClientSite, Node, Place, TalksTo};
-use crate::profile::document::plain_word;
+use super::places::{self, Atlas};
+use crate::cell::{ClientSite, Node, Spot, TalksTo};
+use crate::profile::document::{plain_word, same_name};
 use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
 use crate::profile::limits;
 use crate::profile::reader::Either;
-use crate::profile::syntax::{Profile, Site, divide};
+use crate::profile::syntax::{Link, Profile, Site, divide};
+use crate::profile::tables::Table;
 use crate::profile::units::Name;
 
 /// Where clients are when the profile does not say.
 pub(super) enum Unsaid {
     At(NodeId),
     InEachRegion,
+}
+
+/// Adds the regions that have clients but are not among `regions`. A link may also name one that
+/// has its clients in another of the `run`'s variants.
+pub(super) fn add_regions(
+    atlas: &mut Atlas,
+    profile: &Profile,
+    run: &[Profile],
+    tables: &[Table],
+) -> Checked<()> {
+    let network = profile.network();
+    let ends = network.iter().flat_map(|network| network.links()).flat_map(Link::names);
+    let linked: IndexSet<_> = ends.filter_map(|end| atlas.unknown_region(end)).collect();
+    let tabled = tables.iter().flat_map(|table| table.matrix.regions());
+    let known: IndexSet<_> = linked.iter().copied().chain(tabled).collect();
+    let has_other = network.and_then(|network| network.other.as_ref()).is_some_and(Link::has_delay);
+    for name in profile.client_names() {
+        let Some(region) = atlas.unknown_region(name) else { continue };
+        let checked = check_region(region, atlas, &known, has_other);
+        checked.and_then(|()| atlas.add_for_clients(region)).under(name).under("clients")?;
+    }
+    if !linked.is_empty() {
+        for name in run.iter().flat_map(Profile::client_names) {
+            let is_linked = |region: &&str| linked.iter().any(|end| same_name(end, region));
+            if let Some(region) = atlas.unknown_region(name).filter(is_linked) {
+                atlas.add_for_clients(region).under("clients")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A new region needs links: from a link or table that is `known` to name it, or from `other`.
+/// Since `other` would serve any name, it does not serve one that looks like a slip.
+fn check_region(
+    region: &str,
+    atlas: &Atlas,
+    known: &IndexSet<&str>,
+    has_other: bool,
+) -> Checked<()> {
+    if known.iter().any(|known| same_name(known, region)) {
+        return Ok(());
+    }
+    let all: IndexSet<_> = atlas.regions().chain(known.iter().copied()).collect();
+    let near = all.iter().filter(|known| looks_like(region, known));
+    let hint = match near.min_by_key(|known| strsim::damerau_levenshtein(region, known)) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if has_other => return Ok(()),
+        None => suggest(region, all),
+    };
+    let fix = "if only clients are there, give its links under `network.links`";
+    Err(Problem::new(format!("unknown region `{region}`; {hint} ({fix})")))
+}
+
+/// Whether two names differ, punctuation apart, in one letter or in fewer than a third.
+fn looks_like(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|name| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), ""));
+    strsim::damerau_levenshtein(&a, &b) <= (a.chars().count().saturating_sub(1) / 3).max(1)
 }
 
 pub(super) fn clients(
@@ -60,7 +120,7 @@ pub(super) fn clients(
 /// Gives each node, and its zone and region, a site that sends no load, unless it has one.
 pub(super) fn add_idle(sites: &mut Vec<(ClientSite, Host)>, nodes: &[Node]) {
     for (position, Node { place, .. }) in nodes.iter().enumerate() {
-        let (own, region) = (Some(NodeId::at(position)), Place { zone: None, ..place.clone() });
+        let (own, region) = (Some(NodeId::at(position)), place.whole_region());
         for (node, place) in [(own, place.clone()), (None, place.clone()), (None, region)] {
             let name = node.map_or_else(|| place.to_string(), |node| node.to_string());
             if sites.iter().all(|(site, _)| site.name != name) {
@@ -86,8 +146,7 @@ fn written(profile: &Profile, nodes: &[Node], unsaid: Unsaid) -> Vec<(Name, Site
         }
         (None, Unsaid::At(node)) => vec![plain(&node.to_string())],
         (None, Unsaid::InEachRegion) => {
-            let Atlas(regions) = Atlas::from_places(nodes.iter().map(|node| &node.place));
-            regions.iter().map(|region| plain(&region.name)).collect()
+            Atlas::from_places(nodes.iter().map(|node| &node.place)).regions().map(plain).collect()
         }
     }
 }

@@ -7,13 +7,14 @@ mod expect;
 mod network;
 mod nodes;
 mod places;
+mod sources;
 mod systems;
 mod timeline;
 mod timing;
 mod workload;
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::rc::Rc;
 use std::time::Duration;
 
 use quorumbox_netem::LinkSpec;
@@ -26,14 +27,15 @@ pub use self::places::DEFAULT_ZONES;
 pub(super) use self::timeline::single as single_fault;
 pub(super) use self::timing::Pace;
 pub use self::timing::suggested_timeouts;
-use self::{clients::Unsaid, network::Host, network::Links, places::Spot, timeline::Script};
+use self::{clients::Unsaid, network::Host, network::Links, timeline::Script};
 use super::document::plain_word;
 use super::error::{Checked, Problem, Under, ensure};
 use super::reader::Either;
 use super::syntax::{self, FailoverTarget, Profile};
+use super::tables::Table;
 use super::units::Span;
-use super::{Matrix, PlannedCell, SystemName, limits};
-use crate::cell::{Cell, CellName, FailoverFault, Place, System, Topology};
+use super::{PlannedCell, SystemName, limits};
+use crate::cell::{Cell, CellName, FailoverFault, Place, Spot, System, Topology};
 
 pub(super) const DEFAULT_SIZE: u64 = 3;
 
@@ -66,9 +68,11 @@ pub(super) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    /// `tables` give round trips between regions, the first that has a pair winning.
-    pub(super) fn new(profile: &'a Profile, tables: Vec<Rc<Matrix>>) -> Checked<Self> {
-        let atlas = Atlas::of(profile)?;
+    /// `profile` is one of the variants of a `run`. Of its `tables`, the first that has a pair of
+    /// places gives their round trip.
+    pub(super) fn new(profile: &'a Profile, run: &[Profile], tables: Vec<Table>) -> Checked<Self> {
+        let mut atlas = Atlas::of(profile)?;
+        clients::add_regions(&mut atlas, profile, run, &tables)?;
         let links = match &profile.network {
             Some(Either::Short(syntax::Nothing::None)) => None,
             Some(Either::Full(network)) => Some(Links::new(network, &atlas, tables)),
@@ -159,11 +163,15 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub(super) fn topology(&self, shape: &Shape, clients_everywhere: bool) -> Checked<Topology> {
+    /// A cell's topology, and the credits for its round trips.
+    pub(super) fn topology(
+        &self,
+        shape: &Shape,
+        clients_everywhere: bool,
+    ) -> Checked<(Topology, Vec<String>)> {
         let size = shape.places.len();
-        let spares = (size..self.script.nodes_needed(size)).map(|k| self.atlas.usual_place(k));
-        let nodes =
-            nodes::nodes(self.profile, shape.places.iter().cloned().chain(spares).collect())?;
+        let places = self.script.with_spares(shape.places.clone(), &self.atlas).under("faults")?;
+        let nodes = nodes::nodes(self.profile, places)?;
         let region_trials =
             self.failover().is_some_and(|f| f.target == Some(FailoverTarget::LeaderRegion));
         let unsaid = match region_trials || self.script.aims_at_a_place() {
@@ -181,11 +189,14 @@ impl<'a> Resolver<'a> {
             is_client: false,
         });
         let hosts: Vec<_> = node_hosts.chain(client_hosts).collect();
-        let links = match &self.links {
+        let (links, origins) = match &self.links {
             Some(links) => links.among(&hosts).under("network")?,
-            None => vec![vec![LinkSpec::default(); hosts.len()]; hosts.len()],
+            None => (vec![vec![LinkSpec::default(); hosts.len()]; hosts.len()], BTreeSet::new()),
         };
-        Ok(Topology { nodes, clients, links, direct: self.links.is_none() })
+        Ok((
+            Topology { nodes, clients, links, direct: self.links.is_none() },
+            self.credits(&origins),
+        ))
     }
 
     /// Refuses exceptions and links for nodes that not even the largest cell has.

@@ -2,8 +2,8 @@
 
 use quorumbox_node::NodeId;
 
-use crate::cell::Place;
-use crate::profile::document::{plain_word, same_name};
+use crate::cell::{Place, Spot};
+use crate::profile::document::{plain_word, same_name, split_place};
 use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
 use crate::profile::limits;
 use crate::profile::reader::Either;
@@ -15,20 +15,17 @@ pub const DEFAULT_ZONES: [&str; 3] = ["a", "b", "c"];
 const KEYWORDS: [&str; 6] = ["leader", "follower", "followers", "leader_region", "any", "each"];
 
 #[derive(Debug)]
-pub(crate) struct Region {
-    pub(crate) name: String,
+struct Region {
+    name: String,
     zones: Vec<String>,
 }
 
-/// In written order.
 #[derive(Debug)]
-pub(crate) struct Atlas(pub(crate) Vec<Region>);
-
-/// What a name in a profile refers to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Spot {
-    Node(NodeId),
-    Place(Place),
+pub(crate) struct Atlas {
+    /// Those of `regions` in written order, then those that only clients name.
+    regions: Vec<Region>,
+    /// How many are of `regions`. A size spreads its nodes over these alone.
+    listed: usize,
 }
 
 impl Atlas {
@@ -46,16 +43,36 @@ impl Atlas {
         ensure!(!written.is_empty(), at "regions", "name at least one, as in `{example}`");
         let most = limits::REGIONS;
         ensure!(written.len() <= most, at "regions", "more than the limit of {most} regions");
-        let mut atlas = Self(Vec::new());
+        let mut atlas = Self { regions: Vec::new(), listed: written.len() };
         for (name, zones) in written {
             atlas.add(&name.0, zones).under(name).under("regions")?;
         }
         Ok(atlas)
     }
 
+    /// Adds a region that only clients are in.
+    pub(super) fn add_for_clients(&mut self, name: &str) -> Checked<()> {
+        ensure!(
+            self.regions.len() < limits::REGIONS,
+            "more than the limit of {} regions",
+            limits::REGIONS
+        );
+        self.add(name, None)
+    }
+
+    /// The region of a place's name, if it is not one of these but could be.
+    pub(super) fn unknown_region<'a>(&self, Name(name): &'a Name) -> Option<&'a str> {
+        let (region, _) = split_place(name);
+        (!region.is_empty() && !is_reserved(region) && self.region(region).is_none())
+            .then_some(region)
+    }
+
+    pub(crate) fn regions(&self) -> impl Iterator<Item = &str> {
+        self.regions.iter().map(|region| region.name.as_str())
+    }
+
     fn add(&mut self, name: &str, zones: Option<&[Name]>) -> Checked<()> {
-        let reserved = node_number(name).is_some() || KEYWORDS.contains(&plain_word(name).as_str());
-        ensure!(!reserved, "`{name}` already means a node or a role; rename the region");
+        ensure!(!is_reserved(name), "`{name}` already means a node or a role; rename the region");
         ensure!(self.region(name).is_none(), "duplicate region `{name}`; keep one");
         let zones: Vec<String> = match zones {
             Some(zones) => zones.iter().map(Name::to_string).collect(),
@@ -68,7 +85,7 @@ impl Atlas {
             let repeated = zones[..index].iter().any(|other| same_name(other, zone));
             ensure!(!repeated, "duplicate zone `{zone}`; keep one");
         }
-        self.0.push(Region { name: name.to_owned(), zones });
+        self.regions.push(Region { name: name.to_owned(), zones });
         Ok(())
     }
 
@@ -85,37 +102,33 @@ impl Atlas {
             let zones = &mut regions[at].zones;
             zones.extend(place.zone.clone().filter(|zone| !zones.contains(zone)));
         }
-        Self(regions)
+        Self { listed: regions.len(), regions }
     }
 
     /// The positions of a place's region, and of its zone in that region.
     pub(super) fn numbers(&self, place: &Place) -> Option<(u16, u16)> {
-        let region = self.0.iter().position(|region| region.name == place.region)?;
+        let region = self.regions.iter().position(|region| region.name == place.region)?;
         let zone =
-            self.0[region].zones.iter().position(|zone| Some(zone) == place.zone.as_ref())?;
+            self.regions[region].zones.iter().position(|zone| Some(zone) == place.zone.as_ref())?;
         Some((region as u16, zone as u16))
     }
 
     fn region(&self, name: &str) -> Option<&Region> {
-        self.0.iter().find(|region| same_name(&region.name, name))
+        self.regions.iter().find(|region| same_name(&region.name, name))
     }
 
     /// Resolves a name. `also` are the other words that would do here, for the message.
     pub(crate) fn spot(&self, name: &Name, also: &[&str]) -> Checked<Spot> {
         match node_number(&name.0) {
             Some(_) => node(name).map(Spot::Node),
-            None => self.place(name, also).map(Spot::Place),
+            None => self.place(&name.0, also).map(Spot::Place),
         }
     }
 
-    fn place(&self, Name(name): &Name, also: &[&str]) -> Checked<Place> {
-        let (region, zone) = match name.split_once('/') {
-            Some((region, zone)) => (region.trim(), Some(zone.trim())),
-            None => (name.as_str(), None),
-        };
+    pub(super) fn place(&self, name: &str, also: &[&str]) -> Checked<Place> {
+        let (region, zone) = split_place(name);
         let Some(found) = self.region(region) else {
-            let known =
-                self.0.iter().map(|region| region.name.as_str()).chain(also.iter().copied());
+            let known = self.regions().chain(also.iter().copied());
             return Err(Problem::new(format!(
                 "unknown region `{region}`; {}",
                 suggest(region, known)
@@ -133,19 +146,23 @@ impl Atlas {
 
     /// Node k, counted from 0, goes to region k mod R, and there to zone (k div R) mod Z.
     pub(crate) fn usual_place(&self, position: usize) -> Place {
-        self.0[position % self.0.len()].place(position / self.0.len())
+        self.regions[position % self.listed].place(position / self.listed)
     }
 
-    /// The places of a written placement. Nodes that name only a region go round its zones.
     pub(crate) fn placement(&self, names: &[Name]) -> Checked<Vec<Place>> {
-        let mut places: Vec<Place> = Vec::new();
+        let mut places = Vec::new();
         for (index, name) in names.iter().enumerate() {
-            let place = self.place(name, &[]).under(index)?;
-            let earlier = places.iter().filter(|other| other.region == place.region).count();
-            let open = self.region(&place.region).filter(|_| place.zone.is_none());
-            places.push(open.map_or(place, |region| region.place(earlier)));
+            places.push(self.node_place(name, &places).under(index)?);
         }
         Ok(places)
+    }
+
+    /// The place of the node after `earlier` ones. Nodes that name only a region go round its zones.
+    pub(super) fn node_place(&self, name: &Name, earlier: &[Place]) -> Checked<Place> {
+        let place = self.place(&name.0, &[])?;
+        let turn = earlier.iter().filter(|other| other.region == place.region).count();
+        let open = self.region(&place.region).filter(|_| place.zone.is_none());
+        Ok(open.map_or(place, |region| region.place(turn)))
     }
 }
 
@@ -153,6 +170,10 @@ impl Region {
     fn place(&self, turn: usize) -> Place {
         Place { region: self.name.clone(), zone: Some(self.zones[turn % self.zones.len()].clone()) }
     }
+}
+
+fn is_reserved(name: &str) -> bool {
+    node_number(name).is_some() || KEYWORDS.contains(&plain_word(name).as_str())
 }
 
 fn node_number(name: &str) -> Option<&str> {

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use quorumbox_node::NodeId;
 
-use super::actions::{self, is_permanent, parts};
+use super::actions::{self, is_permanent, newcomer, parts};
 use super::places::Atlas;
 use super::timing::wait;
 use super::{bounded, within};
-use crate::cell::{Action, Cell, Fault, System, Target};
+use crate::cell::{Action, Cell, Fault, Place, System, Target};
 use crate::profile::error::{Checked, Problem, Under, ensure};
 use crate::profile::limits;
 use crate::profile::random::{Aims, FaultKind, Mix};
 use crate::profile::syntax::{self, time};
-use crate::profile::units::Span;
+use crate::profile::units::{Name, Span};
 
 /// How many nodes a random mix of membership changes may bring in.
 const RANDOM_SPARES: usize = 2;
@@ -36,12 +36,22 @@ impl<'a> Script<'a> {
         mixes.filter(|kinds| kinds.contains(&FaultKind::Membership)).count()
     }
 
-    /// How many nodes a cluster of this size needs, with the spares that join it.
-    pub(super) fn nodes_needed(&self, size: usize) -> usize {
-        let joining = self.actions().filter_map(|action| match action {
-            Action::Add(new) | Action::Replace { new, .. } => Some(new.position() + 1),
-            _ => None,
-        });
+    /// These places of a cluster's nodes, then those of the spares that join it.
+    pub(super) fn with_spares(&self, mut places: Vec<Place>, atlas: &Atlas) -> Checked<Vec<Place>> {
+        for position in places.len()..self.nodes_needed(places.len()) {
+            let given = self.0.iter().enumerate().find_map(|(index, (written, action))| {
+                let action =
+                    action.as_ref().filter(|a| newcomer(a) == Some(NodeId::at(position)))?;
+                let place = atlas.node_place(written.place()?, &places);
+                Some(place.under("in").under(parts(action).0).under(index))
+            });
+            places.push(given.transpose()?.unwrap_or_else(|| atlas.usual_place(position)));
+        }
+        Ok(places)
+    }
+
+    fn nodes_needed(&self, size: usize) -> usize {
+        let joining = self.actions().filter_map(newcomer).map(|new| new.position() + 1);
         let spares = if self.mixes_membership() > 0 { RANDOM_SPARES } else { 0 };
         joining.fold((size + spares).min(limits::NODES), usize::max)
     }
@@ -95,12 +105,32 @@ pub(crate) fn single(written: &syntax::Fault, cell: &Cell) -> Checked<Fault> {
         .filter(|_| written.every.is_none() && written.times.is_none());
     let action = action
         .ok_or_else(|| Problem::new("repeats and random mixes belong in a profile's `faults`"))?;
+    if let Some(new) = newcomer(&action) {
+        check_spare(new, written, &atlas, cell).under(parts(&action).0)?;
+    }
     actions::check(&action, cell)?;
     Ok(Fault {
         at: time(written.at).unwrap_or_default(),
         lasting: lasting(written, &action)?,
         action,
     })
+}
+
+/// A running cluster's spares, and their places, were settled when it started.
+fn check_spare(new: NodeId, written: &syntax::Fault, atlas: &Atlas, cell: &Cell) -> Checked<()> {
+    let place = written.place().map_or(String::new(), |place| format!(", in: {place}"));
+    let fix = format!("start it with --set 'faults=[{{add: {{node: {new}{place}}}}}]'");
+    let spare = cell.topology.nodes.get(new.position());
+    let spare =
+        spare.ok_or_else(|| Problem::new(format!("the cluster has no spare {new}; {fix}")))?;
+    let is_there =
+        |Name(name): &Name| atlas.place(name, &[]).is_ok_and(|it| it.contains(&spare.place));
+    ensure!(
+        written.place().is_none_or(is_there),
+        "the cluster has {new} in {}; leave the place out, or {fix}",
+        spare.place
+    );
+    Ok(())
 }
 
 fn start(written: &syntax::Fault, cell: &Cell) -> Checked<Duration> {

@@ -11,7 +11,7 @@ use crate::profile::units::{Share, Span, Spans};
 
 pub(crate) type Delay = Either<Span, Distribution>;
 
-/// One named distribution, or measured percentiles such as fio's.
+/// One named distribution, or measured percentiles such as fio's: the median and at least one more.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Distribution {
@@ -90,7 +90,7 @@ impl Distribution {
         if let Some(parts) = &self.mixture {
             models.push(mixture(parts).under("mixture")?);
         }
-        models.extend(self.percentiles());
+        models.extend(self.percentiles()?);
         ensure!(
             models.len() == 1,
             "write exactly one of uniform, exponential, log_normal, pareto, sum, mixture, \
@@ -103,12 +103,23 @@ impl Distribution {
         Ok(model)
     }
 
-    fn percentiles(&self) -> Option<netem::Delay> {
+    fn percentiles(&self) -> Checked<Option<netem::Delay>> {
         let Self { min, p50, p90, p95, p99, p999, p9999, max, .. } = *self;
         let quantiles = [0.0, 0.5, 0.9, 0.95, 0.99, 0.999, 0.9999, 1.0];
         let given = quantiles.into_iter().zip([min, p50, p90, p95, p99, p999, p9999, max]);
         let points: Vec<_> = given.filter_map(|(q, time)| Some((q, time?.0))).collect();
-        (!points.is_empty()).then_some(netem::Delay::Percentiles(points))
+        let Some(&(_, first)) = points.first() else { return Ok(None) };
+        let time = Span(first);
+        ensure!(
+            p50.is_some(),
+            "these percentiles do not say how long it usually takes; give the median too, as `p50` \
+             (for a constant write {time}, and for an even spread {{uniform: MIN..MAX}})"
+        );
+        ensure!(
+            points.len() > 1,
+            "a median alone says nothing of the tail; add `p99`, or write {time} for a constant"
+        );
+        Ok(Some(netem::Delay::Percentiles(points)))
     }
 }
 

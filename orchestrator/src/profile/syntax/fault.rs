@@ -47,7 +47,7 @@ pub(crate) struct Fault {
     /// Drops, duplicates or delays single messages on their way into these nodes.
     pub(crate) messages: Option<Messages>,
     /// Starts a spare node as a learner.
-    pub(crate) add: Option<Name>,
+    pub(crate) add: Option<Either<Name, Add>>,
     /// Makes a learner a voter.
     pub(crate) promote: Option<Name>,
     pub(crate) remove: Option<Name>,
@@ -56,6 +56,16 @@ pub(crate) struct Fault {
     pub(crate) transfer: Option<Name>,
     /// A mix of faults, drawn from the run's seed.
     pub(crate) random: Option<Random>,
+}
+
+impl Fault {
+    /// The place that it gives a new node.
+    pub(crate) fn place(&self) -> Option<&Name> {
+        match &self.add {
+            Some(Either::Full(add)) => add.place.as_ref(),
+            _ => self.replace.as_ref()?.place.as_ref(),
+        }
+    }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -95,11 +105,23 @@ pub(crate) struct Messages {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub(crate) struct Add {
+    pub(crate) node: Name,
+    /// Its region or zone. Without one, it is placed as in a larger size.
+    #[serde(rename = "in")]
+    pub(crate) place: Option<Name>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Replace {
     /// Is killed for good.
     pub(crate) old: Name,
     /// A spare node, which gets its vote.
     pub(crate) new: Name,
+    /// The new node's region or zone. Without one, it is placed as in a larger size.
+    #[serde(rename = "in")]
+    pub(crate) place: Option<Name>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -44,7 +44,8 @@ pub(crate) struct Profile {
     pub(crate) nodes: Option<IndexMap<Name, Node>>,
     /// A node, zone or region; `any`; or `each`, for a cell per position. The default is n1.
     pub(crate) leader: Option<Name>,
-    /// The nodes, zones or regions that send the load, evenly or with shares.
+    /// The nodes, zones or regions that send the load, evenly or with shares. A region that only
+    /// this names has no nodes.
     pub(crate) clients: Option<Names<Either<Share, Site>>>,
     /// How long clients wait, and whom they ask.
     pub(crate) client: Option<Client>,
@@ -65,6 +66,25 @@ pub(crate) struct Profile {
     pub(crate) published: Option<Published>,
     /// What a case is meant to show.
     pub(crate) note: Option<String>,
+}
+
+impl Profile {
+    /// The `network` section, unless that is left out or `none`.
+    pub(crate) fn network(&self) -> Option<&Network> {
+        match &self.network {
+            Some(Either::Full(network)) => Some(network),
+            _ => None,
+        }
+    }
+
+    /// The sites that `clients` names.
+    pub(crate) fn client_names(&self) -> Vec<&Name> {
+        match &self.clients {
+            Some(Either::Short(names)) => names.iter().collect(),
+            Some(Either::Full(sites)) => sites.keys().collect(),
+            None => Vec::new(),
+        }
+    }
 }
 
 /// The keys that hold for a whole run, and that no case or sweep can change.

@@ -24,7 +24,7 @@ pub(crate) struct Network {
     pub(crate) other: Option<Link>,
     /// The most specific wins. One with no rtt or delay amends what the link would otherwise be.
     pub(crate) links: Option<List<Link>>,
-    /// Round trips between regions: a CSV file, named from the profile's folder.
+    /// Round trips between regions or zones: a CSV file, named from the profile's folder.
     pub(crate) matrix: Option<String>,
     /// Where the round trips come from, for the report.
     pub(crate) source: Option<String>,
@@ -56,6 +56,7 @@ pub(crate) struct Link {
     loss: Option<Share>,
     /// Spells in which every packet is lost.
     burst: Option<Burst>,
+    /// In each direction. Between two regions or zones, it is shared by all who cross.
     bandwidth: Option<Bandwidth>,
 }
 
@@ -75,6 +76,12 @@ pub(crate) struct Ends<'a> {
     pub(crate) both_ways: bool,
 }
 
+impl Network {
+    pub(crate) fn links(&self) -> &[Link] {
+        self.links.as_deref().unwrap_or_default()
+    }
+}
+
 impl<'a> Ends<'a> {
     pub(crate) fn between(key: &'static str, ends: &'a [List<Name>]) -> Checked<Self> {
         match ends {
@@ -85,6 +92,16 @@ impl<'a> Ends<'a> {
 }
 
 impl Link {
+    /// The names of its ends, however they are written.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
+        let ends = self.between.iter().flatten().chain(&self.from).chain(&self.to);
+        ends.flat_map(|end| end.iter())
+    }
+
+    pub(crate) fn has_delay(&self) -> bool {
+        self.rtt.is_some() || self.delay.is_some()
+    }
+
     pub(crate) fn ends(&self) -> Checked<Ends<'_>> {
         match (&self.between, &self.from, &self.to) {
             (Some(ends), None, None) => Ends::between("between", ends),

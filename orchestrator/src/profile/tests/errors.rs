@@ -43,6 +43,11 @@ fn errors_name_the_line_the_key_and_the_fix() {
         ),
         ("clients: {east: 70%, west: 20%}", "the shares add up to 90%"),
         ("disk: {fsync: {p50: 2ms, p99: 1ms}}", "disk.fsync: percentiles must"),
+        ("disk: {fsync: {p99: 40ms}}", "disk.fsync: these percentiles do not say how long"),
+        ("disk: {fsync: {min: 1ms, p99: 4ms, max: 9ms}}", "give the median too"),
+        ("nodes: {n1: {fsync: {sum: [1ms, {max: 9ms}]}}}", "give the median too"),
+        ("    - {from: n1, to: n2, delay: {p90: 9ms}}", "give the median too"),
+        ("faults: [{disk: {nodes: n1, fsync: {p50: 2ms}}}]", "add `p99`, or write 2ms"),
         ("disk: {fsync: -1ms}", "is negative"),
         ("workload: {rate: .nan}", ":8: workload.rate: write a finite number"),
         ("workload:\n  duration: 1,5s", "has a comma; write a decimal point"),
@@ -148,8 +153,9 @@ fn input_past_a_limit_is_refused() {
 #[test]
 fn other_stands_in_for_a_region_of_ones_own_but_not_for_a_misspelt_one() {
     let with = |region| {
-        let yaml =
-            format!("cloud: aws\nregions: [{region}, us-west-2]\nnetwork: {{other: {{rtt: 9ms}}}}");
+        let yaml = format!(
+            "cloud: aws\nregions: [{region}, us-west-2, eu-west-1]\nnetwork: {{other: {{rtt: 9ms}}}}"
+        );
         load_text("test", &yaml, &Overrides::default()).map(drop).map_err(|error| error.to_string())
     };
     assert_eq!(with("basement"), Ok(()));

@@ -33,6 +33,22 @@ fn spares_are_placed_by_the_usual_rule() {
 }
 
 #[test]
+fn a_spare_goes_where_it_is_told() {
+    let cell = cell(
+        "faults:
+  - {at: 1s, add: {node: n5, in: europe}}
+  - {at: 2s, replace: {old: n2, new: n4, in: west/a}}",
+    );
+    let spares: Vec<_> = cell.topology.nodes[3..].iter().map(|it| it.place.to_string()).collect();
+    assert_eq!(spares, ["west/a", "europe/b"]);
+
+    let by_hand = |text| parse_fault(text, &cell).map(|it| it.action).map_err(|it| it.message);
+    assert_eq!(by_hand("add: {node: n5, in: europe}"), Ok(Action::Add(NodeId(5))));
+    assert!(by_hand("add: {node: n5, in: west}").unwrap_err().contains("has n5 in europe/b"));
+    assert!(by_hand("add: n6").unwrap_err().contains("--set 'faults=[{add: {node: n6}}]'"));
+}
+
+#[test]
 fn a_fault_that_cannot_apply_is_refused() {
     assert_refused(&[
         ("faults: [{at: 1s}]", "faults.0: a fault has exactly one action, not 0"),
@@ -52,6 +68,7 @@ fn a_fault_that_cannot_apply_is_refused() {
             "faults.1.promote: n4 is not a learner by then",
         ),
         ("faults: [{add: n3}]", "name a new node, such as n4"),
+        ("faults: [{add: {node: n4, in: wst}}]", "faults.0.add.in: unknown region `wst`"),
         ("faults: [{for: 1s, add: n4}]", "never undone"),
         ("faults: [{remove: n3}, {at: 1s, kill: n3}]", "n3 is not in the cluster at that time"),
         ("system: leaderless\nfaults: [{kill: leader}]", "has no leader"),

@@ -25,7 +25,7 @@ fn every_layout_gives_the_same_round_trips() {
         let matrix = Matrix::parse(csv, "test.csv").expect(csv);
         let rtts = [("a", "b"), ("c", "a"), ("b", "c")]
             .map(|(a, b)| matrix.rtt_between(a, b).map(|rtt| rtt.as_micros()));
-        assert_eq!((matrix.regions.len(), rtts), (3, [10_000, 20_500, 30_000].map(Some)), "{csv}");
+        assert_eq!((matrix.places.len(), rtts), (3, [10_000, 20_500, 30_000].map(Some)), "{csv}");
     }
 }
 
@@ -34,7 +34,7 @@ fn a_name_is_the_same_in_any_case_and_however_its_accents_are_saved() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, ",na,ZÜRICH\nna,,90\nzu\u{308}rich,92,\n").unwrap();
     let matrix = Matrix::read(file.path()).unwrap();
-    assert_eq!((matrix.regions.len(), matrix.rtt_between("NA", "zürich")), (2, Some(ms(91))));
+    assert_eq!((matrix.places.len(), matrix.rtt_between("NA", "zürich")), (2, Some(ms(91))));
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_table_that_could_be_misread_is_refused() {
 #[test]
 fn a_clouds_table_has_every_pair_and_no_diagonal() {
     for matrix in [Cloud::Aws, Cloud::Gcp, Cloud::Azure].map(Cloud::matrix) {
-        let regions = 0..matrix.regions.len();
+        let regions = 0..matrix.places.len();
         assert!(regions.len() >= 24);
         assert!(
             regions

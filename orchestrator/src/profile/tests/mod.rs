@@ -3,9 +3,11 @@
 mod cells;
 mod errors;
 mod faults;
+mod lines;
 mod matrices;
 mod mutations;
 mod resolved;
+mod sources;
 
 use std::time::Duration;
 
@@ -32,6 +34,11 @@ fn setting(set: &[&str]) -> Overrides {
 /// Loads `PLACES` followed by `more`.
 fn try_plan(more: &str, overrides: &Overrides) -> Result<Plan, ProfileError> {
     load_text("test.yaml", &format!("{PLACES}{more}"), overrides)
+}
+
+#[track_caller]
+fn plan(yaml: &str) -> Plan {
+    load_text("test.yaml", yaml, &Overrides::default()).unwrap()
 }
 
 #[track_caller]

@@ -188,7 +188,7 @@ proptest! {
     fn any_slip_in_a_table(separator in select(&[",", ";", "\t"][..]), edits in edits()) {
         let text = edited(&TABLE.replace(',', separator), &edits);
         if let Ok(matrix) = Matrix::parse(&text, "test.csv") {
-            prop_assert!((0..matrix.regions.len()).all(|region| matrix.rtt(region, region).is_none()));
+            prop_assert!((0..matrix.places.len()).all(|region| matrix.rtt(region, region).is_none()));
         }
     }
 

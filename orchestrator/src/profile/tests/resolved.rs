@@ -36,7 +36,7 @@ fn defaults_do_not_leak_into_cases_that_set_their_own() {
     let more = "sizes: [5]\nnodes: {n5: {fsync: real}}
 cases:
   plain: {}
-  inside: {availability.node: 99%, clients.west: 100%, disk.fsync.p50: 2ms, workload.key_choice: single}
+  inside: {availability.node: 99%, clients.west: 100%, disk.fsync.exponential: 2ms, workload.key_choice: single}
   whole: {raft: {heartbeat: 1s}, workload: {rate: max}, network: none, failover.trials: 3}";
     assert_repeats(&try_plan(more, &Overrides::default()).unwrap());
     assert_repeats(&try_plan(more, &Overrides { sizes: vec![3], ..Overrides::default() }).unwrap());
