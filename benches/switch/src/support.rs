@@ -31,6 +31,17 @@ pub fn connect_at(
     Ok(ends)
 }
 
+/// Gives each of the `items` a thread.
+pub fn side_by_side<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    std::thread::scope(|scope| {
+        let running: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
 pub fn sleep_until(deadline: Duration) {
     std::thread::sleep(deadline.saturating_sub(now()));
 }
