@@ -4,13 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use serde::{Deserialize, Serialize};
 
-use crate::Link;
-
-/// A node or a client site: an index into [`NetworkSpec::links`](crate::NetworkSpec::links).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct HostId(pub usize);
+use crate::{HostId, Link, Links};
 
 /// How a host's program treats the connections that it dials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,8 +60,7 @@ pub(crate) fn record_lateness(histogram: &mut Histogram<u64>, due: Duration, now
 }
 
 pub(crate) struct Conditions {
-    /// By sender, then receiver.
-    pub(crate) links: Vec<Vec<Link>>,
+    pub(crate) links: Links,
     /// By the host that dials, then the host dialled.
     pub(crate) cut: Vec<Vec<bool>>,
     pub(crate) silent: Vec<bool>,
@@ -77,7 +71,7 @@ pub(crate) struct Conditions {
 
 impl Conditions {
     pub(crate) fn link(&mut self, from: HostId, to: HostId) -> &mut Link {
-        &mut self.links[from.0][to.0]
+        &mut self.links[(from, to)]
     }
 
     /// Whether nothing passes, either way, on connections that `dialler` made to `server`.
@@ -86,7 +80,7 @@ impl Conditions {
     }
 
     pub(crate) fn round_trip(&self, a: HostId, b: HostId) -> Duration {
-        self.links[a.0][b.0].median_delay() + self.links[b.0][a.0].median_delay()
+        self.links[(a, b)].median_delay() + self.links[(b, a)].median_delay()
     }
 }
 
@@ -95,8 +89,8 @@ impl Conditions {
 pub(crate) struct SharedConditions(Arc<Mutex<Conditions>>);
 
 impl SharedConditions {
-    pub(crate) fn new(links: Vec<Vec<Link>>) -> Self {
-        let hosts = links.len();
+    pub(crate) fn new(links: Links) -> Self {
+        let hosts = links.hosts();
         Self(Arc::new(Mutex::new(Conditions {
             links,
             cut: vec![vec![false; hosts]; hosts],

@@ -23,12 +23,13 @@ mod sys;
 mod time;
 mod worker;
 
-pub use conditions::{HostId, Patience, Stats};
+pub use conditions::{Patience, Stats};
 pub use error::{Error, Refusal};
 pub use fabric::{Engine, Fabric, probe_packet_engine};
 pub use interceptor::SyncInterceptor;
 pub use model::{
-    Burst, Delay, InvalidModel, Link, LinkSpec, Rng, Stream, rng, tcp_bytes_per_second,
+    Burst, Delay, HostId, InvalidModel, Link, LinkSpec, Links, Rng, Stream, rng,
+    tcp_bytes_per_second,
 };
 pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};

@@ -12,7 +12,9 @@ use crate::error::During;
 use crate::fabric::Backend;
 use crate::packet::Subnet;
 use crate::relay::Routes;
-use crate::{Error, Fabric, HostId, Link, LinkSpec, Namespaces, Patience, Stats, loopback, rng};
+use crate::{
+    Error, Fabric, HostId, Link, LinkSpec, Links, Namespaces, Patience, Stats, loopback, rng,
+};
 
 /// The most hosts that one network can have.
 pub const MAX_HOSTS: usize = 250;
@@ -34,21 +36,18 @@ impl NetworkSpec {
         Self { links: vec![vec![link; hosts]; hosts], seed }
     }
 
-    fn into_links(self) -> Result<Vec<Vec<Link>>, Error> {
+    fn into_links(self) -> Result<Links, Error> {
         let hosts = self.links.len();
         if hosts > MAX_HOSTS {
             return Err(Error::TooManyHosts(hosts));
         }
-        let rows = self.links.into_iter().enumerate().map(|(from, row)| {
-            assert_eq!(row.len(), hosts, "the table of links is square");
-            let links = row.into_iter().enumerate().map(|(to, spec)| {
+        for (from, row) in self.links.iter().enumerate() {
+            for (to, spec) in row.iter().enumerate() {
                 let (from, to) = (HostId(from), HostId(to));
                 spec.validate().map_err(|rule| Error::Link { from, to, rule })?;
-                Ok(Link::new(spec, rng(self.seed, &format!("link {}>{}", from.0, to.0))))
-            });
-            links.collect()
-        });
-        rows.collect()
+            }
+        }
+        Ok(Links::new(&self.links, |from, to| rng(self.seed, &format!("link {}>{}", from.0, to.0))))
     }
 }
 
@@ -168,8 +167,8 @@ impl Network {
     /// Changes one direction of a link to a `spec` that [`LinkSpec::validate`] accepts.
     pub fn set_link(&self, from: HostId, to: HostId, spec: LinkSpec) {
         assert_eq!(spec.validate(), Ok(()));
-        let fresh = Link::new(spec, rng(0, "replaced by the link's own"));
-        self.conditions.lock().link(from, to).continue_as(fresh);
+        let successor = Link::successor(spec);
+        self.conditions.lock().links.replace(from, to, successor);
     }
 
     /// Blocks, both ways, the connections that `from` dials to `to`, and also its datagrams to

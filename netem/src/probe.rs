@@ -2,7 +2,8 @@
 //! on loopback.
 //!
 //! Each leg runs from just before the send to the kernel's timestamp of its arrival. As with ping,
-//! the time that the prober itself takes to wake is no part of a round trip.
+//! the time that the prober itself takes to wake is no part of a round trip. Nor is a queue or a
+//! retransmission: the engines give a probe the link's delay and nothing else.
 
 use std::io;
 use std::net::UdpSocket;
@@ -19,12 +20,14 @@ use crate::network::Wiring;
 use crate::worker::{Service, Worker, watch};
 use crate::{Error, Fabric, HostId, LinkSpec, Network, NetworkSpec, now};
 
+/// How the switch knows a probe: a code point that RFC 2474 keeps for local use.
+pub(crate) const PROBE_TOS: u8 = 0b11_1111 << 2;
 /// However many pairs there are, a network is probed at most once in this time.
 const MIN_GAP: Duration = Duration::from_millis(1);
 /// Beyond this, every other sample is dropped and the pace is halved.
 const MAX_SAMPLES_PER_PAIR: usize = 4096;
 
-/// The round trips of one pair, oldest first. Lost probes leave no sample.
+/// The round trips of one pair, oldest first. A probe that a fault blocks leaves no sample.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PairRtts {
     pub from: HostId,
@@ -75,10 +78,13 @@ impl Network {
                 for (end, other) in ends.iter().zip(ends.iter().rev()) {
                     end.connect(other.local_addr()?)?;
                     end.set_nonblocking(true)?;
+                    SockRef::from(end).set_tos_v4(PROBE_TOS.into())?;
                 }
                 Ok(ends.map(OwnedFd::from))
             }
-            Wiring::Relay(routes) if from != to => Ok(routes.connect(from, to)?.map(OwnedFd::from)),
+            Wiring::Relay(routes) if from != to => {
+                Ok(routes.connect_probe(from, to)?.map(OwnedFd::from))
+            }
             Wiring::Relay(_) | Wiring::Direct => Ok(connected_pair()?.map(OwnedFd::from)),
         }
     }

@@ -33,7 +33,8 @@ impl Case {
 
     /// Milliseconds over the link's delay.
     fn stalls(&self, arrivals: Vec<Duration>) -> impl Iterator<Item = f64> {
-        let recorded = self.send_times().zip(arrivals).filter(|(sent, _)| self.recording.contains(sent));
+        let recorded =
+            self.send_times().zip(arrivals).filter(|(sent, _)| self.recording.contains(sent));
         recorded.map(move |(sent, arrival)| micros(arrival - sent - self.rtt / 2) / 1e3)
     }
 }
@@ -107,7 +108,8 @@ fn kernel(fabric: &Fabric, case: &Case) -> Result<Vec<f64>> {
                     { sender }.write_all(&vec![0; case.bytes])
                 })
             });
-            let arrive = move |_| { receiver }.read_exact(&mut vec![0; case.bytes]).map(|()| now() - start);
+            let arrive =
+                move |_| { receiver }.read_exact(&mut vec![0; case.bytes]).map(|()| now() - start);
             scope.spawn(move || case.send_times().map(arrive).collect::<Result<Vec<_>, _>>())
         });
         let mut stalls = Vec::new();

@@ -6,12 +6,8 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::jitter::{Hold, Wander};
-use super::{Delay, InvalidModel, Rng, require};
-
-/// A link with a bandwidth drops packets once this much sending time is queued...
-const QUEUE_TIME: Duration = Duration::from_millis(100);
-/// ...and this many bytes, so that even a slow one holds TCP's first ten segments.
-const QUEUE_BYTES: usize = 16 * 1024;
+use super::queue::Queue;
+use super::{Delay, InvalidModel, Rng, require, rng};
 
 /// What one direction of a link does to packets. The default is a perfect link.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,10 +54,14 @@ impl LinkSpec {
             "jitter needs a delay to vary, since no packet arrives before it is sent",
         )
     }
+
+    pub(super) fn shared_line(&self) -> Option<u32> {
+        self.bandwidth.and(self.line)
+    }
 }
 
 /// The state of one direction of a link.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Link {
     spec: LinkSpec,
     rng: Rng,
@@ -70,12 +70,12 @@ pub struct Link {
     wander: Option<Wander>,
     /// The start of the current or next burst, drawn when a packet first needs it.
     burst_start: Option<Duration>,
-    /// When the last queued bit will have left.
-    busy_until: Duration,
+    queue: Queue,
     last_arrival: Duration,
 }
 
 impl Link {
+    /// A link with a queue of its own. Only those in a table of [`Links`](super::Links) share one.
     pub fn new(spec: LinkSpec, rng: Rng) -> Self {
         let median = spec.delay.median();
         Self {
@@ -83,7 +83,7 @@ impl Link {
             hold: Hold::new(&spec.delay),
             wander: Wander::new(median, spec.jitter),
             burst_start: None,
-            busy_until: Duration::ZERO,
+            queue: Queue::default(),
             last_arrival: Duration::ZERO,
             spec,
             rng,
@@ -99,45 +99,62 @@ impl Link {
         self.median
     }
 
-    /// Applies to packets from now on. They do not overtake those already under way.
-    pub fn set_spec(&mut self, spec: LinkSpec) {
-        self.continue_as(Self::new(spec, self.rng.clone()));
+    /// A link for another to [`continue_as`](Self::continue_as).
+    pub(crate) fn successor(spec: LinkSpec) -> Self {
+        Self::new(spec, rng(0, "replaced by its predecessor's"))
     }
 
-    /// [`set_spec`](Self::set_spec) without the slow part, for a caller that holds a lock.
-    pub(crate) fn continue_as(&mut self, fresh: Self) {
-        let (busy_until, last_arrival) = (self.busy_until, self.last_arrival);
-        *self = Self { busy_until, last_arrival, rng: self.rng.clone(), ..fresh };
+    pub(super) fn behind(self, queue: &Queue) -> Self {
+        Self { queue: queue.clone(), ..self }
     }
 
-    /// When a packet sent at `now` arrives, or `None` if it is lost.
+    pub(super) fn continue_as(&mut self, successor: Self) {
+        let old = std::mem::replace(self, successor);
+        if old.spec.shared_line() == self.spec.shared_line() {
+            self.queue = old.queue;
+        }
+        (self.rng, self.last_arrival) = (old.rng, old.last_arrival);
+    }
+
+    /// When a packet sent at `now` arrives, or `None` if it is lost or finds the queue full.
     #[inline]
     pub fn transmit(&mut self, now: Duration, bytes: usize) -> Option<Duration> {
-        (!self.queue_is_full(now) && !self.loses(now)).then(|| self.carry(now, bytes))
+        self.full_until(now).is_none().then(|| self.transmit_waiting(now, bytes))?
     }
 
-    /// How long a packet sent at `now` would wait for bandwidth.
-    pub fn backlog(&self, now: Duration) -> Duration {
-        self.busy_until.saturating_sub(now)
-    }
-
-    /// Forgets the bytes that are still waiting for bandwidth.
-    pub fn drop_backlog(&mut self, now: Duration) {
-        self.last_arrival = self.last_arrival.saturating_sub(self.backlog(now));
-        self.busy_until = self.busy_until.min(now);
-    }
-
-    /// Whether a packet sent at `now` would be dropped for want of room.
+    /// The same for a packet that waits for room in the queue, as a [`Stream`](super::Stream)'s do.
     #[inline]
-    pub fn queue_is_full(&self, now: Duration) -> bool {
-        self.spec.bandwidth.is_some_and(|bandwidth| {
-            self.backlog(now) > QUEUE_TIME.max(sending_time(QUEUE_BYTES, bandwidth))
-        })
+    pub fn transmit_waiting(&mut self, now: Duration, bytes: usize) -> Option<Duration> {
+        (!self.loses(now)).then(|| self.carry(now, bytes))
+    }
+
+    /// When a probe of the delay arrives. It is never lost, takes no bandwidth and passes the queue,
+    /// so that the load neither moves its figure nor feels it.
+    pub(crate) fn probe(&mut self, now: Duration) -> Duration {
+        // A varying delay has already been drawn up to the end of the queue, and cannot go back.
+        now + self.delay_at(now + self.backlog(now))
+    }
+
+    /// Whether a packet's size makes no difference to it.
+    #[inline]
+    pub fn only_delays(&self) -> bool {
+        !self.can_lose() && self.spec.bandwidth.is_none()
     }
 
     #[inline]
     pub(crate) fn can_lose(&self) -> bool {
         self.spec.loss > 0.0 || self.spec.burst.is_some()
+    }
+
+    /// How long a packet sent at `now` would wait for bandwidth.
+    pub(super) fn backlog(&self, now: Duration) -> Duration {
+        self.spec.bandwidth.map_or(Duration::ZERO, |_| self.queue.busy_until().saturating_sub(now))
+    }
+
+    /// When the queue next has room, if it has none at `now`.
+    #[inline]
+    pub(super) fn full_until(&self, now: Duration) -> Option<Duration> {
+        self.queue.full_until(now, self.spec.bandwidth?)
     }
 
     /// Draws the fate of one packet.
@@ -150,21 +167,23 @@ impl Link {
     /// When bytes that are not lost arrive.
     #[inline]
     pub(super) fn carry(&mut self, now: Duration, bytes: usize) -> Duration {
-        let mut sent = now;
-        if let Some(bandwidth) = self.spec.bandwidth {
-            self.busy_until = self.busy_until.max(now) + sending_time(bytes, bandwidth);
-            sent = self.busy_until;
-        }
-        let mut arrival = sent;
-        arrival += match &mut self.hold {
-            Some(hold) => hold.at(sent, &self.spec.delay, &mut self.rng),
+        let departure = self.spec.bandwidth.map_or(now, |bits| self.queue.push(now, bytes, bits));
+        self.last_arrival = self.last_arrival.max(departure + self.delay_at(departure));
+        self.last_arrival
+    }
+
+    #[inline]
+    fn delay_at(&mut self, departure: Duration) -> Duration {
+        let delay = match &mut self.hold {
+            Some(hold) => hold.at(departure, &self.spec.delay, &mut self.rng),
             None => self.median,
         };
-        if let Some(wander) = &mut self.wander {
-            arrival = (arrival + wander.at(sent, &mut self.rng)).saturating_sub(self.median);
+        match &mut self.wander {
+            Some(wander) => {
+                (delay + wander.at(departure, &mut self.rng)).saturating_sub(self.median)
+            }
+            None => delay,
         }
-        self.last_arrival = self.last_arrival.max(arrival).max(sent);
-        self.last_arrival
     }
 
     fn in_burst(&mut self, burst: Burst, now: Duration) -> bool {
@@ -175,8 +194,4 @@ impl Link {
         }
         *start <= now
     }
-}
-
-fn sending_time(bytes: usize, bits_per_second: u64) -> Duration {
-    Duration::from_nanos((bytes as u64).saturating_mul(8_000_000_000) / bits_per_second)
 }

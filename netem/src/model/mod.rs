@@ -4,19 +4,28 @@
 mod delay;
 mod jitter;
 mod link;
+mod links;
 mod percentiles;
+mod queue;
+mod sender;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod throughput;
 mod window;
+
+use std::time::Duration;
 
 use rand::SeedableRng;
 
 pub use delay::Delay;
 pub use link::{Burst, Link, LinkSpec};
-pub(crate) use stream::SEGMENT_BYTES;
+pub use links::{HostId, Links};
+pub(crate) use sender::SEGMENT_BYTES;
 pub use stream::Stream;
-pub use window::tcp_bytes_per_second;
+pub use throughput::tcp_bytes_per_second;
+
+const NEVER: Duration = Duration::MAX;
 
 /// The generator behind every random choice. Its output is stable between versions of `rand`.
 pub type Rng = rand::rngs::Xoshiro256PlusPlus;

@@ -1,73 +1,114 @@
-//! A congestion window in outline. On a link that loses packets, it is what limits a busy
-//! connection: messages wait for acknowledgements, and share segments while they do.
+//! Cubic's congestion window (RFC 9438), as Linux keeps it. On a link that loses packets, it is
+//! what limits a busy connection.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-/// Cubic's response to a loss, and its growth a round trip while windows are small (RFC 9438).
+/// The RFC's β, C and α.
 const DECREASE: f64 = 0.7;
-const INCREASE: f64 = 3.0 * (1.0 - DECREASE) / (1.0 + DECREASE);
-const INITIAL_SEGMENTS: usize = 10;
-const MIN_SEGMENTS: f64 = 2.0;
+const CUBIC: f64 = 0.4;
+const RENO_INCREASE: f64 = 3.0 * (1.0 - DECREASE) / (1.0 + DECREASE);
+/// The most that congestion avoidance adds for each acknowledgement.
+const MAX_INCREASE: f64 = 0.5;
+const INITIAL_SEGMENTS: f64 = 10.0;
+const MIN_THRESHOLD: f64 = 2.0;
 
-#[derive(Clone, Debug, Default)]
+/// Sizes are in segments. Only whole ones can be sent, and the fraction is growth to come.
+#[derive(Clone, Debug)]
 pub(super) struct Window {
-    /// In segments. There is no limit before the first loss: slow start is not modelled.
-    size: Option<f64>,
-    /// When each unacknowledged segment left, or will leave.
-    departures: VecDeque<Duration>,
-    /// Further losses before this belong to the same event.
-    recovering_until: Duration,
+    size: f64,
+    /// Slow start ends here.
+    threshold: f64,
+    /// The size at the last loss, where the curve levels off.
+    plateau: f64,
+    /// Begins with the first growth after a loss.
+    epoch: Option<Epoch>,
+    /// A window grows only while it is the limit: by acknowledgements up to this time.
+    limiting_until: Duration,
+}
+
+#[derive(Clone, Debug)]
+struct Epoch {
+    /// When the curve reaches the plateau, in seconds.
+    plateau_at: f64,
+    /// What Reno would have by now, which cubic never falls behind.
+    reno: f64,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self {
+            size: INITIAL_SEGMENTS,
+            threshold: f64::INFINITY,
+            plateau: 0.0,
+            epoch: None,
+            limiting_until: Duration::ZERO,
+        }
+    }
 }
 
 impl Window {
-    /// When a segment that is ready at `now` leaves.
-    pub(super) fn admit(&mut self, now: Duration, round_trip: Duration) -> Duration {
-        while self.departures.pop_front_if(|left| *left + round_trip <= now).is_some() {}
-        let mut departure = now.max(self.last_departure());
-        if let Some(size) = &mut self.size
-            && let Some(awaited) = self.departures.len().checked_sub(*size as usize)
-        {
-            departure = departure.max(self.departures[awaited] + round_trip);
-            // As in Linux, a window grows only while it is the limit.
-            *size += INCREASE / *size;
-        }
-        self.departures.push_back(departure);
-        departure
+    pub(super) fn admits(&self, in_flight: usize) -> bool {
+        in_flight < self.size as usize
     }
 
-    pub(super) fn last_departure(&self) -> Duration {
-        self.departures.back().copied().unwrap_or_default()
+    /// Makes it at least what slow start leaves to a sender with this much in flight.
+    #[inline]
+    pub(super) fn open_for(&mut self, in_flight: usize) {
+        self.size = self.size.max(2.0 * in_flight as f64);
     }
 
-    /// Notes that the segment which left at `departure` was lost.
-    pub(super) fn shrink(&mut self, departure: Duration, round_trip: Duration) {
-        if departure >= self.recovering_until {
-            // Slow start leaves a window of up to twice what is in flight.
-            let grown = INITIAL_SEGMENTS.max(2 * self.departures.len()) as f64;
-            let size = MIN_SEGMENTS.max(DECREASE * self.size.unwrap_or(grown));
-            (self.size, self.recovering_until) = (Some(size), departure + round_trip);
-            self.spread_reduction(departure, round_trip, size as usize);
+    /// Notes what is in flight with a segment whose acknowledgement is due at `acknowledged`.
+    pub(super) fn note_use(&mut self, in_flight: usize, acknowledged: Duration) {
+        let in_slow_start = self.size < self.threshold;
+        if !self.admits(if in_slow_start { 2 * in_flight } else { in_flight }) {
+            self.limiting_until = acknowledged;
         }
     }
 
-    /// Lets evenly chosen acknowledgements of the last round trip release a segment, and not just
-    /// the latest, so that a sender slows down without pausing (RFC 6937).
-    fn spread_reduction(&mut self, now: Duration, round_trip: Duration, size: usize) {
-        let earlier = self.departures.partition_point(|left| *left + round_trip <= now);
-        let in_flight = self.departures.split_off(earlier);
-        let (count, kept) = (in_flight.len(), size.min(in_flight.len()));
-        self.departures.extend((1..=kept).map(|nth| in_flight[nth * count / kept - 1]));
+    /// For each segment that is acknowledged, except in fast recovery.
+    pub(super) fn grow(&mut self, now: Duration, round_trip: Duration) {
+        if now > self.limiting_until {
+            return;
+        }
+        if self.size < self.threshold {
+            self.size += 1.0;
+            return;
+        }
+        let size = self.size.floor();
+        let epoch = self.epoch.get_or_insert_with(|| {
+            self.plateau = self.plateau.max(size);
+            let climb = libm::cbrt((self.plateau - size) / CUBIC);
+            Epoch { plateau_at: now.as_secs_f64() + climb, reno: size }
+        });
+        epoch.reno += RENO_INCREASE / size;
+        let past = (now + round_trip).as_secs_f64() - epoch.plateau_at;
+        let cubic = self.plateau + (CUBIC * past * past * past).trunc();
+        let target = cubic.max(epoch.reno.floor());
+        self.size += ((target - size) / size).clamp(0.0, MAX_INCREASE);
     }
-}
 
-/// The payload that one cubic connection carries in the steady state, if it loses a share `loss`
-/// of its packets at random (RFC 9438, section 5). It is infinite without loss or without delay.
-pub fn tcp_bytes_per_second(rtt: Duration, loss: f64) -> f64 {
-    if loss <= 0.0 {
-        return f64::INFINITY;
+    /// Sets the threshold that recovery from a loss will end at.
+    pub(super) fn note_loss(&mut self) {
+        let size = self.size.floor();
+        // Fast convergence: a sender that did not regain its last plateau aims lower.
+        let share = if size < self.plateau { (1.0 + DECREASE) / 2.0 } else { 1.0 };
+        self.plateau = (share * size).floor();
+        self.threshold = (DECREASE * size).floor().max(MIN_THRESHOLD);
+        self.epoch = None;
     }
-    let cubic = 1.054 * libm::pow(rtt.as_secs_f64() / loss, 0.75);
-    let reno = libm::sqrt(1.5 / loss);
-    cubic.max(reno) * super::SEGMENT_BYTES as f64 / rtt.as_secs_f64()
+
+    /// For each segment that is acknowledged in fast recovery, so that the sender slows down
+    /// without pausing (RFC 6937).
+    pub(super) fn reduce(&mut self) {
+        self.size = self.threshold.max(self.size - (1.0 - DECREASE));
+    }
+
+    pub(super) fn end_reduction(&mut self) {
+        self.size = self.threshold;
+    }
+
+    /// After a retransmission timeout, slow start begins again from one segment.
+    pub(super) fn restart(&mut self) {
+        (self.size, self.plateau, self.epoch) = (1.0, 0.0, None);
+    }
 }

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use crate::HostId;
+use crate::probe::PROBE_TOS;
 
 /// Every network uses the same addresses: the switch tells them apart by interface.
 pub(super) const SUBNET: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
@@ -22,6 +23,7 @@ pub(super) struct Header {
     pub(super) to: HostId,
     /// The size of the IP packet.
     pub(super) bytes: usize,
+    pub(super) is_probe: bool,
     pub(super) tcp: Option<Tcp>,
 }
 
@@ -46,6 +48,6 @@ impl Header {
             dials: tcp[13] & (SYN | ACK) == SYN,
         });
         let to = HostId(to.checked_sub(address(HostId(0)).to_bits())? as usize);
-        Some(Self { to, bytes: packet.len(), tcp })
+        Some(Self { to, bytes: packet.len(), is_probe: ip[1] == PROBE_TOS, tcp })
     }
 }

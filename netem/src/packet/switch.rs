@@ -187,6 +187,7 @@ impl Segment {
         let mut conditions = self.conditions.lock();
         let due = match conditions.blocks(dialler, server) {
             true => None,
+            false if header.is_probe => Some(conditions.link(from, to).probe(now)),
             false => conditions.link(from, to).transmit(now, header.bytes),
         };
         conditions.stats.dropped += u64::from(due.is_none());

@@ -71,7 +71,7 @@ impl Connection {
         Ok(connection)
     }
 
-    pub(super) fn established(
+    pub(super) fn for_probes(
         id: Id,
         path: Path,
         [dialler, server]: [TcpStream; 2],
@@ -79,7 +79,10 @@ impl Connection {
     ) -> io::Result<Self> {
         let end = |socket, side| End::new(socket, id.token(side), registry);
         let ends = [end(dialler, DIALLER)?, end(server, SERVER)?];
-        Ok(Self::new(id, path, Phase::Established, ends, || Stream::new(Duration::ZERO)))
+        let stream = || Stream::new(Duration::ZERO);
+        let mut connection = Self::new(id, path, Phase::Established, ends, stream);
+        connection.flows.iter_mut().for_each(|flow| flow.carries_probes = true);
+        Ok(connection)
     }
 
     fn new(
@@ -120,12 +123,9 @@ impl Connection {
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {
-        let now = now();
-        if [DIALLER, SERVER]
-            .into_iter()
-            .any(|side| self.ends[side].has_input() && self.room(side, now) > 0)
-        {
-            return Some(now);
+        let can_read = |side: usize| self.ends[side].has_input() && self.room(side) > 0;
+        if can_read(DIALLER) || can_read(SERVER) {
+            return Some(now());
         }
         self.flows.iter().filter_map(|flow| flow.stream.deadline()).chain(self.stuck_at()).min()
     }
@@ -139,7 +139,7 @@ impl Connection {
     /// When the dialler gives up, unless something gets through first.
     fn stuck_at(&self) -> Option<Duration> {
         let since = match self.phase {
-            Phase::Established => self.flows[DIALLER].waiting_since()?,
+            Phase::Established => self.flows[DIALLER].stream.stalled_since()?,
             _ => self.opened,
         };
         since.checked_add(self.stuck_after?)
@@ -173,10 +173,10 @@ impl Connection {
         self.flows[side].send(at, segment, &mut self.path.conditions.lock());
     }
 
-    fn room(&self, side: usize, now: Duration) -> usize {
+    fn room(&self, side: usize) -> usize {
         match (self.phase, side) {
             (Phase::Established, _) | (Phase::Answering, SERVER) => {
-                self.flows[side].room(now, &mut self.path.conditions.lock())
+                self.flows[side].room(&mut self.path.conditions.lock())
             }
             _ => 0,
         }
@@ -186,9 +186,8 @@ impl Connection {
         if !self.ends[side].has_input() {
             return;
         }
-        let now = now();
-        let room = self.room(side, now).min(buffer.len());
-        if let Some((at, segment)) = self.ends[side].read(now, &mut buffer[..room]) {
+        let room = self.room(side).min(buffer.len());
+        if let Some((at, segment)) = self.ends[side].read(now(), &mut buffer[..room]) {
             self.send(side, at, segment);
         }
     }

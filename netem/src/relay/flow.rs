@@ -10,6 +10,8 @@ use crate::{HostId, Stream};
 
 /// The most that one direction holds, like the largest send buffer of Linux's defaults.
 const WINDOW_BYTES: usize = 4 * 1024 * 1024;
+/// With this much waiting for the link, the rest is left to hold up the program that writes it.
+const UNSENT_BYTES: usize = 64 * 1024;
 /// A read arrives whole, so on a link with a bandwidth it is kept to a few packets.
 const METERED_READ_BYTES: usize = 4 * SEGMENT_BYTES;
 
@@ -31,31 +33,22 @@ pub(super) struct Flow {
     from: HostId,
     to: HostId,
     pub(super) stream: Stream<Segment>,
+    pub(super) carries_probes: bool,
     arrived: VecDeque<Segment>,
     arrived_bytes: usize,
-    /// The stream's latest deadline to have passed. What a loss held up is due only then.
-    due: Duration,
-    /// When the stream last delivered something, or ceased to be empty.
-    moved: Duration,
 }
 
 impl Flow {
     pub(super) fn new(from: HostId, to: HostId, stream: Stream<Segment>) -> Self {
-        let (due, moved) = Default::default();
-        Self { from, to, stream, arrived: VecDeque::new(), arrived_bytes: 0, due, moved }
-    }
-
-    /// Since when its sender has waited for anything to get through, if it waits.
-    pub(super) fn waiting_since(&self) -> Option<Duration> {
-        (!self.stream.is_empty()).then_some(self.moved)
+        Self { from, to, stream, carries_probes: false, arrived: VecDeque::new(), arrived_bytes: 0 }
     }
 
     /// How many bytes it takes now. When that is none, it has a deadline or waits for a write.
-    pub(super) fn room(&self, now: Duration, conditions: &mut Conditions) -> usize {
+    pub(super) fn room(&self, conditions: &mut Conditions) -> usize {
         let window = WINDOW_BYTES.saturating_sub(self.stream.queued_bytes() + self.arrived_bytes);
         let link = conditions.link(self.from, self.to);
         match link.spec().bandwidth {
-            Some(_) if link.queue_is_full(now) && !self.stream.is_empty() => 0,
+            _ if self.stream.unsent_bytes() >= UNSENT_BYTES => 0,
             // A loss or a full congestion window must hold up only the bytes that follow it.
             _ if link.can_lose() => window.min(SEGMENT_BYTES),
             None => window,
@@ -64,23 +57,22 @@ impl Flow {
     }
 
     pub(super) fn send(&mut self, at: Duration, segment: Segment, conditions: &mut Conditions) {
-        if self.stream.is_empty() {
-            self.moved = at;
+        let (link, bytes) = (conditions.link(self.from, self.to), segment.bytes());
+        if self.carries_probes {
+            self.stream.send_probe(at, link, segment, bytes);
+        } else {
+            self.stream.send(at, link, segment, bytes);
         }
-        let bytes = segment.bytes();
-        self.stream.send(at, conditions.link(self.from, self.to), segment, bytes);
         conditions.stats.dropped += self.stream.take_lost_segments();
     }
 
     /// Takes off the link whatever has crossed it by `now`.
     pub(super) fn collect(&mut self, now: Duration, conditions: &mut Conditions) {
         while let Some(deadline) = self.stream.deadline().filter(|deadline| *deadline <= now) {
-            self.due = self.due.max(deadline);
             if let Some(segment) =
                 self.stream.receive(deadline, conditions.link(self.from, self.to))
             {
-                conditions.stats.record_delivery(self.due, now);
-                self.moved = self.due;
+                conditions.stats.record_delivery(deadline, now);
                 self.arrived_bytes += segment.bytes();
                 self.arrived.push_back(segment);
             }

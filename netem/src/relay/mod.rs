@@ -201,13 +201,13 @@ impl Routes {
         Ok(addresses)
     }
 
-    /// The two ends of an established connection through the relay.
-    pub(crate) fn connect(&self, from: HostId, to: HostId) -> io::Result<[TcpStream; 2]> {
+    /// The two ends of an established connection through the relay, for probes.
+    pub(crate) fn connect_probe(&self, from: HostId, to: HostId) -> io::Result<[TcpStream; 2]> {
         let [dialler, near] = loopback::connected_pair()?;
         let [far, server] = loopback::connected_pair()?;
         let (path, sockets) = (self.path(from, to), [near, far].map(mio::net::TcpStream::from_std));
         self.relay.call(|relay, registry| {
-            relay.add_connection(|id| Connection::established(id, path, sockets, registry))
+            relay.add_connection(|id| Connection::for_probes(id, path, sockets, registry))
         })?;
         Ok([dialler, server])
     }

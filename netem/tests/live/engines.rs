@@ -18,8 +18,10 @@ pub(crate) const ON_BOTH: &[Named<fn(Fabric)>] = named![
     a_silent_death_is_heard_only_afterwards,
     bulk_data_survives_loss_and_a_half_close,
     bandwidth_bounds_a_transfer,
+    transfers_over_one_line_share_its_bandwidth,
     a_reader_that_stops_holds_the_writer_back,
     probes_never_beat_the_links,
+    probes_meet_the_delay_of_a_link_and_not_its_queue_or_loss,
     networks_come_and_go_without_a_trace,
 ];
 
@@ -139,6 +141,22 @@ fn bandwidth_bounds_a_transfer(fabric: Fabric) {
     assert!(now() - start >= ms(300));
 }
 
+fn transfers_over_one_line_share_its_bandwidth(fabric: Fabric) {
+    let line = LinkSpec { bandwidth: Some(8_000_000), line: Some(1), ..LinkSpec::constant(ms(1)) };
+    let network = fabric.network(NetworkSpec::uniform(3, LinkSpec::constant(ms(1)), 1)).unwrap();
+    let pairs = [B, HostId(2)].map(|to| {
+        network.set_link(A, to, line.clone());
+        connect(&network, A, to)
+    });
+    let start = now();
+    thread::scope(|scope| {
+        for (from, to) in &pairs {
+            scope.spawn(|| transfer(from, to, 400_000));
+        }
+    });
+    assert!(now() - start >= ms(800));
+}
+
 fn a_reader_that_stops_holds_the_writer_back(fabric: Fabric) {
     let network = two_hosts(&fabric, ms(0));
     let (mut a, mut b) = connect(&network, A, B);
@@ -162,6 +180,18 @@ fn probes_never_beat_the_links(fabric: Fabric) {
         probe.finish().into_iter().flat_map(|it| it.rtts.into_iter().min()).collect();
     assert!(fastest[0] >= ms(5) && fastest[1] >= ms(15), "{fastest:?}");
     assert!(network.take_stats().forwarded >= 78);
+}
+
+fn probes_meet_the_delay_of_a_link_and_not_its_queue_or_loss(fabric: Fabric) {
+    let network = two_hosts(&fabric, ms(5));
+    let (mut a, _b) = connect(&network, A, B);
+    // What is written takes this link for longer than the test may.
+    network.set_link(A, B, LinkSpec { bandwidth: Some(80), ..LinkSpec::constant(ms(20)) });
+    network.set_link(B, A, LinkSpec { loss: 1.0, ..LinkSpec::constant(ms(5)) });
+    a.write_all(&[0; 1000]).unwrap();
+    let probe = network.probe(&[(A, B)], ms(4)).unwrap();
+    wait_until(|| probe.samples()[0].rtts.len() >= 20);
+    assert!(probe.finish()[0].rtts.iter().all(|rtt| *rtt >= ms(25)));
 }
 
 fn networks_come_and_go_without_a_trace(fabric: Fabric) {

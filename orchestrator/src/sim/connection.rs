@@ -37,8 +37,6 @@ struct Open<M> {
     out: Stream<M>,
     /// `None` is a reset.
     back: Stream<Option<M>>,
-    /// The latest time at which `out` is known to move, or when it ceased to be empty.
-    moved: Time,
 }
 
 pub(super) enum Arrival<M> {
@@ -92,12 +90,7 @@ impl<M> Connection<M> {
     pub(super) fn send(&mut self, now: Time, link: &mut Link, message: M, bytes: usize) {
         match &mut self.state {
             State::Open(open) if open.out.queued_bytes() >= MAX_UNSENT_BYTES => {}
-            State::Open(open) => {
-                if open.out.is_empty() {
-                    open.moved = now;
-                }
-                open.out.send(now.into(), link, message, bytes);
-            }
+            State::Open(open) => open.out.send(now.into(), link, message, bytes),
             State::Dialling(dialling) => dialling.waiting.push((message, bytes)),
             State::Closed => {
                 self.dial(now);
@@ -133,11 +126,9 @@ impl<M> Connection<M> {
                 dialling.next_handshake.min(dialling.answered).min(dialling.give_up)
             }
             State::Open(open) => {
-                let out = open
-                    .out
-                    .deadline()
-                    .map_or(Time::NEVER, |due| Time::from(due).min(open.moved + self.stuck_after));
-                out.min(open.back.deadline().map_or(Time::NEVER, Time::from))
+                let due = |deadline: Option<Duration>| deadline.map_or(Time::NEVER, Time::from);
+                let moves = due(open.out.deadline()).min(due(open.back.deadline()));
+                moves.min(open.stuck_at(self.stuck_after))
             }
         }
     }
@@ -157,20 +148,15 @@ impl<M> Connection<M> {
         };
         let [out, back] = path;
         while let Some(message) = open.out.receive(now.into(), out) {
-            open.moved = now;
             if life.is_some() && open.life == life {
                 return Some(Arrival::AtNode(message));
             } else if open.life.take().is_some() {
                 open.back.send(now.into(), back, None, 0);
             }
         }
-        if !self.blocked && now >= open.moved + self.stuck_after {
-            // A long message on a narrow link is moving, and acknowledged, before it has arrived.
-            open.moved += out.backlog(open.moved.into());
-        }
         match open.back.receive(now.into(), back) {
             Some(Some(message)) => Some(Arrival::AtDialler(message)),
-            None if open.out.is_empty() || now < open.moved + self.stuck_after => None,
+            None if now < open.stuck_at(self.stuck_after) => None,
             _ => {
                 self.close();
                 Some(Arrival::Lost)
@@ -188,10 +174,8 @@ impl<M> Connection<M> {
         let State::Dialling(dialling) = &mut self.state else { return None };
         if dialling.next_handshake <= now {
             dialling.next_handshake = now + DIAL_INTERVAL;
-            // What the last connection had yet to send went with it.
-            path[0].drop_backlog(now.into());
             // The answer is drawn as of now, since a link cannot be asked about the future.
-            let legs = [0, 1].map(|leg| path[leg].transmit(now.into(), HANDSHAKE_BYTES));
+            let legs = [0, 1].map(|leg| path[leg].transmit_waiting(now.into(), HANDSHAKE_BYTES));
             if let ([Some(there), Some(back)], false) = (legs, self.blocked) {
                 dialling.answered =
                     dialling.answered.min(Time::from(there) + (Time::from(back) - now));
@@ -206,17 +190,21 @@ impl<M> Connection<M> {
         }
         let waiting = std::mem::take(&mut dialling.waiting);
         let trip = round_trip(&path);
-        self.state = State::Open(Box::new(Open {
-            life,
-            out: Stream::new(trip),
-            back: Stream::new(trip),
-            moved: now,
-        }));
+        self.state =
+            State::Open(Box::new(Open { life, out: Stream::new(trip), back: Stream::new(trip) }));
         self.refresh(self.blocked, &path);
         for (message, bytes) in waiting {
             self.send(now, path[0], message, bytes);
         }
         Some(Arrival::Opened)
+    }
+}
+
+impl<M> Open<M> {
+    /// When the dialler gives up, unless something gets through first.
+    #[inline]
+    fn stuck_at(&self, stuck_after: Duration) -> Time {
+        self.out.stalled_since().map_or(Time::NEVER, |since| Time::from(since) + stuck_after)
     }
 }
 

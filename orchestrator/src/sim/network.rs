@@ -1,7 +1,7 @@
 //! The simulated network: a link for each ordered pair of hosts, and over them a connection from
 //! each host to each node.
 
-use quorumbox_netem::{HostId, Link, LinkSpec, rng};
+use quorumbox_netem::{HostId, Link, LinkSpec, Links, rng};
 use quorumbox_node::Time;
 use serde::Serialize;
 
@@ -18,8 +18,8 @@ pub(super) struct Route {
 
 pub(super) struct Network<M> {
     hosts: usize,
-    /// These three are indexed by [`number`](Self::number).
-    links: Vec<Link>,
+    links: Links,
+    /// These two are indexed by [`number`](Self::number).
     connections: Vec<Connection<M>>,
     cut: Vec<bool>,
     silent: Vec<bool>,
@@ -28,21 +28,13 @@ pub(super) struct Network<M> {
 impl<M: Serialize> Network<M> {
     pub(super) fn new(topology: &Topology, seed: u64) -> Self {
         let hosts = topology.links.len();
-        let routes =
-            || topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to)));
-        let link = |(from, to): (HostId, HostId)| {
-            Link::new(
-                topology.links[from.0][to.0].clone(),
-                rng(seed, &format!("link {} {}", from.0, to.0)),
-            )
-        };
-
+        let connection = |from| Connection::new(stuck_after(topology, from));
+        let dialled_by = |from| topology.hosts().map(move |_| connection(from));
+        let rng = |from: HostId, to: HostId| rng(seed, &format!("link {} {}", from.0, to.0));
         Self {
             hosts,
-            links: routes().map(link).collect(),
-            connections: routes()
-                .map(|(from, _)| Connection::new(stuck_after(topology, from)))
-                .collect(),
+            links: Links::new(&topology.links, rng),
+            connections: topology.hosts().flat_map(dialled_by).collect(),
             cut: vec![false; hosts * hosts],
             silent: vec![false; hosts],
         }
@@ -68,9 +60,8 @@ impl<M: Serialize> Network<M> {
 
     #[inline]
     fn parts(&mut self, route: Route) -> (&mut Connection<M>, Path<'_>) {
-        let (out, back) = (self.number(route), self.number(route.reversed()));
-        let path = self.links.get_disjoint_mut([out, back]).expect("no host dials itself");
-        (&mut self.connections[out], path)
+        let number = self.number(route);
+        (&mut self.connections[number], self.links.both_ways(route.from, route.to))
     }
 
     #[inline]
@@ -108,7 +99,7 @@ impl<M: Serialize> Network<M> {
     }
 
     pub(super) fn set_link(&mut self, route: Route, spec: LinkSpec) {
-        self.parts(route).1[0].set_spec(spec);
+        self.links.set_spec(route.from, route.to, spec);
         self.refresh(route);
     }
 
@@ -147,8 +138,7 @@ impl Route {
 #[inline]
 fn size(message: &impl Serialize, link: &Link) -> usize {
     const PREFIX_BYTES: usize = size_of::<u32>();
-    let spec = link.spec();
-    if spec.loss == 0.0 && spec.burst.is_none() && spec.bandwidth.is_none() {
+    if link.only_delays() {
         return 0;
     }
     PREFIX_BYTES

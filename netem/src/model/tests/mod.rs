@@ -1,6 +1,8 @@
 //! The models against their definitions.
 
 mod delay;
+mod kernel;
+mod lines;
 mod link;
 mod stream;
 

@@ -86,40 +86,40 @@ fn a_handshake_is_retried_without_backing_off() {
 }
 
 #[test]
-fn loss_limits_a_bulk_transfer_as_it_limits_tcp() {
-    let mut script = Script::new(Stream::new, 0.01);
-    while script.sent < 20_000 {
-        script.run_until(script.now + ms(1));
-        while script.stream.queued_bytes() < 200_000 {
-            script.send(script.now, 1448);
+fn a_backlog_leaves_sooner_once_the_loss_has_ended() {
+    let finish = |healed: bool| {
+        let mut script = Script::new(Stream::new, 0.05);
+        script.send(ms(0), 4_000_000);
+        script.run_until(ms(1000));
+        if healed {
+            script.link.continue_as(Link::successor(LinkSpec::constant(ms(10))));
         }
-    }
-    // Mathis and others: sqrt(3/2p) segments a round trip.
-    let round_trips = script.finish().last().unwrap().div_duration_f64(ms(20));
-    assert_near(20_000.0 / round_trips, 12.2, 0.25);
+        script.finish()[0]
+    };
+    assert!(finish(true) < finish(false) / 3);
 }
 
 #[test]
-fn mean_stalls_are_near_those_measured_on_the_kernel() {
-    // From benches/switch: 500 messages a second over a round trip of 62 ms.
-    for (loss, kernel_ms) in [(0.001, 1.9), (0.01, 38.1)] {
-        let mut script = Script::new(Stream::new, loss);
-        script.link.set_spec(LinkSpec { loss, ..LinkSpec::constant(ms(31)) });
-        script.stream.set_round_trip(ms(62));
-        (0..200_000).for_each(|index| script.send(ms(2 * index), 300));
-        let stall = |(arrival, index): (Duration, u64)| arrival - ms(2 * index + 31);
-        let stalls: Vec<_> = script.finish().into_iter().zip(0..).map(stall).collect();
-        assert_near(moments(&stalls).0, kernel_ms, 0.5);
-    }
+fn a_busy_stream_whose_link_gains_a_bandwidth_does_not_start_slowly() {
+    let mut script = Script::new(Stream::new, 0.0);
+    (0..500).for_each(|index| script.send(ms(index) / 5, 1448));
+    let wide = LinkSpec { bandwidth: Some(1_000_000_000), ..LinkSpec::constant(ms(10)) };
+    script.link.continue_as(Link::successor(wide));
+    (500..1000).for_each(|index| script.send(ms(index) / 5, 1448));
+    assert!(
+        script.finish().iter().zip(0..).all(|(arrival, index)| *arrival < ms(index) / 5 + ms(11))
+    );
 }
 
 proptest::proptest! {
     #[test]
     fn everything_arrives_in_order_and_never_early(
         loss in 0.0..0.5,
+        bandwidth in proptest::option::of(10_000..100_000_000u64),
         sends in proptest::collection::vec((0..30u64, 0..20_000usize), 1..60),
     ) {
         let (mut script, mut times) = (Script::new(Stream::new, loss), Vec::new());
+        script.link.continue_as(Link::successor(LinkSpec { bandwidth, ..script.link.spec().clone() }));
         for (gap, bytes) in sends {
             times.push(script.now + ms(gap));
             script.send(script.now + ms(gap), bytes);
