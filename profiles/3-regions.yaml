@@ -8,12 +8,12 @@ regions:          # nodes go round the regions, then round their zones
   europe: [a, b, c]   # Ireland
 
 network:
-  source: AWS us-east-1, us-west-2 and eu-west-1 as measured by cloudping.co up to July 2025
+  source: AWS us-east-1, us-west-2 and eu-west-1 as measured by cloudping.co up to July 2025, less the 3 ms that its method adds
   same_region: {rtt: 1ms, jitter: 0.05ms}
   links:          # rtt and jitter are ping's avg and mdev; loss is for each packet, each way
-    - {between: [east, west], rtt: 64ms, jitter: 0.3ms, loss: 0.01%}
-    - {between: [east, europe], rtt: 70ms, jitter: 0.3ms, loss: 0.01%}
-    - {between: [west, europe], rtt: 118ms, jitter: 0.5ms, loss: 0.01%}
+    - {between: [east, west], rtt: 61ms, jitter: 0.3ms, loss: 0.01%}
+    - {between: [east, europe], rtt: 67ms, jitter: 0.3ms, loss: 0.01%}
+    - {between: [west, europe], rtt: 115ms, jitter: 0.5ms, loss: 0.01%}
 
 disk:
   fsync: {p50: 1ms, p99: 3ms}   # a cloud's block store; put fio's figures for yours here

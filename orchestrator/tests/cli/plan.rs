@@ -20,8 +20,8 @@ fn the_best_is_saved_as_a_profile_that_predicts_the_same_and_is_never_overwritte
     let arguments =
         "--cloud aws --clients us-east-1=70,eu-west-1=30 --survive region --sizes 3,5 --out best";
     let best = &printed_json(&mut plan(&dir, arguments))["placements"][0];
-    // 0.7 × 1 + 0.3 × 69.65 to the leader, 15.8 to Ohio, and a sync.
-    assert_eq!([&best["leader"], &best["write_ms"]], [&json!("us-east-1"), &json!(38.395)]);
+    // 0.7 × 1 + 0.3 × 66.65 to the leader, 12.8 to Ohio, and a sync.
+    assert_eq!([&best["leader"], &best["write_ms"]], [&json!("us-east-1"), &json!(34.495)]);
     assert_eq!(best["regions"].as_array().unwrap().len(), 3);
     let predicted =
         printed_json(quorumbox().current_dir(&dir).args(["predict", "best/profile.yaml"]));

@@ -32,7 +32,7 @@ fn a_prediction_has_the_summarys_shape_without_the_measured_fields() {
     let cell = &summary["cells"][1];
     assert_eq!(
         [&cell["dir"], &cell["quorum"], &cell["ideal_ms"]],
-        [&json!("raft-n3"), &json!(2), &json!(66.0)]
+        [&json!("raft-n3"), &json!(2), &json!(63.0)]
     );
     assert_eq!(
         summary["cells"][0]["survives"],

@@ -66,7 +66,7 @@ network: {other: {loss: 1%}, links: [{between: [us-east-1, us-west-2], rtt: 10ms
     assert_eq!(*link(cell, 1, 2), LinkSpec::constant(ms(5)));
     assert_eq!(
         (link(cell, 1, 3).delay.median().as_micros() * 2, link(cell, 1, 3).loss),
-        (69_650, 0.01)
+        (66_650, 0.01)
     );
     assert!(plan.sources[0].contains("July 2025"));
 }

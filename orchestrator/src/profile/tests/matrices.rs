@@ -57,6 +57,21 @@ fn a_table_that_could_be_misread_is_refused() {
 }
 
 #[test]
+fn short_paths_of_the_aws_table_agree_with_pings() {
+    // ICMP between EC2 instances on 5 June 2020, from github.com/vitorenesduarte/fantoch.
+    let aws = Cloud::Aws.matrix();
+    for (a, b, ping_ms) in [
+        ("eu-west-2", "eu-west-3", 7.8),
+        ("eu-west-1", "eu-west-2", 10.5),
+        ("eu-central-1", "eu-north-1", 20.0),
+        ("ca-central-1", "us-east-2", 24.1),
+    ] {
+        let table_ms = aws.rtt_between(a, b).unwrap().as_secs_f64() * 1e3;
+        assert!((table_ms - ping_ms).abs() < 1.0, "{a} to {b}: {table_ms}");
+    }
+}
+
+#[test]
 fn a_clouds_table_has_every_pair_and_no_diagonal() {
     for matrix in [Cloud::Aws, Cloud::Gcp, Cloud::Azure].map(Cloud::matrix) {
         let regions = 0..matrix.places.len();
