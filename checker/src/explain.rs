@@ -43,9 +43,15 @@ pub struct Witness {
     pub culprit: bool,
 }
 
-pub(crate) fn explain(key: &str, log: &KeyLog, clock: Clock, violation: &Violation) -> Explanation {
+pub(crate) fn explain(
+    key: &str,
+    log: &KeyLog,
+    initial: Text,
+    clock: Clock,
+    violation: &Violation,
+) -> Explanation {
     let culprit = violation.culprit.entry(log).expect("the start needs nothing");
-    let mut story = Story { log, culprit, cast: Vec::new() };
+    let mut story = Story { log, initial, culprit, cast: Vec::new() };
     let subject = story.name(culprit);
     let predicate = story.tell(&violation.cause);
     let sentence = match key {
@@ -59,6 +65,7 @@ pub(crate) fn explain(key: &str, log: &KeyLog, clock: Clock, violation: &Violati
 
 struct Story<'a> {
     log: &'a KeyLog,
+    initial: Text<'a>,
     culprit: &'a Entry,
     /// The operations to show.
     cast: Vec<&'a Entry>,
@@ -115,18 +122,25 @@ impl<'a> Story<'a> {
             Some(attempt) => {
                 format!("found {value}, although {} had no effect", self.name(attempt))
             }
+            None if found == Some(None) => {
+                format!("found no value, though the key started at {}", show(self.initial))
+            }
             None => format!("found {value}, which nothing wrote"),
         }
     }
 
     fn overwritten(&mut self, since: Option<&'a Entry>, between: (&'a Entry, &'a Entry)) -> String {
         let found = self.log.found(self.culprit);
-        let lapse = if since.map_or(Some(None), |since| self.log.left(since)) == found {
+        let lapse = if since.map_or(Some(self.initial), |since| self.log.left(since)) == found {
             "was out of date"
         } else {
             "continues a chain of cas operations that was broken"
         };
-        let since = since.map_or_else(|| "the empty start".into(), |since| self.name(since));
+        let since = match (since, self.initial) {
+            (Some(since), _) => self.name(since),
+            (None, None) => "the empty start".into(),
+            (None, initial) => format!("the start at {}", show(initial)),
+        };
         let (after, before) = (self.name(between.0), self.name(between.1));
         self.show_writer(self.log.found(between.0));
         if after == before {
@@ -155,7 +169,7 @@ impl<'a> Story<'a> {
         let supply = supplies.clone().max_by_key(|entry| (entry.complete, entry.invoke));
         let wanted = found.map_or_else(|| "another value".into(), show);
 
-        if supply.is_none() && !suits(None) {
+        if supply.is_none() && !suits(self.initial) {
             return format!("found {wanted} before any write of it began");
         }
         if let Some(previous) = previous.filter(|it| !log.left(it).is_some_and(suits))

@@ -1,10 +1,10 @@
 //! Stale reads and lost writes, defined once for every store.
 //!
 //! A write *supersedes* a value if it was acknowledged, and invoked after every write that could
-//! have supplied the value had completed. The start of the history supplies absence. A write of
+//! have supplied the value had completed. The start of the history supplies the first value. A write of
 //! unknown outcome never completes, so nothing supersedes its value.
 
-use crate::history::{Entry, History, KeyLog, Kind, NEVER};
+use crate::history::{Entry, History, KeyLog, Kind, NEVER, Text};
 use crate::register::{ValueId, Values};
 
 /// The result of [`freshness`].
@@ -43,17 +43,17 @@ impl Freshness {
 pub fn freshness(history: &History) -> Freshness {
     let mut freshness = Freshness::default();
     for log in history.keys.values() {
-        add_key(log, &mut freshness);
+        add_key(log, history.initial(), &mut freshness);
     }
     freshness.reads.sort_unstable();
     freshness
 }
 
-fn add_key(log: &KeyLog, freshness: &mut Freshness) {
+fn add_key(log: &KeyLog, initial: Text, freshness: &mut Freshness) {
     let of = |kinds: [Kind; 2]| log.entries.iter().filter(move |it| kinds.contains(&it.kind));
     let (reads, writes) = (of([Kind::Read, Kind::Siblings]), of([Kind::Write, Kind::Cas]));
     let Some(last_read) = reads.clone().max_by_key(|read| read.invoke) else { return };
-    let mut supplies = Supplies::new(log, writes.clone());
+    let mut supplies = Supplies::new(log, initial, writes.clone());
 
     // By completion, each with the latest invocation so far.
     let acknowledged = writes.clone().filter(|write| write.complete != NEVER);
@@ -88,12 +88,13 @@ fn add_key(log: &KeyLog, freshness: &mut Freshness) {
 struct Supplies<'a> {
     log: &'a KeyLog,
     values: Values<'a>,
+    initial: ValueId,
     /// Value and invocation, in order, each with the value's latest completion so far.
     writes: Vec<(ValueId, u64, u64)>,
 }
 
 impl<'a> Supplies<'a> {
-    fn new(log: &'a KeyLog, writes: impl Iterator<Item = &'a Entry>) -> Self {
+    fn new(log: &'a KeyLog, initial: Text<'a>, writes: impl Iterator<Item = &'a Entry>) -> Self {
         let mut values = Values::default();
         let mut writes: Vec<_> =
             writes.map(|it| (values.id(log.put(it).flatten()), it.invoke, it.complete)).collect();
@@ -103,7 +104,7 @@ impl<'a> Supplies<'a> {
                 writes[index].2 = writes[index].2.max(writes[index - 1].2);
             }
         }
-        Self { log, values, writes }
+        Self { log, initial: values.id(initial), values, writes }
     }
 
     /// When the last write that could have supplied any of a read's values completed. `None` is the
@@ -113,7 +114,7 @@ impl<'a> Supplies<'a> {
             let value = self.values.id(value);
             let end = self.writes.partition_point(|it| (it.0, it.1) <= (value, read.complete));
             let supply = self.writes[..end].last().filter(|write| write.0 == value);
-            supply.map(|write| write.2).or((value != ValueId::ABSENT).then_some(NEVER))
+            supply.map(|write| write.2).or((value != self.initial).then_some(NEVER))
         });
         completions.max().flatten()
     }

@@ -18,12 +18,24 @@ const END_OF_VALUE: u8 = 0xff;
 const ABSENT: u8 = 0xfe;
 const END_OF_ENTRY: u8 = 0xfd;
 
-/// The operations of a run, in any order. Every key starts absent.
+/// The operations of a run, in any order. Every key starts absent, unless
+/// [`set_initial`](Self::set_initial) says otherwise.
 #[derive(Clone, Debug, Default)]
 pub struct History {
     pub(crate) keys: IndexMap<Box<str>, KeyLog, FxBuildHasher>,
     pub(crate) clock: Clock,
+    pub(crate) pairs_are_values: bool,
+    initial: Initial,
     operations: u64,
+}
+
+/// What every key holds at first.
+#[derive(Clone, Debug, Default)]
+enum Initial {
+    /// Nobody said, so it is taken to be absent.
+    #[default]
+    Unsaid,
+    Known(Option<Box<str>>),
 }
 
 /// What the times of a history mean.
@@ -102,6 +114,34 @@ impl History {
     /// Adds an operation. Explanations call the nth one added "line n".
     pub fn push(&mut self, record: &Record<'_>) -> Result<(), InvalidRecord> {
         self.push_line(record, self.operations + 1)
+    }
+
+    /// Says what every key holds before the first operation.
+    pub fn set_initial(&mut self, value: Value<'_>) {
+        self.initial = Initial::Known(value.map(Box::from));
+    }
+
+    /// Whether a Jepsen history's values are all pairs, and were not taken for `[key value]` only
+    /// because its reads name no key when they are invoked.
+    pub fn pairs_are_values(&self) -> bool {
+        self.pairs_are_values
+    }
+
+    pub(crate) fn initial(&self) -> Text<'_> {
+        match &self.initial {
+            Initial::Known(Some(value)) => Some(value.as_bytes()),
+            Initial::Known(None) | Initial::Unsaid => None,
+        }
+    }
+
+    pub(crate) fn knows_initial(&self) -> bool {
+        matches!(self.initial, Initial::Known(_))
+    }
+
+    pub(crate) fn mentions(&self, value: &str) -> bool {
+        let mut values =
+            self.keys.values().flat_map(|log| log.entries.iter().flat_map(|it| log.values(it)));
+        values.any(|it| it == Some(value.as_bytes()))
     }
 
     /// How many operations were added, failed ones included.
@@ -223,6 +263,11 @@ impl KeyLog {
     /// The value that an operation wrote, or may have.
     pub(crate) fn put(&self, entry: &Entry) -> Option<Text<'_>> {
         self.values(entry).next().filter(|_| matches!(entry.kind, Kind::Write | Kind::Cas))
+    }
+
+    /// The value that an operation tried to write, whatever came of it.
+    pub(crate) fn attempted(&self, entry: &Entry) -> Option<Text<'_>> {
+        self.values(entry).next().filter(|_| !matches!(entry.kind, Kind::Read | Kind::Siblings))
     }
 
     /// The value that the key held just after an operation.

@@ -5,7 +5,8 @@
 //! Jepsen's log lines), then [`check`] it. Keys whose written values are unique are decided in
 //! O(n log n), whatever their concurrency; the rest are searched within a [`Budget`]. A violation
 //! comes with an [`Explanation`] that can draw itself. [`freshness`] finds stale reads and lost
-//! writes, for stores that never promised linearizability.
+//! writes, for stores that never promised linearizability. [`check_any_start`] is for histories
+//! whose keys may have had a value before they began.
 //!
 //! ```
 //! use quorumbox_checker::{Budget, History, Op, Record, Verdict, check};
@@ -29,6 +30,7 @@ mod decide;
 mod explain;
 mod freshness;
 mod history;
+mod initial;
 mod parse;
 mod record;
 mod register;
@@ -39,5 +41,6 @@ pub use check::{Report, Verdict, check};
 pub use explain::{Explanation, Witness};
 pub use freshness::{Freshness, ReadFreshness, freshness};
 pub use history::{Clock, History, InvalidRecord};
-pub use parse::ReadError;
+pub use initial::{OtherStart, check_any_start};
+pub use parse::{ReadError, ReadOptions};
 pub use record::{Op, Outcome, Record, Value};

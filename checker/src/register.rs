@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::history::{Entry, KeyLog, Kind, NEVER};
+use crate::history::{Entry, KeyLog, Kind, NEVER, Text};
 
 /// A value of one key, numbered densely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +57,7 @@ impl Need {
 pub(crate) struct Source(u32);
 
 impl Source {
-    /// The write of "absent" that precedes every history.
+    /// The write of the first value, which precedes every history.
     pub(crate) const START: Self = Self(u32::MAX);
 
     pub(crate) fn all(log: &KeyLog) -> impl Iterator<Item = (Self, &Entry)> {
@@ -97,11 +97,11 @@ pub(crate) struct Register {
 
 impl Register {
     /// Fails with an operation that no register could answer so, whatever it held.
-    pub(crate) fn new(log: &KeyLog) -> Result<Self, Source> {
+    pub(crate) fn new<'a>(log: &'a KeyLog, initial: Text<'a>) -> Result<Self, Source> {
         let mut values = Values::default();
         values.0.reserve(log.entries.len() / 2);
         let mut steps = Vec::with_capacity(log.entries.len() + 1);
-        let (need, put) = (Need::Any, Some(ValueId::ABSENT));
+        let (need, put) = (Need::Any, Some(values.id(initial)));
         steps.push(Step { invoke: 0, complete: 0, need, put, source: Source::START });
         for (source, entry) in Source::all(log) {
             let mut ids = log.values(entry).map(|value| values.id(value));

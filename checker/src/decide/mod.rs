@@ -6,7 +6,7 @@ mod deletes;
 mod search;
 
 use crate::budget::{Meter, Stop};
-use crate::history::KeyLog;
+use crate::history::{KeyLog, Text};
 use crate::register::{Need, Register, Source};
 
 /// An operation that cannot have had its result.
@@ -37,8 +37,12 @@ pub(crate) enum Cause {
 }
 
 /// The violation in a key's operations, if there is one.
-pub(crate) fn decide(log: &KeyLog, meter: &mut Meter) -> Result<Option<Violation>, Stop> {
-    let mut register = match Register::new(log) {
+pub(crate) fn decide(
+    log: &KeyLog,
+    initial: Text,
+    meter: &mut Meter,
+) -> Result<Option<Violation>, Stop> {
+    let mut register = match Register::new(log, initial) {
         Ok(register) => register,
         Err(culprit) => return Ok(Some(Violation { culprit, cause: Cause::Impossible })),
     };

@@ -2,6 +2,11 @@
 //! parts are asked for, so whatever else an operation carries is skipped without being built, and
 //! nesting costs no stack.
 
+use std::borrow::Cow;
+
+/// How deep a value that is compared may nest.
+const MAX_DEPTH: usize = 32;
+
 /// Why the input is not a form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Malformed {
@@ -9,6 +14,8 @@ pub(super) enum Malformed {
     Unfinished,
     #[error("a bracket closes that was not opened")]
     Unbalanced,
+    #[error("a value nests more than {MAX_DEPTH} deep")]
+    TooDeep,
 }
 
 /// The text of one form, without its tags.
@@ -19,7 +26,34 @@ impl<'a> Form<'a> {
     pub(super) const NIL: Form<'static> = Form("nil");
 
     pub(super) fn is_scalar(self) -> bool {
-        !self.0.starts_with(['[', '(', '{'])
+        !self.0.starts_with(['[', '(', '{']) && !self.0.starts_with("#{")
+    }
+
+    /// One spelling for all forms that Clojure holds equal: lists as vectors, sets and maps in
+    /// order, single spaces, and big integers without their N.
+    pub(super) fn canonical(self) -> Result<Cow<'a, str>, Malformed> {
+        self.canonical_within(MAX_DEPTH)
+    }
+
+    fn canonical_within(self, depth: usize) -> Result<Cow<'a, str>, Malformed> {
+        if self.is_scalar() {
+            let integer = self.0.strip_suffix('N').filter(|digits| digits.parse::<i128>().is_ok());
+            return Ok(integer.unwrap_or(self.0).into());
+        }
+        let depth = depth.checked_sub(1).ok_or(Malformed::TooDeep)?;
+        let parts = Self(self.0.trim_start_matches('#')).parts(&['[', '(', '{']);
+        let parts = parts.into_iter().flatten().map(|part| part.canonical_within(depth));
+        let parts: Vec<_> = parts.collect::<Result<_, _>>()?;
+        let unordered = |width, separator| {
+            let mut members: Vec<_> = parts.chunks(width).map(|member| member.join(" ")).collect();
+            members.sort_unstable();
+            members.join(separator)
+        };
+        Ok(Cow::Owned(match self.0.as_bytes()[0] {
+            b'#' => format!("#{{{}}}", unordered(1, " ")),
+            b'{' => format!("{{{}}}", unordered(2, ", ")),
+            _ => format!("[{}]", parts.join(" ")),
+        }))
     }
 
     /// The parts of a collection that opens with one of `brackets`.
@@ -67,9 +101,11 @@ impl<'a> Reader<'a> {
             let start = self.rest;
             match self.token()? {
                 "#_" => discards += 1,
-                token if first == b'#' && !token.starts_with("##") => tagged = true,
-                _ => {
-                    self.finish_collection(first)?;
+                token if first == b'#' && !token.starts_with("##") && token != "#{" => {
+                    tagged = true
+                }
+                token => {
+                    self.finish_collection(token)?;
                     if discards == 0 {
                         return Ok(Some(Form(&start[..start.len() - self.rest.len()])));
                     }
@@ -80,15 +116,17 @@ impl<'a> Reader<'a> {
     }
 
     /// Moves past the bracket that closes `opener`, if that is a bracket.
-    fn finish_collection(&mut self, opener: u8) -> Result<(), Malformed> {
-        let mut closers = smallvec::SmallVec::<[u8; 16]>::from_iter(closer(opener));
+    fn finish_collection(&mut self, opener: &str) -> Result<(), Malformed> {
+        let closer_of =
+            |token: &str| closer(if token == "#{" { b'{' } else { token.as_bytes()[0] });
+        let mut closers = smallvec::SmallVec::<[u8; 16]>::from_iter(closer_of(opener));
         while let Some(&expected) = closers.last() {
             let byte = self.peek().ok_or(Malformed::Unfinished)?;
-            self.token()?;
+            let token = self.token()?;
             match byte {
                 _ if byte == expected => _ = closers.pop(),
                 b']' | b')' | b'}' => return Err(Malformed::Unbalanced),
-                _ => closers.extend(closer(byte)),
+                _ => closers.extend(closer_of(token)),
             }
         }
         Ok(())
@@ -100,7 +138,7 @@ impl<'a> Reader<'a> {
         let word = |from: usize| from + bytes[from..].iter().take_while(|&&it| in_word(it)).count();
         let length = match bytes {
             [b'"', ..] => string_length(bytes).ok_or(Malformed::Unfinished)?,
-            [b'#', b'_', ..] => 2,
+            [b'#', b'_' | b'{', ..] => 2,
             [b'\\', _, ..] => word(2),
             _ => word(0).max(1),
         };

@@ -5,13 +5,25 @@ mod jepsen;
 mod json;
 mod lines;
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use self::edn::Form;
 use self::lines::Blocks;
 use crate::history::History;
+
+/// What a history cannot always say for itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReadOptions {
+    /// Whether the pairs in a Jepsen history are `[key value]` tuples, or else the values of one
+    /// register. With `None`, its operations have to show which.
+    pub keyed: Option<bool>,
+    /// What every key holds at first, as the history would write it. `nil` and `null` are absent.
+    pub initial: Option<String>,
+}
 
 /// Why a history could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -42,16 +54,39 @@ impl History {
     /// Reads JSON Lines, Jepsen's EDN or Jepsen's log lines. The input is streamed and needs no
     /// buffer. Large JSON inputs are parsed on rayon's current thread pool.
     pub fn read(input: impl Read + Send) -> Result<Self, ReadError> {
+        Self::read_with(input, &ReadOptions::default())
+    }
+
+    /// As [`read`](Self::read), with what the input cannot say for itself.
+    pub fn read_with(input: impl Read + Send, options: &ReadOptions) -> Result<Self, ReadError> {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let mut blocks = Blocks::new(text);
         let start = blocks.peek()?.trim_start();
         let inside = start.trim_start_matches(|c: char| "[{".contains(c) || c.is_whitespace());
-        let history = match start.chars().next() {
+        let mut history = match start.chars().next() {
             Some('{' | '[') if inside.starts_with('"') => json::read(blocks)?,
-            Some('{' | '[' | '(' | ';' | '#') => jepsen::read_edn(blocks)?,
-            _ => jepsen::read_log(blocks)?,
+            Some('{' | '[' | '(' | ';' | '#') => jepsen::read_edn(blocks, options.keyed)?,
+            _ => jepsen::read_log(blocks, options.keyed)?,
         };
+        if let Some(typed) = &options.initial {
+            let initial = history.spelling(typed.trim());
+            history.set_initial(initial.as_deref());
+        }
         if history.is_empty() { Err(ReadError::Empty) } else { Ok(history) }
+    }
+
+    /// A typed value as this history spells it. EDN's strings keep their quotes and JSON's do not,
+    /// while a shell may or may not have taken them off.
+    fn spelling(&self, typed: &str) -> Option<String> {
+        if matches!(typed, "nil" | "null") {
+            return None;
+        }
+        let canonical = Form(typed).canonical().ok().map(Cow::into_owned);
+        let quoted = serde_json::to_string(typed).ok();
+        let unquoted = serde_json::from_str(typed).ok();
+        let mut spellings =
+            [Some(typed.to_owned()), canonical, quoted, unquoted].into_iter().flatten();
+        Some(spellings.find(|text| self.mentions(text)).unwrap_or_else(|| typed.to_owned()))
     }
 }
 

@@ -66,7 +66,7 @@ fn agree(limits: Shape, budget: Budget) {
         (0..mutations).for_each(|_| mutate(&mut records, &mut rng));
         records.shuffle(&mut rng);
 
-        let valid = is_linearizable(&records);
+        let valid = is_linearizable(&records, None);
         assert!(valid || mutations > 0, "seed {seed}: the workload is wrong");
         let expected = if valid { Verdict::Linearizable } else { Verdict::NotLinearizable };
         let report = check(&history_of(records.iter().copied()), &budget);
@@ -80,7 +80,7 @@ fn agree(limits: Shape, budget: Budget) {
 }
 
 /// Changes what one operation found, when it ran, or how it ended; never what it writes.
-fn mutate(records: &mut [Record], rng: &mut Xoshiro256PlusPlus) {
+pub(crate) fn mutate(records: &mut [Record], rng: &mut Xoshiro256PlusPlus) {
     let other = records[rng.random_range(0..records.len())];
     let (Op::Read(value) | Op::Write(value) | Op::Cas { value, .. }) = other.op else { return };
     let record = &mut records[rng.random_range(0..records.len())];

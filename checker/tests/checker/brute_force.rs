@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use quorumbox_checker::{Op, Outcome, Record, Value};
 
-pub(crate) fn is_linearizable(records: &[Record]) -> bool {
+pub(crate) fn is_linearizable<'a>(records: &[Record<'a>], initial: Value<'a>) -> bool {
     let mut tried = HashSet::new();
-    let mut stack = vec![(0_u64, None)];
+    let mut stack = vec![(0_u64, initial)];
     while let Some((done, held)) = stack.pop() {
         let left = records.iter().enumerate().filter(|(index, _)| done >> index & 1 == 0);
         let required =

@@ -131,7 +131,12 @@ fn bad_json_is_refused_with_its_line() {
 fn bad_jepsen_is_refused_with_its_line() {
     for (text, from, to, message) in [
         (EDN, ":f :cas", ":f :txn", "line 6: there is no model for `:txn`"),
-        (EDN, "[:b 1]", "[:b #{1}]", "line 8: there is no model for a collection"),
+        (
+            EDN,
+            "[:b 1]",
+            &format!("[:b {}]", "[".repeat(33) + &"]".repeat(33)),
+            "line 8: a value nests",
+        ),
         (EDN, "[:b 1]", "[:a 1]", "line 8: the read on line 7 was of another key"),
         (EDN, "[:b [nil 1N]]", "[nil 1]", "line 6: some operations have a [key value]"),
         (EDN, "[:b nil]}", "[:b nil}", "line 7: a bracket closes"),

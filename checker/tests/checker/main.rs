@@ -5,8 +5,10 @@ mod brute_force;
 mod explanations;
 mod formats;
 mod freshness;
+mod initial;
 mod published;
 mod scale;
+mod tuples;
 mod workload;
 
 use quorumbox_checker::{Budget, History, Op, Outcome, Record, Report, check};

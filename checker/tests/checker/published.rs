@@ -5,9 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use quorumbox_checker::History;
-
-use crate::report;
+use quorumbox_checker::{Budget, History, check_any_start};
 
 #[test]
 fn every_published_verdict_is_reproduced() {
@@ -21,6 +19,7 @@ fn every_published_verdict_is_reproduced() {
     for line in verdicts.lines() {
         let (file, verdict) = line.split_once('\t').unwrap();
         let history = History::read(File::open(folder.join(file)).unwrap()).unwrap();
-        assert_eq!(report(&history).verdict.to_string(), verdict, "{file}");
+        let (report, _) = check_any_start(&history, &Budget { time: None, ..Budget::default() });
+        assert_eq!(report.verdict.to_string(), verdict, "{file}");
     }
 }

@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
-use quorumbox_checker::{Budget, Exhausted, History, ReadError, Report, Verdict, check};
+use quorumbox_checker::{
+    Budget, Exhausted, History, OtherStart, ReadError, ReadOptions, Report, Verdict,
+    check_any_start,
+};
 use rayon::prelude::*;
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{note, print};
 use crate::exit::{Error, Exit};
@@ -23,6 +26,15 @@ pub(super) struct Args {
     /// Histories as JSON Lines, Jepsen's EDN or Jepsen's log lines; `-` is standard input
     #[arg(value_name = "FILE", default_value = STANDARD_INPUT)]
     files: Vec<PathBuf>,
+    /// What every key holds before the first operation; `nil` is absent
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    initial: Option<String>,
+    /// Take the pairs in a Jepsen history for [key value]
+    #[arg(long, conflicts_with = "unkeyed")]
+    keyed: bool,
+    /// Take them for the values of one register
+    #[arg(long)]
+    unkeyed: bool,
     /// Print a JSON object with the verdict, one line for each file
     #[arg(long)]
     json: bool,
@@ -35,6 +47,14 @@ pub(super) struct Args {
     /// Answer `unknown` rather than search with more memory than this
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     max_memory: ByteSize,
+}
+
+/// What is said of one file.
+struct Answer {
+    report: Report,
+    other_start: Option<OtherStart>,
+    /// It might be linearizable if its pairs were taken for `[key value]`.
+    in_pairs: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
@@ -52,7 +72,7 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
         };
         for (file, result) in batch.iter().zip(results) {
             exit = exit.max(match result {
-                Ok(report) => args.present(file, &report)?,
+                Ok(answer) => args.present(file, &answer)?,
                 Err(error) => {
                     note(&format!("error: {}: {error}", name(file)));
                     Exit::BadInput
@@ -88,29 +108,24 @@ fn name(file: &Path) -> String {
 }
 
 impl Args {
-    fn check(&self, file: &Path, sharers: usize) -> Result<Report, ReadError> {
+    fn check(&self, file: &Path, sharers: usize) -> Result<Answer, ReadError> {
+        let keyed = (self.keyed || self.unkeyed).then_some(self.keyed);
+        let options = ReadOptions { keyed, initial: self.initial.clone() };
         let history = if file == STANDARD_INPUT {
-            History::read(io::stdin())?
+            History::read_with(io::stdin(), &options)?
         } else {
-            History::read(File::open(file)?)?
+            History::read_with(File::open(file)?, &options)?
         };
         let memory_bytes = usize::try_from(self.max_memory.as_u64()).unwrap_or(usize::MAX);
         let budget = Budget { time: Some(self.max_time), memory_bytes: memory_bytes / sharers };
-        Ok(check(&history, &budget))
+        let (report, other_start) = check_any_start(&history, &budget);
+        let in_pairs = history.pairs_are_values() && report.verdict != Verdict::Linearizable;
+        Ok(Answer { report, other_start, in_pairs })
     }
 
-    fn present(&self, file: &Path, report: &Report) -> Result<Exit, Error> {
-        #[derive(Serialize)]
-        struct Json<'a> {
-            file: &'a str,
-            #[serde(flatten)]
-            report: &'a Report,
-        }
-        if self.json {
-            print(serde_json::to_string(&Json { file: &file.to_string_lossy(), report })? + "\n")?;
-        } else {
-            print(self.text(file, report))?;
-        }
+    fn present(&self, file: &Path, answer: &Answer) -> Result<Exit, Error> {
+        print(if self.json { self.json(file, answer) } else { self.text(file, answer) })?;
+        let report = &answer.report;
         if let Some((page, explanation)) = self.html.as_ref().zip(report.explanation.as_ref()) {
             fs::write(page, explanation.html_page())
                 .with_context(|| format!("cannot write {}", page.display()))
@@ -123,22 +138,33 @@ impl Args {
         })
     }
 
-    fn text(&self, file: &Path, report: &Report) -> String {
+    fn json(&self, file: &Path, answer: &Answer) -> String {
+        let Report { verdict, operations, keys, reason, explanation } = &answer.report;
+        let (reason, initial) = match &answer.other_start {
+            Some(OtherStart::Value(value)) => (json!("initial"), json!(value)),
+            Some(OtherStart::Unseen) => (json!("initial"), Value::Null),
+            None => (json!(reason), Value::Null),
+        };
+        let line = json!({
+            "file": file.to_string_lossy(),
+            "verdict": verdict,
+            "operations": operations,
+            "keys": keys,
+            "reason": reason,
+            "initial": initial,
+            "advice": self.advice(answer),
+            "explanation": explanation,
+        });
+        format!("{line}\n")
+    }
+
+    fn text(&self, file: &Path, answer: &Answer) -> String {
+        let report = &answer.report;
         let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let (operations, keys) =
             (count(report.operations, "operation"), count(report.keys as u64, "key"));
         let mut lines = vec![format!("{}: {} ({operations}, {keys})", name(file), report.verdict)];
-        lines.extend(report.reason.map(|reason| match reason {
-            Exhausted::Time => {
-                format!(
-                    "No answer in {}; raise --max-time.",
-                    humantime::Duration::from(self.max_time)
-                )
-            }
-            Exhausted::Memory => {
-                format!("No answer within {}; raise --max-memory.", self.max_memory)
-            }
-        }));
+        lines.extend(self.advice(answer));
         if let Some(explanation) = &report.explanation {
             lines.push(explanation.sentence.clone());
             if self.files.len() == 1 {
@@ -151,4 +177,39 @@ impl Args {
         }
         lines.join("\n  ") + "\n"
     }
+
+    /// A sentence for each option that could change the verdict.
+    fn advice(&self, answer: &Answer) -> Vec<String> {
+        let budget = answer.report.reason.map(|reason| match reason {
+            Exhausted::Time => {
+                let limit = humantime::Duration::from(self.max_time);
+                format!("No answer in {limit}; raise --max-time.")
+            }
+            Exhausted::Memory => {
+                format!("No answer within {}; raise --max-memory.", self.max_memory)
+            }
+        });
+        let start = answer.other_start.as_ref().map(|start| {
+            let value = match start {
+                OtherStart::Value(value) => shell_word(value),
+                OtherStart::Unseen => "VALUE".to_owned(),
+            };
+            format!(
+                "It is linearizable only if every key had a value before it began. If so, add \
+                 --initial {value}; if keys start absent, --initial nil shows the violation."
+            )
+        });
+        let pairs = "Its reads name no key, so its pairs are taken for values. If they are \
+                     [key value], add --keyed.";
+        [budget, start, answer.in_pairs.then(|| pairs.to_owned())].into_iter().flatten().collect()
+    }
+}
+
+/// A value as one word of a command, or a placeholder if it could not be shown as it is.
+fn shell_word(value: &str) -> String {
+    const LONGEST: usize = 80;
+    let printable = value.len() <= LONGEST && !value.contains(char::is_control);
+    // Bare, these two mean absent.
+    let value = if matches!(value, "nil" | "null") { &format!("\"{value}\"") } else { value };
+    shlex::try_quote(value).ok().filter(|_| printable).map_or("VALUE".to_owned(), String::from)
 }

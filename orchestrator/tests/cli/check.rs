@@ -68,6 +68,37 @@ fn a_spent_budget_is_inconclusive() {
 }
 
 #[test]
+fn a_first_value_that_nothing_wrote_is_asked_about() {
+    let history = "0 :invoke :cas [\"a b\" 1]\n0 :ok :cas [\"a b\" 1]\n";
+    let text = stdout(&check(&[], history).code(4));
+    assert!(text.contains(r#"add --initial '"a b"';"#), "{text}");
+    let report: Value =
+        serde_json::from_str(&stdout(&check(&["--json"], history).code(4))).unwrap();
+    assert_eq!(
+        json!([report["verdict"], report["reason"], report["initial"]]),
+        json!(["unknown", "initial", "\"a b\""])
+    );
+    assert!(text.contains(report["advice"][0].as_str().unwrap()));
+    for (initial, code) in [("\"a b\"", 0), ("a b", 0), ("nil", 1), ("-1", 1)] {
+        check(&["--initial", initial], history).code(code);
+    }
+}
+
+#[test]
+fn flags_settle_whether_pairs_are_keys() {
+    let history = |asked: &str| {
+        let write = |pair| format!("0 :invoke :write {pair}\n0 :ok :write {pair}\n");
+        format!("{}{}1 :invoke :read {asked}\n1 :ok :read [1 5]\n", write("[1 5]"), write("[2 6]"))
+    };
+    assert!(stderr(&check(&[], &history("[1 5]")).code(2)).contains("--keyed if"));
+    check(&["--keyed"], &history("[1 5]")).code(0);
+    check(&["--unkeyed"], &history("[1 5]")).code(1);
+    for arguments in [&[][..], &["--json"]] {
+        assert!(stdout(&check(arguments, &history("nil")).code(1)).contains("add --keyed"));
+    }
+}
+
+#[test]
 fn bad_input_is_never_a_verdict() {
     let append = "[{:process 0 :type :invoke :f :append :value 1}]";
     for (input, message) in

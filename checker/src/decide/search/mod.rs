@@ -175,7 +175,7 @@ mod tests {
             let record = Record::ok(0, "x", op, invoke, invoke + rng.random_range(0..10));
             history.push(&Record { outcome, ..record }).unwrap();
         }
-        Register::new(&history.keys[0]).unwrap()
+        Register::new(&history.keys[0], None).unwrap()
     }
 
     /// Small histories seldom overflow at the real widths, so brute force alone would miss this.

@@ -1,5 +1,7 @@
 //! Jepsen's two formats. Both list invocations and completions in the order that they happened.
 
+mod keys;
+mod operation;
 mod pairing;
 
 use std::io::Read;
@@ -15,8 +17,12 @@ const MAX_OPERATION_BYTES: usize = 4 << 20;
 const LOG_LEVELS: [&str; 6] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"];
 
 /// Reads maps, either bare or inside one vector or list.
-pub(super) fn read_edn(blocks: Blocks<impl Read>) -> Result<History, ReadError> {
-    let mut document = Document::default();
+pub(super) fn read_edn(
+    blocks: Blocks<impl Read>,
+    keyed: Option<bool>,
+) -> Result<History, ReadError> {
+    let mut document =
+        Document { pairing: Pairing::new(keyed), line: 0, open: None, closed: false };
     let mut text = String::new();
     for block in blocks {
         let block = block?;
@@ -37,7 +43,6 @@ pub(super) fn read_edn(blocks: Blocks<impl Read>) -> Result<History, ReadError> 
     }
 }
 
-#[derive(Default)]
 struct Document {
     pairing: Pairing,
     line: u64,
@@ -107,8 +112,11 @@ fn event(form: Form<'_>, line: u64) -> Result<Event<'_>, ReadError> {
 }
 
 /// Reads lines that end in a process, a type, a function, a value and perhaps an error.
-pub(super) fn read_log(blocks: Blocks<impl Read>) -> Result<History, ReadError> {
-    let mut pairing = Pairing::default();
+pub(super) fn read_log(
+    blocks: Blocks<impl Read>,
+    keyed: Option<bool>,
+) -> Result<History, ReadError> {
+    let mut pairing = Pairing::new(keyed);
     for block in blocks {
         for (line, text) in block?.lines() {
             if text.contains('\r') {

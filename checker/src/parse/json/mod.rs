@@ -8,6 +8,7 @@ use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
+use serde::Deserialize;
 
 use self::line::Line;
 use super::ReadError;
@@ -18,7 +19,11 @@ use crate::history::History;
 const SERIAL_BLOCKS: usize = 8;
 
 pub(super) fn read(mut blocks: Blocks<impl Read + Send>) -> Result<History, ReadError> {
-    let mut history = blocks.by_ref().take(SERIAL_BLOCKS).try_fold(History::new(), add_block)?;
+    let mut history = History::new();
+    if is_from_a_run(blocks.peek()?) {
+        history.set_initial(None);
+    }
+    history = blocks.by_ref().take(SERIAL_BLOCKS).try_fold(history, add_block)?;
     let Some(next) = blocks.next() else { return Ok(history) };
 
     // Blocks are taken in order and finished once taken, so the first error is among those found.
@@ -36,6 +41,16 @@ pub(super) fn read(mut blocks: Blocks<impl Read + Send>) -> Result<History, Read
     let last_line = parts.iter().map(History::len).sum::<u64>() + history.len();
     history.absorb(parts).map_err(|error| ReadError::at(last_line, error))?;
     Ok(history)
+}
+
+/// A quorumbox run starts from an empty store, and says when each operation was `intended`.
+fn is_from_a_run(text: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Marked {
+        intended: Option<u64>,
+    }
+    let first = text.trim_start().lines().next().unwrap_or_default();
+    serde_json::from_str(first).is_ok_and(|line: Marked| line.intended.is_some())
 }
 
 fn add_block(mut history: History, block: Result<Block, ReadError>) -> Result<History, ReadError> {
