@@ -13,7 +13,7 @@ raft: {snapshot_entries: 200}   # a short log, so that a newcomer needs a snapsh
 
 workload: {rate: 500, duration: 6s, reads: 20%}
 
-faults:           # n4 and n5 are placed by the usual rule, and start when they are added
+faults:           # n4 and n5 start when they are added; `add: {node: n4, in: dc/c}` would choose a place
   - {at: 1s, add: n4}
   - {at: 2s, add: n5}
   - {at: 3s, promote: n4}

@@ -46,6 +46,32 @@ fn a_limit_that_nothing_keeps_shows_the_nearest_and_who_misses() {
 }
 
 #[test]
+fn the_saved_profile_has_nodes_only_where_the_plan_put_them() {
+    let dir = tempdir().unwrap();
+    fs::write(dir.path().join("rtt.csv"), ",a,b,c\na,,10,50\nb,,,70\n").unwrap();
+    // One region takes no figure from its table, and the clients' region takes no node.
+    for (out, arguments, ideal_ms, sources) in [
+        ("cloud", "--cloud aws --regions us-east-1 --clients us-east-1", 3.0, 0),
+        ("near", "--matrix rtt.csv --regions a --clients a", 3.0, 0),
+        ("far", "--matrix rtt.csv --regions a --clients c", 52.0, 1),
+    ] {
+        printed(&mut plan(&dir, &format!("{arguments} --survive zone --out {out}")));
+        let profile = format!("{out}/profile.yaml");
+        let predicted = printed_json(quorumbox().current_dir(&dir).args(["predict", &profile]));
+        assert_eq!(predicted["cells"][0]["ideal_ms"], ideal_ms, "{out}");
+        assert_eq!(predicted["sources"].as_array().map_or(0, Vec::len), sources, "{out}");
+    }
+}
+
+#[test]
+fn zones_are_never_taken_for_regions() {
+    let dir = tempdir().unwrap();
+    fs::write(dir.path().join("rtt.csv"), ",e/a,e/b,e/c\ne/a,,1,2\ne/b,,,3\n").unwrap();
+    let error = refusal(&mut plan(&dir, "--matrix rtt.csv --clients e/a"));
+    assert!(error.contains("`e/a` is a zone, and plan chooses among regions"), "{error}");
+}
+
+#[test]
 fn an_impossible_demand_is_explained() {
     let dir = tempdir().unwrap();
     for (arguments, words) in [
@@ -78,7 +104,7 @@ fn run_measures_the_best_few_under_their_leaders() {
     }
     let report = fs::read_to_string(dir.path().join("out/run/report.md")).unwrap();
     assert_eq!(summary["cells"][0]["placement"], "eu-west-1 (leader) + eu-west-2 + eu-west-3");
-    assert!(report.contains("| 50.5† |") && !report.contains("| 15.8 |"), "{report}");
+    assert!(report.contains("| 45.6 |") && !report.contains("| 12.8 |"), "{report}");
 }
 
 #[test]

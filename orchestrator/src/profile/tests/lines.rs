@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
+use crate::cell::{Line, LineNumbers};
 
 /// Nodes n1 to n5 are in east/a, east/a, east/b, west/a and europe/a.
 const NODES: &str = "regions: [east, west, europe]
@@ -74,4 +75,13 @@ fn a_narrower_link_leaves_a_line_only_with_a_bandwidth_of_its_own() {
         with_links(&format!("{LINE}, {{from: east/b, to: west, bandwidth: 1Mbit/s}}")),
         ["10 Mbit/s: 1>4 2>4", "1 Mbit/s: 3>4 c>4", EAST_WEST[1]]
     );
+}
+
+#[test]
+fn a_faults_line_is_none_of_the_profiles() {
+    let yaml = format!("{NODES}network: {{other: {{rtt: 9ms, bandwidth: 1Gbit/s}}}}");
+    let topology = plan(&yaml).cells.remove(0).cell.topology;
+    let [east, west] = [0, 3].map(|node| topology.nodes[node].place.whole_region());
+    let number = LineNumbers::after(&topology).number(Line::between(east, west));
+    assert!(topology.links.iter().flatten().all(|link| link.line != Some(number)));
 }
