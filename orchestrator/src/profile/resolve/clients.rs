@@ -72,10 +72,15 @@ fn check_region(
     Err(Problem::new(format!("unknown region `{region}`; {hint} ({fix})")))
 }
 
-/// Whether two names differ, punctuation apart, in one letter or in fewer than a third.
+/// Whether two names differ, punctuation apart, in fewer than a third of their letters, or in one of
+/// several.
 fn looks_like(a: &str, b: &str) -> bool {
     let [a, b] = [a, b].map(|name| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), ""));
-    strsim::damerau_levenshtein(&a, &b) <= (a.chars().count().saturating_sub(1) / 3).max(1)
+    let slips = match a.chars().count() {
+        0 | 1 => 0,
+        letters => ((letters - 1) / 3).max(1),
+    };
+    strsim::damerau_levenshtein(&a, &b) <= slips
 }
 
 pub(super) fn clients(

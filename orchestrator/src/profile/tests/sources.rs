@@ -129,6 +129,7 @@ fn other_does_not_serve_a_misspelt_region_of_clients() {
         let error = beside("", &format!("{regions}\n{other}\nclients: {typed}")).unwrap_err();
         assert!(error.contains(&format!("did you mean `{meant}`?")), "{error}");
     }
+    assert_eq!(rtts("", &format!("regions: [a]\nsizes: 1\n{other}\nclients: b")), [9]);
     let unlinked = beside("", "regions: [east]\nclients: asia").unwrap_err();
     assert!(unlinked.contains("clients.asia: unknown region `asia`"), "{unlinked}");
 }
