@@ -35,4 +35,4 @@ pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
 pub use process::{Namespaces, core_wait, die_with_parent, give_way_to_engine};
 pub use sys::ignores_hang_ups;
-pub use time::{Timer, now};
+pub use time::{Timer, now, uptime};

@@ -17,6 +17,15 @@ pub fn now() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().expect("the monotonic clock exists").into()
 }
 
+/// A clock that, unlike [`now`] on Linux, runs on while the machine is suspended.
+pub fn uptime() -> Duration {
+    #[cfg(target_os = "linux")]
+    let clock = ClockId::CLOCK_BOOTTIME;
+    #[cfg(not(target_os = "linux"))]
+    let clock = ClockId::CLOCK_MONOTONIC;
+    clock.now().expect("the clock exists").into()
+}
+
 /// One reading of both clocks, for translating the kernel's packet timestamps, which are wall time.
 #[derive(Clone, Copy)]
 pub(crate) struct Clocks {

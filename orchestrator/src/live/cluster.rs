@@ -25,7 +25,7 @@ pub struct Cluster<'a> {
     /// First, so that they are gone before their network is.
     pub processes: Processes,
     backend: Box<dyn Backend + 'a>,
-    instruments: Instruments,
+    pub(super) instruments: Instruments,
     pub site: Site<'a>,
 }
 

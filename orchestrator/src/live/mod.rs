@@ -35,7 +35,7 @@ pub use stage::Stage;
 use crate::cell::Cell;
 use crate::experiment::{Experiment, Findings, Finished, Input, Observer, Script};
 
-/// How often the driver looks for dead nodes and reports progress.
+/// How often the driver looks for dead nodes, notes whether it was stopped, and reports progress.
 const ROUNDS_INTERVAL: Duration = Duration::from_millis(100);
 /// After this many turns in a row, the driver lets the runtime look at its sockets.
 const MAX_TURNS_PER_POLL: usize = 4;
@@ -118,6 +118,7 @@ impl<'a> Driver<'a> {
 
     fn make_rounds(&mut self) -> Result<()> {
         self.next_rounds = self.timer.now() + ROUNDS_INTERVAL;
+        self.cluster.instruments.note_rounds();
         self.cluster.processes.check()?;
         self.observer.progress(self.experiment.progress())
     }

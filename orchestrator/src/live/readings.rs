@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use quorumbox_netem::{HostId, Network, PairRtts, Probe, Stats, core_wait};
+use quorumbox_netem::{HostId, Network, PairRtts, Probe, Stats, core_wait, uptime};
 use quorumbox_node::Time;
 use serde::{Deserialize, Serialize};
 
+use super::ROUNDS_INTERVAL;
 use super::backend::{Backend, Site};
 use super::cpu::CpuTime;
 use super::processes::Processes;
@@ -28,6 +29,9 @@ pub struct Readings {
     pub core_wait: Option<f64>,
     /// The share of all cores' time that went to other programs, or to other virtual machines.
     pub foreign_cpu: Option<f64>,
+    /// The most by which the driver's rounds were overdue under load, as when the run was stopped
+    /// by a signal or the machine was suspended.
+    pub longest_stop: Duration,
     pub server: Option<Server>,
     pub remarks: Vec<String>,
 }
@@ -86,6 +90,8 @@ pub(super) struct Instruments {
     readings: Readings,
     probe: Option<Probe>,
     baseline: Option<Baseline>,
+    /// By [`uptime`], from the start of the load until measuring ends.
+    last_rounds: Option<Duration>,
 }
 
 struct Baseline {
@@ -104,12 +110,15 @@ impl Instruments {
     ) -> Result<()> {
         let core_waits = || processes.ids().filter_map(|(_, id)| Some((id, core_wait(id)?)));
         match milestone {
-            Milestone::Load if site.cell.topology.direct => {}
             Milestone::Load => {
-                self.probe = Some(probe(&site.network, site.cell.topology.pairs().collect())?)
+                if !site.cell.topology.direct {
+                    self.probe = Some(probe(&site.network, site.cell.topology.pairs().collect())?);
+                }
+                self.last_rounds = Some(uptime());
             }
             Milestone::Fault => self.stop_probing(),
             Milestone::MeasuringStarts => {
+                self.last_rounds.get_or_insert_with(uptime);
                 site.network.take_stats();
                 backend.start_timing_disks();
                 self.baseline = Some(Baseline {
@@ -119,6 +128,8 @@ impl Instruments {
                 });
             }
             Milestone::MeasuringEnds => {
+                self.note_rounds();
+                self.last_rounds = None;
                 let baseline = self.baseline.take().expect("measuring starts before it ends");
                 let elapsed = site.clock.now() - baseline.at;
                 let waited = core_waits().map(|(id, wait)| {
@@ -135,6 +146,14 @@ impl Instruments {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn note_rounds(&mut self) {
+        if let Some(last) = &mut self.last_rounds {
+            let now = uptime();
+            let overdue = now.saturating_sub(std::mem::replace(last, now) + ROUNDS_INTERVAL);
+            self.readings.longest_stop = self.readings.longest_stop.max(overdue);
+        }
     }
 
     fn stop_probing(&mut self) {

@@ -1,10 +1,11 @@
 //! A take with its verdicts: on the cluster, from its history, and on the instrument.
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use quorumbox_checker::Verdict;
 
 use super::audit::Audit;
-use super::self_check::{Evidence, worst};
+use super::self_check::{Checks, Evidence, worst};
 use super::take::Take;
 use crate::cell::{Action, Cell, System};
 use crate::experiment::Script;
@@ -13,7 +14,7 @@ use crate::results::{CellSummary, Check, Expectation, SelfCheck};
 pub(super) struct Judged {
     pub(super) take: Take,
     pub(super) audit: Audit,
-    pub(super) checks: Vec<Check>,
+    checks: Checks,
     /// The guarantees that it broke, as sentences.
     pub(super) broken: Vec<String>,
     pub(super) attempt: u32,
@@ -41,7 +42,7 @@ impl Judged {
         {
             broken.push("The history is not linearizable.".to_owned());
         }
-        let checks = take.readings.as_ref().map_or_else(Vec::new, |readings| {
+        let checks = take.readings.as_ref().map_or_else(Checks::default, |readings| {
             let Take { job, findings, samples, generator_lateness, .. } = &take;
             Evidence {
                 cell,
@@ -59,26 +60,50 @@ impl Judged {
 
     /// Whether it showed something that no disturbance excuses, and so no rerun may erase.
     pub(super) fn must_stand(&self, expectations: &[Expectation]) -> bool {
-        let is_missed = |expectation: &Expectation| match expectation {
-            Expectation::Linearizable => self.audit.report.verdict == Verdict::NotLinearizable,
-            Expectation::StaleReads { at_most } => {
-                self.audit.reads.iter().filter(|read| read.stale).count() as u64 > *at_most
-            }
-            _ => false,
-        };
-        !self.broken.is_empty() || expectations.iter().any(is_missed)
+        !self.broken.is_empty() || shows_anomaly(&self.audit, expectations)
     }
 
     /// The self-check of a cell, over all of its takes.
     pub(super) fn self_check(all: &[Self]) -> SelfCheck {
+        let mut not_made = IndexMap::new();
+        for check in all.iter().flat_map(|judged| &judged.checks.not_made) {
+            not_made.entry(&check.what).or_insert_with(|| check.clone());
+        }
         SelfCheck {
             attempts: all.iter().map(|judged| judged.attempt).max().unwrap_or(1),
-            checks: worst(all.iter().flat_map(|judged| &judged.checks)),
-            not_made: Vec::new(),
+            checks: worst(all.iter().flat_map(|judged| &judged.checks.made)),
+            not_made: not_made.into_values().collect(),
         }
     }
 
     pub(super) fn failed_check(&self) -> Option<&Check> {
-        self.checks.iter().find(|check| !check.passed())
+        self.checks.made.iter().find(|check| !check.passed())
+    }
+}
+
+/// Whatever the system promised, a history that is not linearizable may be the only one to show it.
+fn shows_anomaly(audit: &Audit, expectations: &[Expectation]) -> bool {
+    let stale_reads = audit.reads.iter().filter(|read| read.stale).count() as u64;
+    let is_missed = |expectation: &Expectation| matches!(expectation, Expectation::StaleReads { at_most } if stale_reads > *at_most);
+    audit.report.verdict == Verdict::NotLinearizable
+        || audit.lost_writes > 0
+        || expectations.iter().any(is_missed)
+}
+
+#[cfg(test)]
+mod tests {
+    use quorumbox_checker::{Budget, History, check};
+
+    use super::*;
+
+    #[test]
+    fn a_violation_or_a_lost_write_stands_though_nothing_was_expected() {
+        let stands = |verdict, lost_writes| {
+            let mut report = check(&History::new(), &Budget::default());
+            report.verdict = verdict;
+            shows_anomaly(&Audit { report, reads: Vec::new(), lost_writes }, &[])
+        };
+        assert!(stands(Verdict::NotLinearizable, 0) && stands(Verdict::Unknown, 1));
+        assert!(!stands(Verdict::Linearizable, 0) && !stands(Verdict::Unknown, 0));
     }
 }
