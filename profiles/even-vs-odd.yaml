@@ -1,17 +1,19 @@
 # An even size tolerates no more failures than the odd size below it, and waits for one more
-# acknowledgement. With each node in a region of its own, that acknowledgement comes from further
-# away. Two nodes tolerate no failure at all, so they run no failover trials.
+# acknowledgement. With each node in a region of its own, that acknowledgement often comes from
+# further away. Two nodes tolerate no failure at all, so they run no failover trials.
 description: Sizes 2 to 7 with each node in a region of its own, to show what an even size costs.
 
 cloud: aws
-regions:          # in the order in which nodes take them, with the round trip from n1
-  - us-east-1     # Virginia
-  - us-east-2     # Ohio, 16 ms
-  - us-west-1     # California, 64 ms
-  - eu-west-2     # London, 78 ms
-  - ca-central-1  # Montreal, 17 ms
-  - eu-west-1     # Ireland, 70 ms
-  - us-west-2     # Oregon, 64 ms
+# Nodes take the regions in this order, and what an even size costs hangs on it. Of all 5,040 orders,
+# this one's ideals are nearest to their averages over every order, which the report gives too.
+regions:          # with the round trip from n1
+  - us-west-2     # Oregon
+  - us-east-1     # Virginia, 61 ms
+  - us-east-2     # Ohio, 48 ms
+  - eu-west-1     # Ireland, 115 ms
+  - ca-central-1  # Montreal, 58 ms
+  - eu-west-2     # London, 126 ms
+  - us-west-1     # California, 19 ms
 
 network:
   other: {jitter: 0.3ms, loss: 0.01%}   # with no rtt, this amends the cloud's links

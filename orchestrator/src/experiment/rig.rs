@@ -43,9 +43,6 @@ pub(super) struct Rig<'a> {
 
 impl<'a> Rig<'a> {
     pub(super) fn new(cell: &'a Cell, seed: u64) -> Self {
-        let (sites, writing) = (&cell.topology.clients, cell.writing_sites());
-        let is_tied = |site: usize| matches!(sites[site].talks_to, TalksTo::Member(_));
-        let free = (0..sites.len()).min_by_key(|site| (is_tied(*site), !writing.contains(site)));
         Self {
             cell,
             now: START,
@@ -61,7 +58,7 @@ impl<'a> Rig<'a> {
             slowest_rtt: cell.topology.slowest_rtt(),
             least_bandwidth: cell.topology.least_bandwidth(),
             candidate: None,
-            free_site: free.expect("a cell has a client"),
+            free_site: free_site(cell),
             next_survey: Time::ZERO,
             wake: Time::ZERO,
         }
@@ -128,8 +125,7 @@ impl<'a> Rig<'a> {
         self.least_bandwidth.map_or(Duration::ZERO, seconds)
     }
 
-    /// The site that sends the experiment's own operations: if possible one that is not tied to a
-    /// node, and one that writes.
+    /// The site that sends the experiment's own operations.
     pub(super) fn free_site(&self) -> usize {
         self.free_site
     }
@@ -188,4 +184,15 @@ impl<'a> Rig<'a> {
         };
         self.findings.events.push((at, happening));
     }
+}
+
+/// If possible one that writes and is not tied to a node, least of all one that may be missing.
+fn free_site(cell: &Cell) -> usize {
+    let (sites, writing) = (&cell.topology.clients, cell.writing_sites());
+    let members_change = cell.faults.iter().any(|fault| !fault.action.is_undone());
+    let drawbacks = |site: &usize| {
+        let is_tied = matches!(sites[*site].talks_to, TalksTo::Member(_));
+        (is_tied && members_change, !writing.contains(site), is_tied)
+    };
+    (0..sites.len()).min_by_key(drawbacks).expect("a cell has a client")
 }

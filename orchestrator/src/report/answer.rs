@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use super::problems::{self, Problem};
 use super::study::Study;
 use super::table::Table;
+use super::wording::Wording;
 use super::{conditions, findings, overview};
 use crate::results::Summary;
 
@@ -31,7 +32,7 @@ impl Answer {
             tables: overview::tables(study),
             conditions: conditions::all(study),
             notes: conditions::notes(study),
-            conclusions: findings::all(study),
+            conclusions: Wording(study).all(&findings::all(study)),
             problems: problems::all(study, &summary.run),
         }
     }

@@ -6,7 +6,7 @@ use super::entry::Entry;
 use super::findings::elections;
 use super::study::Study;
 use super::text::{self, time};
-use crate::results::{Engine, RunInfo, Setup, Summary};
+use crate::results::{Engine, OldMeaning, RunInfo, Setup, Summary};
 
 /// Where the figures come from.
 pub(crate) fn origin(summary: &Summary) -> String {
@@ -33,7 +33,12 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
     let lengths = swept("workload.duration", |setup| Some(setup.duration_ms));
     let mut lines = shared(study, |entry| {
         let setup = &entry.cell.setup;
-        let length = text::range(lengths.unwrap_or([setup.duration_ms; 2]), time);
+        let mut length = text::range(lengths.unwrap_or([setup.duration_ms; 2]), time);
+        if let Some(measured) =
+            entry.measured().filter(|it| it.recorded_ms < setup.duration_ms - 1.0)
+        {
+            length = format!("{}, when overload ended it", time(measured.recorded_ms));
+        }
         entry.measured().map(|_| match (setup.rate, setup.in_flight) {
             (Some(rate), _) => format!(
                 "Open loop of {} operations a second for {length}.",
@@ -46,6 +51,14 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
             ),
         })
     });
+    lines.extend(shared(study, |entry| {
+        let rate = entry.cell.setup.rate.filter(|_| entry.cell.setup.rate_lowered)?;
+        Some(format!(
+            "The rate of {} a second is the default here, since the usual one is more than some \
+             cell can carry with room to spare.",
+            text::rate(rate)
+        ))
+    }));
     // Timeouts that differ between cells are in the table.
     let tabled = elections::timeouts_vary(study);
     lines.extend(shared(study, |entry| {
@@ -68,6 +81,13 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
         entry.measured().map(|measured| &measured.remarks).into_iter().flatten().cloned()
     }));
     lines.extend(shared(study, |entry| {
+        let not_made = entry.measured().into_iter().flat_map(|it| &it.self_check.not_made);
+        not_made.map(|check| format!("Self-check not made: {} ({}).", check.what, check.why))
+    }));
+    lines.extend(shared(study, |entry| {
+        entry.old_meanings().iter().map(|&it| old_meaning(entry, it))
+    }));
+    lines.extend(shared(study, |entry| {
         let version = entry.measured()?.server.as_ref()?.version.as_ref()?;
         Some(format!("Server version {version}."))
     }));
@@ -79,6 +99,19 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
         lines.extend(availabilities(study));
     }
     lines
+}
+
+fn old_meaning(entry: &Entry, figure: OldMeaning) -> String {
+    let meaning = match figure {
+        OldMeaning::LongestOutage => {
+            "with no whole history, so what its faults did is unknown, and its longest outage counts quiet time too"
+        }
+        OldMeaning::FailoverOutage => "whose failover ends with the first site's recovery",
+        OldMeaning::Survives => "where `survives` covers writes only",
+    };
+    let withheld =
+        if entry.withheld.contains(&figure) { " That figure is left out here." } else { "" };
+    format!("Stored in format 1, {meaning}.{withheld}")
 }
 
 /// What the figures for availability rest on.

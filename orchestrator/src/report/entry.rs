@@ -2,16 +2,18 @@
 
 use super::estimate::Estimate;
 use super::text;
+use crate::results::analysis::SURE_STOP;
 use crate::results::{
     CellFiles, CellSummary, Distribution, DurableCopy, Engine, FailoverSummary, FaultSummary,
-    Latency, Measure, Measured, MeasuredClient, RunInfo, Statistic,
+    Latency, Measure, Measured, MeasuredClient, OldMeaning, RunInfo, SAMPLES_BEYOND, Statistic,
+    Survives, can_quote, millis,
 };
 
 /// The marks on figures, which the notes under a table explain.
 pub(crate) const LOWER_BOUND: char = '≥';
 pub(crate) const APPROXIMATE: char = '~';
-pub(crate) const HIDDEN_BY_ERRORS: char = '!';
-pub(crate) const SITE_AVERAGE: char = '†';
+pub(crate) const FAILED: char = '∞';
+pub(crate) const SUCCESSES_ONLY: char = '!';
 
 pub(crate) struct Entry<'a> {
     pub cell: &'a CellSummary,
@@ -23,6 +25,8 @@ pub(crate) struct Entry<'a> {
     pub number: usize,
     /// One for each of the study's facets.
     pub values: Vec<String>,
+    /// Its figures that are not shown, because other runs' cells have them with today's meaning.
+    pub withheld: Vec<OldMeaning>,
 }
 
 impl<'a> Entry<'a> {
@@ -32,7 +36,8 @@ impl<'a> Entry<'a> {
         run: Option<&'a RunInfo>,
         files: Option<&'a CellFiles>,
     ) -> Self {
-        Self { cell, run, files, number, label: String::new(), values: Vec::new() }
+        let (label, values, withheld) = Default::default();
+        Self { cell, run, files, number, label, values, withheld }
     }
 
     pub(crate) fn measured(&self) -> Option<&'a Measured> {
@@ -51,35 +56,42 @@ impl<'a> Entry<'a> {
         self.measured().map_or(&[], |measured| &measured.faults)
     }
 
+    pub(crate) fn old_meanings(&self) -> &'a [OldMeaning] {
+        self.measured().map_or(&[], |measured| &measured.old_meanings)
+    }
+
+    fn shows(&self, figure: OldMeaning) -> bool {
+        !self.withheld.contains(&figure)
+    }
+
+    pub(crate) fn survives(&self) -> Option<&'a Survives> {
+        self.shows(OldMeaning::Survives).then_some(&self.cell.survives)
+    }
+
     pub(crate) fn failover(&self) -> Option<&'a FailoverSummary> {
         self.measured()?.failover.as_ref()
     }
 
-    pub(crate) fn distribution(&self, tag: &str) -> Option<&'a Distribution> {
-        self.files?.distributions.get(tag)
+    pub(crate) fn distribution(&self, of: Measure) -> Option<&'a Distribution> {
+        self.latency(of).and(self.files?.distributions.get(of.name()))
     }
 
     pub(crate) fn marked_label(&self) -> String {
-        format!("{}{}", self.label, if self.trusted() { "" } else { " (untrusted)" })
+        let marks = [(self.cell.overloaded, " (overloaded)"), (!self.trusted(), " (untrusted)")];
+        let marks = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark);
+        [self.label.as_str()].into_iter().chain(marks).collect()
     }
 
     /// The least and the greatest median of the repeats.
     pub(crate) fn repeats(&self, of: Measure) -> Option<[f64; 2]> {
-        text::extent(self.each_repeat(of).filter_map(|latency| latency.p50_ms))
+        text::extent(self.each_repeat(of).filter_map(|latency| Some(Estimate::median(latency)?.ms)))
     }
 
-    fn each_repeat(&self, of: Measure) -> impl Iterator<Item = &'a Latency> + use<'a> {
+    pub(super) fn each_repeat(&self, of: Measure) -> impl Iterator<Item = &'a Latency> + use<'a> {
         let repeats = self.measured().into_iter().flat_map(|measured| &measured.repeats);
         repeats.filter_map(move |repeat| {
             if of == Measure::Write { &repeat.write } else { &repeat.read }.as_ref()
         })
-    }
-
-    /// The recording in stretches of time. One lost packet delays many operations in a row, so the
-    /// stretches vary more than independent samples would. Faults make them vary by design.
-    fn stretches(&self, of: Measure) -> &'a [Distribution] {
-        let by_chance = self.cell.setup.lossy || self.faults().is_empty();
-        self.distribution(of.name()).filter(|_| by_chance).map_or(&[], |all| &all.stretches[..])
     }
 
     /// The copy whose arrival completes a write.
@@ -98,10 +110,22 @@ impl<'a> Entry<'a> {
         (apart && awaited.rtt_ms > 0.0).then_some(awaited.place.as_str())
     }
 
-    /// The longest gap in writes, which means nothing in a cell that had none to make.
+    /// The worst site's longest outage as recorded. A cell that made no writes has none.
     pub(crate) fn longest_outage_ms(&self) -> Option<f64> {
-        let measured = self.measured()?;
+        let measured = self.measured().filter(|_| self.shows(OldMeaning::LongestOutage))?;
         measured.write.as_ref().map(|_| measured.longest_outage_ms)
+    }
+
+    /// The same, but infinite if some site's writes never resumed.
+    pub(crate) fn worst_outage_ms(&self) -> Option<f64> {
+        let never = self.sites_still_out().next().map(|_| f64::INFINITY);
+        self.longest_outage_ms().map(|ms| never.unwrap_or(ms))
+    }
+
+    pub(crate) fn sites_still_out(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let sites = self.cell.clients.iter();
+        let out = sites.filter(|site| site.measured.as_ref().is_some_and(|site| site.still_out));
+        out.map(|site| site.place.as_str())
     }
 
     /// That copy's node and place.
@@ -112,6 +136,7 @@ impl<'a> Entry<'a> {
     /// Whether anything happened that a timeline would show.
     pub(crate) fn eventful(&self) -> bool {
         self.measured().is_some_and(|it| it.new_leaders > 0 || !it.faults.is_empty())
+            || self.worst_outage_ms().is_some_and(|ms| ms >= millis(SURE_STOP))
     }
 
     pub(crate) fn simulated(&self) -> bool {
@@ -132,7 +157,10 @@ impl<'a> Entry<'a> {
             Measure::Write => self.measured()?.write.as_ref(),
             Measure::Read => self.measured()?.read.as_ref(),
             Measure::Leaderless => Some(&self.failover()?.leaderless),
-            Measure::Outage => Some(&self.failover()?.outage),
+            Measure::Downtime => Some(&self.failover()?.downtime),
+            Measure::Outage => {
+                self.shows(OldMeaning::FailoverOutage).then_some(&self.failover()?.outage)
+            }
         }
     }
 
@@ -141,7 +169,7 @@ impl<'a> Entry<'a> {
         match of {
             Measure::Write => Some(&quorums.predicted_write),
             Measure::Read => Some(&quorums.predicted_read),
-            Measure::Leaderless | Measure::Outage => None,
+            Measure::Leaderless | Measure::Downtime | Measure::Outage => None,
         }
     }
 
@@ -151,72 +179,23 @@ impl<'a> Entry<'a> {
         Some(measured.write.iter().chain(&measured.read).map(|of| of.per_second).sum())
     }
 
-    /// The client sites' medians, averaged by their shares as the ideal is, since the median of a
-    /// mixture jumps from one site to another. `None` unless there are several and each has one.
-    pub(crate) fn site_average(&self, of: Measure) -> Option<Estimate> {
-        if !self.several_sites() || matches!(of, Measure::Leaderless | Measure::Outage) {
-            return None;
-        }
-        let mut sites = Vec::new();
-        for client in &self.cell.clients {
-            if let Some(latency) = client.measured.as_ref().and_then(|site| operations(site, of)) {
-                sites.push((Estimate::median(latency)?, client.share_of(of)));
-            }
-        }
-        Estimate::mean(&sites)
-    }
-
-    /// The figure by which cells are compared: the median, or with several sites their average. Its
-    /// interval takes in the spread between repeats and between stretches of time. For a
-    /// prediction's writes, the ideal.
-    pub(crate) fn typical(&self, of: Measure) -> Option<Estimate> {
-        if self.measured().is_none() {
-            return (of == Measure::Write).then(|| Estimate::exact(self.cell.ideal_ms));
-        }
-        let latency = self.latency(of)?;
-        let pooled = Estimate::median(latency)?;
-        if matches!(of, Measure::Leaderless | Measure::Outage) {
-            return Some(pooled);
-        }
-        let (repeats, stretches) = (self.each_repeat(of), self.stretches(of).iter());
-        if self.several_sites() {
-            // Only pooled figures are kept of the parts, and of those the mean does not jump.
-            let stretches = stretches.filter(|_| self.cell.setup.lossy).map(|part| part.mean_ms);
-            let means = repeats.filter_map(|part| part.mean_ms).chain(stretches);
-            return Some(self.site_average(of)?.spread(latency.mean_ms?, means));
-        }
-        let medians = stretches.map(|part| part.quantile_ms(0.5));
-        Some(pooled.spread(pooled.ms, repeats.filter_map(|part| part.p50_ms).chain(medians)))
-    }
-
-    /// The p99 of writes or reads, with an interval that takes in the same spreads.
-    pub(crate) fn tail(&self, of: Measure) -> Option<Estimate> {
-        let ms = self.latency(of).filter(|latency| !latency.errors_hide(0.99))?.p99_ms?;
-        let tail = Estimate { ms, interval_ms: self.distribution(of.name())?.interval_ms(0.99) };
-        let stretches = self.stretches(of).iter().map(|part| part.quantile_ms(0.99));
-        Some(tail.spread(ms, self.each_repeat(of).filter_map(|part| part.p99_ms).chain(stretches)))
-    }
-
-    /// The median for a table, which expectations are held against: the sites' average where there
-    /// is one, and otherwise that of all operations.
-    pub(crate) fn marked_median(&self, of: Measure) -> Option<String> {
-        match self.site_average(of) {
-            Some(average) => Some(format!("{}{SITE_AVERAGE}", text::ms(average.ms))),
-            None => flagged(self.latency(of)?, Statistic::P50),
-        }
+    /// Of the reads that succeeded, if any did.
+    pub(crate) fn stale_share(&self) -> Option<f64> {
+        let reads = Some(self.latency(Measure::Read)?.count).filter(|&reads| reads > 0)?;
+        Some(self.measured()?.stale_reads as f64 / reads as f64)
     }
 
     /// A statistic of writes or reads in milliseconds, with its marks.
     pub(crate) fn marked(&self, latency: &Latency, statistic: Statistic) -> Option<String> {
         let figure = self.marked_failover(latency, statistic)?;
-        let bound = statistic.is_tail() && self.cell.setup.constant_delays;
+        let bound = is_a_tail_time(latency, statistic) && self.cell.setup.constant_delays;
         Some(if bound { format!("{LOWER_BOUND}{figure}") } else { figure })
     }
 
     /// As [`Self::marked`], for failovers, to which random timeouts always give a real tail.
     pub(crate) fn marked_failover(&self, times: &Latency, statistic: Statistic) -> Option<String> {
         let figure = flagged(times, statistic)?;
-        let approximate = statistic.is_tail() && self.approximate_tails();
+        let approximate = is_a_tail_time(times, statistic) && self.approximate_tails();
         Some(if approximate { format!("{APPROXIMATE}{figure}") } else { figure })
     }
 }
@@ -226,11 +205,24 @@ pub(crate) fn operations(site: &MeasuredClient, of: Measure) -> Option<&Latency>
     if of == Measure::Write { &site.write } else { &site.read }.as_ref()
 }
 
-/// A statistic in milliseconds, marked if errors hide it.
+fn is_a_tail_time(latency: &Latency, statistic: Statistic) -> bool {
+    statistic.is_tail() && statistic.of(latency).is_some()
+}
+
+/// Whether a statistic falls among the failures, with enough samples or failures to say so.
+pub(crate) fn is_quoted_as_failed(latency: &Latency, statistic: Statistic) -> bool {
+    let quantile = statistic.quantile();
+    let is_known = !matches!(statistic, Statistic::P99 | Statistic::P999)
+        || can_quote(latency.total(), quantile)
+        || latency.errors as f64 >= SAMPLES_BEYOND;
+    latency.fails_at(quantile) && is_known
+}
+
+/// A statistic in milliseconds, marked if failures bear on it.
 pub(crate) fn flagged(latency: &Latency, statistic: Statistic) -> Option<String> {
-    let mut figure = text::ms(statistic.of(latency)?);
-    if latency.errors_hide(statistic.quantile()) {
-        figure.push(HIDDEN_BY_ERRORS);
+    if is_quoted_as_failed(latency, statistic) {
+        return Some(FAILED.to_string());
     }
-    Some(figure)
+    let partial = (statistic == Statistic::Mean && latency.errors > 0).then_some(SUCCESSES_ONLY);
+    Some(text::ms(statistic.of(latency)?).chars().chain(partial).collect())
 }

@@ -1,4 +1,4 @@
-//! Medians with their uncertainty, and the one rule for when two of them differ.
+//! Figures with their uncertainty, and the one rule for when two of them differ.
 
 use serde::Serialize;
 
@@ -6,50 +6,58 @@ use super::text;
 use crate::results::Latency;
 
 /// The samples of a run are not independent, so a confidence interval alone is too hopeful. A
-/// difference must also exceed the larger of these to be called one.
-const RESOLUTION_MS: f64 = 0.05;
-const RESOLUTION_SHARE: f64 = 0.01;
+/// difference must also exceed this share to be called one.
+const RESOLUTION: f64 = 0.01;
+/// Figures further apart than this are never called alike, however uncertain they are.
+const MAX_ALIKE: f64 = 0.1;
 
-/// Milliseconds, with a 95% confidence interval.
+/// Milliseconds, with a 95% confidence interval. What falls among failures is infinite.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(crate) struct Estimate {
+pub struct Estimate {
     pub ms: f64,
     pub interval_ms: [f64; 2],
 }
 
+/// How one figure stands to another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Relation {
+    /// `by_ms` is negative if it is faster.
+    Differs {
+        by_ms: f64,
+        from_ms: f64,
+    },
+    Alike,
+    /// They are far apart, but within their uncertainty.
+    Unclear,
+}
+
 impl Estimate {
-    pub(crate) fn exact(ms: f64) -> Self {
+    pub(crate) const INFINITE: Self = Self::exact(f64::INFINITY);
+
+    pub(crate) const fn exact(ms: f64) -> Self {
         Self { ms, interval_ms: [ms, ms] }
     }
 
-    /// `None` if there were too few successes, or more failures than successes.
+    /// `None` if there were too few samples.
     pub(crate) fn median(latency: &Latency) -> Option<Self> {
-        let estimate = Self { ms: latency.p50_ms?, interval_ms: latency.p50_interval_ms? };
-        (!latency.errors_hide(0.5)).then_some(estimate)
-    }
-
-    /// The mean of estimates by their weights.
-    pub(crate) fn mean(parts: &[(Self, f64)]) -> Option<Self> {
-        let total: f64 = parts.iter().map(|(_, weight)| weight).sum();
-        let mean = |of: fn(&Self) -> f64| {
-            parts.iter().map(|(part, weight)| of(part) * weight).sum::<f64>() / total
-        };
-        (total > 0.0).then(|| Self {
-            ms: mean(|part| part.ms),
-            interval_ms: [mean(|part| part.interval_ms[0]), mean(|part| part.interval_ms[1])],
-        })
+        if latency.fails_at(0.5) {
+            return Some(Self::INFINITE);
+        }
+        let (low, high) = latency.p50_interval_ms?;
+        Some(Self { ms: latency.p50_ms?, interval_ms: [low, high.unwrap_or(f64::INFINITY)] })
     }
 
     /// Widened to take in values this far below and above.
     pub(crate) fn widened(self, below: f64, above: f64) -> Self {
         let [low, high] = self.interval_ms;
-        Self { interval_ms: [low.min(self.ms - below), high.max(self.ms + above)], ..self }
+        let low = low.min(self.ms - below).max(0.0);
+        Self { interval_ms: [low, high.max(self.ms + above)], ..self }
     }
 
-    /// Widened by as far as the figures of the `parts` stray from that of the `whole`.
-    pub(crate) fn spread(self, whole: f64, parts: impl IntoIterator<Item = f64>) -> Self {
-        let [least, greatest] = text::extent(parts).unwrap_or([whole; 2]);
-        self.widened((whole - least).min(self.ms), greatest - whole)
+    /// Widened to take in these values.
+    pub(crate) fn covering(self, values: impl IntoIterator<Item = f64>) -> Self {
+        let interval_ms = text::extent(values.into_iter().chain(self.interval_ms));
+        Self { interval_ms: interval_ms.expect("an interval has ends"), ..self }
     }
 
     /// The interval spans every pair of values in the two intervals, which errs on the wide side.
@@ -58,30 +66,28 @@ impl Estimate {
         Self { ms: self.ms - other.ms, interval_ms: [low - other_high, high - other_low] }
     }
 
-    pub(crate) fn differs_from(self, other: Self) -> bool {
-        let Self { ms, interval_ms: [low, high] } = self.minus(other);
-        let resolution = RESOLUTION_MS.max(RESOLUTION_SHARE * self.ms.min(other.ms));
-        (low > 0.0 || high < 0.0) && ms.abs() > resolution
-    }
-
-    /// Whether any two differ. The least and the greatest may not, if either is uncertain.
-    pub(crate) fn any_differ(all: &[Self]) -> bool {
-        all.iter().enumerate().any(|(at, one)| all[..at].iter().any(|it| it.differs_from(*one)))
-    }
-
-    /// `49 ms (63%) slower than`, or `about as fast as`.
-    pub(crate) fn against(self, other: Self) -> String {
-        if !self.differs_from(other) {
-            return "about as fast as".to_owned();
-        }
-        let gap = (self.ms - other.ms).abs();
-        let way = if self.ms > other.ms { "slower" } else { "faster" };
-        let share = if other.ms > 0.0 {
-            format!(" ({}%)", text::whole(gap / other.ms * 100.0))
+    pub(crate) fn against(self, other: Self) -> Relation {
+        let Self { ms: by_ms, interval_ms: [low, high] } = self.minus(other);
+        let least = self.ms.min(other.ms);
+        if by_ms.is_infinite() || (low > 0.0 || high < 0.0) && by_ms.abs() > RESOLUTION * least {
+            Relation::Differs { by_ms, from_ms: other.ms }
+        } else if by_ms.abs() <= MAX_ALIKE * least {
+            Relation::Alike
         } else {
-            String::new()
+            Relation::Unclear
+        }
+    }
+
+    pub(crate) fn differs_from(self, other: Self) -> bool {
+        matches!(self.against(other), Relation::Differs { .. })
+    }
+
+    /// Whether every two are alike. The least and the greatest may be, though two others are not.
+    pub(crate) fn are_alike(all: &[Self]) -> bool {
+        let is_like_the_earlier = |(at, one): (usize, &Self)| {
+            all[..at].iter().all(|it| it.against(*one) == Relation::Alike)
         };
-        format!("{}{share} {way} than", text::time(gap))
+        all.iter().enumerate().all(is_like_the_earlier)
     }
 }
 
@@ -89,13 +95,28 @@ impl Estimate {
 mod tests {
     use super::*;
 
+    fn around(ms: f64, margin: f64) -> Estimate {
+        Estimate::exact(ms).widened(margin, margin)
+    }
+
     #[test]
     fn a_difference_must_clear_both_intervals_and_the_resolution() {
-        let around = |ms, margin| Estimate::exact(ms).widened(margin, margin);
         assert!(!around(700.0, 40.0).differs_from(around(770.0, 40.0)));
         assert!(around(700.0, 30.0).differs_from(around(770.0, 30.0)));
         assert!(!around(63.2, 0.01).differs_from(around(63.4, 0.01)));
         assert!(around(2.2, 0.01).differs_from(around(2.4, 0.01)));
-        assert!(Estimate::any_differ(&[around(1.0, 9.0), around(2.0, 0.1), around(3.0, 0.1)]));
+        assert!(!Estimate::are_alike(&[around(2.0, 9.0), around(2.0, 0.01), around(2.1, 0.01)]));
+    }
+
+    #[test]
+    fn a_fifth_slower_is_never_alike() {
+        assert_eq!(around(120.0, 50.0).against(around(100.0, 50.0)), Relation::Unclear);
+        assert_eq!(around(105.0, 50.0).against(around(100.0, 50.0)), Relation::Alike);
+    }
+
+    #[test]
+    fn a_failure_is_slower_than_any_time() {
+        assert!(Estimate::INFINITE.differs_from(around(1e9, f64::INFINITY)));
+        assert_eq!(Estimate::INFINITE.against(Estimate::INFINITE), Relation::Unclear);
     }
 }

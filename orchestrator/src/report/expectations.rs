@@ -6,7 +6,7 @@ use super::entry::Entry;
 use super::overview;
 use super::text::{self, exact_time, percent};
 use crate::profile::Share;
-use crate::results::{Expectation, Latency, Measure, Statistic};
+use crate::results::{Expectation, Latency, Measure, OldMeaning, Statistic};
 
 /// How a cell stands against an expectation, with what was found.
 #[derive(Debug, PartialEq)]
@@ -50,6 +50,21 @@ pub(crate) fn describe(expectation: &Expectation) -> String {
 }
 
 pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
+    use Expectation::*;
+    let is_old = |meaning| entry.old_meanings().contains(&meaning);
+    // An old figure bounds today's from one side only.
+    match (expectation, judge_figure(entry, expectation)) {
+        (LongestOutage { .. }, Outcome::Missed(_)) if is_old(OldMeaning::LongestOutage) => {}
+        (Latency { of: Measure::Outage, .. }, Outcome::Met(_))
+            if is_old(OldMeaning::FailoverOutage) => {}
+        (SurvivesNodes { .. } | SurvivesZone | SurvivesRegion, Outcome::Met(_))
+            if is_old(OldMeaning::Survives) => {}
+        (_, outcome) => return outcome,
+    }
+    Outcome::Undecided("format 1 did not keep the figure that would tell".to_owned())
+}
+
+fn judge_figure(entry: &Entry, expectation: &Expectation) -> Outcome {
     let survives = &entry.cell.survives;
     let outlives = |met: bool| {
         let fatal = format!(
@@ -59,7 +74,23 @@ pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
         outcome(met, if met { "that it does".to_owned() } else { fatal })
     };
     let timed = entry.measured().filter(|measured| measured.trusted);
+    let capacity = entry.cell.capacity.as_ref().filter(|_| entry.cell.overloaded);
+    let overloaded = || Some(Outcome::Missed("that the cell is overloaded".to_owned()));
     let judged = match *expectation {
+        Expectation::Latency { of, .. } if entry.is_overloaded_in(of) => overloaded(),
+        // In the long run, what the cell cannot carry fails.
+        Expectation::Errors { at_most }
+            if capacity
+                .zip(entry.cell.setup.rate)
+                .is_some_and(|(most, rate)| 1.0 - most.per_second / rate > at_most) =>
+        {
+            overloaded()
+        }
+        Expectation::Throughput { at_least_per_second }
+            if capacity.is_some_and(|most| most.per_second < at_least_per_second) =>
+        {
+            overloaded()
+        }
         Expectation::SurvivesNodes { at_least } => {
             let found = format!("that it survives {}", survives.nodes);
             Some(outcome(survives.nodes >= at_least, found))
@@ -77,14 +108,12 @@ pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
             entry.measured().map(|m| outcome(m.stale_reads <= at_most, m.stale_reads.to_string()))
         }
         Expectation::NewLeaders { at_most } => {
-            timed.map(|m| outcome(m.new_leaders <= at_most, m.new_leaders.to_string()))
-        }
-        Expectation::LongestOutage { at_most_ms } => {
-            timed.map(|_| match entry.longest_outage_ms() {
-                Some(ms) => outcome(ms <= at_most_ms, time_beside(ms, at_most_ms)),
-                None => Outcome::Undecided("the run made no writes".to_owned()),
+            timed.map(|m| match m.leaders_seen || entry.cell.leaderless.is_some() {
+                true => outcome(m.new_leaders <= at_most, m.new_leaders.to_string()),
+                false => Outcome::Undecided("no node said that it leads".to_owned()),
             })
         }
+        Expectation::LongestOutage { at_most_ms } => timed.map(|_| judge_outage(entry, at_most_ms)),
         Expectation::Errors { at_most } => timed.map(|measured| {
             let both = || measured.write.iter().chain(&measured.read);
             let errors: f64 = both().map(|latency| latency.errors as f64).sum();
@@ -102,16 +131,14 @@ pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
         }
         Expectation::Latency { of, statistic, at_most_ms } => {
             timed.map(|measured| match (entry.latency(of), of) {
-                (Some(latency), _) => match entry.site_average(of) {
-                    Some(average) if statistic == Statistic::P50 => {
-                        let found = time_beside(average.ms, at_most_ms);
-                        let found = format!("{found}, averaged over the client sites");
-                        outcome(average.ms <= at_most_ms, found)
-                    }
-                    _ => judge_latency(latency, statistic, at_most_ms),
-                },
+                (Some(latency), _) if latency.total() > 0 => {
+                    judge_latency(latency, of, statistic, at_most_ms)
+                }
+                (Some(_), _) => {
+                    Outcome::Undecided("the trials cut off every site that writes".to_owned())
+                }
                 // No trials run where the loss of the leader would be final.
-                (None, Measure::Leaderless | Measure::Outage)
+                (None, Measure::Leaderless | Measure::Downtime | Measure::Outage)
                     if measured.failover_skipped.is_some() && survives.nodes == 0 =>
                 {
                     Outcome::Missed("that the cluster survives no failure".to_owned())
@@ -123,9 +150,26 @@ pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
     judged.unwrap_or(Outcome::NotJudged)
 }
 
-fn judge_latency(latency: &Latency, statistic: Statistic, at_most_ms: f64) -> Outcome {
-    if latency.errors_hide(statistic.quantile()) {
-        return Outcome::Missed(format!("that {} failed", percent(latency.error_share())));
+fn judge_outage(entry: &Entry, at_most_ms: f64) -> Outcome {
+    let Some(measured) = entry.measured().filter(|measured| measured.write.is_some()) else {
+        return Outcome::Undecided("the run made no writes".to_owned());
+    };
+    let (ms, out) = (measured.longest_outage_ms, text::list(entry.sites_still_out()));
+    if !out.is_empty() {
+        return Outcome::Missed(format!("that writes from {out} never resumed"));
+    }
+    let mut sites = entry.cell.clients.iter().filter(|_| entry.several_sites() && ms > 0.0);
+    let worst =
+        sites.find(|site| site.measured.as_ref().is_some_and(|it| it.longest_outage_ms == ms));
+    let whose = worst.map_or(String::new(), |site| format!(" at {}", site.place));
+    outcome(ms <= at_most_ms, time_beside(ms, at_most_ms) + &whose)
+}
+
+fn judge_latency(latency: &Latency, of: Measure, statistic: Statistic, at_most_ms: f64) -> Outcome {
+    // A failure has no time, so a single one leaves no mean.
+    if latency.fails_at(if statistic == Statistic::Mean { 1.0 } else { statistic.quantile() }) {
+        let verb = if of.is_of_operations() { "failed" } else { "did not recover" };
+        return Outcome::Missed(format!("that {} {verb}", percent(latency.error_share())));
     }
     if let Some(value) = statistic.of(latency) {
         return outcome(value <= at_most_ms, time_beside(value, at_most_ms));
@@ -140,7 +184,7 @@ fn judge_latency(latency: &Latency, statistic: Statistic, at_most_ms: f64) -> Ou
         }
         _ => Outcome::Undecided(format!(
             "{} are too few to tell: run for longer, or with more trials",
-            text::count(latency.count, "sample")
+            text::count(latency.total(), "sample")
         )),
     }
 }

@@ -4,11 +4,13 @@
 mod answer;
 mod chart;
 mod compare;
+pub mod conclusion;
 mod conditions;
 mod document;
 mod entry;
 mod estimate;
 mod expectations;
+mod figures;
 mod findings;
 mod markdown;
 mod overview;
@@ -19,12 +21,15 @@ pub(crate) mod table;
 pub(crate) mod terminal;
 pub(crate) mod text;
 mod tradeoff;
+mod wording;
 
 use std::path::Path;
 
 use answer::Answer;
 pub use compare::Comparison;
+use conclusion::Conclusion;
 use document::Document;
+pub use estimate::{Estimate, Relation};
 use sections::{Block, Section};
 use study::Study;
 pub use tradeoff::{Candidate, write_trade_off};
@@ -35,6 +40,11 @@ use crate::results::{Run, Summary};
 /// The table and conclusions of a run or a prediction, then whatever makes [`exit`] non-zero.
 pub fn terminal(summary: &Summary) -> String {
     terminal::render(&Answer::of(summary, &Study::of_summary(summary)))
+}
+
+/// What a report of this run concludes, before it is put into words.
+pub fn conclusions(run: &Run) -> Vec<Conclusion> {
+    findings::all(&Study::of_runs([("", run)]))
 }
 
 pub fn exit(summary: &Summary) -> Exit {

@@ -2,12 +2,15 @@
 
 use quorumbox_checker::Verdict;
 
-use super::entry::{Entry, flagged};
+use super::entry::{self, Entry, flagged};
 use super::findings::elections;
 use super::study::{Facet, Study};
 use super::table::{Builder, Table, packed};
 use super::text;
-use crate::results::{Measure, Statistic, Survives};
+use crate::results::{ClientSummary, Measure, Statistic, Survives};
+
+/// With more, the table by client site is only on the page.
+const MAX_SITE_ROWS: usize = 40;
 
 type Cells<'a> = Builder<&'a Entry<'a>>;
 
@@ -18,10 +21,12 @@ pub(crate) fn tables(study: &Study) -> Vec<Table> {
     if !study.facets.is_empty() && !study.facets.contains(&Facet::Size) {
         shape = shape.figure("N", |entry| Some(entry.cell.size.to_string()));
     }
+    let sites_differ = study.entries.iter().any(|entry| entry.sites_differ(Measure::Write));
+    let ideal = if sites_differ { "ideal\nmean" } else { "ideal\nms" };
     let shape = shape
         .figure("quorum", |entry| Some(quorum(entry)))
-        .words("survives\nloss of", |entry| Some(survives(&entry.cell.survives)))
-        .figure("ideal\nms", |entry| Some(text::ms(entry.cell.ideal_ms)));
+        .words("survives\nloss of", |entry| entry.survives().map(survives))
+        .figure(ideal, |entry| Some(text::ms(entry.cell.ideal_ms)));
     let parts = if study.is_prediction() {
         vec![
             arithmetic(shape),
@@ -37,7 +42,58 @@ pub(crate) fn tables(study: &Study) -> Vec<Table> {
             disruption(timeouts(start(), study)),
         ]
     };
-    packed(&parts.into_iter().map(Builder::build).collect::<Vec<_>>())
+    let mut tables = packed(&parts.into_iter().map(Builder::build).collect::<Vec<_>>());
+    let by_site = sites(study);
+    tables.extend(if by_site.row_count() <= MAX_SITE_ROWS {
+        packed(&[by_site])
+    } else {
+        Vec::new()
+    });
+    tables
+}
+
+/// A row for each client site of the cells whose sites differ.
+pub(crate) fn sites(study: &Study) -> Table {
+    let differ = |entry: &&Entry| {
+        entry.sites_differ(Measure::Write)
+            || entry.sites_differ(Measure::Read)
+            || entry.several_sites() && (entry.eventful() || entry.failover().is_some())
+    };
+    let cells = study.entries.iter().filter(differ);
+    let rows = cells.flat_map(|entry| entry.cell.clients.iter().map(move |site| (entry, site)));
+    let mut table = Builder::of_parts(study, rows)
+        .key("clients at", |(_, site)| site.place.clone())
+        .figure("share", |(_, site)| Some(text::percent(site.share)))
+        .figure("ideal\nms", |(_, site)| Some(text::ms(site.ideal_ms)));
+    for of in [Measure::Write, Measure::Read] {
+        let of_site =
+            |site: &ClientSummary| entry::operations(site.measured.as_ref()?, of).cloned();
+        for statistic in [Statistic::P50, Statistic::P99] {
+            let heading = format!("{}\n{}", of.name(), statistic.name());
+            table =
+                table.figure(&heading, |(entry, site)| entry.marked(&of_site(site)?, statistic));
+        }
+        table = table.figure_if(
+            |(_, site)| of_site(site).is_some_and(|latency| latency.errors > 0),
+            &format!("{}\nerrors", of.name()),
+            |(_, site)| Some(text::percent(of_site(site)?.error_share())),
+        );
+    }
+    table
+        .figure_if(
+            |(entry, _)| entry.eventful(),
+            "longest\noutage",
+            |(entry, site)| {
+                let site = entry.longest_outage_ms().and(site.measured.as_ref())?;
+                let ms = if site.still_out { f64::INFINITY } else { site.longest_outage_ms };
+                site.write.as_ref().map(|_| text::ms(ms))
+            },
+        )
+        .figure("failover\np50", |(entry, site)| {
+            let own = entry.failover()?.clients.iter().find(|it| it.place == site.place)?;
+            flagged(&own.outage, Statistic::P50)
+        })
+        .build()
 }
 
 pub(crate) fn quorum(entry: &Entry) -> String {
@@ -50,8 +106,8 @@ pub(crate) fn quorum(entry: &Entry) -> String {
 pub(crate) fn survives(survives: &Survives) -> String {
     let nodes = text::count(survives.nodes as u64, "node");
     match survives {
-        Survives { region: true, .. } => format!("{nodes}, region"),
-        Survives { zone: true, .. } => format!("{nodes}, zone"),
+        Survives { region: true, .. } => format!("{nodes} or a region"),
+        Survives { zone: true, .. } => format!("{nodes} or a zone"),
         Survives { nodes: 0, .. } => "nothing".to_owned(),
         _ => nodes,
     }
@@ -83,6 +139,9 @@ fn arithmetic(table: Cells) -> Cells {
 pub(crate) fn read_quorums(table: Cells) -> Cells {
     table
         .figure("overlap", |entry| Some(entry.cell.leaderless.as_ref()?.overlap.to_string()))
+        .figure("writes\nsurvive", |entry| {
+            Some(text::count(entry.cell.leaderless.as_ref()?.writes_survive_nodes as u64, "node"))
+        })
         .figure("reads\nsurvive", |entry| {
             Some(text::count(entry.cell.leaderless.as_ref()?.reads_survive_nodes as u64, "node"))
         })
@@ -114,12 +173,11 @@ pub(crate) fn operations(mut table: Cells, of: Measure) -> Cells {
             |entry| Some(text::whole(entry.latency(of)?.per_second)),
         )
         .figure_if(
-            |entry| entry.several_sites(),
+            |entry| entry.sites_differ(of),
             &format!("{name}\nmean"),
             |entry| flagged(entry.latency(of)?, Statistic::Mean),
-        )
-        .figure(&format!("{name}\np50"), |entry| entry.marked_median(of));
-    for statistic in [Statistic::P99, Statistic::P999] {
+        );
+    for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
         let heading = format!("{name}\n{}", statistic.name());
         table = table.figure(&heading, |entry| entry.marked(entry.latency(of)?, statistic));
     }
@@ -128,13 +186,8 @@ pub(crate) fn operations(mut table: Cells, of: Measure) -> Cells {
     })
 }
 
-pub(crate) fn stale_share(entry: &Entry) -> Option<f64> {
-    let reads = entry.latency(Measure::Read)?.count;
-    Some(entry.measured()?.stale_reads as f64 / reads.max(1) as f64)
-}
-
 pub(crate) fn staleness(table: Cells) -> Cells {
-    table.figure("stale\nreads", |entry| stale_share(entry).map(text::percent)).figure_if(
+    table.figure("stale\nreads", |entry| entry.stale_share().map(text::percent)).figure_if(
         |entry| entry.measured().is_some_and(|measured| measured.lost_writes > 0),
         "lost\nwrites",
         |entry| Some(text::whole(entry.measured()?.lost_writes as f64)),
@@ -156,16 +209,17 @@ fn timeouts<'a>(table: Cells<'a>, study: &Study) -> Cells<'a> {
 fn disruption(table: Cells) -> Cells {
     let eventful = |entry: &&Entry| entry.eventful();
     table
-        .figure_if(eventful, "longest\noutage", |entry| entry.longest_outage_ms().map(text::ms))
+        .figure_if(eventful, "longest\noutage", |entry| entry.worst_outage_ms().map(text::ms))
         .figure_if(eventful, "new\nleaders", |entry| {
-            entry.cell.setup.election_timeout_ms?;
-            Some(entry.measured()?.new_leaders.to_string())
+            Some(entry.measured().filter(|it| it.leaders_seen)?.new_leaders.to_string())
         })
-        .figure("failover\np50", |entry| flagged(&entry.failover()?.outage, Statistic::P50))
+        .figure("failover\np50", |entry| flagged(entry.latency(Measure::Outage)?, Statistic::P50))
         .figure_if(
-            |entry| entry.failover().is_some_and(|failover| failover.outage.errors > 0),
+            |entry| entry.latency(Measure::Outage).is_some_and(|outage| outage.errors > 0),
             "not\nrecovered",
-            |entry| entry.failover().map(|f| format!("{} of {}", f.outage.errors, f.trials)),
+            |entry| {
+                entry.latency(Measure::Outage).map(|it| format!("{} of {}", it.errors, it.total()))
+            },
         )
         .words("history", |entry| Some(verdict(entry.measured()?.verdict).to_owned()))
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::entry::Entry;
 use super::text;
-use crate::results::{CellFiles, CellSummary, Run, Summary};
+use crate::results::{CellFiles, CellSummary, OldMeaning, Run, Summary};
 
 /// One way in which cells can differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,17 +102,6 @@ pub(crate) struct Group<'a> {
     pub members: Vec<(&'a str, &'a Entry<'a>)>,
 }
 
-impl Group<'_> {
-    /// A sentence about this group.
-    pub(crate) fn says(&self, sentence: &str) -> String {
-        if self.label.is_empty() {
-            sentence.to_owned()
-        } else {
-            format!("{}: {sentence}", self.label)
-        }
-    }
-}
-
 struct Source<'a> {
     name: String,
     summary: &'a Summary,
@@ -169,7 +158,11 @@ impl<'a> Study<'a> {
                 facets.push(facet);
             }
         }
+        let meanings: Vec<_> = entries.iter().map(Entry::old_meanings).collect();
         for entry in &mut entries {
+            let is_mixed = |old: &OldMeaning| meanings.iter().any(|other| !other.contains(old));
+            let old = entry.old_meanings().iter().copied().filter(|_| sources.len() > 1);
+            entry.withheld = old.filter(is_mixed).collect();
             entry.label = label(&facets, entry, None);
             if entry.label.is_empty() {
                 entry.label = Facet::Size.label(&entry.cell.size.to_string());
@@ -202,6 +195,10 @@ impl<'a> Study<'a> {
                 .then(|| facet.label(value))
         });
         common.unwrap_or_else(|| text::list(cells.iter().map(|entry| &entry.label)))
+    }
+
+    pub(crate) fn differ_only_in(&self, facet: &Facet, a: &Entry, b: &Entry) -> bool {
+        label(&self.facets, a, Some(facet)) == label(&self.facets, b, Some(facet))
     }
 
     /// The trusted cells, in groups of two or more that differ only in `facet`.

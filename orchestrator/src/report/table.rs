@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::entry::{APPROXIMATE, Entry, HIDDEN_BY_ERRORS, LOWER_BOUND, SITE_AVERAGE};
+use super::entry::{APPROXIMATE, Entry, FAILED, LOWER_BOUND, SUCCESSES_ONLY};
 use super::study::{Facet, Study};
 
 /// The characters that a table may span, in a terminal and so on a page, and those between columns.
@@ -10,7 +10,6 @@ pub(crate) const WIDTH: usize = 100;
 pub(crate) const GAP: u16 = 2;
 /// What stands where there is no figure.
 const BLANK: &str = "–";
-const UNTRUSTED: &str = "untrusted";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
@@ -58,11 +57,8 @@ pub(crate) fn meanings(figures: &str) -> impl Iterator<Item = String> {
             "A lower bound: with no jitter, loss or sync variation there is no real tail.",
         ),
         (APPROXIMATE, "Approximate: only the packet engine meets packet loss with real TCP."),
-        (HIDDEN_BY_ERRORS, "More failed than lie beyond this percentile, so it counts as missed."),
-        (
-            SITE_AVERAGE,
-            "The client sites' medians, averaged by share as the ideal is. Other figures pool the sites.",
-        ),
+        (FAILED, "It falls among what failed or never recovered, which counts as the slowest."),
+        (SUCCESSES_ONLY, "The mean leaves out the operations that failed."),
     ];
     let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));
     used.map(|(mark, meaning)| format!("{mark} {meaning}"))
@@ -176,6 +172,9 @@ impl<R> Builder<R> {
         if study.facets.is_empty() {
             self = self.key(Facet::Size.heading(), |row| entry(row).cell.size.to_string());
         }
-        self.key("self-check", |row| if entry(row).trusted() { "" } else { UNTRUSTED }.to_owned())
+        self.key("load", |row| {
+            if entry(row).cell.overloaded { "overloaded" } else { "" }.to_owned()
+        })
+        .key("self-check", |row| if entry(row).trusted() { "" } else { "untrusted" }.to_owned())
     }
 }

@@ -8,6 +8,7 @@ use crate::results::Availabilities;
 /// Milliseconds without their unit, to three or four figures.
 pub(crate) fn ms(value: f64) -> String {
     match value.abs() {
+        f64::INFINITY => if value > 0.0 { "∞" } else { "-∞" }.to_owned(),
         ..0.005 => "0.00".to_owned(),
         ..9.995 => format!("{value:.2}"),
         ..999.95 => format!("{value:.1}"),
@@ -17,6 +18,9 @@ pub(crate) fn ms(value: f64) -> String {
 
 /// A time in milliseconds, with the unit that suits it.
 pub(crate) fn time(ms: f64) -> String {
+    if ms.is_infinite() {
+        return self::ms(ms);
+    }
     let (value, unit) = if ms.abs() < 999.5 { (ms, "ms") } else { (ms / 1e3, "s") };
     let decimals = match value.abs() {
         ..9.995 => 2,
@@ -51,6 +55,20 @@ pub(crate) fn trimmed(value: f64, decimals: usize) -> String {
 pub(crate) fn whole(value: f64) -> String {
     let sign = if value <= -0.5 { "-" } else { "" };
     format!("{sign}{}", indicatif::HumanCount(value.abs().round() as u64))
+}
+
+/// A rate, whole unless it is small.
+pub(crate) fn rate(value: f64) -> String {
+    match value {
+        ..1.0 => trimmed(value, 3),
+        ..100.0 => trimmed(value, 1),
+        _ => whole(value),
+    }
+}
+
+pub(crate) fn capitalized(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 /// A share, which reads as 0% or 100% only if it is.
@@ -91,6 +109,12 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
         let more = items.split_off(MOST - 2).len();
         items.push(format!("{more} more"));
     }
+    whole_list(items)
+}
+
+/// `a, b and c`, however many there are.
+pub(crate) fn whole_list(items: impl IntoIterator<Item = String>) -> String {
+    let items: Vec<_> = items.into_iter().collect();
     let commas = items.iter().any(|item| item.contains(", "));
     let (separator, and) = if commas { ("; ", "; and") } else { (", ", " and") };
     match items.split_last() {

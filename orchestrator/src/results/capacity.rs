@@ -8,6 +8,10 @@ pub struct Capacity {
     pub per_second: f64,
     /// A round rate that fits, with room to spare.
     pub suggested_rate: f64,
+    /// The replicas that fall ever further behind at the cell's rate, though no operation waits for
+    /// them. The cell is then not overloaded, and the limit given here is the first of theirs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lagging: Vec<String>,
     #[serde(flatten)]
     pub bottleneck: Bottleneck,
 }

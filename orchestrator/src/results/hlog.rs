@@ -75,14 +75,22 @@ impl Distribution {
         self.steps[self.steps.len() - 1].1
     }
 
-    pub fn quantile_ms(&self, quantile: f64) -> f64 {
-        let rank = ((quantile * self.count() as f64).ceil() as u64).min(self.count());
-        self.steps[self.steps.partition_point(|&(_, so_far)| so_far < rank)].0
+    /// The time of the sample at this position from 1, or of the last.
+    pub fn ranked_ms(&self, rank: u64) -> f64 {
+        self.steps[self.steps.partition_point(|&(_, so_far)| so_far < rank.min(self.count()))].0
     }
 
-    /// A quantile's 95% confidence interval.
-    pub fn interval_ms(&self, quantile: f64) -> [f64; 2] {
-        latency::interval(self.count(), quantile).map(|end| self.quantile_ms(end))
+    /// A quantile of these successes and so many failures. It is infinite among the failures.
+    pub fn quantile_ms(&self, quantile: f64, errors: u64) -> f64 {
+        match latency::rank(self.count() + errors, quantile) {
+            rank if rank > self.count() => f64::INFINITY,
+            rank => self.ranked_ms(rank),
+        }
+    }
+
+    /// Its 95% confidence interval.
+    pub fn interval_ms(&self, quantile: f64, errors: u64) -> [f64; 2] {
+        latency::interval(self.count() + errors, quantile).map(|end| self.quantile_ms(end, errors))
     }
 }
 
@@ -162,9 +170,10 @@ mod tests {
         assert!(text.contains("#[StartTime: 0.000") && text.contains("#[BaseTime: 0.000"));
         let read = read(text.as_bytes()).unwrap();
         assert_eq!(read.keys().collect::<Vec<_>>(), ["write"]);
-        let quantiles = [0.0, 0.5, 0.51, 1.0].map(|quantile| read["write"].quantile_ms(quantile));
+        let quantiles =
+            [0.0, 0.5, 0.51, 1.0].map(|quantile| read["write"].quantile_ms(quantile, 0));
         assert_eq!(quantiles, [0.001, 0.002, 0.003, 0.009]);
-        let stretches = read["write"].stretches.iter().map(|stretch| stretch.quantile_ms(1.0));
+        let stretches = read["write"].stretches.iter().map(|stretch| stretch.quantile_ms(1.0, 0));
         assert_eq!(stretches.collect::<Vec<_>>(), [0.002, 0.009]);
     }
 }

@@ -11,6 +11,11 @@ pub type Histogram = hdrhistogram::Histogram<u64>;
 /// A percentile is quoted only with this many samples beyond it.
 pub const SAMPLES_BEYOND: f64 = 10.0;
 
+/// How far a live cell's median, and its p99, stray from one run to the next through the host's
+/// timing alone. Two figures that are no further apart than both of their strays do not differ.
+pub const LIVE_MEDIAN_NOISE_MS: f64 = 0.1;
+pub const LIVE_TAIL_NOISE_MS: f64 = 0.5;
+
 pub fn millis(span: Duration) -> f64 {
     span.as_nanos() as f64 / 1e6
 }
@@ -33,40 +38,64 @@ pub(super) fn buckets<T: Counter>(
         .filter(|&(_, count)| count > 0)
 }
 
-/// The figures cover successes, and are `None` where there are too few.
+/// A failure counts as slower than any success. A percentile is `None` where it falls among the
+/// failures, or where there are too few samples.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Latency {
+    /// The successes.
     pub count: u64,
     pub errors: u64,
     /// The successes that ended in the period, whenever they were due.
     pub per_second: f64,
+    /// Of the successes.
     pub mean_ms: Option<f64>,
     pub p50_ms: Option<f64>,
     pub p99_ms: Option<f64>,
     pub p999_ms: Option<f64>,
     pub max_ms: Option<f64>,
-    /// The median's 95% confidence interval, taking the samples as independent.
-    pub p50_interval_ms: Option<[f64; 2]>,
+    /// The median's 95% confidence interval, taking the samples as independent. It has no upper end
+    /// if that falls among the failures.
+    pub p50_interval_ms: Option<(f64, Option<f64>)>,
+    /// The standard deviation of the successes.
+    pub deviation_ms: Option<f64>,
 }
 
 impl Latency {
-    /// The figures of these `successes`, with no rate.
+    /// The figures of these `successes` and so many failures, with no rate.
     pub fn of(successes: &Histogram, errors: u64) -> Self {
         let count = successes.len();
-        let any = count > 0;
-        let sum = |(value, count)| successes.median_equivalent(value) as f64 * count as f64;
-        let total: f64 = buckets(successes).map(sum).sum();
-        Self {
-            count,
-            errors,
-            per_second: 0.0,
-            mean_ms: any.then(|| (total / count as f64).round() / 1e6),
-            p50_ms: percentile_ms(successes, 0.5),
-            p99_ms: percentile_ms(successes, 0.99),
-            p999_ms: percentile_ms(successes, 0.999),
-            max_ms: any.then(|| successes.max() as f64 / 1e6),
-            p50_interval_ms: interval_ms(successes, 0.5),
-        }
+        let steps: Vec<_> = buckets(successes).collect();
+        let mean = |of: &dyn Fn(f64) -> f64| {
+            let part =
+                |&(value, n): &(_, u64)| of(successes.median_equivalent(value) as f64) * n as f64;
+            steps.iter().map(part).sum::<f64>() / count as f64
+        };
+        let nanos = mean(&|nanos| nanos);
+        let deviation = mean(&|other| (other - nanos).powi(2)).sqrt();
+        let [mean_ms, deviation_ms] =
+            [nanos, deviation].map(|it| (count > 0).then(|| it.round() / 1e6));
+        let mut latency = Self { count, errors, mean_ms, deviation_ms, ..Self::default() };
+        latency.rank(|rank| {
+            let mut so_far = 0;
+            let (value, _) = steps.iter().find(|(_, n)| {
+                so_far += n;
+                so_far >= rank
+            })?;
+            Some(successes.highest_equivalent(*value) as f64 / 1e6)
+        });
+        latency
+    }
+
+    /// Sets the percentiles, given the time of the success at each rank from 1.
+    pub(super) fn rank(&mut self, success_ms: impl Fn(u64) -> Option<f64>) {
+        let (count, total) = (self.count, self.total());
+        let at =
+            |quantile| Some(rank(total, quantile)).filter(|&it| it <= count).and_then(&success_ms);
+        let quoted = |quantile| at(quantile).filter(|_| can_quote(total, quantile));
+        [self.p50_ms, self.p99_ms, self.p999_ms] = [0.5, 0.99, 0.999].map(quoted);
+        self.max_ms = at(1.0);
+        let [low, high] = interval(total, 0.5).map(at);
+        self.p50_interval_ms = self.p50_ms.and(low).map(|low| (low, high));
     }
 
     pub fn total(&self) -> u64 {
@@ -77,26 +106,29 @@ impl Latency {
         self.errors as f64 / self.total().max(1) as f64
     }
 
-    /// Whether more operations failed than lie beyond this quantile, which then says little.
-    pub fn errors_hide(&self, quantile: f64) -> bool {
-        self.error_share() > 1.0 - quantile + 1e-12
+    /// Whether this quantile falls among the failures.
+    pub fn fails_at(&self, quantile: f64) -> bool {
+        self.errors > 0 && rank(self.total(), quantile) > self.count
     }
 }
 
-pub fn percentile_ms(samples: &Histogram, quantile: f64) -> Option<f64> {
-    let beyond = samples.len() as f64 * (1.0 - quantile);
-    (beyond + 1e-6 >= SAMPLES_BEYOND).then(|| samples.value_at_quantile(quantile) as f64 / 1e6)
+/// The position of a quantile among so many samples, from 1.
+pub(crate) fn rank(samples: u64, quantile: f64) -> u64 {
+    // The product of a decimal quantile and a round count can lie just above a whole number.
+    ((quantile * samples as f64 - 1e-7).ceil() as u64).max(1)
 }
 
-/// A quantile's 95% confidence interval.
-fn interval_ms(samples: &Histogram, quantile: f64) -> Option<[f64; 2]> {
-    percentile_ms(samples, quantile)?;
-    Some(interval(samples.len(), quantile).map(|end| samples.value_at_quantile(end) as f64 / 1e6))
+pub(crate) fn can_quote(samples: u64, quantile: f64) -> bool {
+    samples as f64 * (1.0 - quantile) + 1e-6 >= SAMPLES_BEYOND
+}
+
+pub fn percentile_ms(samples: &Histogram, quantile: f64) -> Option<f64> {
+    can_quote(samples.len(), quantile).then(|| samples.value_at_quantile(quantile) as f64 / 1e6)
 }
 
 /// The quantiles 1.96 binomial standard deviations to either side of one, which assumes nothing
 /// about the distribution's shape.
-pub(super) fn interval(count: u64, quantile: f64) -> [f64; 2] {
+pub(crate) fn interval(count: u64, quantile: f64) -> [f64; 2] {
     let margin = 1.96 * (quantile * (1.0 - quantile) / count as f64).sqrt();
     [quantile - margin, quantile + margin + 1.0 / count as f64].map(|end| end.clamp(0.0, 1.0))
 }
@@ -121,7 +153,7 @@ mod tests {
 
     #[test]
     fn the_median_of_a_hundred_lies_between_ranks_41_and_61() {
-        assert_eq!(interval_ms(&one_to(100), 0.5), Some([41e-6, 61e-6]));
+        assert_eq!(Latency::of(&one_to(100), 0).p50_interval_ms, Some((41e-6, Some(61e-6))));
     }
 
     #[test]
@@ -139,9 +171,12 @@ mod tests {
     }
 
     #[test]
-    fn errors_hide_only_a_smaller_tail() {
-        let latency = Latency::of(&one_to(990), 10);
-        assert!(!latency.errors_hide(0.99));
-        assert!(latency.errors_hide(0.999));
+    fn failures_rank_last() {
+        let few = Latency::of(&one_to(990), 10);
+        assert_eq!((few.p50_ms, few.p99_ms, few.max_ms), (Some(500e-6), Some(990e-6), None));
+        assert!(!few.fails_at(0.99) && few.fails_at(0.999));
+        let half = Latency::of(&one_to(50), 50);
+        assert_eq!((half.p50_ms, half.p50_interval_ms), (Some(50e-6), Some((41e-6, None))));
+        assert_eq!(Latency::of(&one_to(49), 51).p50_ms, None);
     }
 }

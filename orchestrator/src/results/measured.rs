@@ -1,15 +1,15 @@
 //! The parts of `summary.json` that only a run can fill in.
 
-use std::ops::Range;
-
 use indexmap::IndexMap;
 use quorumbox_checker::{Explanation, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::Latency;
+use super::{FaultSummary, Latency};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measured {
+    /// How long the recording lasted, which is less than planned if overload cut it short.
+    pub recorded_ms: f64,
     /// Puts, deletes and cas in recording time, or `None` if there were none.
     pub write: Option<Latency>,
     pub read: Option<Latency>,
@@ -18,11 +18,18 @@ pub struct Measured {
     pub stale_reads: u64,
     /// Acknowledged writes that the final read-back found undone.
     pub lost_writes: u64,
+    /// Whether that read-back got an answer for every key.
+    pub read_back: bool,
     /// The chance of a fresh read against the time since the write.
     pub freshness: Vec<Freshness>,
     pub new_leaders: u64,
+    /// Whether any node said that it leads. If none did, nothing is known of leaders.
+    pub leaders_seen: bool,
+    /// Who led when the last recorded operation ended.
+    pub final_leader: Option<String>,
     /// `None` for a system with no leader.
     pub needless_elections: Option<NeedlessElections>,
+    /// The worst site's.
     pub longest_outage_ms: f64,
     /// From the healing of the last fault until the replicas agreed. `None` without faults.
     pub converged_after_ms: Option<f64>,
@@ -46,13 +53,31 @@ pub struct Measured {
     pub self_check: SelfCheck,
     /// `None` for a built-in system.
     pub server: Option<Server>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub old_meanings: Vec<OldMeaning>,
+}
+
+/// A figure of a cell stored in format 1, whose folder tells too little to give it today's meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OldMeaning {
+    /// It is a gap between acknowledgements, even if no write was waiting.
+    LongestOutage,
+    /// It ends with the first site's recovery.
+    FailoverOutage,
+    /// It covers writes only.
+    Survives,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MeasuredClient {
     pub write: Option<Latency>,
     pub read: Option<Latency>,
+    /// The longest time for which a write was overdue and none succeeded.
     pub longest_outage_ms: f64,
+    /// Whether its writes had stopped and not resumed when the run ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub still_out: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,39 +98,6 @@ pub struct NeedlessElections {
     pub per_hour_at_most: f64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FaultSummary {
-    /// What happened to whom, such as `kill n1 (leader)`.
-    pub what: String,
-    pub start_ms: f64,
-    pub end_ms: f64,
-    /// Elections won from its start until the next fault's.
-    pub new_leaders: u64,
-    /// In the order of the cell's clients.
-    pub clients: Vec<AroundFault>,
-}
-
-/// Operations belong to the period in which they were due to start. `before` reaches back to the
-/// previous fault and `after` up to the next; a period of no length is `None`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AroundFault {
-    pub place: String,
-    pub before: Option<MeasuredClient>,
-    pub during: Option<MeasuredClient>,
-    pub after: Option<MeasuredClient>,
-}
-
-/// The end of the period after a fault that ended at `end`: when one of the `faults` next starts or
-/// ends, if any does. Faults that end together share that period.
-pub(crate) fn end_of_after<T: Copy + PartialOrd>(
-    end: T,
-    faults: impl IntoIterator<Item = Range<T>>,
-) -> Option<T> {
-    let later = faults.into_iter().filter(|other| other.end > end);
-    let changes = later.map(|other| if other.start >= end { other.start } else { other.end });
-    changes.reduce(|first, other| if other < first { other } else { first })
-}
-
 /// In these distributions `errors` counts the trials that did not recover.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailoverSummary {
@@ -120,10 +112,8 @@ pub struct FailoverSummary {
     /// the fault.
     pub outage: Latency,
     /// The sites that write, each over the trials that did not cut it off.
-    #[serde(default)]
     pub clients: Vec<SiteFailover>,
     /// The sites that write and that some trial left no way to a surviving node.
-    #[serde(default)]
     pub cut_off: Vec<String>,
     /// From the fault until every survivor has heard from the new leader.
     pub downtime: Latency,
@@ -150,7 +140,6 @@ pub struct SelfCheck {
     pub attempts: u32,
     pub checks: Vec<Check>,
     /// Each check that could not be made, with the reason.
-    #[serde(default)]
     pub not_made: Vec<NotMade>,
 }
 

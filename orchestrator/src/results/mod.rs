@@ -1,7 +1,10 @@
 //! The result folder: all that a run leaves behind, and all that a report reads.
 
+pub(crate) mod analysis;
 mod capacity;
+mod faults;
 mod folder;
+mod format_1;
 mod hlog;
 mod latency;
 mod measured;
@@ -11,10 +14,15 @@ mod summary;
 mod timeline;
 
 pub use capacity::{Bottleneck, Capacity};
+pub use faults::*;
 pub(crate) use folder::write_atomically;
 pub use folder::{Folder, create_new};
 pub use hlog::{Distribution, Interval, write_hlog};
-pub use latency::{Histogram, Latency, SAMPLES_BEYOND, histogram, millis, percentile_ms};
+pub(crate) use latency::can_quote;
+pub use latency::{
+    Histogram, LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, Latency, SAMPLES_BEYOND, histogram,
+    millis, percentile_ms,
+};
 pub use measured::*;
 pub use run::{CellFiles, Run};
 pub(crate) use spreadsheet::leaves;

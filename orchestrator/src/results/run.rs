@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    CellSummary, Distribution, FAILOVER_HLOG, FORMAT, LATENCY_HLOG, Measured, PROFILE, RunInfo,
-    SUMMARY_JSON, Summary, TIMELINE, Timeline, hlog,
+    CellSummary, Distribution, EVENTS, Engine, FAILOVER_HLOG, FORMAT, HISTORY, LATENCY_HLOG,
+    Measured, PROFILE, RunInfo, SUMMARY_JSON, Summary, TIMELINE, Timeline, format_1, hlog,
 };
 use crate::exit::Error;
 
@@ -19,6 +19,8 @@ use crate::exit::Error;
 #[derive(Debug)]
 pub struct Run {
     pub path: PathBuf,
+    /// The format that it is stored in. Its figures here have today's.
+    pub stored_format: u64,
     pub summary: Summary,
     /// The text of `profile.yaml`.
     pub profile: String,
@@ -42,21 +44,31 @@ impl Run {
     fn read(path: &Path) -> anyhow::Result<Self> {
         let root = Root(path.canonicalize()?);
         ensure!(root.0.is_dir(), "it is a file: name the folder that holds {SUMMARY_JSON}");
-        let summary = root.required(Path::new(SUMMARY_JSON), parse_summary)?;
+        let (mut summary, stored_format) = root.required(Path::new(SUMMARY_JSON), parse_summary)?;
         let profile = root.required(Path::new(PROFILE), |text| Ok(str::from_utf8(text)?.into()))?;
-        let cells =
-            summary.cells.par_iter().map(|cell| root.cell(cell)).collect::<Result<_, _>>()?;
-        Ok(Self { path: path.to_owned(), summary, profile, cells })
+        let is_live = summary.run.as_ref().is_some_and(|run| run.engine != Engine::Sim);
+        let open = |cell: &mut CellSummary| {
+            let files = root.cell(cell)?;
+            if stored_format == 1 {
+                format_1::update(cell, &files, root.logs(cell), is_live);
+            }
+            Ok(files)
+        };
+        let cells = summary.cells.par_iter_mut().map(open).collect::<anyhow::Result<_>>()?;
+        Ok(Self { path: path.to_owned(), stored_format, summary, profile, cells })
     }
 }
 
-fn parse_summary(json: &[u8]) -> anyhow::Result<Summary> {
-    let json: Value = serde_json::from_slice(json)?;
+fn parse_summary(json: &[u8]) -> anyhow::Result<(Summary, u64)> {
+    let mut json: Value = serde_json::from_slice(json)?;
     let format = json["format"].as_u64().context("it has no format number")?;
     ensure!(
         format <= u64::from(FORMAT),
         "it is in format {format}, and this quorumbox reads only up to {FORMAT}: use a newer one"
     );
+    if format == 1 {
+        format_1::add_fields(&mut json);
+    }
     let summary: Summary = serde_path_to_error::deserialize(&json)?;
     // A flattened part that is damaged reads as absent, so ask again to learn what is wrong.
     RunInfo::deserialize(&json)?;
@@ -66,7 +78,7 @@ fn parse_summary(json: &[u8]) -> anyhow::Result<Summary> {
                 .with_context(|| format!("cells[{index}]"))?;
         }
     }
-    Ok(summary)
+    Ok((summary, format))
 }
 
 /// A folder's canonical path.
@@ -89,18 +101,29 @@ impl Root {
         Ok(CellFiles { distributions, timeline })
     }
 
+    fn logs(&self, cell: &CellSummary) -> Option<format_1::Logs> {
+        let read = |file| self.bytes(&Path::new(&cell.name.dir).join(file)).ok()?;
+        Some(format_1::Logs { history: read(HISTORY)?, events: read(EVENTS)? })
+    }
+
     fn required<T>(&self, file: &Path, parse: Parser<T>) -> anyhow::Result<T> {
         self.optional(file, parse)?.with_context(|| format!("{file:?} is missing"))
     }
 
     fn optional<T>(&self, file: &Path, parse: Parser<T>) -> anyhow::Result<Option<T>> {
+        self.bytes(file)?
+            .map(|bytes| parse(&bytes))
+            .transpose()
+            .with_context(|| format!("{file:?}"))
+    }
+
+    fn bytes(&self, file: &Path) -> anyhow::Result<Option<Vec<u8>>> {
         let path = self.0.join(file);
         if !path.try_exists()? {
             return Ok(None);
         }
         let path = path.canonicalize()?;
         ensure!(path.starts_with(&self.0) && path.is_file(), "{file:?} is not a file inside it");
-        let bytes = fs::read(path).with_context(|| format!("{file:?}"))?;
-        parse(&bytes).map(Some).with_context(|| format!("{file:?}"))
+        fs::read(path).map(Some).with_context(|| format!("{file:?}"))
     }
 }

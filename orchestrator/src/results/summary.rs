@@ -10,7 +10,7 @@ use super::{Capacity, Latency, Measured, MeasuredClient};
 use crate::cell::CellName;
 
 /// The version of the result folder's layout and files.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -84,7 +84,6 @@ pub struct CellSummary {
     #[serde(flatten)]
     pub leaderless: Option<Quorums>,
     /// Whether the rate is more than the cell can carry, in which case it has a `capacity`.
-    #[serde(default)]
     pub overloaded: bool,
     /// `None` where no limit is known.
     pub capacity: Option<Capacity>,
@@ -152,7 +151,6 @@ pub struct Quorums {
     pub replicas: usize,
     /// The fewest replicas that a read and a write have in common.
     pub overlap: usize,
-    #[serde(default)]
     pub writes_survive_nodes: usize,
     pub reads_survive_nodes: usize,
     pub read_availability: f64,
@@ -170,7 +168,6 @@ pub struct Setup {
     /// Operations a second, or `None` for a closed loop.
     pub rate: Option<f64>,
     /// Whether the profile gave no rate, and the usual one is more than some cell can carry.
-    #[serde(default)]
     pub rate_lowered: bool,
     /// The operations that a closed loop keeps in flight.
     pub in_flight: Option<usize>,
@@ -257,6 +254,7 @@ pub enum Measure {
     Write,
     Read,
     Leaderless,
+    Downtime,
     Outage,
 }
 
@@ -267,8 +265,14 @@ impl Measure {
             Self::Write => "write",
             Self::Read => "read",
             Self::Leaderless => "leaderless",
+            Self::Downtime => "downtime",
             Self::Outage => "outage",
         }
+    }
+
+    /// As against failover trials.
+    pub(crate) fn is_of_operations(self) -> bool {
+        matches!(self, Self::Write | Self::Read)
     }
 }
 
@@ -293,7 +297,7 @@ impl Statistic {
         }
     }
 
-    /// For judging whether errors hide it. A mean stands or falls with the median.
+    /// Failures beyond this leave it no figure. A mean stands or falls with the median.
     pub(crate) fn quantile(self) -> f64 {
         match self {
             Self::Mean | Self::P50 => 0.5,

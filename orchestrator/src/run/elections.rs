@@ -9,6 +9,7 @@ use quorumbox_node::Time;
 use super::tally::Count;
 use crate::cell::Cell;
 use crate::experiment::{Findings, Struck, Trial};
+use crate::results::analysis::settling;
 use crate::results::{FailoverSummary, NeedlessElections, SiteFailover, millis};
 
 /// The distributions over a cell's trials.
@@ -75,7 +76,7 @@ pub(super) fn needless<'a>(
 ) -> Option<NeedlessElections> {
     // An election may be a fault's doing until TCP, which backs off for as long again as it has
     // been cut, has recovered, and then for this long.
-    let aftermath = cell.raft.election_timeout.end * 2 + cell.topology.slowest_rtt() * 4;
+    let aftermath = settling(cell.raft.election_timeout.end, cell.topology.slowest_rtt());
     let (mut count, mut observed) = (0, Duration::ZERO);
     for findings in recordings {
         let end = findings.recording.end;

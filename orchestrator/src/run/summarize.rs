@@ -2,18 +2,19 @@
 
 use indexmap::IndexMap;
 use quorumbox_checker::Verdict;
+use quorumbox_node::Time;
 
 use super::audit::freshness_by_age;
 use super::elections::{self, FailoverTally};
 use super::judged::Judged;
+use super::overload;
 use super::self_check::median;
-use super::tally::Tally;
-use super::{overload, timeline};
 use crate::cell::{Cell, Disk, Load};
-use crate::experiment::{Convergence, Script};
+use crate::experiment::{Convergence, Findings, Script, Struck};
 use crate::predict::{self, Observed};
 use crate::profile::PlannedCell;
-use crate::results::{CellSummary, Measured, Repeat, millis};
+use crate::results::analysis::{Recording, analyse};
+use crate::results::{CellSummary, FaultSummary, Measured, millis};
 use crate::sim::ASSUMED_SYNC;
 
 /// A cell's takes in the order of their clusters: recordings, of which there is at least one, and
@@ -52,9 +53,6 @@ impl Takes<'_> {
         };
         let mut summary = predict::cell(self.planned, &observed);
 
-        for (site, client) in summary.clients.iter_mut().enumerate() {
-            client.measured = Some(tally(self.recordings(), Some(site)).figures());
-        }
         for pair in first.readings.iter().flat_map(|readings| &readings.links) {
             let [a, b] = [pair.from, pair.to].map(|host| cell.topology.host_name(host));
             let link = summary.links.iter_mut().find(|link| {
@@ -62,24 +60,24 @@ impl Takes<'_> {
             });
             link.into_iter().for_each(|link| link.measured_rtt_ms = median(&pair.rtts).map(millis));
         }
-        overload::settle(&mut summary, self.recordings().map(|judged| &judged.take));
         summary.measured = Some(self.measured(failover_skipped));
+        let takes = || self.recordings().map(|judged| &judged.take);
+        let recordings: Vec<_> =
+            takes().map(|it| Recording::new(&it.samples, it.findings.recording.clone())).collect();
+        analyse(&mut summary, &recordings, &first.findings.events, first.readings.is_some());
+        overload::settle(&mut summary, takes());
         summary
     }
 
+    /// All but the figures that [`analyse`] fills in.
     fn measured(&self, failover_skipped: Option<String>) -> Measured {
         let (cell, first) = (self.cell(), &self.first().take);
-        let pooled = tally(self.recordings(), None).figures();
         let findings = || self.recordings().map(|judged| &judged.take.findings);
         let reads = || self.recordings().flat_map(|judged| &judged.audit.reads);
         let stale_reads = reads().filter(|read| read.stale).count() as u64;
         let can_be_stale = stale_reads > 0
             || !cell.system.has_leader()
             || !cell.workload.read_after_write.is_empty();
-        let repeat = |judged| {
-            let figures = tally([judged], None).figures();
-            Repeat { write: figures.write, read: figures.read }
-        };
         let repeats = self.recordings().count();
         let gravest = |verdict| {
             self.all
@@ -91,11 +89,13 @@ impl Takes<'_> {
             .or(gravest(Verdict::Unknown))
             .unwrap_or(&self.first().audit.report);
         Measured {
-            write: pooled.write,
-            read: pooled.read,
+            recorded_ms: 0.0,
+            write: None,
+            read: None,
             error_reasons: self.error_reasons(),
             stale_reads,
             lost_writes: self.all.iter().map(|judged| judged.audit.lost_writes).sum(),
+            read_back: self.all.iter().all(|judged| judged.take.findings.unread_keys == 0),
             freshness: if can_be_stale {
                 freshness_by_age(reads(), &cell.workload.read_after_write)
             } else {
@@ -106,12 +106,14 @@ impl Takes<'_> {
                 .sum(),
             needless_elections: elections::needless(cell, findings())
                 .filter(|_| cell.system.has_leader()),
-            longest_outage_ms: pooled.longest_outage_ms,
+            leaders_seen: false,
+            final_leader: None,
+            longest_outage_ms: 0.0,
             converged_after_ms: first.findings.converged_after.map(millis),
-            faults: timeline::faults(cell, &first.findings, &first.samples),
+            faults: faults(&first.findings),
             failover: self.failover().summary(cell, self.all.len() - repeats),
             failover_skipped,
-            repeats: if repeats > 1 { self.recordings().map(repeat).collect() } else { Vec::new() },
+            repeats: Vec::new(),
             verdict: report.verdict,
             violation: report.explanation.clone(),
             broken: distinct(self.all.iter().flat_map(|judged| judged.broken.clone())),
@@ -120,6 +122,7 @@ impl Takes<'_> {
             trusted: self.all.iter().all(|judged| judged.failed_check().is_none()),
             self_check: Judged::self_check(&self.all),
             server: first.readings.as_ref().and_then(|readings| readings.server.clone()),
+            old_meanings: Vec::new(),
         }
     }
 
@@ -178,13 +181,23 @@ impl Takes<'_> {
     }
 }
 
-fn tally<'a>(recordings: impl IntoIterator<Item = &'a Judged>, site: Option<usize>) -> Tally {
-    Tally::of(
-        recordings
-            .into_iter()
-            .map(|judged| (&judged.take.samples, &judged.take.findings.recording)),
-        site,
-    )
+/// Each fault's name and times.
+fn faults(findings: &Findings) -> Vec<FaultSummary> {
+    let window = &findings.recording;
+    let since_start = |moment: Time| millis(moment.min(window.end) - window.start);
+    let last_healed = findings.faults.iter().map(|fault| fault.during.end).max();
+    let outline = |Struck { what, during, caught_up_after }: &Struck| {
+        let healed_last = Some(during.end) == last_healed && !during.is_empty();
+        let converged_after = findings.converged_after.filter(|_| healed_last);
+        FaultSummary {
+            what: what.clone(),
+            start_ms: since_start(during.start),
+            end_ms: since_start(during.end),
+            caught_up_after_ms: caught_up_after.or(converged_after).map(millis),
+            ..FaultSummary::default()
+        }
+    };
+    findings.faults.iter().map(outline).collect()
 }
 
 fn distinct(sentences: impl IntoIterator<Item = String>) -> Vec<String> {

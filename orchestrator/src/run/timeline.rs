@@ -1,25 +1,17 @@
-//! A recording along its time axis: the steps of the timeline chart, and the figures before,
-//! during and after each fault.
+//! A recording along its time axis: the steps of the timeline chart.
 
-use std::ops::Range;
-use std::time::Duration;
+use quorumbox_node::Role;
 
-use quorumbox_node::{Role, Time};
-
-use super::elections::won_in;
-use super::tally::{Samples, Tally};
+use super::tally::Samples;
 use crate::cell::Cell;
 use crate::experiment::Findings;
 use crate::results::{
-    AroundFault, ClientTimeline, Condition, FaultSummary, Happening, NodeState, NodeTimeline, Step,
-    Timeline, end_of_after, millis,
+    ClientTimeline, Condition, Happening, NodeState, NodeTimeline, Step, Timeline, millis,
 };
 
 const MAX_STEPS: usize = 200;
 /// Steps are made long enough for a site to have this many operations in each.
 const OPERATIONS_PER_STEP: usize = 4;
-/// A period shorter than this is only the slack between two orders.
-const SHORTEST_PERIOD: Duration = Duration::from_millis(5);
 
 pub(super) fn timeline(cell: &Cell, findings: &Findings, samples: &Samples) -> Timeline {
     let (window, sites) = (&findings.recording, &cell.topology.clients);
@@ -66,44 +58,4 @@ fn node_timeline(name: String, findings: &Findings) -> NodeTimeline {
         states.push(NodeState { from_ms, condition, term: last_term });
     }
     NodeTimeline { node: name, states }
-}
-
-pub(super) fn faults(cell: &Cell, findings: &Findings, samples: &Samples) -> Vec<FaultSummary> {
-    let window = &findings.recording;
-    let periods: Vec<_> = findings
-        .faults
-        .iter()
-        .map(|fault| fault.during.start..fault.during.end.min(window.end))
-        .collect();
-    let summarize = |(fault, during): (&crate::experiment::Struck, &Range<Time>)| {
-        // Faults that start together share their `before`, and those that end together their `after`.
-        let earlier = periods.iter().filter(|other| other.start < during.start);
-        let previous = earlier
-            .map(|other| if other.end <= during.start { other.end } else { other.start })
-            .max();
-        let next = end_of_after(during.end, periods.iter().cloned());
-        let next_start =
-            periods.iter().map(|other| other.start).filter(|&start| start > during.start).min();
-
-        let around = |(site, client): (usize, &crate::cell::ClientSite)| {
-            let figures = |period: Range<Time>| {
-                (period.end - period.start >= SHORTEST_PERIOD)
-                    .then(|| Tally::of([(samples, &period)], Some(site)).figures())
-            };
-            AroundFault {
-                place: client.name.clone(),
-                before: figures(previous.unwrap_or(window.start)..during.start),
-                during: figures(during.clone()),
-                after: figures(during.end..next.unwrap_or(window.end)),
-            }
-        };
-        FaultSummary {
-            what: fault.what.clone(),
-            start_ms: millis(during.start - window.start),
-            end_ms: millis(during.end - window.start),
-            new_leaders: won_in(findings, &(during.start..next_start.unwrap_or(window.end))),
-            clients: cell.topology.clients.iter().enumerate().map(around).collect(),
-        }
-    };
-    findings.faults.iter().zip(&periods).map(summarize).collect()
 }

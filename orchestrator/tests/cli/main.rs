@@ -2,7 +2,9 @@
 
 mod adapter;
 mod check;
+mod effects;
 mod etcd;
+mod format_1;
 mod incidents;
 mod instrument;
 mod lifecycle;
@@ -18,6 +20,7 @@ mod scarcity;
 mod set_up;
 mod simulated;
 mod torture;
+mod truth;
 mod up;
 
 use assert_cmd::Command;

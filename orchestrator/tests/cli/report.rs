@@ -76,11 +76,12 @@ fn simulate(dir: &Path, profile: &str) -> String {
 fn the_fixture_rebuilds_with_the_cost_of_an_even_size() {
     let dir = folder(|_| {});
     let answer = rebuild(dir.path(), 0);
-    let cost = "N=4 tolerates no more failures than N=3 (1) and waits for one more copy, which leaves its writes 50 ms";
+    let cost = "N=4 tolerates no more failures than N=3 (1) and waits for one more copy.";
     for text in
         [&answer, &read(dir.path().join("report.md")), &read(dir.path().join("report.html"))]
     {
         assert_says(text, cost);
+        assert_says(text, "its writes are 50 ms slower");
         assert_says(text, "Simulated");
         assert_says(text, "≥21.0");
     }
@@ -108,8 +109,8 @@ fn sizes_that_wait_for_the_same_region_are_said_to_tie() {
 fn a_difference_within_the_intervals_is_not_claimed() {
     let mut summary = summary();
     let write = measured(&mut summary, 1).write.as_mut().unwrap();
-    write.p50_interval_ms = Some([20.0, 80.0]);
-    assert_says(&report::terminal(&summary), "its writes about as fast as N=3's");
+    write.p50_interval_ms = Some((20.0, Some(80.0)));
+    assert_says(&report::terminal(&summary), "its writes are too uncertain to tell from N=3's");
 }
 
 #[test]
@@ -185,10 +186,8 @@ fn a_median_is_expected_of_the_figure_in_the_table() {
         let more = format!("clients: {clients}\nexpect: {{write: {{p50: {limit}}}}}");
         simulate_text(&format!("{NEAR_AND_FAR}{more}"), status).1
     };
-    let missed = run("{n1: 70%, far: 30%}", "10ms", 1);
-    assert_says(&missed, "32.0†");
-    assert_says(&missed, "at most 10 ms, but found 32 ms, averaged over the client sites.");
-    assert_says(&run("{n1: 30%, far: 70%}", "80ms", 0), "72.0†");
+    assert_says(&run("{n1: 70%, far: 30%}", "10ms", 0), "The median write takes 2 ms.");
+    assert_says(&run("{n1: 30%, far: 70%}", "80ms", 1), "at most 80 ms, but found 102 ms.");
     assert_says(&run("[far]", "101.99ms", 1), "at most 101.99 ms, but found 102 ms.");
 }
 
@@ -196,7 +195,7 @@ fn a_median_is_expected_of_the_figure_in_the_table() {
 fn sites_count_by_their_part_of_the_writes() {
     let clients = "clients: {n1: {share: 50%}, far: {share: 50%, reads: 75%}}";
     let (_, answer) = simulate_text(&format!("{NEAR_AND_FAR}{clients}"), 0);
-    assert_says(&answer, "22.0†");
+    assert_says(&answer, "1 node or a zone 22.0");
     assert_says(&answer, "within 0.01 ms of the ideal");
 }
 
@@ -268,7 +267,7 @@ fn a_newer_or_damaged_folder_is_refused_with_the_reason() {
         fs::write(dir.path().join("summary.json"), json.to_string()).unwrap();
         rebuild(dir.path(), 2)
     };
-    assert_says(&refusal("/format", 2.into()), "it is in format 2");
+    assert_says(&refusal("/format", 3.into()), "it is in format 3");
     assert_says(&refusal("/cells/1/write/count", "many".into()), "cells[1]: write.count");
     assert_says(&refusal("/cells/0/dir", "../other".into()), "is not the name of a folder in it");
     assert_says(&refusal("/cells/0/dir", "gone".into()), "latency.hlog\" is missing");
@@ -358,10 +357,7 @@ fn what_could_not_be_checked_is_inconclusive() {
 #[test]
 fn an_election_on_healing_is_told_as_such() {
     let dir = TempDir::new().unwrap();
-    assert_says(
-        &simulate(dir.path(), "rejoin"),
-        "writes went on as before. An election came after the fault healed and stalled writes for",
-    );
+    assert_says(&simulate(dir.path(), "rejoin"), "after it had healed, with 1 new leader.");
 }
 
 #[test]

@@ -124,9 +124,13 @@ fn quorum_tails_match_their_monte_carlo_figures() {
         (5.50, 63.7, 0.0296, 1.47, 0.0),
     ];
     assert_eq!(outcome.cells().len(), 3);
-    for (cell, (p50, p99, failed, read_p50, stale)) in outcome.cells().iter().zip(expected) {
+    let stored = quorumbox::results::Run::open(&outcome.home.path("out")).unwrap();
+    let cells = outcome.cells().iter().zip(&stored.cells);
+    for ((cell, files), (p50, p99, failed, read_p50, stale)) in cells.zip(expected) {
         assert_near(number(cell, "write.p50_ms"), p50, 0.02 * p50);
-        assert_near(number(cell, "write.p99_ms"), p99, 0.07 * p99);
+        // That figure is of the successes.
+        assert_near(files.distributions["write"].quantile_ms(0.99, 0), p99, 0.07 * p99);
+        assert_eq!(cell["write"]["p99_ms"].is_null(), failed > 0.01);
         assert_near(number(cell, "write.errors") / 20_000.0, failed, 0.004);
         assert_near(number(cell, "read.p50_ms"), read_p50, 0.02 * read_p50);
         assert_near(number(cell, "stale_reads") / number(cell, "read.count"), stale, 0.12 * stale);

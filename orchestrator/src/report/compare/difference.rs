@@ -2,18 +2,20 @@
 
 use serde::Serialize;
 
-use crate::report::entry::{APPROXIMATE, Entry};
+use crate::report::conclusion::Basis;
+use crate::report::entry::{APPROXIMATE, Entry, FAILED};
 use crate::report::estimate::Estimate;
 use crate::report::study::{Facet, Study};
 use crate::report::table::{Builder, Table};
 use crate::report::text;
+use crate::report::wording::{relation, statistic_name};
 use crate::results::Measure;
 
 /// A figure of a cell, beside that of the like cell in the earliest run that has one.
 #[derive(Serialize)]
 pub(super) struct Difference {
     cell: String,
-    figure: &'static str,
+    figure: String,
     baseline_run: String,
     run: String,
     baseline: Estimate,
@@ -28,15 +30,25 @@ pub(super) struct Difference {
     approximate_tails: [bool; 2],
 }
 
-type Figure = fn(&Entry) -> Option<Estimate>;
-
-const FIGURES: [(&str, Figure); 5] = [
-    ("median write", |entry| entry.typical(Measure::Write)),
-    ("write p99", |entry| entry.tail(Measure::Write)),
-    ("median read", |entry| entry.typical(Measure::Read)),
-    ("read p99", |entry| entry.tail(Measure::Read)),
-    ("median failover", |entry| entry.typical(Measure::Outage)),
-];
+/// The figures that two cells share, by name.
+fn figures(cells: [&Entry; 2]) -> Vec<(String, [Estimate; 2])> {
+    let mut figures = Vec::new();
+    let mut add = |name, figure: &dyn Fn(&Entry) -> Option<Estimate>| {
+        if let [Some(first), Some(second)] = cells.map(figure) {
+            figures.push((name, [first, second]));
+        }
+    };
+    for of in [Measure::Write, Measure::Read, Measure::Outage] {
+        let mean = Some(Basis::of(cells, of)).filter(|&basis| basis == Basis::Mean);
+        for basis in mean.into_iter().chain([Basis::Median]) {
+            add(statistic_name(basis, of), &|entry| entry.rated(of, basis)?.time);
+        }
+        if of.is_of_operations() {
+            add(format!("{} p99", of.name()), &|entry| entry.tail(of));
+        }
+    }
+    figures
+}
 
 impl Difference {
     pub(super) fn is_tail(&self) -> bool {
@@ -47,7 +59,7 @@ impl Difference {
     fn marked(&self) -> [String; 2] {
         let mut figures = [self.baseline.ms, self.value.ms].map(text::ms);
         for (figure, approximate) in figures.iter_mut().zip(self.approximate_tails) {
-            if approximate && self.is_tail() {
+            if approximate && self.is_tail() && !figure.contains(FAILED) {
                 figure.insert(0, APPROXIMATE);
             }
         }
@@ -56,14 +68,27 @@ impl Difference {
 
     pub(super) fn sentence(&self) -> String {
         let Self { cell, figure, run, baseline_run, .. } = self;
+        let subject = format!("{cell}{} {figure}", if cell.is_empty() { "The" } else { ": the" });
+        if self.difference.ms.is_infinite() {
+            let (failing, sound) =
+                if self.value.ms.is_infinite() { (run, baseline_run) } else { (baseline_run, run) };
+            let ms = text::time(self.value.ms.min(self.baseline.ms));
+            return format!(
+                "{subject} is {ms} in {sound}, and {failing} has none: it is overloaded, or too many fail."
+            );
+        }
         let mut ends = self.difference.interval_ms.map(f64::abs);
         ends.sort_by(f64::total_cmp);
         format!(
-            "{cell}{} {figure} of {run} is {} that of {baseline_run}{}.",
-            if cell.is_empty() { "The" } else { ": the" },
-            self.value.against(self.baseline),
+            "{subject} of {run} is {} that of {baseline_run}{}.",
+            relation(self.value.against(self.baseline)),
             text::interval(ends),
         )
+    }
+
+    /// Whether neither run has a time for it.
+    pub(super) fn fails_in_both(&self) -> bool {
+        self.difference.ms.is_nan()
     }
 }
 
@@ -77,23 +102,26 @@ pub(super) fn all(study: &Study) -> Vec<Difference> {
     for group in study.groups(&Facet::Run) {
         let (baseline_run, first) = group.members[0];
         for (run, entry) in &group.members[1..] {
-            differences.extend(FIGURES.into_iter().filter_map(|(figure, of)| {
-                let (baseline, value) = (of(first)?, of(entry)?);
-                let differs = value.differs_from(baseline);
-                let needs_repeats = differs && (left_to_luck(first) || left_to_luck(entry));
-                Some(Difference {
-                    cell: group.label.clone(),
-                    figure,
-                    baseline_run: baseline_run.to_owned(),
-                    run: (*run).to_owned(),
-                    baseline,
-                    value,
-                    difference: value.minus(baseline),
-                    clear: differs && !needs_repeats,
-                    needs_repeats,
-                    approximate_tails: [first, entry].map(|it| it.approximate_tails()),
-                })
-            }));
+            differences.extend(figures([first, entry]).into_iter().map(
+                |(figure, [baseline, value])| {
+                    let differs = value.differs_from(baseline);
+                    let by_luck = (left_to_luck(first) || left_to_luck(entry))
+                        && value.ms.max(baseline.ms).is_finite();
+                    let needs_repeats = differs && by_luck;
+                    Difference {
+                        cell: group.label.clone(),
+                        figure,
+                        baseline_run: baseline_run.to_owned(),
+                        run: (*run).to_owned(),
+                        baseline,
+                        value,
+                        difference: value.minus(baseline),
+                        clear: differs && !needs_repeats,
+                        needs_repeats,
+                        approximate_tails: [first, entry].map(|it| it.approximate_tails()),
+                    }
+                },
+            ));
         }
     }
     differences
@@ -104,14 +132,16 @@ pub(super) fn table<'a>(rows: impl IntoIterator<Item = &'a Difference>, runs: us
     let several = runs > 2;
     Builder::new(rows)
         .key("cell", |row| row.cell.clone())
-        .key("figure", |row| row.figure.to_owned())
+        .key("figure", |row| row.figure.clone())
         .key("runs", |row| {
             if several { format!("{} → {}", row.baseline_run, row.run) } else { String::new() }
         })
         .figure("from", |row| Some(row.marked()[0].clone()))
         .figure("to", |row| Some(row.marked()[1].clone()))
-        .figure("difference", |row| Some(signed(row.difference.ms)))
-        .figure("95% interval", |row| Some(text::range(row.difference.interval_ms, signed)))
+        .figure("difference", |row| (!row.fails_in_both()).then(|| signed(row.difference.ms)))
+        .figure("95% interval", |row| {
+            row.difference.ms.is_finite().then(|| text::range(row.difference.interval_ms, signed))
+        })
         .words("clear", |row| Some(if row.clear { "yes" } else { "no" }.to_owned()))
         .build()
 }

@@ -10,10 +10,12 @@ use serde::Serialize;
 
 use self::difference::Difference;
 use super::answer::Answer;
+use super::conclusion::{Conclusion, Ranking};
 use super::document::Document;
 use super::sections::{self, Block, Section};
 use super::study::Study;
 use super::table::{Builder, Table};
+use super::wording::Wording;
 use super::{conditions, findings, overview, problems, terminal, text};
 use crate::exit::{Error, Exit};
 use crate::results::{Measure, Run};
@@ -113,10 +115,12 @@ impl<'a> Comparison<'a> {
                 key.clone()
             }
         };
-        let mut sentences = vec![match self.setup.len() {
+        let wording = Wording(&self.study);
+        let mut sentences = wording.all(&findings::overload::all(&self.study));
+        sentences.push(match self.setup.len() {
             0 => "The set-ups are the same.".to_owned(),
             _ => format!("The set-ups differ in {}.", text::list(self.setup.iter().map(setting))),
-        }];
+        });
         let mut clear: Vec<_> =
             self.differences.iter().filter(|difference| difference.clear).collect();
         clear.sort_by_key(|difference| difference.is_tail());
@@ -126,8 +130,9 @@ impl<'a> Comparison<'a> {
                 sentences.push(
                     "No two runs have a trusted cell in common, so none is paired.".to_owned(),
                 );
-                let cells: Vec<_> = self.study.trusted().collect();
-                sentences.extend(findings::choices::ranking(&cells, Measure::Write));
+                let ranking = Ranking::of(&self.study.entries, Measure::Write, |_| None);
+                let ranking = (ranking.len() > 1).then_some(Conclusion::Ranking(ranking));
+                sentences.extend(wording.all(ranking.as_slice()));
             }
             (all, 0) => {
                 sentences.push(format!("None of the {all} paired figures differs clearly."))
@@ -137,6 +142,13 @@ impl<'a> Comparison<'a> {
                 sentences.push(format!("Of the {all} paired figures, {clear} {verb} clearly."))
             }
         }
+        let failing = self.differences.iter().filter(|it| it.fails_in_both()).count();
+        if failing > 0 {
+            let figures = text::count(failing as u64, "figure");
+            sentences.push(format!(
+                "For {figures} neither run has a time: they are overloaded, or too many fail."
+            ));
+        }
         let unsure = self.differences.iter().filter(|difference| difference.needs_repeats).count();
         if unsure > 0 {
             sentences.push(format!(
@@ -145,7 +157,7 @@ impl<'a> Comparison<'a> {
                 text::count(unsure as u64, "figure")
             ));
         }
-        sentences.extend(findings::choices::throughput(&self.study));
+        sentences.extend(wording.all(&findings::choices::throughput(&self.study)));
         sentences
     }
 

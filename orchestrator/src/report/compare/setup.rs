@@ -35,6 +35,7 @@ fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
             ("engine", Some(info.engine.to_string())),
             ("seed", Some(info.seed.to_string())),
             ("quorumbox version", Some(info.version.clone())),
+            ("result format", Some(run.stored_format.to_string())),
             ("host", info.host.clone()),
             ("congestion control", info.congestion_control.clone()),
         ];
@@ -47,6 +48,10 @@ fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
         servers.filter_map(|server| Some(("server version".to_owned(), server.version.clone()?))),
     );
     leaves(String::new(), &profile, &mut |key, value| {
+        if key.ends_with(".bandwidth") {
+            let whom = if run.stored_format == 1 { "each pair of hosts" } else { "all on a line" };
+            settings.insert("bandwidth is for".to_owned(), whom.to_owned());
+        }
         let section = key.split('.').next().unwrap_or_default();
         if !NOT_SET_UP.contains(&section) && !value.is_null() {
             settings.entry(key).or_insert_with(|| plain(value));

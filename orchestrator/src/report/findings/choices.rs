@@ -1,150 +1,101 @@
 //! Which placement, leader, case, setting or system is fastest, and by how much.
 
-use super::{MAX_GROUPS, about};
-use crate::report::entry::Entry;
-use crate::report::estimate::Estimate;
+use super::MAX_GROUPS;
+use crate::report::conclusion::{Basis, Conclusion, LeftOut, Ranking, Rated};
+use crate::report::entry::{Entry, operations};
+use crate::report::estimate::{Estimate, Relation};
 use crate::report::study::{Facet, Study};
-use crate::report::text::{self, time};
-use crate::results::Measure;
+use crate::results::{ClientSummary, Measure};
 
-pub(crate) fn all(study: &Study) -> Vec<String> {
-    let open_loop = || study.trusted().filter(|entry| !entry.closed_loop());
-    // Under faults, a median over the whole recording mixes periods that have their own figures.
-    let steady: Vec<_> = open_loop().filter(|entry| entry.faults().is_empty()).collect();
-    let told_by_size = study.facets.contains(&Facet::Size) && study.groups(&Facet::Size).len() == 1;
+pub(super) fn all(study: &Study) -> Vec<Conclusion> {
+    let [writes, reads] = [Measure::Write, Measure::Read].map(|of| steady(study, of));
+    let told_by_size = study.facets.contains(&Facet::Size)
+        && matches!(&study.groups(&Facet::Size)[..], [only] if only.members.len() == writes.len());
     let told_by_system = study.facets.iter().all(|f| matches!(f, Facet::System | Facet::Size));
-    let mut sentences = Vec::new();
-    match steady[..] {
-        // A leaderless cell has a sentence of its own, and no one copy that it waits for.
-        [only] if only.cell.leaderless.is_some() => {}
-        [only] => sentences.extend(single(only).map(|sentence| about(study, only, &sentence))),
+    let proof = region_proof(study, &writes);
+    let mut conclusions = Vec::new();
+    match writes.len() {
+        1 => conclusions.extend(single(study, &writes)),
+        0 => {}
         _ if told_by_size || told_by_system => {}
-        _ => sentences.extend(ranking(&steady, Measure::Write)),
+        _ => conclusions.push(Conclusion::Ranking(writes)),
     }
-    sentences.extend(ranking(&steady, Measure::Read));
-    sentences.extend(region_proof(&steady));
-    sentences.extend(systems(study));
-    sentences
-}
-
-/// `The median write`, in words that say what the figure is.
-pub(crate) fn subject(entry: &Entry, of: Measure) -> String {
-    let sites = if entry.several_sites() { ", averaged over the client sites," } else { "" };
-    match of {
-        _ if entry.measured().is_none() => format!("The ideal write{sites}"),
-        Measure::Write | Measure::Read => format!("The median {}{sites}", of.name()),
-        Measure::Leaderless => "The median election".to_owned(),
-        Measure::Outage => "The median failover".to_owned(),
+    match reads.len() {
+        1 => conclusions.extend(reads.sound.first().and_then(|it| sites(study, it, Measure::Read))),
+        0 => {}
+        _ => conclusions.push(Conclusion::Ranking(reads)),
     }
+    conclusions.extend(proof.into_iter().chain(systems(study)));
+    conclusions
 }
 
-fn single(entry: &Entry) -> Option<String> {
-    let (write, copy) = (entry.typical(Measure::Write)?, entry.awaited()?);
-    Some(format!(
-        "{} takes {}. It waits for the copy on {}{}: a round trip of {} and a sync of {}.",
-        subject(entry, Measure::Write),
-        time(write.ms),
-        copy.node,
-        entry.awaited_place().map_or(String::new(), |_| format!(" in {}", copy.place)),
-        time(copy.rtt_ms),
-        time(copy.sync_ms)
-    ))
-}
-
-/// Fastest first.
-fn ranked<'a>(cells: &[&'a Entry<'a>], of: Measure) -> Vec<(&'a Entry<'a>, Estimate)> {
-    let mut ranked: Vec<_> = cells.iter().filter_map(|&e| Some((e, e.typical(of)?))).collect();
-    ranked.sort_by(|a, b| a.1.ms.total_cmp(&b.1.ms));
-    ranked
-}
-
-/// The fastest and the slowest of these cells, each with those that cannot be told from it.
-pub(crate) fn ranking(cells: &[&Entry], of: Measure) -> Option<String> {
-    let ranked = ranked(cells, of);
-    let [(first, best), .., (_, worst)] = ranked[..] else { return None };
-    let subject = subject(first, of);
-    if ranked.iter().all(|(_, other)| !other.differs_from(best)) {
-        let span = text::range([best.ms, worst.ms], time);
-        let all: Vec<_> = ranked.iter().map(|(_, estimate)| *estimate).collect();
-        let alike = if Estimate::any_differ(&all) {
-            ""
-        } else {
-            ", with no clear difference between cells"
-        };
-        return Some(format!("{subject} takes {span}{alike}."));
-    }
-    let (fast, rest): (Vec<&(&Entry, Estimate)>, Vec<_>) =
-        ranked.iter().partition(|(_, e)| !e.differs_from(best));
-    let slowest = rest.last()?.1;
-    let slow: Vec<_> = rest.into_iter().filter(|(_, e)| !e.differs_from(slowest)).collect();
-    let describe = |cells: &[&(&Entry, Estimate)]| {
-        let span = text::range([cells[0].1.ms, cells[cells.len() - 1].1.ms], time);
-        match cells.len() {
-            ..=4 => format!("{} ({span})", text::list(cells.iter().map(|(entry, _)| &entry.label))),
-            many => format!("{} and {} others ({span})", cells[0].0.label, many - 1),
-        }
-    };
-    Some(format!(
-        "{subject} is fastest with {}, and slowest with {}.",
-        describe(&fast),
-        describe(&slow)
-    ))
-}
-
-/// Worth saying when the fastest cell would not outlive a region, and another would.
-fn region_proof(cells: &[&Entry]) -> Option<String> {
-    let ranked = ranked(cells, Measure::Write);
-    let (fastest, best) = *ranked.first()?;
-    let (proof, write) = *ranked.iter().find(|(entry, _)| entry.cell.survives.region)?;
-    (!fastest.cell.survives.region).then(|| {
-        format!(
-            "The fastest that survives the loss of any region is {}, which is {} {}.",
-            proof.label,
-            write.against(best),
-            fastest.label
-        )
+/// The open loops without faults.
+pub(crate) fn steady(study: &Study, of: Measure) -> Ranking {
+    Ranking::of(&study.entries, of, |entry| {
+        let faults = (!entry.faults().is_empty()).then_some(LeftOut::Faults);
+        entry.closed_loop().then_some(LeftOut::ClosedLoop).or(faults)
     })
 }
 
-/// Each other system against the built-in Raft, and a server against the ideal too.
-fn systems(study: &Study) -> Vec<String> {
-    let groups = study.groups(&Facet::System);
-    let mut sentences = Vec::new();
-    for group in groups.iter().take(MAX_GROUPS) {
-        let write = |entry: &Entry| entry.typical(Measure::Write).filter(|_| !entry.closed_loop());
-        let raft = group.members.iter().find(|(system, _)| *system == "raft");
-        let (base_name, base) = raft.unwrap_or(&group.members[0]);
-        let base_name = if raft.is_some() { "the built-in Raft" } else { base_name };
-        for (system, entry) in group.members.iter().filter(|(_, e)| !std::ptr::eq(*e, *base)) {
-            let (Some(own), Some(other)) = (write(entry), write(base)) else { continue };
-            let mut sentence = format!(
-                "{} takes {} on {system}, {} on {base_name}.",
-                subject(entry, Measure::Write),
-                time(own.ms),
-                own.against(other)
-            );
-            let is_server = entry.measured().is_some_and(|measured| measured.server.is_some());
-            if is_server && entry.faults().is_empty() && own.ms > entry.cell.ideal_ms {
-                let (ideal, excess) = (entry.cell.ideal_ms, own.ms - entry.cell.ideal_ms);
-                sentence += &format!(
-                    " Distance and disks explain {}; it is {} above that ideal.",
-                    time(ideal),
-                    time(excess)
-                );
-            }
-            sentences.push(group.says(&sentence));
-        }
+/// A leaderless cell has a conclusion of its own, and so has an overloaded one.
+fn single(study: &Study, ranking: &Ranking) -> Vec<Conclusion> {
+    let only = ranking.sound.iter().chain(&ranking.failing).find(|rated| !rated.overloaded);
+    let Some(only) = only else { return Vec::new() };
+    let entry = &study.entries[only.cell];
+    let basis = if ranking.basis == Basis::Ideal { Basis::Ideal } else { Basis::Median };
+    let write = entry.rated(Measure::Write, basis).filter(|_| entry.cell.leaderless.is_none());
+    let waits = entry.cell.leader.is_some() && !entry.eventful();
+    let single = write.map(|write| Conclusion::Single { basis, write, waits });
+    single.into_iter().chain(sites(study, only, Measure::Write)).collect()
+}
+
+fn sites(study: &Study, rated: &Rated, of: Measure) -> Option<Conclusion> {
+    let entry = Some(&study.entries[rated.cell]).filter(|entry| entry.sites_differ(of))?;
+    let figure = |(position, site): (usize, &ClientSummary)| match &site.measured {
+        None => (site.share_of(of) > 0.0).then_some((position, Some(site.ideal_ms))),
+        Some(site) => Some((position, Estimate::median(operations(site, of)?).map(|it| it.ms))),
+    };
+    let sites = entry.cell.clients.iter().enumerate().filter_map(figure).collect();
+    let basis = if entry.measured().is_some() { Basis::Median } else { Basis::Ideal };
+    Some(Conclusion::Sites { cell: rated.cell, of, basis, sites })
+}
+
+/// How one cell's time stands to another's, if both have one and neither is failing.
+pub(super) fn relation(own: &Rated, other: &Rated) -> Option<Relation> {
+    Some(own.sound()?.against(other.sound()?))
+}
+
+/// Worth saying when the fastest cell would not outlive a region, and another would.
+fn region_proof(study: &Study, ranking: &Ranking) -> Option<Conclusion> {
+    let survives = |rated: &&Rated| study.entries[rated.cell].cell.survives.region;
+    let fastest = ranking.sound.first().filter(|fastest| !survives(fastest))?;
+    let proof = ranking.sound.iter().find(survives)?;
+    let relation = relation(proof, fastest)?;
+    Some(Conclusion::RegionProof { cell: proof.cell, fastest: fastest.cell, relation })
+}
+
+/// Each other system against the built-in Raft, or else against the first.
+fn systems(study: &Study) -> Vec<Conclusion> {
+    let mut conclusions = Vec::new();
+    for group in study.groups(&Facet::System).iter().take(MAX_GROUPS) {
+        let cells = group.members.iter().map(|(_, entry)| *entry).filter(|it| !it.closed_loop());
+        let basis = Basis::of(cells.clone(), Measure::Write);
+        let mut writes: Vec<_> = cells.filter_map(|it| it.rated(Measure::Write, basis)).collect();
+        writes.sort_by_key(|rated| study.entries[rated.cell].cell.system != "raft");
+        let Some((&base, others)) = writes.split_first() else { continue };
+        conclusions.extend(others.iter().map(|&own| {
+            let (group, relation) = (group.label.clone(), relation(&own, &base));
+            Conclusion::System { group, basis, own, base, relation }
+        }));
     }
-    sentences
+    conclusions
 }
 
 /// A closed loop gives one figure a cell and no interval, so this ranks nothing.
-pub(crate) fn throughput(study: &Study) -> Vec<String> {
+pub(crate) fn throughput(study: &Study) -> Vec<Conclusion> {
     let cells = study.trusted().filter(|entry| entry.closed_loop());
-    let mut rates: Vec<_> = cells.filter_map(|entry| Some((entry, entry.throughput()?))).collect();
-    rates.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let each =
-        rates.iter().map(|(entry, rate)| format!("{} with {}", text::whole(*rate), entry.label));
-    let sentence = format!("Operations a second in the closed loop: {}.", text::list(each));
-    if rates.is_empty() { Vec::new() } else { vec![sentence] }
+    let rate = |entry: &Entry| Some((entry.number, entry.throughput()?));
+    let mut per_second: Vec<_> = cells.filter_map(rate).collect();
+    per_second.sort_by(|a, b| b.1.total_cmp(&a.1));
+    Vec::from_iter((!per_second.is_empty()).then_some(Conclusion::Throughput { per_second }))
 }

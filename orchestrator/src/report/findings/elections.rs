@@ -1,11 +1,16 @@
 //! How long failover takes, and how often leaders change for no reason.
 
-use super::{MAX_GROUPS, about, choices};
+use indexmap::IndexMap;
+
+use super::{MAX_GROUPS, numbers};
+use crate::report::conclusion::{Basis, Conclusion, LeftOut, Ranking};
 use crate::report::entry::Entry;
+use crate::report::estimate::Estimate;
 use crate::report::study::Study;
-use crate::report::text::{self, percent, time};
 use crate::results::Measure;
 
+/// Votes that split less often than this are a part of ordinary life.
+const MIN_SPLIT_SHARE: f64 = 0.1;
 /// Seeing no election in less time than this says nothing worth a conclusion.
 const MIN_WATCH_MS: f64 = 10_000.0;
 
@@ -21,88 +26,72 @@ pub(crate) fn timeouts_vary(study: &Study) -> bool {
     timeouts.next().is_some_and(|first| timeouts.any(|other| other != first))
 }
 
-pub(crate) fn failover(study: &Study) -> Vec<String> {
+pub(super) fn failover(study: &Study) -> Vec<Conclusion> {
     let trials: Vec<_> = study.trusted().filter_map(|e| Some((e, e.failover()?))).collect();
-    let cells: Vec<_> = trials.iter().map(|(entry, _)| *entry).collect();
-    let mut sentences = Vec::from_iter(outage(study, &cells));
+    let timed: Vec<_> = trials.iter().filter(|(_, it)| it.outage.total() > 0).collect();
+    let ranking = Ranking::of(&study.entries, Measure::Outage, |_| None);
+    let mut conclusions = Vec::new();
+    if ranking.len() > 1 {
+        conclusions.push(Conclusion::Ranking(ranking));
+    } else {
+        let too_few = ranking.left_out.iter().filter(|it| it.1 == LeftOut::TooFewSamples).count();
+        let cells = timed.iter().filter(|_| too_few <= MAX_GROUPS);
+        conclusions.extend(cells.filter_map(|(entry, _)| outage(entry)));
+    }
 
-    let most_split = trials.iter().max_by(|a, b| a.1.split_votes.total_cmp(&b.1.split_votes));
-    if let Some((entry, failover)) = most_split.filter(|(_, f)| f.split_votes >= 0.1) {
-        let share = percent(failover.split_votes);
-        sentences.push(about(study, entry, &format!("Votes split in {share} of the trials.")));
+    let mut cut_off = IndexMap::<_, Vec<_>>::new();
+    for (entry, failover) in trials.iter().filter(|(_, it)| !it.cut_off.is_empty()) {
+        cut_off.entry(failover.cut_off.clone()).or_default().push(entry.number);
     }
-    let stuck = trials.iter().filter(|(_, failover)| failover.outage.errors > 0);
-    let stuck = text::list(stuck.map(|(entry, failover)| {
-        format!("{} of {} trials with {}", failover.outage.errors, failover.trials, entry.label)
-    }));
-    if !stuck.is_empty() {
-        sentences.push(format!("Writes had not recovered at the end of {stuck}."));
-    }
-    sentences
+    conclusions
+        .extend(cut_off.into_iter().map(|(sites, cells)| Conclusion::CutOff { cells, sites }));
+
+    let splits = trials.iter().map(|(entry, failover)| (entry.number, failover.split_votes));
+    let most = splits.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 >= MIN_SPLIT_SHARE);
+    conclusions.extend(most.map(|(cell, share)| Conclusion::SplitVotes { cell, share }));
+
+    let stuck = timed.iter().filter(|(_, failover)| failover.outage.errors > 0);
+    let trials: Vec<_> =
+        stuck.map(|(e, it)| (e.number, it.outage.errors, it.outage.total())).collect();
+    conclusions.extend((!trials.is_empty()).then_some(Conclusion::Unrecovered { trials }));
+    conclusions
 }
 
-fn outage(study: &Study, cells: &[&Entry]) -> Option<String> {
-    let meaning = "from the fault until a write succeeds";
-    let known: Vec<_> =
-        cells.iter().filter_map(|e| Some((*e, e.typical(Measure::Outage)?))).collect();
-    match known[..] {
-        [] => {
-            let worst = cells.iter().filter_map(|entry| entry.latency(Measure::Outage)?.max_ms);
-            Some(format!(
-                "The slowest failover that recovered took {}, {meaning}. Too few trials \
-                 recovered to give a median.",
-                time(worst.reduce(f64::max)?)
-            ))
-        }
-        [(entry, median)] => {
-            let sentence = format!(
-                "The median failover takes {}{}, {meaning}.",
-                time(median.ms),
-                text::interval(median.interval_ms)
-            );
-            Some(about(study, entry, &sentence))
-        }
-        _ => Some(choices::ranking(cells, Measure::Outage)?.replacen(
-            "failover",
-            &format!("failover, {meaning},"),
-            1,
-        )),
-    }
+fn outage(entry: &Entry) -> Option<Conclusion> {
+    let sites = entry.failover()?.clients.iter();
+    let mut sites: Vec<_> = sites
+        .map(|it| Some((Estimate::median(&it.outage)?, &it.place)))
+        .collect::<Option<_>>()
+        .unwrap_or_default();
+    sites.sort_by(|a, b| b.0.ms.total_cmp(&a.0.ms));
+    let slowest_site = match sites[..] {
+        [(slowest, place), (next, _), ..] if slowest.differs_from(next) => Some(place.clone()),
+        _ => None,
+    };
+    Some(Conclusion::Failover {
+        outage: entry.rated(Measure::Outage, Basis::Median)?,
+        slowest_site,
+    })
 }
 
-pub(crate) fn needless(study: &Study) -> Vec<String> {
-    let cells =
-        study.trusted().filter_map(|e| Some((e, e.measured()?.needless_elections.as_ref()?)));
+pub(super) fn needless(study: &Study) -> Vec<Conclusion> {
+    let cells = study.trusted().filter_map(|entry| {
+        let measured = entry.measured().filter(|measured| measured.leaders_seen)?;
+        Some((entry, measured.needless_elections.as_ref()?))
+    });
     let (mut restless, mut calm): (Vec<_>, Vec<_>) =
         cells.filter(|(_, seen)| seen.observed_ms > 0.0).partition(|(_, seen)| seen.count > 0);
     calm.retain(|(_, seen)| seen.observed_ms >= MIN_WATCH_MS);
     restless.sort_by(|a, b| b.1.per_hour.total_cmp(&a.1.per_hour));
-    let mut sentences = Vec::new();
-    for (entry, seen) in restless.iter().take(MAX_GROUPS) {
-        let sentence = format!(
-            "{} in {} while no fault was active: {} an hour, and at most {} with 95% confidence.",
-            text::count(seen.count, "needless election"),
-            time(seen.observed_ms),
-            text::whole(seen.per_hour),
-            text::whole(seen.per_hour_at_most.ceil())
-        );
-        sentences.push(about(study, entry, &sentence));
-    }
+    let worst = restless.iter().take(MAX_GROUPS);
+    let mut conclusions: Vec<_> = worst
+        .map(|&(entry, seen)| Conclusion::Needless { cell: entry.number, seen: seen.clone() })
+        .collect();
     let bound = calm.iter().map(|(_, seen)| seen.per_hour_at_most).reduce(f64::max);
     let of_interest = (!restless.is_empty() || about_timeouts(study))
         && study.entries.iter().all(|e| e.faults().is_empty());
-    if let Some(bound) = bound.filter(|_| of_interest) {
-        let cells: Vec<_> = calm.iter().map(|(entry, _)| *entry).collect();
-        sentences.push(format!(
-            "No needless election was seen with {}, but a run of this length shows only that there \
-             are fewer than {} an hour.",
-            if cells.len() == study.entries.len() {
-                "any cell".to_owned()
-            } else {
-                study.name_of(&cells)
-            },
-            text::whole(bound.ceil())
-        ));
-    }
-    sentences
+    conclusions.extend(bound.filter(|_| of_interest).map(|per_hour_at_most| {
+        Conclusion::NoNeedless { cells: numbers(calm.iter().map(|it| it.0)), per_hour_at_most }
+    }));
+    conclusions
 }

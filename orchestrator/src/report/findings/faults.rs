@@ -1,169 +1,192 @@
-//! What each fault did to each client site, in sentences.
+//! What the faults did in each cell, from their effects on each site.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
-use super::effects::{Effect, aftermath, effects, elected_on_healing, halted};
-use super::{MAX_CELLS, about};
+use super::{MAX_CELLS, numbers};
+use crate::report::conclusion::{
+    Alike, Conclusion, FaultOutcome, Incident, Leader, Named, Seen, Trend,
+};
 use crate::report::entry::Entry;
 use crate::report::study::{Facet, Study};
-use crate::report::text::{self, time};
-use crate::results::FaultSummary;
+use crate::report::text;
+use crate::results::{Afterwards, Change, Effect, FaultSummary, Impact, Measure};
 
 /// More faults than this in a cell are summed up.
 const MAX_FAULTS: usize = 4;
+const KINDS: [Measure; 2] = [Measure::Write, Measure::Read];
 
-/// What happened in a cell with faults, as one or more sentences.
-pub(crate) fn story(entry: &Entry) -> Option<String> {
-    let (measured, faults) = (entry.measured()?, entry.faults());
-    let mut sentences: Vec<_> = match faults.len() {
-        0 => return None,
-        1..=MAX_FAULTS => faults.iter().map(|fault| one_fault(entry, fault)).collect(),
-        many => vec![format!(
-            "Over {many} faults, {}{}.",
-            entry.longest_outage_ms().map_or("no write was due".to_owned(), |ms| {
-                format!("the longest gap in writes was {}", time(ms))
-            }),
-            elections(entry, measured.new_leaders)
-        )],
-    };
-    let failing = [("writes", &measured.write), ("reads", &measured.read)].into_iter().filter_map(
-        |(name, latency)| {
-            let latency = latency.as_ref().filter(|latency| latency.errors > 0)?;
-            Some(format!("{} of {name}", text::percent(latency.error_share())))
-        },
-    );
-    let failing = text::list(failing);
-    if !failing.is_empty() {
-        sentences.push(format!("In all, {failing} failed."));
-    }
-    if measured.stale_reads > 0 {
-        sentences.push(format!("Clients saw {}.", text::count(measured.stale_reads, "stale read")));
-    }
-    Some(sentences.join(" "))
-}
-
-/// The worst that happened to writes, in a few words.
-pub(crate) fn outcome(entry: &Entry) -> Option<String> {
-    let measured = entry.measured()?;
-    let (mut stops, mut sites) = (Vec::new(), 0);
-    for fault in &measured.faults {
-        for (place, effect) in effects(entry, fault) {
-            sites += 1;
-            match effect {
-                Effect::Stopped { for_ms } => stops.push((place, for_ms)),
-                Effect::StoppedThroughout => stops.push((place, fault.end_ms - fault.start_ms)),
-                _ => {}
-            }
-        }
-    }
-    let longest = stops.iter().max_by(|a, b| a.1.total_cmp(&b.1));
-    let later = measured.faults.iter().filter_map(|fault| aftermath(entry, fault)).reduce(f64::max);
-    let gap = time(measured.longest_outage_ms);
-    let what = match (longest, later) {
-        _ if measured.write.is_none() => "No write was due".to_owned(),
-        _ if measured.faults.is_empty() => format!("No fault, and gaps in writes of up to {gap}"),
-        (Some(_), _) if halted(entry) => format!("All writes stopped for {gap}"),
-        (Some((_, ms)), _) if stops.len() == sites => {
-            format!("Writes stopped for up to {}", time(*ms))
-        }
-        (Some((place, ms)), _) => format!("Writes from {place} stopped for {}", time(*ms)),
-        (None, Some(ms)) => format!("Writes stalled for {} after the fault ended", time(ms)),
-        (None, None) if sites == 0 => "No write was due during a fault".to_owned(),
-        (None, None) => "Writes did not stop".to_owned(),
-    };
-    Some(format!("{what}{}", elections(entry, measured.new_leaders)))
-}
-
-fn one_fault(entry: &Entry, fault: &FaultSummary) -> String {
-    let length = time(fault.end_ms - fault.start_ms);
-    let mut sites = IndexMap::<String, Vec<&str>>::new();
-    let effects = effects(entry, fault);
-    let stops = effects.iter().filter_map(|(_, effect)| match effect {
-        Effect::Stopped { for_ms } => Some(*for_ms),
-        _ => None,
-    });
-    let stops = match text::extent(stops).unwrap_or_default().map(time) {
-        [least, greatest] if least == greatest => least,
-        [least, greatest] => format!("{least} to {greatest}, depending on the client site"),
-    };
-    for (place, effect) in effects {
-        let what = match effect {
-            Effect::StoppedThroughout => format!("stopped for the whole {length}"),
-            Effect::Stopped { .. } => format!("stopped for {stops}"),
-            Effect::Failing { share } => format!("went on with {} failing", text::percent(share)),
-            Effect::Changed { from_ms, to_ms } => {
-                format!("went from {} to {} at the median", time(from_ms), time(to_ms))
-            }
-            Effect::Unharmed => "went on as before".to_owned(),
-            Effect::WentOn => "went on".to_owned(),
-        };
-        sites.entry(what).or_default().push(place);
-    }
-    let outcome = match sites.first() {
-        None => "no write was due".to_owned(),
-        Some((what, places)) if places.len() == fault.clients.len() => format!("writes {what}"),
-        Some(_) => {
-            let each =
-                sites.iter().map(|(what, places)| format!("from {} {what}", text::list(places)));
-            format!("writes {}", each.collect::<Vec<_>>().join("; "))
-        }
-    };
-    let (what, stall) = (&fault.what, aftermath(entry, fault).map(time));
-    let leaders = elections(entry, fault.new_leaders);
-    if elected_on_healing(entry, fault) {
-        let cost = stall.map_or(String::new(), |gap| format!(" and stalled writes for {gap}"));
-        return format!(
-            "On “{what}”, {outcome}. An election came after the fault healed{cost}{leaders}."
-        );
-    }
-    let later =
-        stall.map_or(String::new(), |gap| format!(", and stalled for {gap} after it ended"));
-    format!("On “{what}”, {outcome}{later}{leaders}.")
-}
-
-fn elections(entry: &Entry, won: u64) -> String {
-    match won {
-        _ if entry.cell.setup.election_timeout_ms.is_none() => String::new(),
-        0 => ", with no new leader".to_owned(),
-        _ => format!(", with {}", text::count(won, "new leader")),
-    }
-}
-
-pub(crate) fn all(study: &Study) -> Vec<String> {
+pub(super) fn all(study: &Study) -> Vec<Conclusion> {
     let cells: Vec<_> = study.trusted().filter(|entry| !entry.faults().is_empty()).collect();
-    let mut sentences = Vec::from_iter(survivors(study, &cells));
+    let mut conclusions = Vec::from_iter(survivors(study, &cells));
     if cells.len() <= MAX_CELLS {
-        sentences.extend(cells.iter().filter_map(|e| Some(about(study, e, &story(e)?))));
-    } else {
-        let outages = cells.iter().filter_map(|entry| entry.longest_outage_ms());
-        sentences.extend(text::extent(outages).map(|span| {
-            format!(
-                "Under the faults, a cell's longest gap in writes was {}. In {} of {} cells they \
-                 stopped until a fault ended.",
-                text::range(span, time),
-                cells.iter().filter(|entry| halted(entry)).count(),
-                cells.len()
-            )
-        }));
+        conclusions.extend(cells.iter().filter_map(|it| incident(it)).map(Conclusion::Incident));
+    } else if let Some(outage_ms) = text::extent(cells.iter().filter_map(|it| it.worst_outage_ms()))
+    {
+        let halted = numbers(cells.iter().copied().filter(|entry| halted(entry)));
+        conclusions.push(Conclusion::Incidents { cells: numbers(cells), outage_ms, halted });
     }
-    sentences
+    conclusions
 }
 
-/// Which placements or sizes came through every case.
-fn survivors(study: &Study, cells: &[&Entry]) -> Option<String> {
-    let position = study.facets.iter().position(|f| matches!(f, Facet::Placement | Facet::Size))?;
-    if study.entries.iter().any(|entry| !entry.trusted()) {
-        return None;
-    }
-    let mut halts = IndexMap::<_, bool>::new();
-    for entry in cells {
-        *halts.entry(study.facets[position].label(&entry.values[position])).or_default() |=
-            halted(entry);
-    }
-    let names =
-        |halt: bool| text::list(halts.iter().filter(|(_, h)| **h == halt).map(|(name, _)| name));
-    let (alive, stuck) = (names(false), names(true));
-    (!alive.is_empty() && !stuck.is_empty()).then(|| {
-        format!("Only {alive} could write during every fault. With {stuck}, some fault stopped all writes until it ended.")
+pub(crate) fn incident(entry: &Entry) -> Option<Incident> {
+    let (measured, faults) = (entry.measured()?, entry.faults());
+    let gravest = |fault: &FaultSummary| fault.clients.iter().map(|site| site.effect).max();
+    let with = |effect| faults.iter().filter(|fault| gravest(fault) == Some(effect)).count();
+    let was_elected = measured.new_leaders > 0 || faults.iter().any(|it| it.new_leaders > 0);
+    let leader = match &measured.final_leader {
+        _ if !measured.leaders_seen => Leader::Unknown,
+        None => Leader::Nobody,
+        Some(node) if was_elected || entry.cell.leader.as_ref() != Some(node) => {
+            Leader::Elected(node.clone())
+        }
+        Some(_) => Leader::Unchanged,
+    };
+    (!faults.is_empty()).then(|| Incident {
+        cell: entry.number,
+        faults: faults.iter().filter(|_| faults.len() <= MAX_FAULTS).map(outcome).collect(),
+        stopping: with(Effect::Stopped),
+        slowing: with(Effect::Slowed),
+        leader,
+        lost_writes: Some(measured.lost_writes).filter(|&lost| lost > 0 || measured.read_back),
     })
+}
+
+fn impacts(fault: &FaultSummary) -> impl Iterator<Item = (Measure, usize, &Impact)> {
+    KINDS.into_iter().flat_map(move |of| {
+        let sites = fault.clients.iter().enumerate();
+        sites.filter_map(move |(site, around)| Some((of, site, around.impact(of)?)))
+    })
+}
+
+fn outcome(fault: &FaultSummary) -> FaultOutcome {
+    let effects =
+        impacts(fault).map(|(of, site, it)| (seen(fault, it.change), of, site, it.change));
+    let afterwards = impacts(fault).filter_map(|(of, site, impact)| {
+        let has_recovered = match impact.change {
+            Change::Stopped(stop) => stop.resumed,
+            Change::Slowed(_) => fault.heals(),
+            Change::None { .. } | Change::Unknown => false,
+        };
+        let (trend, shift) = match impact.afterwards {
+            Some(Afterwards::Slower(shift)) => (Trend::Slower, Some(shift)),
+            Some(Afterwards::Faster(shift)) => (Trend::Faster, Some(shift)),
+            _ if !has_recovered => return None,
+            Some(Afterwards::AsBefore) => (Trend::AsBefore, None),
+            None => (Trend::Unknown, None),
+        };
+        Some((trend, of, site, shift))
+    });
+    let others: BTreeSet<_> = impacts(fault).flat_map(|it| it.2.together_with.clone()).collect();
+    // Writes and reads have medians of their own.
+    let has_medians = |seen| matches!(seen, Seen::SlowerMedian | Seen::SlowerTail | Seen::Faster);
+    FaultOutcome {
+        effects: grouped(effects, |seen| !has_medians(seen)),
+        together_with: others.into_iter().collect(),
+        afterwards: grouped(afterwards, |trend| trend >= Trend::AsBefore),
+    }
+}
+
+fn seen(fault: &FaultSummary, change: Change) -> Seen {
+    match change {
+        Change::Stopped(stop) if !stop.resumed => Seen::StoppedForGood,
+        Change::Stopped(stop) if stop.throughout && fault.heals() => Seen::StoppedThroughout,
+        Change::Stopped(stop)
+            if stop.from_ms >= fault.end_ms && fault.heals() && stop.times == 1 =>
+        {
+            Seen::StoppedAfterHealing
+        }
+        Change::Stopped(_) => Seen::Stopped,
+        Change::Slowed(slowdown) if slowdown.failed_share > 0.0 => Seen::Failing,
+        Change::Slowed(slowdown) if slowdown.median.is_some() => Seen::SlowerMedian,
+        Change::Slowed(_) => Seen::SlowerTail,
+        Change::Unknown => Seen::Unknown,
+        Change::None { faster: Some(_), .. } => Seen::Faster,
+        Change::None { until_ms, .. } if until_ms < fault.end_ms - 1.0 => Seen::AsBeforeAtFirst,
+        Change::None { .. } => Seen::AsBefore,
+    }
+}
+
+/// Brings together the sites that fared the same way, and then their writes and reads if `joins`.
+fn grouped<K: Copy + Ord, T>(
+    all: impl Iterator<Item = (K, Measure, usize, T)>,
+    joins: impl Fn(K) -> bool,
+) -> Vec<Alike<K, T>> {
+    let mut groups = BTreeMap::new();
+    for (kind, of, site, figures) in all {
+        let new = || Alike { kind, of: vec![of], sites: Vec::new(), figures: Vec::new() };
+        let group = groups.entry((kind, of == Measure::Read)).or_insert_with(new);
+        group.sites.push(site);
+        group.figures.push(figures);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.dedup_by(|reads, writes| {
+        let same = reads.kind == writes.kind && reads.sites == writes.sites && joins(reads.kind);
+        if same {
+            writes.of.append(&mut reads.of);
+            writes.figures.append(&mut reads.figures);
+        }
+        same
+    });
+    groups
+}
+
+/// The gravest that any fault did to any site.
+pub(crate) fn gravest(entry: &Entry) -> Option<Alike<Seen, Change>> {
+    let longest_ms = |group: &Alike<Seen, Change>| {
+        let stops = group.figures.iter().filter_map(|change| change.stop());
+        stops.map(|stop| stop.for_ms).fold(0.0, f64::max)
+    };
+    let groups = entry.faults().iter().flat_map(|fault| outcome(fault).effects);
+    groups.min_by(|a, b| longest_ms(b).total_cmp(&longest_ms(a)).then(a.kind.cmp(&b.kind)))
+}
+
+fn writes(fault: &FaultSummary) -> impl Iterator<Item = Change> {
+    fault.clients.iter().filter_map(|site| Some(site.writes.as_ref()?.change))
+}
+
+/// Whether some fault stopped every site's writes until it ended.
+fn halted(entry: &Entry) -> bool {
+    let throughout = |change: Change| change.stop().is_some_and(|stop| stop.throughout);
+    let halts =
+        |fault: &FaultSummary| writes(fault).next().is_some() && writes(fault).all(throughout);
+    entry.faults().iter().any(halts)
+}
+
+/// Whether some site is known to have written during each fault.
+fn kept_writing(entry: &Entry) -> bool {
+    entry.faults().iter().all(|fault| {
+        writes(fault).any(|change| match change {
+            Change::None { .. } => true,
+            Change::Unknown => false,
+            Change::Slowed(slowdown) => slowdown.failed_share < 1.0,
+            Change::Stopped(stop) => {
+                stop.resumed && !stop.throughout && stop.from_ms + stop.for_ms < fault.end_ms
+            }
+        })
+    })
+}
+
+/// Which placements or sizes came through every case, if that is known of them all.
+fn survivors(study: &Study, cells: &[&Entry]) -> Option<Conclusion> {
+    let position = study.facets.iter().position(|f| matches!(f, Facet::Placement | Facet::Size))?;
+    study.entries.iter().all(Entry::trusted).then_some(())?;
+    let mut groups = IndexMap::<_, Vec<&Entry>>::new();
+    for &entry in cells {
+        groups
+            .entry(study.facets[position].label(&entry.values[position]))
+            .or_default()
+            .push(entry);
+    }
+    let (mut writing, mut stuck) = (Vec::new(), Vec::new());
+    for (name, cells) in groups {
+        let side = match cells.iter().any(|entry| halted(entry)) {
+            true => &mut stuck,
+            false => cells.iter().all(|entry| kept_writing(entry)).then_some(&mut writing)?,
+        };
+        side.push(Named { name, cells: numbers(cells) });
+    }
+    (!writing.is_empty() && !stuck.is_empty())
+        .then_some(Conclusion::Survivors { writing, halted: stuck })
 }

@@ -1,13 +1,15 @@
-//! The conclusions: a few plain sentences, computed from the trusted cells.
+//! Decides the conclusions. Each threshold is beside the finding that it decides.
 
 pub(crate) mod choices;
-mod effects;
 pub(crate) mod elections;
 pub(crate) mod faults;
-pub(crate) mod quorums;
-pub(crate) mod sizes;
+pub(crate) mod overload;
+mod quorums;
+pub(crate) mod ranking;
+mod sizes;
 pub(crate) mod soundness;
 
+use super::conclusion::Conclusion;
 use super::entry::Entry;
 use super::study::Study;
 
@@ -17,19 +19,15 @@ const MAX_GROUPS: usize = 3;
 const MAX_CELLS: usize = 10;
 
 /// What a reader most wants to know comes first.
-pub(crate) fn all(study: &Study) -> Vec<String> {
+pub(crate) fn all(study: &Study) -> Vec<Conclusion> {
     let elections = [elections::failover(study), elections::needless(study)].concat();
     let latency = [choices::throughput(study), sizes::all(study), choices::all(study)].concat();
     let (first, second) =
         if elections::about_timeouts(study) { (elections, latency) } else { (latency, elections) };
-    [faults::all(study), quorums::all(study), first, second, soundness::all(study)].concat()
+    let opening = [overload::all(study), faults::all(study), quorums::all(study)].concat();
+    [opening, first, second, soundness::all(study)].concat()
 }
 
-/// A sentence about one cell, which needs no name if it is the only one.
-fn about(study: &Study, entry: &Entry, sentence: &str) -> String {
-    if study.entries.len() == 1 {
-        sentence.to_owned()
-    } else {
-        format!("{}: {sentence}", entry.label)
-    }
+fn numbers<'a>(cells: impl IntoIterator<Item = &'a Entry<'a>>) -> Vec<usize> {
+    cells.into_iter().map(|entry| entry.number).collect()
 }

@@ -1,97 +1,139 @@
 //! What a cluster's size does to its writes: the cost of an even size, and why sizes tie.
 
+use std::collections::HashMap;
+
 use super::MAX_GROUPS;
+use super::choices::relation;
+use crate::report::conclusion::{AnyOrder, Basis, Conclusion, EvenSize, Rated};
 use crate::report::entry::Entry;
 use crate::report::estimate::Estimate;
 use crate::report::study::{Facet, Study};
-use crate::report::text::{self, time};
-use crate::results::{DurableCopy, Measure};
+use crate::results::{CellSummary, DurableCopy, Measure};
 
-type Sized<'a> = (&'a Entry<'a>, Estimate);
+type Sized<'a> = (&'a Entry<'a>, Rated);
 
-pub(crate) fn all(study: &Study) -> Vec<String> {
+pub(super) fn all(study: &Study) -> Vec<Conclusion> {
     let groups = study.groups(&Facet::Size);
-    let mut sentences = Vec::new();
+    let mut conclusions = Vec::new();
     for (index, group) in groups.iter().enumerate().filter(|_| groups.len() <= MAX_GROUPS) {
-        let cells = group.members.iter().filter(|(_, entry)| !entry.closed_loop());
+        let cells = group.members.iter().map(|(_, entry)| *entry).filter(|it| !it.closed_loop());
+        let basis = Basis::of(cells.clone(), Measure::Write);
         let mut cells: Vec<Sized> =
-            cells.filter_map(|&(_, entry)| Some((entry, entry.typical(Measure::Write)?))).collect();
+            cells.filter_map(|entry| Some((entry, entry.rated(Measure::Write, basis)?))).collect();
         cells.sort_by_key(|(entry, _)| entry.cell.size);
-        if cells.len() < 2 {
+        if cells.len() < 2 || cells.iter().all(|(_, write)| write.time.is_none()) {
             continue;
         }
-        sentences.push(group.says(&latencies(&cells)));
+        let writes = cells.iter().map(|(_, write)| *write).collect();
+        conclusions.push(Conclusion::Sizes { group: group.label.clone(), basis, writes });
         // The reasons lie in the geography, which the groups mostly share.
         if index == 0 {
-            sentences.extend(even(&cells).into_iter().chain(ties(&cells)).map(|s| group.says(&s)));
+            conclusions.extend(even(study, &group.label, &cells));
+            conclusions.extend(ties(&group.label, &cells));
         }
     }
-    sentences
+    conclusions
 }
 
-fn latencies(cells: &[Sized]) -> String {
-    let each =
-        cells.iter().map(|(entry, write)| format!("{} at N={}", time(write.ms), entry.cell.size));
-    format!("{} takes {}.", super::choices::subject(cells[0].0, Measure::Write), text::list(each))
-}
-
-fn even(cells: &[Sized]) -> Vec<String> {
-    let mut sentences = Vec::new();
+fn even(study: &Study, group: &str, cells: &[Sized]) -> Vec<Conclusion> {
+    // Its places are known by arithmetic, so an untrusted cell can supply them.
+    let is_kin = |entry: &&Entry| study.differ_only_in(&Facet::Size, entry, cells[0].0);
+    let largest = study.entries.iter().filter(is_kin).max_by_key(|entry| entry.cell.size);
+    let largest = largest.map(|entry| entry.cell).filter(|cell| cell.leaderless.is_none());
+    let mut conclusions = Vec::new();
     for (index, (even, write)) in cells.iter().enumerate() {
-        let (size, survives) = (even.cell.size, even.cell.survives.nodes);
+        let (size, survives, group) = (even.cell.size, even.cell.survives.nodes, group.to_owned());
         if size % 2 == 1 || even.cell.quorum != size / 2 + 1 {
             continue;
         }
-        match cells[..index].last().filter(|(odd, _)| odd.cell.size + 1 == size) {
-            Some((odd, odd_write)) if odd.cell.survives.nodes == survives => sentences.push(format!(
-                "N={size} tolerates no more failures than N={} ({survives}) and waits for one more \
-                 copy, which leaves its writes {} N={0}'s.",
-                odd.cell.size,
-                write.against(*odd_write),
-            )),
-            _ if survives == 0 => sentences.push(format!(
-                "N={size} tolerates no failure at all: every write needs every node."
-            )),
-            _ => {}
+        let is_below = |(odd, _): &&Sized| {
+            let CellSummary { size: odd_size, quorum, survives: odd_survives, .. } = odd.cell;
+            (odd_size + 1, *quorum, odd_survives.nodes) == (size, size / 2, survives)
+        };
+        if let Some((odd, odd_write)) = cells[..index].last().filter(is_below) {
+            let any_order = largest.and_then(|cell| {
+                let [odd_ms, even_ms] = [size - 1, size].map(|size| mean_commit_ms(cell, size));
+                Some(AnyOrder { places: cell.size, even_ms: even_ms?, odd_ms: odd_ms? })
+            });
+            let (even, odd, relation) = (even.number, odd.number, relation(write, odd_write));
+            conclusions.push(Conclusion::EvenSize(EvenSize {
+                group,
+                even,
+                odd,
+                relation,
+                any_order,
+            }));
+        } else if size == 2 && survives == 0 {
+            conclusions.push(Conclusion::NoTolerance { group, cell: even.number });
         }
     }
-    sentences.truncate(MAX_GROUPS + 1);
-    sentences
+    conclusions.truncate(MAX_GROUPS + 1);
+    conclusions
 }
 
-fn ties(cells: &[Sized]) -> Vec<String> {
-    let region = |entry: &Entry| Some(entry.awaited()?.region().to_owned());
-    let tied = |(a, a_write): &Sized, (b, b_write): &Sized| {
-        region(a) == region(b) && !a_write.differs_from(*b_write)
-    };
-    let sentence = |run: &[Sized]| {
-        let (first, last) = (run[0].0, run[run.len() - 1].0);
-        let round_trips = text::extent(run.iter().filter_map(|(e, _)| Some(e.awaited()?.rtt_ms)))?;
-        let at_home =
-            first.cell.copies.first().map(DurableCopy::region) == region(first).as_deref();
-        let awaited = match first.awaited_place() {
-            None if at_home => "a nearby copy".to_owned(),
-            _ if at_home => format!("a copy in their own region, {}", region(first)?),
-            _ => format!("the same region, {}", region(first)?),
-        };
-        let mut sentence = format!(
-            "{} tie because their writes wait for {awaited}, with a round trip of {}.",
-            text::list(run.iter().map(|(entry, _)| format!("N={}", entry.cell.size))),
-            text::range(round_trips, time),
-        );
-        let most = last.cell.survives.nodes;
-        let (least, _) = run.iter().find(|(entry, _)| entry.cell.survives.nodes == most)?;
-        if most > first.cell.survives.nodes {
-            let failures = text::count(most as u64, "failure");
-            sentence += &format!(" N={} tolerates {failures} at that same speed.", least.cell.size);
+/// The ideal commit of a majority of `size` nodes, averaged over every way to pick them and their
+/// leader from the nodes of `cell`.
+fn mean_commit_ms(cell: &CellSummary, size: usize) -> Option<f64> {
+    let both_ways = cell.links.iter().flat_map(|link| {
+        [(&link.from, &link.to), (&link.to, &link.from)].map(|ends| (ends, link.configured_rtt_ms))
+    });
+    let rtts_ms: HashMap<_, _> = both_ways.collect();
+    let under = |leader: &DurableCopy| {
+        let others = cell.copies.iter().filter(|copy| copy.node != leader.node);
+        let arrival =
+            |copy: &DurableCopy| Some(rtts_ms.get(&(&leader.node, &copy.node))? + copy.sync_ms);
+        let others: Vec<_> = others.map(arrival).collect::<Option<_>>()?;
+        let mut times: Vec<_> = others.iter().copied().chain([leader.sync_ms]).collect();
+        times.sort_by(f64::total_cmp);
+        let (mut mean, mut committed) = (0.0, 0.0);
+        for time in times {
+            let arrived = others.iter().filter(|&&other| other <= time).count();
+            let needed = size / 2 + usize::from(leader.sync_ms > time);
+            let chance = at_least(needed, size - 1, arrived, others.len());
+            mean += time * (chance - std::mem::replace(&mut committed, chance));
         }
-        Some(sentence)
+        Some(mean)
     };
-    // An even size has had its sentence, and ties with the next size as a matter of course.
-    cells
-        .chunk_by(tied)
-        .filter(|run| run.len() > 1 + usize::from(run[0].0.cell.size.is_multiple_of(2)))
-        .filter_map(sentence)
-        .take(MAX_GROUPS)
-        .collect()
+    Some(cell.copies.iter().map(under).sum::<Option<f64>>()? / cell.copies.len() as f64)
+}
+
+/// The chance that `drawn` of `all` take in at least `needed` of the `good`.
+fn at_least(needed: usize, drawn: usize, good: usize, all: usize) -> f64 {
+    let choose = |n: usize, k: usize| -> f64 {
+        (0..k).map(|i| n.saturating_sub(i) as f64 / (i + 1) as f64).product()
+    };
+    let ways = (needed..=drawn).map(|k| choose(good, k) * choose(all - good, drawn - k));
+    ways.sum::<f64>() / choose(all, drawn)
+}
+
+fn ties(group: &str, cells: &[Sized]) -> Vec<Conclusion> {
+    let region =
+        |entry: &Entry| Some(entry.awaited().filter(|_| !entry.eventful())?.region().to_owned());
+    let is_tie = |run: &[Sized]| {
+        let times: Option<Vec<_>> = run.iter().map(|(_, write)| write.sound()).collect();
+        let first = region(run[0].0);
+        first.is_some()
+            && run.iter().all(|(entry, _)| region(entry) == first)
+            && times.is_some_and(|times| Estimate::are_alike(&times))
+    };
+    let (mut conclusions, mut rest) = (Vec::new(), cells);
+    while !rest.is_empty() && conclusions.len() < MAX_GROUPS {
+        let length = (2..=rest.len()).take_while(|&length| is_tie(&rest[..length])).last();
+        let run = rest.split_off(..length.unwrap_or(1)).expect("the run is a part of the rest");
+        // An even size has had its conclusion, and ties with the next size as a matter of course.
+        if run.len() > 1 + usize::from(run[0].0.cell.size.is_multiple_of(2)) {
+            let tolerates = |(entry, _): &&Sized| entry.cell.survives.nodes;
+            let most = run
+                .iter()
+                .rev()
+                .max_by_key(tolerates)
+                .filter(|it| tolerates(it) > tolerates(&&run[0]));
+            conclusions.push(Conclusion::Tie {
+                group: group.to_owned(),
+                cells: run.iter().map(|(entry, _)| entry.number).collect(),
+                most_tolerant: most.map(|(entry, _)| entry.number),
+            });
+        }
+    }
+    conclusions
 }

@@ -3,65 +3,59 @@
 
 use quorumbox_checker::Verdict;
 
-use super::{MAX_CELLS, about};
+use indexmap::IndexMap;
+
+use super::{numbers, quorums};
+use crate::report::conclusion::{Conclusion, Deviation};
 use crate::report::entry::Entry;
 use crate::report::expectations::{Outcome, judge};
-use crate::report::problems;
 use crate::report::study::Study;
-use crate::report::text::{self, percent, time};
-use crate::results::Measure;
+use crate::report::text;
+use crate::results::{ClientSummary, Measure};
 
 /// How near a published figure counts as agreeing with it.
 const AGREEMENT: f64 = 0.15;
-/// The least time that a sentence can tell from none.
-const FINEST_MS: f64 = 0.01;
 
-pub(crate) fn all(study: &Study) -> Vec<String> {
-    let figures = [failures(study), overhead(study), agreement(study), spread(study)];
-    figures.into_iter().flatten().chain(verdicts(study)).chain(expectations(study)).collect()
+pub(super) fn all(study: &Study) -> Vec<Conclusion> {
+    let rest = [agreement(study), spread(study), verdicts(study), expectations(study)];
+    failures(study).into_iter().chain(overhead(study)).chain(rest.into_iter().flatten()).collect()
 }
 
-/// Errors that no fault accounts for. Leaderless cells have theirs beside W and R.
-fn failures(study: &Study) -> Option<String> {
-    let cells = study.trusted().filter(|e| e.faults().is_empty() && e.cell.leaderless.is_none());
+/// Errors that no fault accounts for, unless they are told beside W and R.
+fn failures(study: &Study) -> Option<Conclusion> {
+    let told = numbers(quorums::told(study));
+    let cells = study.trusted().filter(|e| e.faults().is_empty() && !told.contains(&e.number));
     let failing = cells.flat_map(|entry| {
         [Measure::Write, Measure::Read].into_iter().filter_map(move |of| {
-            let latency = entry.latency(of).filter(|latency| latency.errors > 0)?;
-            Some(format!(
-                "{} of {}s with {}",
-                percent(latency.error_share()),
-                of.name(),
-                entry.label
-            ))
+            Some((entry.number, of, entry.latency(of).filter(|it| it.errors > 0)?.error_share()))
         })
     });
-    let failing = text::list(failing);
-    (!failing.is_empty())
-        .then(|| format!("Percentiles cover successes only, and these failed: {failing}."))
+    let mut shares: Vec<_> = failing.collect();
+    shares.sort_by(|a, b| b.2.total_cmp(&a.2));
+    (!shares.is_empty()).then_some(Conclusion::Failures { shares })
 }
 
-fn overhead(study: &Study) -> Option<String> {
-    let one_system = study.entries.windows(2).all(|two| two[0].cell.system == two[1].cell.system);
-    let comparable = study.trusted().filter(|entry| {
-        (entry.cell.system == "raft" || one_system && entry.cell.leaderless.is_none())
-            && entry.measured().is_some()
-            && entry.faults().is_empty()
-            && !entry.closed_loop()
-    });
-    let excess: Vec<_> = comparable
-        .filter_map(|entry| Some((entry, entry.typical(Measure::Write)?.ms - entry.cell.ideal_ms)))
-        .collect();
-    let [least, greatest] = text::extent(excess.iter().map(|(_, ms)| *ms))?;
-    // Where delays vary, the first few of many copies can beat the ideal's medians.
-    let distance = if least >= FINEST_MS {
-        format!("{} above", text::range([least, greatest], time))
-    } else {
-        format!("within {} of", time(greatest.max(-least).max(FINEST_MS)))
+/// For each system with a leader, over the cells that kept theirs and have every site's median.
+fn overhead(study: &Study) -> Vec<Conclusion> {
+    let excess_ms = |entry: &Entry| -> Option<Vec<f64>> {
+        let sites = entry.cell.clients.iter();
+        let writes = |site: &ClientSummary| site.measured.as_ref()?.write.clone();
+        let writing = sites.filter_map(|site| Some((writes(site)?, site.ideal_ms)));
+        writing.map(|(writes, ideal_ms)| Some(writes.p50_ms? - ideal_ms)).collect()
     };
-    Some(format!(
-        "On {}, median writes are {distance} the ideal that distance and disks allow.",
-        excess[0].0.cell.system
-    ))
+    let mut systems = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
+    for entry in study.trusted() {
+        let is_steady = !entry.eventful() && !entry.closed_loop() && !entry.cell.overloaded;
+        let excess = excess_ms(entry).filter(|_| is_steady && entry.cell.leaderless.is_none());
+        if let Some(excess) = excess.filter(|sites| !sites.is_empty()) {
+            let (cells, all) = systems.entry(&entry.cell.system).or_default();
+            cells.push(entry.number);
+            all.extend(excess);
+        }
+    }
+    let conclude =
+        |(cells, all)| Some(Conclusion::Overhead { cells, excess_ms: text::extent(all)? });
+    systems.into_values().filter_map(conclude).collect()
 }
 
 /// A published figure beside the measured one.
@@ -90,70 +84,56 @@ pub(crate) fn published<'a>(entry: &Entry<'a>) -> Vec<Beside<'a>> {
     published.figures.iter().map(beside).collect()
 }
 
-fn agreement(study: &Study) -> Option<String> {
+/// A published figure that the run has no value for counts as not matched.
+fn agreement(study: &Study) -> Option<Conclusion> {
     let pairs = study.trusted().flat_map(|e| published(e).into_iter().map(move |pair| (e, pair)));
-    let pairs: Vec<_> =
-        pairs.filter_map(|(entry, pair)| Some((entry, pair.deviation()?, pair))).collect();
-    let (entry, deviation, furthest) =
-        pairs.iter().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
-    Some(format!(
-        "{} of {} published figures are matched within {}. The furthest is {} with {}, at {}.",
-        pairs.iter().filter(|(_, deviation, _)| deviation.abs() <= AGREEMENT).count(),
-        pairs.len(),
-        percent(AGREEMENT),
-        furthest.field,
-        entry.label,
-        text::signed(percent(*deviation))
-    ))
+    let pairs: Vec<_> = pairs.filter(|(_, pair)| pair.published != 0.0).collect();
+    let deviations = pairs.iter().filter_map(|(entry, pair)| {
+        Some(Deviation {
+            cell: entry.number,
+            field: pair.field.to_owned(),
+            share: pair.deviation()?,
+        })
+    });
+    Some(Conclusion::Agreement {
+        within: AGREEMENT,
+        matched: deviations.clone().filter(|it| it.share.abs() <= AGREEMENT).count(),
+        of: pairs.len(),
+        furthest: deviations.max_by(|a, b| a.share.abs().total_cmp(&b.share.abs()))?,
+    })
 }
 
-fn spread(study: &Study) -> Option<String> {
+fn spread(study: &Study) -> Option<Conclusion> {
     let spreads = study
         .trusted()
         .filter_map(|e| e.repeats(Measure::Write).map(|[least, most]| (e, most - least)));
-    let (entry, widest) = spreads.max_by(|a, b| a.1.total_cmp(&b.1))?;
-    Some(format!(
-        "Between {} repeats, the median write moved by at most {} ({}).",
-        entry.measured()?.repeats.len(),
-        time(widest),
-        entry.label
-    ))
+    let (entry, ms) = spreads.filter(|it| !it.1.is_nan()).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    Some(Conclusion::Spread { cell: entry.number, repeats: entry.measured()?.repeats.len(), ms })
 }
 
 /// A verdict does not depend on timekeeping, so untrusted cells count. Violations of a guarantee
 /// are problems, and are listed with those.
-fn verdicts(study: &Study) -> Vec<String> {
-    let with = |verdict| -> Vec<_> {
-        let has_it = |entry: &&Entry| entry.measured().is_some_and(|m| m.verdict == verdict);
-        study.entries.iter().filter(has_it).collect()
-    };
-    let (sound, mut unsound) = (with(Verdict::Linearizable), with(Verdict::NotLinearizable));
-    if !sound.is_empty() && sound.len() == study.entries.len() {
-        return vec!["Every history is linearizable.".to_owned()];
+fn verdicts(study: &Study) -> Option<Conclusion> {
+    let has = |entry: &Entry, verdict| entry.measured().is_some_and(|it| it.verdict == verdict);
+    if !study.entries.is_empty() && study.entries.iter().all(|it| has(it, Verdict::Linearizable)) {
+        return Some(Conclusion::AllLinearizable);
     }
-    unsound.retain(|entry| !entry.cell.setup.guarantees_linearizability);
-    if unsound.len() > MAX_CELLS / 2 {
-        let names = study.name_of(&unsound);
-        return vec![format!("Not linearizable, and not promised to be: {names}.")];
-    }
-    let explained =
-        |entry: &&Entry| Some(about(study, entry, &problems::violation(entry.measured()?)));
-    unsound.iter().filter_map(explained).collect()
+    let cells = numbers(study.entries.iter().filter(|entry| {
+        has(entry, Verdict::NotLinearizable) && !entry.cell.setup.guarantees_linearizability
+    }));
+    (!cells.is_empty()).then_some(Conclusion::NotLinearizable { cells })
 }
 
-fn expectations(study: &Study) -> Option<String> {
+fn expectations(study: &Study) -> Option<Conclusion> {
     let each = study.entries.iter().flat_map(|entry| {
         entry.cell.expectations.iter().map(move |expectation| judge(entry, expectation))
     });
     let outcomes: Vec<_> = each.collect();
     let count = |kind: fn(&Outcome) -> bool| outcomes.iter().filter(|it| kind(it)).count();
-    let counts = [
-        (count(|it| matches!(it, Outcome::Met(_))), "met"),
-        (count(|it| matches!(it, Outcome::Missed(_))), "missed"),
-        (count(|it| matches!(it, Outcome::Undecided(_))), "inconclusive"),
-        (count(|it| *it == Outcome::NotJudged), "awaiting a trusted measurement"),
-    ];
-    let told = counts.iter().filter(|(count, _)| *count > 0);
-    let told = text::list(told.map(|(count, how)| format!("{count} {how}")));
-    (!told.is_empty()).then(|| format!("Expectations: {told}."))
+    (!outcomes.is_empty()).then(|| Conclusion::Expectations {
+        met: count(|it| matches!(it, Outcome::Met(_))),
+        missed: count(|it| matches!(it, Outcome::Missed(_))),
+        undecided: count(|it| matches!(it, Outcome::Undecided(_))),
+        not_judged: count(|it| *it == Outcome::NotJudged),
+    })
 }

@@ -73,18 +73,25 @@ fn expectations(study: &Study) -> Table {
 
 fn self_checks(study: &Study) -> Table {
     let rows = study.entries.iter().flat_map(|entry| {
-        let self_check = entry.measured().map(|measured| &measured.self_check);
-        self_check
-            .into_iter()
-            .flat_map(move |all| all.checks.iter().map(move |check| (entry, (all.attempts, check))))
+        let all = entry.measured().into_iter().map(|measured| &measured.self_check);
+        all.flat_map(move |all| {
+            let checks = all.checks.iter().map(Ok).chain(all.not_made.iter().map(Err));
+            checks.map(move |check| (entry, (all.attempts, check)))
+        })
     });
-    let amount = |value, unit: &str| Some(format!("{} {unit}", text::trimmed(value, 3)));
+    let amount = |value, unit: &str| format!("{} {unit}", text::trimmed(value, 3));
     Builder::of_parts(study, rows)
-        .words("check", |(_, (_, check))| Some(check.what.clone()))
-        .figure("found", |(_, (_, check))| amount(check.value, &check.unit))
-        .figure("limit", |(_, (_, check))| amount(check.limit, &check.unit))
+        .words("check", |(_, (_, check))| {
+            Some(check.map_or_else(|it| &it.what, |it| &it.what).clone())
+        })
+        .figure("found", |(_, (_, check))| check.ok().map(|it| amount(it.value, &it.unit)))
+        .figure("limit", |(_, (_, check))| check.ok().map(|it| amount(it.limit, &it.unit)))
         .words("outcome", |(_, (_, check))| {
-            Some(if check.passed() { "passed" } else { "FAILED" }.into())
+            Some(match check {
+                Ok(check) if check.passed() => "passed".to_owned(),
+                Ok(_) => "FAILED".to_owned(),
+                Err(check) => format!("not made: {}", check.why),
+            })
         })
         .figure_if(
             |(_, (attempts, _))| *attempts > 1,

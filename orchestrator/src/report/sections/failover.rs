@@ -10,41 +10,34 @@ use crate::report::estimate::Estimate;
 use crate::report::study::Study;
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent, time};
-use crate::results::{FailoverSummary, Latency, Statistic};
+use crate::results::{Latency, Measure, Statistic};
 
 const POINTS_ON_A_CURVE: u64 = 200;
 
 /// One way to say when a failover is over.
 struct Clock {
-    tag: &'static str,
-    /// As in `the median failover`.
+    of: Measure,
+    /// As in `every failover`.
     name: &'static str,
     until: &'static str,
-    of: fn(&FailoverSummary) -> &Latency,
 }
 
 const OUTAGE: Clock = Clock {
-    tag: "outage",
+    of: Measure::Outage,
     name: "failover",
-    until: "a write sent after it succeeds",
-    of: |f| &f.outage,
+    until: "a write sent after it succeeds, at the slowest site",
 };
-const LEADERLESS: Clock = Clock {
-    tag: "leaderless",
-    name: "election",
-    until: "a node wins an election",
-    of: |f| &f.leaderless,
-};
+const LEADERLESS: Clock =
+    Clock { of: Measure::Leaderless, name: "election", until: "a node wins an election" };
 const DOWNTIME: Clock = Clock {
-    tag: "downtime",
+    of: Measure::Downtime,
     name: "downtime",
     until: "every survivor has heard from the new leader",
-    of: |failover| &failover.downtime,
 };
 
 impl Clock {
     fn latency<'a>(&self, entry: &Entry<'a>) -> Option<&'a Latency> {
-        entry.failover().map(self.of)
+        entry.latency(self.of)
     }
 
     fn published(&self, entry: &Entry) -> Option<f64> {
@@ -53,7 +46,7 @@ impl Clock {
             .published
             .as_ref()?
             .figures
-            .get(&format!("failover.{}.p50_ms", self.tag))
+            .get(&format!("failover.{}.p50_ms", self.of.name()))
             .copied()
     }
 
@@ -87,6 +80,7 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         blocks.extend(lots(&trusted, MAX_SERIES).filter_map(|cells| cumulative(cells, clocks[0])));
     }
     blocks.extend(table("Failover, in ms", figures(study, &cells)));
+    blocks.extend(table("Failover by client site, in ms", sites(study)));
     blocks.extend(table("Elections while no fault was active", needless(study)));
     blocks
 }
@@ -96,51 +90,56 @@ fn ranges(study: &Study, cells: &[&Entry], clock: &Clock) -> Block {
     let row = |entry: &&Entry| {
         let (colour, latency) = (colours.of_cell(entry), clock.latency(entry));
         let mut marks = Vec::new();
-        if let Some(samples) = entry.distribution(clock.tag) {
-            let at = |quantiles: [f64; 2]| quantiles.map(|quantile| samples.quantile_ms(quantile));
-            marks.extend([
-                Mark::Whisker(at([0.0, 1.0]), colour),
-                Mark::Bar(at([0.25, 0.75]), colour),
-            ]);
+        if let Some((samples, latency)) = entry.distribution(clock.of).zip(latency) {
+            // Marks end at the slowest trial that recovered, and the note counts the rest.
+            let slowest = samples.quantile_ms(1.0, 0);
+            let [least, lower, upper] =
+                [0.0, 0.25, 0.75].map(|it| samples.quantile_ms(it, latency.errors));
+            marks.push(Mark::Whisker([least, slowest], colour));
+            marks.extend(
+                lower.is_finite().then_some(Mark::Bar([lower, upper.min(slowest)], colour)),
+            );
         }
-        let median = latency.and_then(Estimate::median);
-        marks.extend(median.map(|median| Mark::Symbol(median.ms, Symbol::Tick, INK)));
+        let median = latency.and_then(|latency| latency.p50_ms);
+        marks.extend(median.map(|ms| Mark::Symbol(ms, Symbol::Tick, INK)));
         marks.extend(clock.published(entry).map(|ms| Mark::Symbol(ms, Symbol::Diamond, ORANGE)));
         let parts = [
-            Some(median.map_or("no median".to_owned(), |median| time(median.ms))),
+            Some(
+                latency.and_then(Estimate::median).map_or("no median".to_owned(), |it| time(it.ms)),
+            ),
             clock.published(entry).map(|ms| format!("published {}", time(ms))),
             latency
                 .filter(|latency| latency.errors > 0)
-                .map(|l| format!("{} not recovered", l.errors)),
+                .map(|l| format!("{} of {} not recovered", l.errors, l.total())),
         ];
         let note = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
         Row { heading: None, name: entry.marked_label(), marks, note }
     };
     let mut legend = colours.legend("middle half");
-    legend
-        .push((Swatch::Line(Stroke::Solid, None, colours.neutral()), "fastest to slowest".into()));
+    legend.push((
+        Swatch::Line(Stroke::Solid, None, colours.neutral()),
+        "fastest to slowest that recovered".into(),
+    ));
     legend.push((Swatch::Symbol(Symbol::Tick, INK), "median".into()));
     if cells.iter().any(|entry| clock.published(entry).is_some()) {
         legend.push((Swatch::Symbol(Symbol::Diamond, ORANGE), "published median".into()));
     }
-    let title =
-        headline(&format!("median {}", clock.name), cells, |e| Estimate::median(clock.latency(e)?));
+    let title = headline(study, cells, clock.of);
     let axis = Axis::new("time since the fault (ms)", Scale::FromZeroOrLog);
     let plot = Plot::Rows(Rows { axis, legend, rows: cells.iter().map(row).collect() });
-    let name = if clock.tag == OUTAGE.tag { "failover" } else { clock.name };
-    chart(name, cells, title, &clock.caption(cells), plot)
+    chart(clock.name, cells, title, &clock.caption(cells), plot)
 }
 
 /// A curve stops short of 100% by the share of trials that never recovered.
 fn cumulative(cells: &[&Entry], clock: &Clock) -> Option<Block> {
     let (mut series, mut published) = (Vec::new(), Vec::new());
     for (number, entry) in curve_numbers(cells).into_iter().zip(cells) {
-        let Some(samples) = entry.distribution(clock.tag) else { continue };
+        let Some(samples) = entry.distribution(clock.of) else { continue };
         let recovered = 100.0 * (1.0 - clock.latency(entry)?.error_share());
         let steps = samples.count().min(POINTS_ON_A_CURVE);
         let quantiles = (0..=steps).map(|step| step as f64 / steps as f64);
         let points = quantiles
-            .map(|quantile| Point::at(samples.quantile_ms(quantile), recovered * quantile));
+            .map(|quantile| Point::at(samples.quantile_ms(quantile, 0), recovered * quantile));
         series.push(Series::curve(number, &entry.label, points.collect()));
         published.extend(clock.published(entry).map(|ms| Series {
             stroke: None,
@@ -152,7 +151,8 @@ fn cumulative(cells: &[&Entry], clock: &Clock) -> Option<Block> {
     let legend = Vec::from_iter((!published.is_empty()).then_some(key));
     series.extend(published);
     let latencies = || cells.iter().filter_map(|entry| clock.latency(entry));
-    let slowest = time(latencies().filter_map(|latency| latency.max_ms).reduce(f64::max)?);
+    let recovered = cells.iter().filter_map(|entry| entry.distribution(clock.of));
+    let slowest = time(recovered.map(|it| it.quantile_ms(1.0, 0)).reduce(f64::max)?);
     let title = match latencies().map(|latency| latency.errors).sum() {
         0 => format!("Every {} was over within {slowest}", clock.name),
         stuck => format!(
@@ -173,11 +173,12 @@ fn figures(study: &Study, cells: &[&Entry]) -> Table {
     let mut table = Builder::of_cells(study, cells.iter().copied())
         .figure("trials", |entry| Some(text::whole(entry.failover()?.trials as f64)));
     for clock in [LEADERLESS, DOWNTIME, OUTAGE] {
-        table = table
-            .figure(&format!("{}\np50", clock.tag), |e| flagged(clock.latency(e)?, Statistic::P50));
+        table = table.figure(&format!("{}\np50", clock.of.name()), |e| {
+            flagged(clock.latency(e)?, Statistic::P50)
+        });
     }
     table = table.figure("its 95%\ninterval", |e| {
-        Some(text::range(OUTAGE.latency(e)?.p50_interval_ms?, text::ms))
+        Some(text::range(Estimate::median(OUTAGE.latency(e)?)?.interval_ms, text::ms))
     });
     for statistic in [Statistic::P99, Statistic::Max] {
         table = table.figure(&format!("outage\n{}", statistic.name()), |e| {
@@ -188,6 +189,22 @@ fn figures(study: &Study, cells: &[&Entry]) -> Table {
         .figure("split\nvotes", |entry| Some(percent(entry.failover()?.split_votes)))
         .figure("not\nrecovered", |entry| Some(OUTAGE.latency(entry)?.errors.to_string()))
         .build()
+}
+
+fn sites(study: &Study) -> Table {
+    let cells = study.entries.iter().filter(|entry| entry.several_sites());
+    let rows = cells.flat_map(|entry| {
+        entry.failover().into_iter().flat_map(|it| &it.clients).map(move |site| (entry, site))
+    });
+    let mut table = Builder::of_parts(study, rows)
+        .key("clients at", |(_, site)| site.place.clone())
+        .figure("trials", |(_, site)| Some(text::whole(site.outage.total() as f64)));
+    for statistic in [Statistic::P50, Statistic::P99, Statistic::Max] {
+        let heading = format!("outage\n{}", statistic.name());
+        table =
+            table.figure(&heading, |(entry, site)| entry.marked_failover(&site.outage, statistic));
+    }
+    table.figure("not\nrecovered", |(_, site)| Some(site.outage.errors.to_string())).build()
 }
 
 fn needless(study: &Study) -> Table {

@@ -126,9 +126,9 @@ fn awaited(study: &Study) -> Table {
         .words("waits for", |entry| entry.awaited_name())
         .figure("round trip\nms", |entry| Some(text::ms(entry.awaited()?.rtt_ms)))
         .figure("sync\nms", |entry| Some(text::ms(entry.awaited()?.sync_ms)))
-        .words("survives\nloss of", |entry| Some(overview::survives(&entry.cell.survives)))
+        .words("survives\nloss of", |entry| entry.survives().map(overview::survives))
         .words("but not of", |entry| {
-            Some(text::list(overview::fatal(&entry.cell.survives))).filter(|list| !list.is_empty())
+            Some(text::list(overview::fatal(entry.survives()?))).filter(|list| !list.is_empty())
         })
         .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)))
         .build()

@@ -7,6 +7,7 @@ use crate::report::findings::faults;
 use crate::report::study::{Study, place_of};
 use crate::report::table::{Builder, Table};
 use crate::report::text::{self, percent, time};
+use crate::report::wording::Wording;
 use crate::results::{FaultSummary, Measure, Statistic};
 
 const MAX_TIMELINES: usize = 40;
@@ -22,7 +23,11 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
             blocks.push(Block::Heading(entry.marked_label()));
         }
         blocks.extend(entry.cell.name.note.clone().map(Block::Text));
-        blocks.extend(faults::story(entry).filter(|_| entry.trusted()).map(Block::Text));
+        blocks.extend(
+            faults::incident(entry)
+                .filter(|_| entry.trusted())
+                .map(|it| Block::Text(Wording(study).incident(&it))),
+        );
         blocks.extend(timeline(study, entry).filter(|_| index < MAX_TIMELINES));
         let caption = "Before, during and after each fault, in ms, by when operations were due";
         blocks.extend(table(caption, periods(entry)));
@@ -40,7 +45,7 @@ fn timeline(study: &Study, entry: &Entry) -> Option<Block> {
     let plot = TimelinePlot {
         places: timeline.nodes.iter().map(|node| place(&node.node)).collect(),
         timeline,
-        duration_ms: entry.cell.setup.duration_ms,
+        duration_ms: measured.recorded_ms,
         faults: measured.faults.iter().map(span).collect(),
     };
     let whose = if study.entries.len() > 1 || !entry.trusted() {
@@ -48,7 +53,7 @@ fn timeline(study: &Study, entry: &Entry) -> Option<Block> {
     } else {
         String::new()
     };
-    let title = format!("{whose}{}", faults::outcome(entry)?);
+    let title = whose + &Wording(study).gravest(entry.number, faults::gravest(entry).as_ref());
     let caption = "Operations are drawn where they ended. Shading marks the faults.";
     Some(chart("timeline", &[entry], title, caption, Plot::Timeline(plot)))
 }
@@ -74,7 +79,11 @@ fn periods(entry: &Entry) -> Table {
             }
         })
         .key("clients at", |(_, site, ..)| site.place.clone())
-        .key("period", |(_, _, name, _)| (*name).to_owned());
+        .key("period", |(_, _, name, _)| (*name).to_owned())
+        .words("effect", |(fault, site, name, _)| {
+            let is_judged = *name == if fault.heals() { "during" } else { "after" };
+            is_judged.then(|| site.effect.to_string())
+        });
     for of in [Measure::Write, Measure::Read] {
         let name = of.name();
         table = table.figure(&format!("{name}s\nsucceeded"), |row| {
@@ -89,8 +98,11 @@ fn periods(entry: &Entry) -> Table {
         });
     }
     table
-        .figure("longest gap\nin writes", |row| {
-            row.3.write.as_ref().map(|_| text::ms(row.3.longest_outage_ms))
+        .figure("longest\noutage", |row| {
+            entry
+                .longest_outage_ms()
+                .and(row.3.write.as_ref())
+                .map(|_| text::ms(row.3.longest_outage_ms))
         })
         .build()
 }

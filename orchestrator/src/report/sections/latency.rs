@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use super::colours::Colours;
 use super::{Block, MAX_ROWS, chart, headline, left_out, lots, marks, percentiles, table, unreal};
 use crate::report::chart::*;
+use crate::report::conclusion::Basis;
 use crate::report::entry::{Entry, operations};
 use crate::report::overview;
 use crate::report::study::{Facet, Study};
@@ -52,33 +53,14 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
     let colours = Colours::of(study);
     let sizes_vary = cells.iter().any(|entry| entry.cell.size != cells[0].cell.size);
     let even = |entry: &Entry| sizes_vary && entry.cell.size.is_multiple_of(2);
-    let row = |entry: &&Entry| {
-        let latency = entry.latency(of).expect("the cells were chosen for having it");
-        let (median, colour) = (entry.typical(of).map(|median| median.ms), colours.of_cell(entry));
-        let bar = if even(entry) { Mark::HollowBar } else { Mark::Bar };
-        let mut marks = Vec::from_iter(median.map(|median| bar([0.0, median], colour)));
-        if let (Some(median), Some(p99)) = (median, latency.p99_ms) {
-            marks.extend([
-                Mark::Whisker([median, p99.max(median)], colour),
-                Mark::Symbol(p99, Symbol::Ring, colour),
-            ]);
-        }
-        marks.extend((of == Measure::Write).then_some(Mark::Symbol(
-            entry.cell.ideal_ms,
-            Symbol::Tick,
-            INK,
-        )));
-        let parts = [
-            Some(median.map_or("no median".to_owned(), time)),
-            entry.marked(latency, Statistic::P99).map(|p99| format!("p99 {p99}")),
-            (latency.errors > 0).then(|| format!("{} failed", percent(latency.error_share()))),
-        ];
-        let note = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-        Row { heading: None, name: entry.marked_label(), marks, note }
-    };
+    let basis = Basis::of(cells.iter().copied().filter(|entry| entry.trusted()), of);
+    let row = |entry: &&Entry| bar(entry, of, basis, colours.of_cell(entry), even(entry));
     let rows: Vec<_> = cells.iter().map(row).collect();
 
-    let mut legend = colours.legend("median");
+    let mut legend = colours.legend(if basis == Basis::Mean { "mean" } else { "median" });
+    if basis == Basis::Mean {
+        legend.push((Swatch::Symbol(Symbol::Diamond, ORANGE), "a site's median".into()));
+    }
     if cells.iter().any(|entry| even(entry)) {
         legend.push((Swatch::Hollow(colours.neutral()), "even size".into()));
     }
@@ -97,18 +79,47 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
         if of == Measure::Write {
             "The ideal counts only round trips and sync times."
         } else {
-            "Successful reads."
+            "Failures count as the slowest."
         },
         if failed { "" } else { " None failed." },
-        any(|entry| entry.several_sites(), " Medians are averaged over the client sites."),
+        any(|entry| entry.cell.overloaded, " An overloaded cell has no steady latency to draw."),
         any(|entry| entry.closed_loop(), " Closed loop: latency includes queueing."),
         any(|entry| !entry.faults().is_empty(), " The time under faults is included."),
         &marks(rows.iter().map(|row| &row.note)),
     ];
     let axis = Axis::new(format!("{} latency (ms)", of.name()), Scale::FromZeroOrLog);
-    let title = headline(&format!("median {}", of.name()), cells, |entry| entry.typical(of));
+    let title = headline(study, cells, of);
     let name = if of == Measure::Write { "write-latency" } else { "read-latency" };
     chart(name, cells, title, &caption.concat(), Plot::Rows(Rows { axis, legend, rows }))
+}
+
+fn bar(entry: &Entry, of: Measure, basis: Basis, colour: Colour, is_hollow: bool) -> Row {
+    let latency = entry.latency(of).expect("the cells were chosen for having it");
+    let typical = entry.rated(of, basis).and_then(|rated| rated.time).map(|time| time.ms);
+    let mut marks = Vec::new();
+    if let Some(ms) = typical.filter(|ms| ms.is_finite()) {
+        marks.push(if is_hollow { Mark::HollowBar } else { Mark::Bar }([0.0, ms], colour));
+        marks.extend(latency.p99_ms.into_iter().flat_map(|p99| {
+            [Mark::Whisker([ms, p99.max(ms)], colour), Mark::Symbol(p99, Symbol::Ring, colour)]
+        }));
+        let sites = entry.cell.clients.iter().filter(|_| basis == Basis::Mean);
+        let medians = sites.filter_map(|site| operations(site.measured.as_ref()?, of)?.p50_ms);
+        marks.extend(medians.map(|ms| Mark::Symbol(ms, Symbol::Diamond, ORANGE)));
+    }
+    let ideal = Mark::Symbol(entry.cell.ideal_ms, Symbol::Tick, INK);
+    marks.extend((of == Measure::Write).then_some(ideal));
+    let is_steady = !entry.cell.overloaded;
+    let parts = [
+        Some(if is_steady {
+            typical.map_or("too few samples".to_owned(), time)
+        } else {
+            "no steady state".to_owned()
+        }),
+        entry.marked(latency, Statistic::P99).filter(|_| is_steady).map(|p99| format!("p99 {p99}")),
+        (latency.errors > 0).then(|| format!("{} failed", percent(latency.error_share()))),
+    ];
+    let note = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+    Row { heading: None, name: entry.marked_label(), marks, note }
 }
 
 fn throughput(study: &Study) -> Vec<Block> {
@@ -147,18 +158,19 @@ fn throughput(study: &Study) -> Vec<Block> {
 
 fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
     let ideal = |entry: &Entry| (of == Measure::Write).then_some(entry.cell.ideal_ms);
-    let pooled = cells.iter().any(|entry| entry.several_sites());
-    let repeats = if pooled { "pooled p50\nof repeats" } else { "p50 of\nrepeats" };
+    let basis = Basis::of(cells.iter().copied(), of);
+    let name = if basis == Basis::Mean { "mean" } else { "p50" };
+    let typical = |entry: &Entry| entry.rated(of, basis)?.time.filter(|time| time.ms.is_finite());
     let table = Builder::of_cells(study, cells.iter().copied())
         .figure("succeeded", |entry| Some(text::whole(entry.latency(of)?.count as f64)))
         .figure("ideal", |entry| ideal(entry).map(text::ms))
-        .figure("median\nover ideal", |entry| {
-            Some(text::signed(text::ms(entry.typical(of)?.ms - ideal(entry)?)))
+        .figure(&format!("{name}\nover ideal"), |entry| {
+            Some(text::signed(text::ms(typical(entry)?.ms - ideal(entry)?)))
         })
-        .figure("p50, 95%\ninterval", |entry| {
-            Some(text::range(entry.typical(of)?.interval_ms, text::ms))
+        .figure(&format!("{name}, 95%\ninterval"), |entry| {
+            Some(text::range(typical(entry)?.interval_ms, text::ms))
         })
-        .figure(repeats, |entry| Some(text::range(entry.repeats(of)?, text::ms)));
+        .figure("p50 of\nrepeats", |entry| Some(text::range(entry.repeats(of)?, text::ms)));
     overview::operations(table, of)
         .figure(&format!("{}\nmax", of.name()), |entry| {
             entry.marked(entry.latency(of)?, Statistic::Max)

@@ -13,12 +13,13 @@ mod sweep;
 use quorumbox_checker::Explanation;
 
 use super::chart::{Chart, Plot};
+use super::conclusion::Ranking;
 use super::entry::Entry;
-use super::estimate::Estimate;
 use super::findings::elections;
 use super::study::Study;
 use super::table::Table;
-use super::text::{self, time};
+use super::wording::Wording;
+use crate::results::Measure;
 
 /// A chart with a row for each cell is split after this many.
 const MAX_ROWS: usize = 48;
@@ -107,30 +108,9 @@ fn approximate(cells: &[&Entry]) -> &'static str {
     }
 }
 
-/// A title that states the range of a figure, such as `median write`, over the trusted cells.
-fn headline(what: &str, cells: &[&Entry], figure: impl Fn(&Entry) -> Option<Estimate>) -> String {
-    let trusted = cells.iter().filter(|entry| entry.trusted());
-    let mut known: Vec<_> =
-        trusted.filter_map(|entry| Some((&entry.label, figure(entry)?))).collect();
-    known.sort_by(|a, b| a.1.ms.total_cmp(&b.1.ms));
-    let estimates: Vec<_> = known.iter().map(|(_, estimate)| *estimate).collect();
-    match known[..] {
-        [] => format!("No cell gives a sound figure for the {what}"),
-        [(_, only)] => format!("The {what} takes {}", time(only.ms)),
-        [(fast, least), .., (slow, most)] if Estimate::any_differ(&estimates) => {
-            format!(
-                "The {what} takes from {} ({fast}) to {} ({slow})",
-                time(least.ms),
-                time(most.ms)
-            )
-        }
-        [(_, least), .., (_, most)] => {
-            format!(
-                "The {what} takes {}, with no clear difference",
-                text::range([least.ms, most.ms], time)
-            )
-        }
-    }
+/// A title that states the range of a figure over the trusted cells, and the worst failing one.
+fn headline(study: &Study, cells: &[&Entry], of: Measure) -> String {
+    Wording(study).headline(&Ranking::of(cells.iter().copied(), of, |_| None))
 }
 
 /// The marks' meanings, for a caption.

@@ -3,7 +3,7 @@
 use super::colours::curve_numbers;
 use super::{Block, MAX_CHARTS, approximate, chart, lots};
 use crate::report::chart::{Axis, MAX_SERIES, Plot, Point, Scale, Series, Xy};
-use crate::report::entry::Entry;
+use crate::report::entry::{Entry, is_quoted_as_failed};
 use crate::report::text::{self, percent, time};
 use crate::results::{Distribution, Measure, SAMPLES_BEYOND, Statistic};
 
@@ -11,8 +11,8 @@ const POINTS_ON_A_CURVE: usize = 160;
 
 /// Every trusted cell's curve or, of too many cells, enough to span them in one chart.
 pub(super) fn blocks(cells: &[&Entry], of: Measure) -> Vec<Block> {
-    let trusted = cells.iter().filter(|entry| entry.trusted());
-    let curves: Vec<_> = trusted.filter_map(|e| Some((*e, e.distribution(of.name())?))).collect();
+    let trusted = cells.iter().filter(|entry| entry.trusted() && !entry.cell.overloaded);
+    let curves: Vec<_> = trusted.filter_map(|e| Some((*e, e.distribution(of)?))).collect();
     if curves.len() <= MAX_SERIES * MAX_CHARTS {
         return lots(&curves, MAX_SERIES).filter_map(|lot| percentiles(lot, of, "")).collect();
     }
@@ -31,10 +31,12 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> 
     }
     let cells: Vec<_> = curves.iter().map(|(entry, _)| *entry).collect();
     let series = curve_numbers(&cells).into_iter().zip(curves).map(|(number, (entry, samples))| {
+        let errors = entry.latency(of).map_or(0, |latency| latency.errors);
         let nines = (0..=POINTS_ON_A_CURVE)
             .map(|i| reach(samples).max(0.0) * i as f64 / POINTS_ON_A_CURVE as f64);
         let points =
-            nines.map(|nines| Point::at(nines, samples.quantile_ms(1.0 - 10f64.powf(-nines))));
+            nines.map(|it| Point::at(it, samples.quantile_ms(1.0 - 10f64.powf(-it), errors)));
+        let points = points.filter(|point| point.y.is_finite());
         let name = match entry.latency(of).filter(|latency| latency.errors > 0) {
             Some(latency) => format!("{} ({} failed)", entry.label, percent(latency.error_share())),
             None => entry.label.clone(),
@@ -48,7 +50,10 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> 
 
     let tails = |statistic: Statistic| {
         let sound = |entry: &&Entry| {
-            statistic.of(entry.latency(of).filter(|l| !l.errors_hide(statistic.quantile()))?)
+            let latency = entry.latency(of)?;
+            statistic
+                .of(latency)
+                .or(is_quoted_as_failed(latency, statistic).then_some(f64::INFINITY))
         };
         let span = text::range(text::extent(cells.iter().filter_map(sound))?, time);
         let known = cells.iter().filter_map(sound).count();
@@ -62,7 +67,7 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> 
     let title = [Statistic::P999, Statistic::P99, Statistic::P50].into_iter().find_map(tails);
     let constant = cells.iter().any(|entry| entry.cell.setup.constant_delays);
     let caption = [
-        "Successful operations only. A curve ends where ten samples are left beyond it.",
+        "A curve ends where ten samples are left beyond it, or where failures begin. Overloaded cells have none.",
         if constant { " With constant delays, tails are lower bounds." } else { "" },
         approximate(&cells),
         which,
@@ -74,7 +79,6 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> 
         legend: Vec::new(),
     };
     let name = if of == Measure::Write { "write-percentiles" } else { "read-percentiles" };
-    let title =
-        title.unwrap_or_else(|| format!("Percentiles of the {}s that succeeded", of.name()));
+    let title = title.unwrap_or_else(|| format!("Percentiles of {}s", of.name()));
     Some(chart(name, &cells, title, &caption.concat(), Plot::Xy(plot)))
 }

@@ -48,9 +48,8 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
 
 /// A bar for each cell that reads, if any read of the study was stale.
 fn stale_reads(study: &Study) -> Vec<Block> {
-    let cells: Vec<_> =
-        study.entries.iter().filter(|e| overview::stale_share(e).is_some()).collect();
-    let share = |entry: &Entry| overview::stale_share(entry).unwrap_or(0.0);
+    let cells: Vec<_> = study.entries.iter().filter(|e| e.stale_share().is_some()).collect();
+    let share = |entry: &Entry| entry.stale_share().unwrap_or(0.0);
     if cells.len() < 2 || cells.iter().all(|entry| share(entry) == 0.0) {
         return Vec::new();
     }
@@ -133,9 +132,6 @@ fn curves(cells: &[&Entry]) -> Block {
 fn bargains(study: &Study, cells: &[&Entry]) -> Table {
     let table = Builder::of_cells(study, cells.iter().copied())
         .figure("quorum", |entry| Some(overview::quorum(entry)))
-        .figure("writes\nsurvive", |entry| {
-            Some(text::count(entry.cell.survives.nodes as u64, "node"))
-        })
         .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)));
     overview::staleness(overview::read_quorums(table))
         .figure("agreed after\nhealing", |entry| entry.measured()?.converged_after_ms.map(time))

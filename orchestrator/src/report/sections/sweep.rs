@@ -2,11 +2,13 @@
 
 use indexmap::IndexSet;
 
-use super::{Block, chart, headline, left_out, lots, marks, unreal};
+use super::{Block, chart, left_out, lots, marks, unreal};
 use crate::report::chart::*;
-use crate::report::entry::{Entry, HIDDEN_BY_ERRORS};
+use crate::report::conclusion::{Basis, Ranking, Rated};
+use crate::report::entry::{Entry, FAILED};
 use crate::report::study::{Facet, Group, Study};
 use crate::report::text::{self, percent};
+use crate::report::wording::Wording;
 use crate::results::{Measure, Statistic, millis};
 
 pub(super) fn blocks(study: &Study) -> Vec<Block> {
@@ -21,14 +23,14 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
         }
         let sweep = Sweep::new(key, values.collect());
         for groups in lots(&groups, MAX_SERIES) {
-            blocks.extend(sweep.medians(groups, Measure::Outage));
+            blocks.extend(sweep.typical(study, groups, Measure::Outage));
             blocks.extend(sweep.needless(groups));
             blocks.extend(sweep.gaps(groups));
             blocks.extend(sweep.throughput(groups));
             blocks.extend(
                 [Measure::Write, Measure::Read]
                     .into_iter()
-                    .filter_map(|of| sweep.medians(groups, of)),
+                    .filter_map(|of| sweep.typical(study, groups, of)),
             );
         }
         blocks.extend(left_out(groups.len(), MAX_SERIES));
@@ -100,23 +102,23 @@ impl<'a> Sweep<'a> {
         (!series.is_empty()).then_some(Plot::Xy(Xy { x, y, series, legend }))
     }
 
-    fn medians(&self, groups: &[Group], of: Measure) -> Option<Block> {
-        let failed = |entry: &Entry| {
-            entry.latency(of).filter(|l| l.errors > 0).map(|l| percent(l.error_share()))
-        };
+    fn typical(&self, study: &Study, groups: &[Group], of: Measure) -> Option<Block> {
+        let cells = cells(groups);
+        let ranking = Ranking::of(cells.iter().copied(), of, |_| None);
         let mut series = self.curves(groups, |entry| {
-            let median = entry.typical(of)?;
-            let name = failed(entry).map_or(String::new(), |share| format!("{share} failed"));
-            Some(Point { x: 0.0, y: median.ms, interval: Some(median.interval_ms), name })
+            let rated = entry.rated(of, ranking.basis)?;
+            let time = rated.time.filter(|time| time.ms.is_finite())?;
+            let failed = Some(rated.failed_share).filter(|&share| share > 0.0);
+            let name = failed.map_or(String::new(), |share| format!("{} failed", percent(share)));
+            let interval = Some(time.interval_ms).filter(|[_, high]| high.is_finite());
+            Some(Point { x: 0.0, y: time.ms, interval, name })
         });
         let tails = self.curves(groups, |entry| {
-            Some(Point::at(
-                0.0,
-                entry.latency(of).filter(|latency| !latency.errors_hide(0.99))?.p99_ms?,
-            ))
+            Some(Point::at(0.0, entry.latency(of).filter(|_| !entry.is_overloaded_in(of))?.p99_ms?))
         });
         let ink = if groups.len() == 1 { hue(0) } else { MUTED };
-        let mut legend = vec![(Swatch::Line(Stroke::Solid, None, ink), "median".to_owned())];
+        let statistic = if ranking.basis == Basis::Mean { "mean" } else { "median" };
+        let mut legend = vec![(Swatch::Line(Stroke::Solid, None, ink), statistic.to_owned())];
         legend
             .extend((!tails.is_empty()).then(|| {
                 (Swatch::Line(Stroke::Dashed, Some(Symbol::Ring), ink), "p99".to_owned())
@@ -129,23 +131,25 @@ impl<'a> Sweep<'a> {
         };
         series.splice(0..0, tails.into_iter().map(dashed));
 
-        let cells = cells(groups);
-        let (name, what, y) = match of {
-            Measure::Write => ("sweep-write", "median write", "write latency (ms)"),
-            Measure::Read => ("sweep-read", "median read", "read latency (ms)"),
-            Measure::Leaderless | Measure::Outage => {
-                ("sweep-failover", "median failover", "write outage (ms)")
+        let (name, y) = match of {
+            Measure::Write => ("sweep-write", "write latency (ms)"),
+            Measure::Read => ("sweep-read", "read latency (ms)"),
+            Measure::Leaderless | Measure::Downtime | Measure::Outage => {
+                ("sweep-failover", "write outage (ms)")
             }
         };
-        let figures = cells
-            .iter()
-            .filter(|_| of != Measure::Outage)
-            .filter_map(|e| e.marked(e.latency(of)?, Statistic::P99));
+        let steady = cells.iter().filter(|_| of.is_of_operations());
+        let figures = steady.filter_map(|e| e.marked(e.latency(of)?, Statistic::P99));
+        let wording = Wording(study);
+        let is_off_the_chart = |it: &&Rated| it.time.is_some_and(|time| time.ms.is_infinite());
+        let beyond = ranking.failing.iter().rev().filter(is_off_the_chart);
+        let beyond = text::list(beyond.map(|rated| wording.failing(rated, ranking.basis, of)));
         let caption = format!(
-            "Upright lines are 95% confidence intervals. A figure that errors hide is left out.{}",
-            marks(figures.map(|figure| figure.replace(HIDDEN_BY_ERRORS, "")))
+            "Upright lines are 95% confidence intervals.{}{}",
+            if beyond.is_empty() { beyond } else { format!(" Worse than any point: {beyond}.") },
+            marks(figures.map(|figure| figure.replace(FAILED, "")))
         );
-        let title = headline(what, &cells, |entry| entry.typical(of));
+        let title = wording.headline(&ranking);
         Some(chart(name, &cells, title, &caption, self.plot(y, series, legend)?))
     }
 
@@ -180,16 +184,19 @@ impl<'a> Sweep<'a> {
     fn gaps(&self, groups: &[Group]) -> Option<Block> {
         let gap = |entry: &Entry| entry.longest_outage_ms().filter(|_| !entry.faults().is_empty());
         let cells = cells(groups);
-        let span =
-            text::range(text::extent(cells.iter().filter_map(|entry| gap(entry)))?, text::time);
-        let series = self.curves(groups, |entry| Some(Point::at(0.0, gap(entry)?)));
-        let title = format!("Under the faults, the longest gap in writes is {span}");
-        let plot = self.plot("longest gap in writes (ms)", series, Vec::new())?;
+        let worst = cells.iter().filter_map(|entry| gap(entry).and(entry.worst_outage_ms()));
+        let span = text::range(text::extent(worst)?, text::time);
+        let series = self.curves(groups, |entry| {
+            let name = entry.sites_still_out().next().map_or("", |_| "never ended").to_owned();
+            Some(Point { name, ..Point::at(0.0, gap(entry)?) })
+        });
+        let title = format!("Under the faults, the longest outage is {span}");
+        let plot = self.plot("longest outage (ms)", series, Vec::new())?;
         Some(chart(
             "sweep-outage",
             &cells,
             title,
-            "Each point is the longest gap seen, so it has no interval.",
+            "Each point is the longest seen at any site, so it has no interval.",
             plot,
         ))
     }

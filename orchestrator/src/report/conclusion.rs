@@ -1,0 +1,306 @@
+//! What a report concludes, as data. [`findings`](super::findings) decides each conclusion, and
+//! [`wording`](super::wording) only puts it into words.
+//!
+//! Cells and client sites are given by their positions.
+
+use super::estimate::{Estimate, Relation};
+use crate::results::{Capacity, Change, Measure, NeedlessElections, Shift, Statistic};
+
+#[derive(Clone, Debug)]
+pub enum Conclusion {
+    /// The cells' rate is more than they can carry.
+    Overloaded {
+        cells: Vec<usize>,
+        rate: f64,
+        capacity: Capacity,
+    },
+    /// The clients are served, but some replicas fall ever further behind.
+    Lagging {
+        cells: Vec<usize>,
+        capacity: Capacity,
+    },
+    /// Which placements or sizes could write during every fault, and which could not at all.
+    Survivors {
+        writing: Vec<Named>,
+        halted: Vec<Named>,
+    },
+    Incident(Incident),
+    /// In place of too many incidents.
+    Incidents {
+        cells: Vec<usize>,
+        outage_ms: [f64; 2],
+        halted: Vec<usize>,
+    },
+    /// What a leaderless cell's W and R give by arithmetic.
+    QuorumArithmetic {
+        cell: usize,
+    },
+    /// What they gave without faults: the furthest percentile of writes that has a figure.
+    QuorumTrade {
+        cell: usize,
+        tail: Option<Statistic>,
+        stale_share: Option<f64>,
+    },
+    /// Of closed loops, the most first.
+    Throughput {
+        per_second: Vec<(usize, f64)>,
+    },
+    /// The only cell without faults. `waits` is whether it kept the leader that its copies are for.
+    Single {
+        basis: Basis,
+        write: Rated,
+        waits: bool,
+    },
+    /// Each site's median or ideal, in a cell whose sites differ.
+    Sites {
+        cell: usize,
+        of: Measure,
+        basis: Basis,
+        sites: Vec<(usize, Option<f64>)>,
+    },
+    /// Writes at each size, smallest first.
+    Sizes {
+        group: String,
+        basis: Basis,
+        writes: Vec<Rated>,
+    },
+    EvenSize(EvenSize),
+    NoTolerance {
+        group: String,
+        cell: usize,
+    },
+    /// Sizes whose writes wait for the same region, and take as long.
+    Tie {
+        group: String,
+        cells: Vec<usize>,
+        most_tolerant: Option<usize>,
+    },
+    Ranking(Ranking),
+    /// The fastest cell that survives a region, where the fastest of all does not.
+    RegionProof {
+        cell: usize,
+        fastest: usize,
+        relation: Relation,
+    },
+    /// One system's writes against another's.
+    System {
+        group: String,
+        basis: Basis,
+        own: Rated,
+        base: Rated,
+        relation: Option<Relation>,
+    },
+    /// The only cell with trials. `slowest_site` is given if the sites differ.
+    Failover {
+        outage: Rated,
+        slowest_site: Option<String>,
+    },
+    /// Sites that the trials' fault cut off, and that no outage covers.
+    CutOff {
+        cells: Vec<usize>,
+        sites: Vec<String>,
+    },
+    SplitVotes {
+        cell: usize,
+        share: f64,
+    },
+    /// Each cell with its trials that did not recover, and all that were timed.
+    Unrecovered {
+        trials: Vec<(usize, u64, u64)>,
+    },
+    Needless {
+        cell: usize,
+        seen: NeedlessElections,
+    },
+    NoNeedless {
+        cells: Vec<usize>,
+        per_hour_at_most: f64,
+    },
+    /// Failures that no fault accounts for.
+    Failures {
+        shares: Vec<(usize, Measure, f64)>,
+    },
+    /// How far every site's median write is above its ideal.
+    Overhead {
+        cells: Vec<usize>,
+        excess_ms: [f64; 2],
+    },
+    Agreement {
+        within: f64,
+        matched: usize,
+        of: usize,
+        furthest: Deviation,
+    },
+    /// The widest range of the median write between repeats.
+    Spread {
+        cell: usize,
+        repeats: usize,
+        ms: f64,
+    },
+    AllLinearizable,
+    /// Histories that are not linearizable, and were not promised to be.
+    NotLinearizable {
+        cells: Vec<usize>,
+    },
+    Expectations {
+        met: usize,
+        missed: usize,
+        undecided: usize,
+        not_judged: usize,
+    },
+}
+
+/// The cells that share a placement or a size.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub name: String,
+    pub cells: Vec<usize>,
+}
+
+/// The figure by which cells are compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// Where nothing was measured. With several sites it is their mean.
+    Ideal,
+    Median,
+    /// Where client sites differ, since the median of a mixture jumps from one site to another.
+    Mean,
+}
+
+/// A cell's figure, with what outweighs it.
+#[derive(Clone, Copy, Debug)]
+pub struct Rated {
+    pub cell: usize,
+    /// `None` with too few samples, and infinite if the cell is overloaded or its median failed.
+    pub time: Option<Estimate>,
+    /// Of the operations that failed, or the trials that did not recover.
+    pub failed_share: f64,
+    pub overloaded: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ranking {
+    pub of: Measure,
+    pub basis: Basis,
+    /// The cells that are not failing, fastest first.
+    pub sound: Vec<Rated>,
+    pub order: Order,
+    /// The rest, worst last.
+    pub failing: Vec<Rated>,
+    pub left_out: Vec<(usize, LeftOut)>,
+}
+
+/// How the sound cells of a ranking stand.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// No two differ, and all are near each other.
+    Alike,
+    /// Some are far apart, but the run cannot tell the fastest from the rest.
+    Unclear,
+    /// The fastest and the slowest, each with those that are alike, and any others that the run
+    /// cannot tell from the fastest.
+    Apart { fastest: Vec<usize>, slowest: Vec<usize>, contenders: Vec<usize> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LeftOut {
+    Untrusted,
+    /// A figure for the whole recording would mix periods that have their own.
+    Faults,
+    ClosedLoop,
+    TooFewSamples,
+}
+
+/// An even size against the odd one below it, which tolerates as many failures.
+#[derive(Clone, Debug)]
+pub struct EvenSize {
+    pub group: String,
+    pub even: usize,
+    pub odd: usize,
+    /// As the nodes are placed in this run.
+    pub relation: Option<Relation>,
+    pub any_order: Option<AnyOrder>,
+}
+
+/// The ideal commit at both sizes, averaged over every choice of the leader and the other nodes
+/// among the `places` of the largest cell.
+#[derive(Clone, Copy, Debug)]
+pub struct AnyOrder {
+    pub places: usize,
+    pub even_ms: f64,
+    pub odd_ms: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Deviation {
+    pub cell: usize,
+    pub field: String,
+    pub share: f64,
+}
+
+/// What happened in a cell with faults.
+#[derive(Clone, Debug)]
+pub struct Incident {
+    pub cell: usize,
+    /// One for each fault, or none if there are too many to tell.
+    pub faults: Vec<FaultOutcome>,
+    /// How many faults stopped some operations, and how many of the others slowed some.
+    pub stopping: usize,
+    pub slowing: usize,
+    pub leader: Leader,
+    /// `None` if none was found, but the read-back was incomplete.
+    pub lost_writes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Leader {
+    /// The system has none, or does not say.
+    Unknown,
+    Unchanged,
+    Elected(String),
+    Nobody,
+}
+
+#[derive(Clone, Debug)]
+pub struct FaultOutcome {
+    /// Every site's writes and reads are in one of these, the gravest first.
+    pub effects: Vec<Alike<Seen, Change>>,
+    /// The other faults that share the blame.
+    pub together_with: Vec<usize>,
+    /// Every median that stayed changed, and what became of the others that the fault had harmed.
+    pub afterwards: Vec<Alike<Trend, Option<Shift>>>,
+}
+
+/// Kinds of operation and sites that fared the same way, each pair with its own figures.
+#[derive(Clone, Debug)]
+pub struct Alike<K, T> {
+    pub kind: K,
+    pub of: Vec<Measure>,
+    pub sites: Vec<usize>,
+    pub figures: Vec<T>,
+}
+
+/// In falling order of gravity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Seen {
+    StoppedForGood,
+    StoppedThroughout,
+    Stopped,
+    StoppedAfterHealing,
+    Failing,
+    SlowerMedian,
+    SlowerTail,
+    Unknown,
+    Faster,
+    /// As before, until another fault started or ended.
+    AsBeforeAtFirst,
+    AsBefore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trend {
+    Slower,
+    Faster,
+    AsBefore,
+    Unknown,
+}

@@ -1,0 +1,141 @@
+//! The figures by which cells are compared, each with all that makes it uncertain.
+
+use super::conclusion::{Basis, Rated};
+use super::entry::{Entry, is_quoted_as_failed, operations};
+use super::estimate::Estimate;
+use crate::results::{
+    Distribution, LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, Latency, Measure, Statistic,
+};
+
+/// A cell in which more than this share fails ranks behind all others: its p99 is a failure.
+const MAX_FAILED_SHARE: f64 = 0.01;
+
+impl Basis {
+    /// The one that suits all of these cells.
+    pub(crate) fn of<'a>(cells: impl IntoIterator<Item = &'a Entry<'a>>, of: Measure) -> Self {
+        let own = |entry: &Entry| match entry.measured() {
+            None => Self::Ideal,
+            Some(_) if entry.sites_differ(of) => Self::Mean,
+            Some(_) => Self::Median,
+        };
+        let mut bases = cells.into_iter().map(own);
+        bases.find(|&basis| basis != Self::Median).unwrap_or(Self::Median)
+    }
+}
+
+impl Rated {
+    pub fn is_failing(&self) -> bool {
+        self.overloaded || self.failed_share > MAX_FAILED_SHARE
+    }
+
+    /// Its time, if it has one and is not failing.
+    pub fn sound(&self) -> Option<Estimate> {
+        self.time.filter(|_| !self.is_failing())
+    }
+}
+
+impl<'a> Entry<'a> {
+    /// `None` if the cell has nothing of this kind.
+    pub(crate) fn rated(&self, of: Measure, basis: Basis) -> Option<Rated> {
+        let (time, failed_share) = match basis {
+            Basis::Ideal if of == Measure::Write => {
+                (Some(Estimate::exact(self.cell.ideal_ms)), 0.0)
+            }
+            Basis::Ideal => return None,
+            Basis::Median => (self.median(of), self.latency(of)?.error_share()),
+            Basis::Mean => (self.mean(of), self.latency(of)?.error_share()),
+        };
+        let overloaded = self.is_overloaded_in(of);
+        let time = if overloaded { Some(Estimate::INFINITE) } else { time };
+        Some(Rated { cell: self.number, time, failed_share, overloaded })
+    }
+
+    /// Failover trials have a light load of their own.
+    pub(crate) fn is_overloaded_in(&self, of: Measure) -> bool {
+        self.cell.overloaded && of.is_of_operations()
+    }
+
+    /// Whether the sites that write, or those that read, are unlike in their medians or ideals.
+    pub(crate) fn sites_differ(&self, of: Measure) -> bool {
+        let sites = || self.cell.clients.iter().filter(|site| site.share_of(of) > 0.0);
+        let ideals: Vec<_> = sites().map(|site| Estimate::exact(site.ideal_ms)).collect();
+        let medians = sites().filter_map(|site| {
+            let median = Estimate::median(operations(site.measured.as_ref()?, of)?)?;
+            Some(self.with_noise(median, LIVE_MEDIAN_NOISE_MS))
+        });
+        let medians: Vec<_> = medians.collect();
+        let differ = |all: &[Estimate]| all.iter().any(|a| all.iter().any(|b| a.differs_from(*b)));
+        match of {
+            Measure::Write => differ(&ideals) || differ(&medians),
+            Measure::Read => self.latency(of).is_some() && differ(&ideals) || differ(&medians),
+            Measure::Leaderless | Measure::Downtime | Measure::Outage => false,
+        }
+    }
+
+    fn median(&self, of: Measure) -> Option<Estimate> {
+        let median = Estimate::median(self.latency(of)?)?;
+        Some(match of {
+            Measure::Write | Measure::Read if median.ms.is_finite() => {
+                self.with_noise(self.spread(median, of, Statistic::P50), LIVE_MEDIAN_NOISE_MS)
+            }
+            _ => median,
+        })
+    }
+
+    /// The p99 of writes or reads.
+    pub(crate) fn tail(&self, of: Measure) -> Option<Estimate> {
+        let latency = self.latency(of)?;
+        if self.cell.overloaded || is_quoted_as_failed(latency, Statistic::P99) {
+            return Some(Estimate::INFINITE);
+        }
+        let interval_ms = self.distribution(of)?.interval_ms(0.99, latency.errors);
+        let tail = self.spread(Estimate { ms: latency.p99_ms?, interval_ms }, of, Statistic::P99);
+        Some(self.with_noise(tail, LIVE_TAIL_NOISE_MS))
+    }
+
+    /// The mean of the successes. The sites' shares are fixed, so the distance between sites adds
+    /// nothing to its uncertainty, but for how far this run's mix strayed from those shares.
+    fn mean(&self, of: Measure) -> Option<Estimate> {
+        let latency = self.latency(of)?;
+        if latency.fails_at(0.5) {
+            return Some(Estimate::INFINITE);
+        }
+        let ms = latency.p50_ms.and(latency.mean_ms)?;
+        let (mut squares, mut by_share, mut shares) = (0.0, 0.0, 0.0);
+        for site in &self.cell.clients {
+            let own = site.measured.as_ref().and_then(|site| operations(site, of));
+            if let Some(&Latency { count, mean_ms: Some(mean_ms), deviation_ms, .. }) = own {
+                squares += count as f64 * deviation_ms.unwrap_or(mean_ms).powi(2);
+                by_share += site.share_of(of) * mean_ms;
+                shares += site.share_of(of);
+            }
+        }
+        let margin = 1.96 * squares.sqrt() / latency.count as f64;
+        let stretches = self.stretches(of).iter().filter(|_| self.cell.setup.lossy);
+        let parts = self.each_repeat(of).filter_map(|repeat| repeat.mean_ms);
+        let parts =
+            parts.chain(stretches.map(|stretch| stretch.mean_ms)).chain([by_share / shares]);
+        let mean = Estimate::exact(ms).widened(margin, margin).covering(parts);
+        Some(self.with_noise(mean, LIVE_MEDIAN_NOISE_MS))
+    }
+
+    /// Widened to a percentile's range over the repeats and over the stretches of the recording.
+    fn spread(&self, estimate: Estimate, of: Measure, statistic: Statistic) -> Estimate {
+        let failed_share = self.latency(of).map_or(0.0, Latency::error_share);
+        let among_successes = (statistic.quantile() / (1.0 - failed_share)).min(1.0);
+        let stretches = self.stretches(of).iter().map(|it| it.quantile_ms(among_successes, 0));
+        estimate.covering(self.each_repeat(of).filter_map(|it| statistic.of(it)).chain(stretches))
+    }
+
+    /// The recording in stretches of time. One lost packet delays many operations in a row, so the
+    /// stretches vary more than independent samples would. Faults make them vary by design.
+    fn stretches(&self, of: Measure) -> &'a [Distribution] {
+        let by_chance = self.cell.setup.lossy || self.faults().is_empty();
+        self.distribution(of).filter(|_| by_chance).map_or(&[], |all| &all.stretches[..])
+    }
+
+    /// No interval of a live figure is narrower than the instrument's own noise.
+    fn with_noise(&self, estimate: Estimate, noise_ms: f64) -> Estimate {
+        if self.simulated() { estimate } else { estimate.widened(noise_ms, noise_ms) }
+    }
+}

@@ -1,0 +1,206 @@
+//! The words for what faults did.
+
+use super::Wording;
+use crate::report::conclusion::{Alike, FaultOutcome, Incident, Leader, Named, Seen, Trend};
+use crate::report::entry::{Entry, operations};
+use crate::report::study::place_of;
+use crate::report::text::{self, percent, time};
+use crate::results::{Change, FaultSummary, Measure, Shift, Slowdown};
+
+pub(super) fn survivors(writing: &[Named], halted: &[Named]) -> String {
+    let [writing, halted] = [writing, halted].map(|all| text::list(all.iter().map(|it| &it.name)));
+    format!(
+        "Only {writing} could write during every fault. With {halted}, some fault stopped all \
+         writes until it ended."
+    )
+}
+
+pub(super) fn summed(cells: &[usize], outage_ms: [f64; 2], halted: &[usize]) -> String {
+    format!(
+        "Under the faults, a cell's longest outage was {}. In {} of {} cells a fault stopped all \
+         writes until it ended.",
+        text::range(outage_ms, outage),
+        halted.len(),
+        cells.len()
+    )
+}
+
+fn outage(ms: f64) -> String {
+    if ms.is_finite() { time(ms) } else { "one that never ended".to_owned() }
+}
+
+impl Wording<'_> {
+    pub(crate) fn incident(self, incident: &Incident) -> String {
+        let entry = self.entry(incident.cell);
+        let measured = entry.measured().expect("only a measured cell has faults");
+        let told = entry.faults().iter().zip(&incident.faults);
+        let mut sentences: Vec<_> =
+            told.map(|(fault, outcome)| one(entry, fault, outcome)).collect();
+        if sentences.is_empty() {
+            let Incident { stopping, slowing, .. } = incident;
+            let longest =
+                entry.worst_outage_ms().map(|ms| format!(" The longest outage was {}", outage(ms)));
+            sentences.push(format!(
+                "Of {} faults, {stopping} stopped some operations and {slowing} more slowed some.{}{}.",
+                entry.faults().len(),
+                longest.as_deref().unwrap_or(" No write was due"),
+                elections(entry, measured.new_leaders)
+            ));
+        }
+        sentences.extend(match &incident.leader {
+            Leader::Unknown | Leader::Unchanged => None,
+            Leader::Nobody => Some("No node leads at the end.".to_owned()),
+            Leader::Elected(node) => Some(match place_of(entry.cell, node) {
+                Some(place) => format!("{node} in {place} leads now."),
+                None => format!("{node} leads now."),
+            }),
+        });
+        let failing = [Measure::Write, Measure::Read].into_iter().filter_map(|of| {
+            let latency = entry.latency(of).filter(|latency| latency.errors > 0)?;
+            Some(format!("{} of {}s", percent(latency.error_share()), of.name()))
+        });
+        let failing = Some(text::list(failing)).filter(|shares| !shares.is_empty());
+        sentences.extend(failing.map(|shares| format!("In all, {shares} failed.")));
+        let stale = Some(measured.stale_reads).filter(|&stale| stale > 0);
+        sentences.extend(stale.map(|it| format!("Clients saw {}.", text::count(it, "stale read"))));
+        sentences.push(match incident.lost_writes {
+            None => "Whether any acknowledged write was lost is unknown.".to_owned(),
+            Some(0) => "The read-back found no acknowledged write lost.".to_owned(),
+            Some(lost) => {
+                format!("The read-back found {} lost.", text::count(lost, "acknowledged write"))
+            }
+        });
+        sentences.join(" ")
+    }
+
+    /// A timeline's title.
+    pub(crate) fn gravest(self, cell: usize, gravest: Option<&Alike<Seen, Change>>) -> String {
+        let entry = self.entry(cell);
+        let what = match (gravest, entry.worst_outage_ms()) {
+            (Some(group), _) => text::capitalized(&effect(entry, group)),
+            (None, Some(ms)) => format!("The longest outage was {}", outage(ms)),
+            (None, None) => "No write was due".to_owned(),
+        };
+        what + &elections(entry, entry.measured().map_or(0, |measured| measured.new_leaders))
+    }
+}
+
+fn one(entry: &Entry, fault: &FaultSummary, outcome: &FaultOutcome) -> String {
+    let effects: Vec<_> = outcome.effects.iter().map(|group| effect(entry, group)).collect();
+    let effects =
+        if effects.is_empty() { "the effect is unknown".to_owned() } else { effects.join("; ") };
+    let mut words =
+        format!("On “{}”, {effects}{}.", fault.what, elections(entry, fault.new_leaders));
+    if !outcome.together_with.is_empty() {
+        let others =
+            outcome.together_with.iter().map(|&it| format!("“{}”", entry.faults()[it].what));
+        words += &format!(" That cannot be told from the effect of {}.", text::list(others));
+    }
+    if !outcome.afterwards.is_empty() {
+        let trends: Vec<_> = outcome.afterwards.iter().map(|group| trend(entry, group)).collect();
+        words += &format!(" Afterwards, {}.", trends.join("; "));
+    }
+    words.extend(
+        fault
+            .caught_up_after_ms
+            .map(|ms| format!(" Once it had healed, the replicas caught up within {}.", time(ms))),
+    );
+    words
+}
+
+/// Such as `writes and reads from east`. Sites go unnamed if no other sends those operations.
+fn whose<K, T>(entry: &Entry, group: &Alike<K, T>) -> String {
+    let sites = &entry.cell.clients;
+    let sends = |site: usize| {
+        let measured = sites[site].measured.as_ref();
+        group.of.iter().any(|&of| measured.is_some_and(|site| operations(site, of).is_some()))
+    };
+    let kinds = text::list(group.of.iter().map(|of| format!("{}s", of.name())));
+    if (0..sites.len()).all(|site| group.sites.contains(&site) || !sends(site)) {
+        return kinds;
+    }
+    format!("{kinds} from {}", text::list(group.sites.iter().map(|&site| &sites[site].place)))
+}
+
+/// The range of a figure over a group's sites, as one term: `1 s`, or `1 s–3 s`.
+fn over<T>(figures: &[T], of: impl Fn(&T) -> Option<f64>, show: fn(f64) -> String) -> String {
+    let [least, greatest] =
+        text::extent(figures.iter().filter_map(of)).unwrap_or_default().map(show);
+    if least == greatest { least } else { format!("{least}–{greatest}") }
+}
+
+/// A group's operations, a verb, and how each site's median moved.
+fn moved<K, T>(
+    entry: &Entry,
+    group: &Alike<K, T>,
+    verb: &str,
+    of: fn(&T) -> Option<Shift>,
+) -> String {
+    let shifts = group.figures.iter().filter_map(of).map(|it| [it.from_ms, it.to_ms].map(time));
+    let shifts: Vec<_> = shifts.collect();
+    match &shifts[..] {
+        [first @ [from, to], rest @ ..] if rest.iter().all(|other| other == first) => {
+            format!("{} {verb}: {to} at the median, against {from} before", whose(entry, group))
+        }
+        _ => {
+            let place = |site: &usize| &entry.cell.clients[*site].place;
+            let each = group.sites.iter().zip(&shifts);
+            let each =
+                each.map(|(site, [from, to])| format!("{to} from {} ({from} before)", place(site)));
+            format!("{}s {verb}: at the median, {}", group.of[0].name(), text::list(each))
+        }
+    }
+}
+
+fn effect(entry: &Entry, group: &Alike<Seen, Change>) -> String {
+    let (whose, figures) = (whose(entry, group), &group.figures[..]);
+    let length = over(figures, |change| Some(change.stop()?.for_ms), time);
+    let times = over(figures, |change| Some(change.stop()?.times as f64), text::whole);
+    let slowed = |of: fn(&Slowdown) -> f64, show| over(figures, |it| it.slowdown().map(of), show);
+    let median = |change: &Change| match change {
+        Change::None { faster, .. } => *faster,
+        _ => change.slowdown()?.median,
+    };
+    let what = match group.kind {
+        Seen::StoppedForGood => {
+            format!("stopped, and had not resumed {length} later, when the recording ended")
+        }
+        Seen::StoppedThroughout => format!("stopped for the whole fault, {length} in all"),
+        Seen::Stopped if times == "1" => format!("stopped for {length}"),
+        Seen::Stopped => format!("stopped {times} times, the longest for {length}"),
+        Seen::StoppedAfterHealing => format!("stopped for {length} after it had healed"),
+        Seen::Failing => format!("slowed, and {} failed", slowed(|it| it.failed_share, percent)),
+        Seen::SlowerMedian => return moved(entry, group, "slowed", median),
+        Seen::SlowerTail => format!(
+            "slowed: {} took over {}",
+            slowed(|it| it.slow_share, percent),
+            slowed(|it| it.slow_over_ms, time)
+        ),
+        Seen::Unknown => return format!("too few {whose} tell what it did to them"),
+        Seen::Faster => return moved(entry, group, "got faster", median),
+        Seen::AsBeforeAtFirst => {
+            "went on as before until another fault started or ended".to_owned()
+        }
+        Seen::AsBefore => "went on as before".to_owned(),
+    };
+    format!("{whose} {what}")
+}
+
+fn trend(entry: &Entry, group: &Alike<Trend, Option<Shift>>) -> String {
+    match group.kind {
+        Trend::Slower => moved(entry, group, "stayed slower", |shift| *shift),
+        Trend::Faster => moved(entry, group, "were faster", |shift| *shift),
+        Trend::AsBefore => format!("{} were back at their earlier median", whose(entry, group)),
+        Trend::Unknown => {
+            format!("the run does not show whether {} stay slower", whose(entry, group))
+        }
+    }
+}
+
+fn elections(entry: &Entry, won: u64) -> String {
+    match won {
+        _ if !entry.measured().is_some_and(|measured| measured.leaders_seen) => String::new(),
+        0 => ", with no new leader".to_owned(),
+        _ => format!(", with {}", text::count(won, "new leader")),
+    }
+}

@@ -1,0 +1,188 @@
+//! Turns the operations of a recording into latency figures for any period and client site.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use quorumbox_node::{Reason, Time};
+
+use super::within;
+use crate::results::{Histogram, Latency, histogram};
+
+/// What the figures need of an operation.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sample {
+    pub(crate) intended: Time,
+    pub(crate) complete: Time,
+    /// How long after `intended` it was sent, up to about four seconds.
+    late_nanos: u32,
+    pub(crate) site: u16,
+    pub(crate) is_read: bool,
+    pub(crate) error: Option<Reason>,
+}
+
+impl Sample {
+    /// The times are when it was due, when it was sent and when it ended.
+    pub(crate) fn new(site: usize, is_read: bool, times: [Time; 3], error: Option<Reason>) -> Self {
+        let [intended, invoke, complete] = times;
+        let late_nanos = (invoke - intended).as_nanos().try_into().unwrap_or(u32::MAX);
+        Self { intended, complete, late_nanos, site: site as u16, is_read, error }
+    }
+
+    pub(crate) fn latency(&self) -> Duration {
+        self.complete - self.intended
+    }
+
+    pub(crate) fn sent_late(&self) -> Duration {
+        Duration::from_nanos(self.late_nanos.into())
+    }
+
+    fn is_from(&self, site: Option<usize>) -> bool {
+        site.is_none_or(|site| site == usize::from(self.site))
+    }
+}
+
+/// A cluster's operations.
+#[derive(Default)]
+pub(crate) struct Samples {
+    by_intention: Vec<Sample>,
+    /// In the order in which they ended.
+    successes: Vec<Success>,
+}
+
+struct Success {
+    at: Time,
+    site: u16,
+    is_read: bool,
+}
+
+impl Samples {
+    pub(crate) fn new(mut samples: Vec<Sample>) -> Self {
+        let succeeded = samples.iter().filter(|sample| sample.error.is_none());
+        let mut successes: Vec<_> = succeeded
+            .map(|&Sample { complete, site, is_read, .. }| Success { at: complete, site, is_read })
+            .collect();
+        successes.sort_by_key(|success| success.at);
+        samples.sort_unstable_by_key(|sample| sample.intended);
+        Self { by_intention: samples, successes }
+    }
+
+    pub(crate) fn all(&self) -> &[Sample] {
+        &self.by_intention
+    }
+
+    pub(crate) fn due_in(&self, period: &Range<Time>) -> &[Sample] {
+        within(&self.by_intention, period, |sample| sample.intended)
+    }
+
+    fn succeeded_in(
+        &self,
+        period: &Range<Time>,
+        site: Option<usize>,
+    ) -> impl Iterator<Item = &Success> {
+        let successes = within(&self.successes, period, |success| success.at).iter();
+        successes.filter(move |success| site.is_none_or(|site| site == usize::from(success.site)))
+    }
+}
+
+/// The figures of one or more periods, pooled.
+pub(crate) struct Tally {
+    pub(crate) writes: Count,
+    pub(crate) reads: Count,
+    span: Duration,
+}
+
+pub(crate) struct Count {
+    pub(crate) successes: Histogram,
+    errors: u64,
+    /// The successes that ended in the period, whenever they were due. Counting those that were due
+    /// in it would pass off the rate offered as the rate served.
+    served: u64,
+}
+
+impl Default for Count {
+    fn default() -> Self {
+        Self { successes: histogram(), errors: 0, served: 0 }
+    }
+}
+
+impl Count {
+    /// `None` stands for a failure.
+    pub(crate) fn add(&mut self, time: Option<Duration>) {
+        match time {
+            Some(time) => {
+                self.successes.record(Time::from(time).0).expect("the histogram grows as needed")
+            }
+            None => self.errors += 1,
+        }
+    }
+
+    pub(crate) fn latency(&self) -> Latency {
+        Latency::of(&self.successes, self.errors)
+    }
+
+    fn latency_if_any(&self, span: Duration) -> Option<Latency> {
+        (self.successes.len() + self.errors > 0).then(|| Latency {
+            per_second: self.served as f64 / span.as_secs_f64(),
+            ..self.latency()
+        })
+    }
+}
+
+impl Tally {
+    /// `site` of `None` takes all sites.
+    pub(crate) fn of<'a>(
+        periods: impl IntoIterator<Item = (&'a Samples, &'a Range<Time>)>,
+        site: Option<usize>,
+    ) -> Self {
+        let (writes, reads) = Default::default();
+        let mut tally = Self { writes, reads, span: Duration::ZERO };
+        for (samples, period) in periods {
+            for sample in samples.due_in(period).iter().filter(|sample| sample.is_from(site)) {
+                let count = if sample.is_read { &mut tally.reads } else { &mut tally.writes };
+                count.add(sample.error.is_none().then(|| sample.latency()));
+            }
+            for success in samples.succeeded_in(period, site) {
+                (if success.is_read { &mut tally.reads } else { &mut tally.writes }).served += 1;
+            }
+            tally.span += period.end - period.start;
+        }
+        tally
+    }
+
+    /// Of the writes and of the reads, where there were any.
+    pub(super) fn latencies(&self) -> (Option<Latency>, Option<Latency>) {
+        (self.writes.latency_if_any(self.span), self.reads.latency_if_any(self.span))
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    pub(crate) fn write(due: u64, end: u64, succeeded: bool) -> Sample {
+        Sample::new(0, false, [due, due, end].map(Time), (!succeeded).then_some(Reason::Deadline))
+    }
+
+    #[test]
+    fn an_operation_belongs_to_the_period_in_which_it_was_due() {
+        let samples = Samples::new(vec![
+            write(990, 1010, true),
+            write(1100, 1500, false),
+            write(1990, 2600, true),
+            write(2000, 2610, true),
+        ]);
+        let (write, read) = Tally::of([(&samples, &(Time(1000)..Time(2000)))], None).latencies();
+        let write = write.unwrap();
+        assert_eq!((write.count, write.errors, write.mean_ms), (1, 1, Some(610e-6)));
+        assert_eq!(read, None);
+    }
+
+    #[test]
+    fn a_cluster_that_falls_behind_is_credited_only_with_what_it_served() {
+        const MS: u64 = 1_000_000;
+        let samples = Samples::new((0..1000).map(|k| write(k * MS, k * 2 * MS, true)).collect());
+        let tally = Tally::of([(&samples, &(Time(0)..Time(1000 * MS)))], None);
+        let write = tally.latencies().0.unwrap();
+        assert_eq!((write.count, write.per_second), (1000, 500.0));
+    }
+}
