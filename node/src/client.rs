@@ -43,7 +43,8 @@ pub struct ClientPolicy {
     pub follow_leader: bool,
     /// How long an operation may take in all.
     pub deadline: Duration,
-    /// How long it waits for one node before it gives that attempt up.
+    /// How long it waits for one node before it gives that attempt up. The Raft client waits on
+    /// while the node works through older attempts.
     pub attempt_timeout: Duration,
     /// Whether an attempt that may have arrived is followed by another, where that is safe.
     pub retry: bool,

@@ -30,6 +30,8 @@ pub struct RaftClient {
     /// The highest index that any node has said it applied.
     applied: Index,
     last_attempt: Attempt,
+    /// When an attempt was last answered in its turn, with no older one under way.
+    queue_moved: Time,
     // Timeouts are constant, so these queues are in order of time. What has ended stays in a queue
     // until it reaches the front.
     deadlines: VecDeque<(Time, Ticket)>,
@@ -155,6 +157,9 @@ impl RaftClient {
         let Response { ticket, attempt, answer, view } = response;
         let (reason, certain) = match answer {
             Answer::Done(outcome) => {
+                if self.attempts.front().is_some_and(|&(.., oldest)| attempt <= oldest) {
+                    self.queue_moved = cx.now;
+                }
                 self.finish(ticket, outcome, cx);
                 self.learn(from, view, cx);
                 return self.route.served(from, cx.now);
@@ -222,8 +227,13 @@ impl RaftClient {
     }
 
     /// An attempt is given up by then even under a longer attempt timeout, since its operation is.
+    ///
+    /// While older attempts are still being answered it is not lost but queued, and a retry would
+    /// only lengthen the queue. The timer then restarts, as TCP's does (RFC 6298, section 5.3).
     fn gives_up_at(&self, sent: Time) -> Time {
-        sent + self.policy.attempt_timeout.min(self.policy.deadline)
+        let timeout = self.policy.attempt_timeout.min(self.policy.deadline);
+        let is_queued = self.queue_moved > sent + timeout / 2;
+        (if is_queued { self.queue_moved } else { sent }) + timeout
     }
 
     /// Sends what is in a queue if there is a target, and otherwise drops what has ended.
@@ -266,6 +276,7 @@ impl Client for RaftClient {
             idle: Vec::new(),
             applied: Index(0),
             last_attempt: Attempt::default(),
+            queue_moved: Time::ZERO,
             deadlines: VecDeque::new(),
             attempts: VecDeque::new(),
             waiting_writes: VecDeque::new(),

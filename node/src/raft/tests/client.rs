@@ -100,6 +100,20 @@ fn one_lost_request_does_not_hold_up_the_others() {
 }
 
 #[test]
+fn a_write_that_waits_its_turn_is_not_sent_again() {
+    let mut cluster =
+        Cluster::led(3, |config| (config.batching, config.pipelining) = (false, false));
+    cluster.delay = ms(10);
+    let client = cluster.client(&ALL, |_| ());
+    let began = cluster.now;
+    let writes: Vec<_> = (0..50).map(|_| cluster.submit(client, put("x", "1"))).collect();
+    cluster.run_until(|cluster| cluster.outcome(writes[49]).is_some());
+    assert!(cluster.now - began > ms(1000), "the last one waited for two attempt timeouts");
+    assert!(writes.iter().all(|&write| cluster.outcome(write) == Some(Outcome::Written)));
+    assert_eq!(cluster.count(is_request), 50);
+}
+
+#[test]
 pub(super) fn a_retried_write_applies_once() {
     let mut cluster = Cluster::led(3, |_| ());
     let client = cluster.client(&ALL, |_| ());
