@@ -79,7 +79,8 @@ impl Config {
         self.election_timeout.end.max(self.election_timeout.start)
     }
 
-    pub(super) fn entries_per_append(&self) -> usize {
+    /// The most that one append may carry.
+    pub fn entries_per_append(&self) -> usize {
         if self.batching { self.max_batch_entries } else { 1 }
     }
 

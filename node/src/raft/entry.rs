@@ -68,18 +68,21 @@ pub struct SessionId {
     pub slot: u32,
 }
 
+/// What an entry weighs beside its key and values.
+pub const ENTRY_WEIGHT: usize = size_of::<Entry>();
+
 impl Entry {
     /// Roughly the bytes that it takes in memory, which is more than it takes on the wire.
     pub(super) fn weight(&self) -> usize {
         let Payload::Proposal(Proposal { key, operation, .. }) = &self.payload else {
-            return size_of::<Self>();
+            return ENTRY_WEIGHT;
         };
         let values = match operation {
             Operation::Get | Operation::Delete => 0,
             Operation::Put(value) => value.len(),
             Operation::Cas { expect, value } => expect.as_ref().map_or(0, Key::len) + value.len(),
         };
-        size_of::<Self>() + key.len() + values
+        ENTRY_WEIGHT + key.len() + values
     }
 }
 

@@ -6,7 +6,7 @@ use super::entry::{Entries, Entry, Position};
 use crate::Index;
 
 /// An append, or a record, takes no further entry once it weighs this much.
-pub(super) const MAX_BATCH_BYTES: usize = 256 << 10;
+pub const MAX_BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Log {

@@ -30,10 +30,12 @@ mod tests;
 
 pub use client::RaftClient;
 pub use config::{Config, ReadMode};
-pub use entry::{Entries, Entry, Payload, Position, Proposal, SessionId, Ticket};
+pub use entry::{ENTRY_WEIGHT, Entries, Entry, Payload, Position, Proposal, SessionId, Ticket};
+pub use log::MAX_BATCH_BYTES;
 pub use message::{Answer, Attempt, Call, Message, Response, View};
 #[cfg(feature = "planted-bugs")]
 pub use mistake::Mistake;
+pub use progress::MAX_BYTES_IN_FLIGHT;
 pub use record::Record;
 pub use safety::{Safety, Violation};
 

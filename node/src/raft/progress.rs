@@ -12,7 +12,7 @@ use crate::{Index, NodeId, Term, Time};
 
 /// The weight of entries that may be on their way to one follower's disk. It is counted in bytes,
 /// not appends, so that a far link with many small appends is not throttled.
-const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
+pub const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
 /// The weight at which an append to a follower that is behind is cut. Heartbeats wait behind an
 /// append, and it counts only once it is whole. One that took an election timeout to cross a lossy
 /// link would come too late in every term, while the follower fell further behind.

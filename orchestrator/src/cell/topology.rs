@@ -77,11 +77,6 @@ impl Topology {
             .unwrap_or_default()
     }
 
-    /// In bits a second, if any link has a limit.
-    pub fn least_bandwidth(&self) -> Option<u64> {
-        self.links.iter().flatten().filter_map(|link| link.bandwidth).min()
-    }
-
     /// Every node, nearest to this client site first. Ties go to the lower id.
     pub fn nodes_by_nearness(&self, site: usize) -> Vec<NodeId> {
         let mut nodes: Vec<_> = self.node_ids().collect();

@@ -22,6 +22,28 @@ pub struct Workload {
     /// Each successful write's key is read again after one of these delays, taken in turn. These
     /// reads come on top of the rate.
     pub read_after_write: Vec<Duration>,
+    /// Whether the profile gave no rate, and the usual one is too much for some cell of the run.
+    #[serde(default)]
+    pub rate_lowered: bool,
+    /// Whether overload ends the run. A search for bugs goes on, to see the cluster recover.
+    #[serde(default)]
+    pub ends_if_overloaded: bool,
+}
+
+impl Workload {
+    /// About how large a message is that carries a value.
+    pub fn message_bytes(&self) -> usize {
+        const ENVELOPE_BYTES: usize = 64;
+        self.value_size + ENVELOPE_BYTES
+    }
+
+    /// Operations a second, or `None` for a closed loop.
+    pub fn rate(&self) -> Option<f64> {
+        match self.load {
+            Load::Open { per_second, .. } => Some(per_second),
+            Load::Closed { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quorumbox_node::{NodeId, Term, Time};
 
-use crate::results::Happening;
+use crate::results::{Bottleneck, Capacity, Happening};
 
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
@@ -13,6 +13,8 @@ pub struct Findings {
     pub recording: Range<Time>,
     /// How much of its end the load never reached, because the generator had fallen so far behind.
     pub unreached: Duration,
+    /// Set if the load was more than the cluster could carry, which cuts the recording short.
+    pub overload: Option<Overload>,
     /// Who led when recording started.
     pub leader: Option<NodeId>,
     pub events: Vec<(Time, Happening)>,
@@ -53,6 +55,15 @@ impl Findings {
     }
 }
 
+#[derive(Clone, Debug)]
+pub enum Overload {
+    /// Arithmetic said so, of the leader that the load began under.
+    Predicted(Capacity),
+    /// A backlog grew, while the cluster served this many operations a second, `near` a limit that
+    /// arithmetic knows or far from any.
+    Measured { served: f64, near: Option<Bottleneck> },
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Election {
     pub at: Time,
@@ -91,6 +102,8 @@ pub enum Convergence {
     /// Timeouts that are too tight for the links do this, so it is a result rather than a bug.
     #[default]
     NoSteadyLeader,
+    /// The cluster was overloaded, and its backlog was not waited for.
+    NotCompared,
 }
 
 impl Convergence {
@@ -99,7 +112,7 @@ impl Convergence {
             Self::Diverged(a, b) => format!("{a} and {b} still held different data"),
             Self::Lagging(node) => format!("{node} never caught up"),
             Self::Owing(node) => format!("{node} never handed over its hints"),
-            Self::Agreed | Self::NoSteadyLeader => return None,
+            Self::Agreed | Self::NoSteadyLeader | Self::NotCompared => return None,
         };
         Some(format!("After every fault had healed, {what}."))
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use quorumbox_netem::{Rng, rng};
-use quorumbox_node::{Consistency, OpId, Outcome, Request, Time};
+use quorumbox_node::{Consistency, OpId, Outcome, Reason, Request, Time};
 use rand::RngExt;
 use rand_distr::{Exp1, Zipf};
 use rustc_hash::FxHashMap;
@@ -142,7 +142,8 @@ impl<'a> Generator<'a> {
     }
 
     pub(super) fn watch(&mut self, window: Range<Time>) {
-        self.window = window;
+        let due = self.in_flight.values().filter(|op| window.contains(&op.planned.intended));
+        (self.in_window, self.window) = (due.count(), window);
     }
 
     pub(super) fn in_flight_from_window(&self) -> usize {
@@ -155,8 +156,7 @@ impl<'a> Generator<'a> {
 
     /// About how many bytes the operations so far take on the wire, if each carries a value.
     pub(super) fn bytes_submitted(&self) -> u64 {
-        const ENVELOPE_BYTES: usize = 64;
-        self.submitted * (self.cell.workload.value_size + ENVELOPE_BYTES) as u64
+        self.submitted * self.cell.workload.message_bytes() as u64
     }
 
     pub(super) fn written_keys(&self) -> Vec<KeyId> {
@@ -302,6 +302,18 @@ impl<'a> Generator<'a> {
             self.follow_up(now, site, key, &ending);
         }
         Finished { site, key, kind, intended, invoke: op.invoke, complete: now, ending }
+    }
+
+    /// Ends every operation in flight. No outcome may be taken in afterwards.
+    pub(super) fn abandon(&mut self, now: Time) -> Vec<Finished> {
+        let mut ids: Vec<_> = self.in_flight.keys().copied().collect();
+        ids.sort_unstable();
+        let abandon = |id| {
+            let is_read = self.in_flight[&id].planned.kind == Kind::Read;
+            let outcome = if is_read { Outcome::Failed } else { Outcome::Unknown };
+            self.finish(now, id, outcome(Reason::Overloaded))
+        };
+        ids.into_iter().map(abandon).collect()
     }
 
     fn remember(&mut self, key: KeyId, kind: Kind, ending: &Ending) {

@@ -4,6 +4,7 @@
 //! It is a pure state machine. It sees operations go in and outcomes come out, and gives
 //! [`Order`]s that the live driver carries out on processes and the simulator on its event queue.
 
+mod backlog;
 mod converge;
 mod findings;
 mod generator;
@@ -11,6 +12,7 @@ mod keep;
 mod membership;
 mod operation;
 mod order;
+mod overload;
 mod read_back;
 mod recording;
 mod rig;
@@ -23,10 +25,12 @@ mod world;
 
 use quorumbox_node::Time;
 
-pub use findings::{Convergence, Election, Findings, Struck, Trial};
+pub use backlog::QUEUE_DELAY;
+pub use findings::{Convergence, Election, Findings, Overload, Struck, Trial};
 pub use keep::News;
 pub use operation::{Ending, Finished, KeyId, Kind, Tag};
 pub use order::{Conditions, Input, Milestone, Order, SyncTime};
+pub use overload::shortened;
 pub use view::Life;
 pub use wish::{Granted, NodeStanding, Standing, Wish, WishId};
 
@@ -120,7 +124,14 @@ impl<'a> Experiment<'a> {
                     (Script::Record, _) => Stage::Record(Recording::new(rig)),
                 }
             }
-            Stage::Record(recording) => Stage::Converge(recording.advance(rig)?),
+            Stage::Record(recording) => {
+                let converge = recording.advance(rig)?;
+                if rig.findings.overload.is_none() {
+                    return Some(Stage::Converge(converge));
+                }
+                overload::abandon(rig);
+                Stage::Done
+            }
             Stage::Trials(trials) => Stage::Converge(trials.advance(rig)?),
             Stage::Keep(keep) => {
                 keep.advance(rig);

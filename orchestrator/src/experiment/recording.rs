@@ -10,6 +10,7 @@ use super::converge::Converge;
 use super::findings::Struck;
 use super::generator::Mix;
 use super::order::{Milestone, Order};
+use super::overload::{self, Watch};
 use super::rig::Rig;
 use super::strike::Blow;
 use super::view::CatchUp;
@@ -29,6 +30,9 @@ pub(super) struct Recording {
     ambushes: VecDeque<usize>,
     in_force: Vec<InForce>,
     recovery: Option<Recovery>,
+    watch: Watch,
+    /// Whether the warm-up has gone on past its time.
+    postponed: bool,
 }
 
 /// Lasts from the latest healing until the replicas have caught up, or another fault starts.
@@ -57,20 +61,27 @@ impl Recording {
     pub(super) fn new(rig: &mut Rig<'_>) -> Self {
         let workload = &rig.cell.workload;
         let start = rig.now + workload.warmup;
-        let window = start..start + workload.duration;
-        rig.findings.recording = window.clone();
-        rig.load.watch(window.clone());
         rig.load.start(rig.now, workload.load, Mix::Workload);
         rig.orders.push(Order::Reached(Milestone::Load));
-        Self {
+        let mut recording = Self {
             began: rig.now,
-            window,
+            window: Range::default(),
             phase: Phase::WarmUp,
             faults_passed: 0,
             ambushes: VecDeque::new(),
             in_force: Vec::new(),
             recovery: None,
-        }
+            watch: Watch::new(rig),
+            postponed: false,
+        };
+        recording.set_window(start..start + workload.duration, rig);
+        recording
+    }
+
+    fn set_window(&mut self, window: Range<Time>, rig: &mut Rig<'_>) {
+        rig.findings.recording = window.clone();
+        rig.load.watch(window.clone());
+        self.window = window;
     }
 
     pub(super) fn progress(&self, rig: &Rig<'_>) -> f64 {
@@ -78,8 +89,11 @@ impl Recording {
     }
 
     pub(super) fn advance(&mut self, rig: &mut Rig<'_>) -> Option<Converge> {
+        if self.watch.finds_overload(rig) {
+            self.cut_short(rig);
+        }
         if self.phase == Phase::WarmUp {
-            rig.due(self.window.start).then_some(())?;
+            self.warm_up(rig)?;
             self.phase = Phase::Record;
             rig.findings.leader = rig.view.leader();
             rig.findings.events.push((self.window.start, Happening::RecordingStarted));
@@ -96,8 +110,34 @@ impl Recording {
             rig.findings.unreached = self.window.end - rig.load.deadline().max(self.window.start);
             rig.load.stop();
         }
-        (rig.load.deadline() >= self.window.end && rig.load.in_flight_from_window() == 0)
-            .then(|| self.finish(rig))
+        let ended = rig.load.deadline() >= self.window.end && rig.load.in_flight_from_window() == 0;
+        (ended && !self.watch.is_in_doubt(self.window.end, rig)
+            || overload::has_cooled_down(self.window.end, rig))
+        .then(|| self.finish(rig))
+    }
+
+    /// A queue that is in doubt must settle before the faults start, or it would be blamed on them.
+    fn warm_up(&mut self, rig: &mut Rig<'_>) -> Option<()> {
+        rig.due(self.window.start).then_some(())?;
+        let planned = self.began + rig.cell.workload.warmup;
+        if !rig.cell.faults.is_empty() && self.watch.is_in_doubt(planned, rig) {
+            self.postponed = true;
+            return None;
+        }
+        if self.postponed {
+            self.set_window(rig.now..rig.now + (self.window.end - self.window.start), rig);
+        }
+        Some(())
+    }
+
+    fn cut_short(&mut self, rig: &mut Rig<'_>) {
+        let Range { start, end } = self.window;
+        let start = match self.phase {
+            Phase::WarmUp => start.clamp(rig.now, rig.now + overload::WARMUP),
+            Phase::Record | Phase::CoolDown => start,
+        };
+        let longest = (rig.now - start.min(rig.now)).max(overload::RECORDING);
+        self.set_window(start..start + (end - self.window.start).min(longest), rig);
     }
 
     fn follow_schedule(&mut self, rig: &mut Rig<'_>) {
@@ -107,6 +147,7 @@ impl Recording {
             self.heal(fault, rig);
         }
         while let Some(fault) = rig.cell.faults.get(self.faults_passed)
+            && (rig.findings.overload.is_none() || self.window.start + fault.at < self.window.end)
             && rig.due(self.window.start + fault.at)
         {
             if fault.action.targets().contains(&Target::NextCandidate) {
@@ -179,6 +220,9 @@ impl Recording {
         if !self.ambushes.is_empty() {
             rig.findings
                 .remark("A fault was left out: it aims at the next candidate, and nobody stood.");
+        }
+        if rig.findings.overload.is_some() && self.faults_passed < rig.cell.faults.len() {
+            rig.findings.remark("Faults were left out: the recording ended before their time.");
         }
         while let Some(fault) = self.in_force.pop() {
             self.heal(fault, rig);

@@ -17,6 +17,7 @@ use super::view::{Life, View};
 use super::wish::Wishes;
 use super::world::World;
 use crate::cell::{Cell, TalksTo};
+use crate::predict::{Quantiles, least_throughput};
 use crate::results::Happening;
 
 pub(super) struct Rig<'a> {
@@ -33,7 +34,8 @@ pub(super) struct Rig<'a> {
     pub(super) findings: Findings,
     pub(super) wishes: Wishes,
     pub(super) slowest_rtt: Duration,
-    least_bandwidth: Option<u64>,
+    /// In bytes a second, of the slowest connection. It may be infinite.
+    pub(super) least_throughput: f64,
     /// A node that has stood for election since the last turn.
     pub(super) candidate: Option<NodeId>,
     free_site: usize,
@@ -56,7 +58,7 @@ impl<'a> Rig<'a> {
             findings: Findings::default(),
             wishes: Wishes::default(),
             slowest_rtt: cell.topology.slowest_rtt(),
-            least_bandwidth: cell.topology.least_bandwidth(),
+            least_throughput: least_throughput(&cell.topology, &mut Quantiles::default()),
             candidate: None,
             free_site: free_site(cell),
             next_survey: Time::ZERO,
@@ -116,13 +118,12 @@ impl<'a> Rig<'a> {
             .max(Duration::from_secs(15))
     }
 
-    /// How long a message can wait behind others on the narrowest link. A queue holds no more than a
-    /// connection's limit, nor than the load so far with room for repairs that overlap.
+    /// How long a message can wait behind others on the slowest connection. A queue holds no more
+    /// than a connection's limit, nor than the load so far with room for repairs that overlap.
     pub(super) fn longest_queue(&self) -> Duration {
         const COPIES: u64 = 4;
         let bytes = (COPIES * self.load.bytes_submitted()).min(MAX_UNSENT_BYTES as u64);
-        let seconds = |bandwidth| Duration::from_secs_f64(8.0 * bytes as f64 / bandwidth as f64);
-        self.least_bandwidth.map_or(Duration::ZERO, seconds)
+        Duration::from_secs_f64(bytes as f64 / self.least_throughput)
     }
 
     /// The site that sends the experiment's own operations.

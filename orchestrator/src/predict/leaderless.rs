@@ -7,8 +7,10 @@ use quorumbox_netem::HostId;
 use quorumbox_node::leaderless::{Config, Coordinator, Ring};
 use quorumbox_node::{Consistency, NodeId};
 
+use super::capacity::{Demands, Wait};
 use super::medians::{Medians, Quantiles};
 use super::quorum::{majority, nth_fastest, survives};
+use super::traffic::Mix;
 use super::{Arithmetic, Availabilities, Observed, tails};
 use crate::cell::{Cell, Place};
 use crate::results::{DurableCopy, Quorums, millis};
@@ -105,6 +107,19 @@ impl<'a> Store<'a> {
         let able =
             nodes.filter(|node| demand.among.contains(node) || (demand.sloppy && stands_in(*node)));
         able.map(|node| self.place(node)).collect()
+    }
+
+    /// The replicas that get every request. A hedged read spares those that it does not need.
+    fn asked(&self, route: &Route, kind: Kind) -> Vec<NodeId> {
+        if kind == Kind::Write || self.config.hedge.is_none() {
+            return route.replicas.clone();
+        }
+        let nearest = |demand: &Demand| {
+            let mut among = demand.among.clone();
+            among.sort_by_key(|&node| self.medians.rtt_to(route.coordinator, node));
+            among.into_iter().take(demand.needed)
+        };
+        route.demands[kind as usize].iter().flat_map(nearest).collect()
     }
 
     /// What a replica adds to a request, even to one that it coordinates.
@@ -277,6 +292,51 @@ pub(super) fn arithmetic(medians: &Medians<'_>, config: &Config, up: Availabilit
             predicted_read: tails::latency(&store, &routes, Kind::Read),
         }),
     }
+}
+
+pub(super) fn demands<'a>(medians: &'a Medians<'a>, config: &Config) -> Demands<'a> {
+    /// The bytes of a message beside its value, and of the stamp and writer that a version adds.
+    const ENVELOPE: f64 = 17.0;
+    const VERSION: f64 = 24.0;
+    let (topology, store) = (&medians.cell.topology, Store::new(medians, config));
+    let mut demands = Demands::new(medians);
+    let Demands { traffic, waits, .. } = &mut demands;
+    let routes = store.routes(None).expect("with every node up, every site has a coordinator");
+    for route in routes.iter().filter(|route| topology.clients[route.site].share > 0.0) {
+        let Mix { writes, reads, bytes_written, bytes_read, bytes_held } =
+            Mix::of(medians.cell, route.site).times(route.share);
+        let (client, from) = (topology.client_host(route.site), route.coordinator);
+        traffic.send(client, from, writes + reads, ENVELOPE, bytes_written);
+        traffic.send(from, client, writes + reads, ENVELOPE, bytes_read);
+        waits.extend(topology.node_on(from).map(|node| Wait::for_one(client, node)));
+
+        // Under ABD a write reads first.
+        let (reads, bytes_read) = if config.abd {
+            (reads + writes, bytes_read + bytes_held)
+        } else {
+            (reads, bytes_read)
+        };
+        for (kind, count, out, back) in [
+            (Kind::Write, writes, bytes_written + writes * VERSION, 0.0),
+            (Kind::Read, reads, 0.0, bytes_read + reads * VERSION),
+        ] {
+            if count == 0.0 {
+                continue;
+            }
+            let asked = store.asked(route, kind);
+            for &node in &asked {
+                traffic.send(from, topology.node_host(node), count, ENVELOPE, out);
+                traffic.send(topology.node_host(node), from, count, ENVELOPE, back);
+            }
+            let wait = |demand: &Demand| {
+                let among = demand.among.iter().copied().filter(|node| asked.contains(node));
+                Wait { from, among: among.collect(), needed: demand.needed }
+            };
+            waits.extend(route.demands[kind as usize].iter().map(wait));
+            waits.insert(Wait { from, among: asked, needed: 0 });
+        }
+    }
+    demands
 }
 
 /// A region that coordinates a site's requests at LOCAL_QUORUM, and has no replica of some keys.

@@ -1,6 +1,7 @@
 //! What arithmetic alone says of a cell. A run starts its summary from this too, so that measured
 //! and predicted figures stand beside the same ideal.
 
+mod capacity;
 mod consensus;
 mod guarantee;
 mod leaderless;
@@ -9,16 +10,19 @@ pub mod quorum;
 mod tails;
 #[cfg(test)]
 mod tests;
+mod traffic;
 
 use std::time::Duration;
 
 use quorumbox_node::NodeId;
 use rayon::prelude::*;
 
+pub(crate) use self::capacity::{Fit, round_rate, suggested_rate};
 pub use self::guarantee::guarantees_linearizability;
 pub(crate) use self::leaderless::region_without_replicas;
 use self::medians::Medians;
 pub(crate) use self::medians::Quantiles;
+pub(crate) use self::traffic::{least_throughput, share_lost};
 use crate::cell::{Action, Cell, ClientSite, Disk, Legs, Load, Service, System};
 use crate::profile::{Plan, PlannedCell};
 pub use crate::results::Availabilities;
@@ -75,12 +79,8 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
     let cell = &planned.cell;
     let medians = Medians::new(cell, observed, quantiles);
     let leader = observed.leader.or(cell.leader).filter(|_| cell.system.has_leader());
-    let arithmetic = match &cell.system {
-        System::Leaderless(store) => {
-            leaderless::arithmetic(&medians, store, planned.availabilities)
-        }
-        _ => consensus::arithmetic(&medians, leader, planned.availabilities),
-    };
+    let arithmetic = arithmetic(&medians, leader, planned.availabilities);
+    let fit = Fit::given(&medians, leader);
     let clients = clients(cell, &arithmetic.ideals_ms);
     let ideal_ms = clients.iter().map(|site| site.share_of(Measure::Write) * site.ideal_ms).sum();
     CellSummary {
@@ -98,8 +98,8 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         ideal_ms: to_nanosecond(ideal_ms),
         copies: arithmetic.copies,
         leaderless: arithmetic.leaderless,
-        overloaded: false,
-        capacity: None,
+        overloaded: fit.as_ref().is_some_and(|fit| fit.overloaded),
+        capacity: fit.and_then(|fit| fit.capacity),
         setup: setup(cell, planned.availabilities),
         clients,
         links: links(&medians),
@@ -107,6 +107,22 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         published: planned.published.clone(),
         measured: None,
     }
+}
+
+fn arithmetic(medians: &Medians<'_>, leader: Option<NodeId>, up: Availabilities) -> Arithmetic {
+    match &medians.cell.system {
+        System::Leaderless(store) => leaderless::arithmetic(medians, store, up),
+        _ => consensus::arithmetic(medians, leader, up),
+    }
+}
+
+/// By client site, how long an operation of either kind may typically take if it meets no queue.
+pub(crate) fn unqueued_latencies(cell: &Cell, leader: Option<NodeId>) -> Vec<Duration> {
+    let mut quantiles = Quantiles::default();
+    let medians = Medians::new(cell, &Observed::default(), &mut quantiles);
+    let service = medians.service.iter().flatten().max().copied().unwrap_or_default();
+    let ideals_ms = arithmetic(&medians, leader, Availabilities::default()).ideals_ms;
+    ideals_ms.into_iter().map(|ms| Duration::from_secs_f64(ms / 1e3) + service).collect()
 }
 
 fn clients(cell: &Cell, ideals_ms: &[f64]) -> Vec<ClientSummary> {
@@ -160,7 +176,7 @@ fn setup(cell: &Cell, availabilities: Availabilities) -> Setup {
         election_timeout_ms: elects.then(|| [timeout.start, timeout.end].map(millis)),
         heartbeat_ms: elects.then(|| millis(cell.raft.heartbeat)),
         rate,
-        rate_lowered: false,
+        rate_lowered: cell.workload.rate_lowered,
         in_flight,
         duration_ms: millis(cell.workload.duration),
         constant_delays: !lossy && steady_links && steady_nodes && !actions().any(varies_delays),

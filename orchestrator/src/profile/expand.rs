@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::document::{self, steps};
 use super::error::{Checked, Problem, Under, ensure};
+use super::rates::{self, Unsaid};
 use super::reader::read;
 use super::resolve::{Pace, Resolver, Shape, Shared};
 use super::source::Edited;
@@ -52,6 +53,10 @@ pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
     let sources = run.sources(&drafts, &resolvers)?;
     let of_variant: Vec<_> = drafts.iter().map(|draft| draft.variant).collect();
     let cells = run.cells(drafts, &profiles, &resolvers)?;
+    for (planned, &variant) in cells.iter().zip(&of_variant) {
+        let checked = rates::check_size(&planned.cell).under("workload");
+        checked.map_err(|problem| run.variants[variant].trace(problem))?;
+    }
 
     let Run { base, outline, variants, tables, .. } = run;
     let regions: IndexSet<_> =
@@ -172,7 +177,7 @@ impl Run<'_> {
         let mut quantiles = Quantiles::default();
         for draft in &drafts {
             let pace = paces.entry(&families[draft.variant]).or_default();
-            *pace = pace.max(Pace::of(&draft.topology, &mut quantiles));
+            *pace = pace.max(Pace::of(&draft.topology, &profiles[draft.variant], &mut quantiles));
         }
         let with_etcd = drafts.iter().any(|draft| draft.shape.system == SystemName::Etcd);
         let seed = self.outline.seed.unwrap_or(DEFAULT_SEED);
@@ -180,17 +185,20 @@ impl Run<'_> {
         let cells = drafts.into_iter().map(|Draft { variant, shape, topology, .. }| {
             let name = cell_name(&self.variants[variant], &shape, &profiles[variant], &mut dirs);
             let shared = Shared { pace: paces[families[variant].as_str()], with_etcd, seed };
-            let cell = match self.pinned(variant, &name.dir)? {
-                Some(profile) => self.resolver(variant, &profile, profiles)?.cell(&shape, name, topology, shared),
+            let pinned = self.pinned(variant, &name.dir)?;
+            let cell = match &pinned {
+                Some(profile) => self.resolver(variant, profile, profiles)?.cell(&shape, name, topology, shared),
                 None => resolvers[variant].cell(&shape, name, topology, shared),
             };
             let cell = cell.map_err(|problem| self.variants[variant].trace(problem))?;
             faults += cell.cell.faults.len();
             let most = limits::FAULTS_IN_ALL;
             ensure!(faults <= most, at "faults", "past the limit of {most} faults in all cells; split the run");
-            Ok(cell)
+            Ok((cell, Unsaid::in_profile(&profiles[variant], pinned.as_ref())))
         });
-        cells.collect()
+        let mut cells: Vec<_> = cells.collect::<Checked<_>>()?;
+        rates::fit(&mut cells, &mut quantiles);
+        Ok(cells.into_iter().map(|(cell, _)| cell).collect())
     }
 
     /// The variant with the values that an earlier run derived for this cell, if there are any.

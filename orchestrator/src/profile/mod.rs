@@ -12,6 +12,7 @@ mod expand;
 pub mod limits;
 mod matrix;
 pub mod random;
+mod rates;
 mod reader;
 mod resolve;
 mod resolved;

@@ -52,6 +52,10 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
     {
         agreed.entry(key).or_insert_with(|| Some(value.clone())).take_if(|first| *first != value);
     }
+    // Among the derived values, a lowered rate is still known for one when the run is repeated.
+    if plan.cells.iter().any(|planned| planned.cell.workload.rate_lowered) {
+        agreed.shift_remove("workload.rate");
+    }
     for (key, value) in agreed {
         if let Some(value) = value.filter(|_| can_hold(&base, variants, &steps(key))) {
             document::set(&mut base, &steps(key), value)?;
@@ -111,6 +115,9 @@ fn derived(PlannedCell { cell, .. }: &PlannedCell) -> Settings {
         ("client.backoff", span(cell.patience.backoff)),
         ("workload.warmup", span(cell.workload.warmup)),
     ];
+    if cell.workload.rate_lowered {
+        settings.push(("workload.rate", json!(cell.workload.rate())));
+    }
     if let System::Leaderless(store) = &cell.system {
         settings.push(("leaderless.replica_timeout", span(store.replica_timeout)));
     }

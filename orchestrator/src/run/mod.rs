@@ -86,7 +86,8 @@ impl Run<'_> {
                 .as_ref()
                 .filter(|_| why_no_trials(predicted).is_none())
                 .map_or(0, |failover| failover.trials);
-            Demand { cell, ideal: Duration::from_secs_f64(predicted.ideal_ms / 1e3), trials }
+            let ideal = Duration::from_secs_f64(predicted.ideal_ms / 1e3);
+            Demand { cell, ideal, overloaded: predicted.overloaded, trials }
         });
         let stage = match self.driver {
             Driver::Live(stage) => Some(stage),

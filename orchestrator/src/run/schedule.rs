@@ -10,7 +10,7 @@ use quorumbox_netem::rng;
 use rand::RngExt;
 
 use crate::cell::{Cell, Disk, Load, System};
-use crate::experiment::Script;
+use crate::experiment::{Script, shortened};
 use crate::live::Stage;
 
 /// Cells are taken this many at a time, so that a long run has finished cells to keep early on.
@@ -40,6 +40,7 @@ const BREATHING_SPACE_PER_HOST: Duration = Duration::from_millis(8);
 pub(super) struct Demand<'a> {
     pub(super) cell: &'a Cell,
     pub(super) ideal: Duration,
+    pub(super) overloaded: bool,
     /// The failover trials that it will really run.
     pub(super) trials: usize,
 }
@@ -242,6 +243,7 @@ impl Schedule<'_> {
         let around = rtt * 12 + Duration::from_millis(200);
         match job.script {
             Script::Keep { .. } => unreachable!("a run keeps no cluster"),
+            Script::Record if self.demands[job.cell].overloaded => around + shortened(cell),
             Script::Record => around + cell.workload.warmup + cell.workload.duration,
             Script::Trials(trials) => {
                 around

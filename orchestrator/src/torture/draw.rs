@@ -234,6 +234,8 @@ impl Dice {
             key_choice: KeyChoice::Uniform,
             value_size: self.pick([0, 0, 0, 0, 16, 16, 16, 200]),
             read_after_write: Vec::new(),
+            rate_lowered: false,
+            ends_if_overloaded: false,
         }
     }
 

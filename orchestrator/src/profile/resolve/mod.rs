@@ -252,8 +252,7 @@ impl<'a> Resolver<'a> {
             patience: or_default(&profile.client, |c| {
                 workload::patience(c, settles, workload.load, pace)
             })
-            .under("client")
-            .and_then(|patience| workload::fits_memory(&workload, patience).under("workload"))?,
+            .under("client")?,
             workload,
             faults: Vec::new(),
             failover: failover

@@ -3,28 +3,37 @@
 use std::time::Duration;
 
 use super::within;
+use super::workload::VALUE_BYTES;
 use crate::cell::{Disk, Topology};
-use crate::predict::Quantiles;
+use crate::predict::{Quantiles, least_throughput, share_lost};
 use crate::profile::error::Checked;
+use crate::profile::limits;
+use crate::profile::syntax::Profile;
 use crate::profile::units::Span;
+
+/// The quantile that counts as far out in a tail.
+const TAIL: f64 = 0.999;
+/// About what a value finds ahead of it in that tail, itself included, on a link that is half full.
+const VALUES_IN_A_QUEUE: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pace {
-    /// The slowest round trip between two nodes.
+    /// The slowest round trip between two nodes or, if that is longer, the time to send one value,
+    /// which a heartbeat may wait behind.
     pub(crate) node_rtt: Duration,
     /// The slowest round trip of all, clients included.
     pub(crate) rtt: Duration,
     /// The slowest median sync.
     pub(crate) sync: Duration,
-    /// One replica's round trip, sync and service, each far out in its tail.
+    /// One replica's round trip, sync and service, each far out in its tail, and the time to send
+    /// a short queue of values.
     pub(crate) request: Duration,
     /// A client's way to a member, that member's to the leader, and a request from there.
     pub(crate) operation: Duration,
 }
 
 impl Pace {
-    pub(crate) fn of(topology: &Topology, quantiles: &mut Quantiles) -> Self {
-        const TAIL: f64 = 0.999;
+    pub(crate) fn of(topology: &Topology, profile: &Profile, quantiles: &mut Quantiles) -> Self {
         let mut pace = Self::default();
         let mut tail_rtt = Duration::ZERO;
         for a in topology.hosts() {
@@ -36,7 +45,8 @@ impl Pace {
                 }
                 let ways = [&topology.links[a.0][b.0], &topology.links[b.0][a.0]];
                 let tail = ways.map(|way| quantiles.of(&way.delay, TAIL) + way.jitter * 3);
-                tail_rtt = tail_rtt.max(tail[0] + tail[1]);
+                let loss = ways.into_iter().map(share_lost).filter(|&loss| loss < 1.0).sum();
+                tail_rtt = tail_rtt.max(tail[0] + tail[1] + retransmissions(rtt, loss));
             }
         }
         for node in &topology.nodes {
@@ -51,6 +61,12 @@ impl Pace {
             pace.request =
                 pace.request.max(tail_rtt + sync + tail_sync + service.max().unwrap_or_default());
         }
+        let value = profile.workload.as_ref().and_then(|workload| workload.value_size);
+        let bytes = value.map_or(VALUE_BYTES as f64, |size| size.0 as f64);
+        let seconds = bytes / least_throughput(topology, quantiles);
+        let sending = Duration::from_secs_f64(seconds.min(limits::WAIT.as_secs_f64()));
+        (pace.node_rtt, pace.request) =
+            (pace.node_rtt.max(sending), pace.request + sending * VALUES_IN_A_QUEUE);
         Self { operation: pace.rtt + pace.request, ..pace }
     }
 
@@ -64,6 +80,16 @@ impl Pace {
             operation: self.operation.max(other.operation),
         }
     }
+}
+
+/// How long a round trip that loses a packet with the chance `loss` waits for TCP, in its tail.
+fn retransmissions(rtt: Duration, loss: f64) -> Duration {
+    /// What Linux adds to the round trip before it sends a packet again.
+    const LEAST_TIMEOUT: Duration = Duration::from_millis(200);
+    /// A link that needs more tries than this is out, not slow.
+    const MOST: i32 = 3;
+    let in_a_row = (1..=MOST).take_while(|&count| loss.powi(count) > 1.0 - TAIL).count();
+    (rtt + LEAST_TIMEOUT) * in_a_row as u32
 }
 
 /// The least election timeout and the heartbeat that suit the slowest round trip between two nodes
@@ -81,7 +107,7 @@ pub(super) fn heartbeat_for(election: Duration) -> Duration {
 /// The nearest figure that a person would choose, such as 25ms, 600ms or 1.5s.
 pub(super) fn tidy(time: Duration) -> Duration {
     const STEPS: [u64; 12] = [10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100];
-    let nanos = time.min(crate::profile::limits::WAIT / 4).as_nanos() as u64;
+    let nanos = time.min(limits::WAIT / 4).as_nanos() as u64;
     let unit = 10u64.pow(nanos.checked_ilog10().unwrap_or(0).saturating_sub(1));
     let nearest = STEPS.map(|step| step * unit).into_iter().min_by_key(|tidy| tidy.abs_diff(nanos));
     Duration::from_nanos(nearest.filter(|_| nanos > 0).unwrap_or(0))

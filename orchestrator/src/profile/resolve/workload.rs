@@ -7,15 +7,15 @@ use super::{bounded, within};
 use crate::cell::{Arrivals, Failover, FailoverFault, KeyChoice, Load, Patience, Workload};
 use crate::profile::error::{Checked, Problem, Under, ensure};
 use crate::profile::limits;
+use crate::profile::rates::USUAL_RATE;
 use crate::profile::reader::Either;
 use crate::profile::syntax::{self, FailoverTarget};
 use crate::profile::units::{Rate, Share};
 
-const RATE: f64 = 500.0;
 const IN_FLIGHT: usize = 1000;
 const DURATION: Duration = Duration::from_secs(4);
 const KEYS: usize = 1000;
-const VALUE_BYTES: usize = 256;
+pub(super) const VALUE_BYTES: usize = 256;
 /// YCSB's.
 const ZIPF_EXPONENT: f64 = 0.99;
 const TRIALS: usize = 100;
@@ -33,20 +33,10 @@ pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Worklo
     let value_size = written.value_size.map(|size| size.0 as u64);
     // TCP doubles its window each round trip, and has left slow start after ten.
     let warmup = tidy((pace.rtt * 10).clamp(Duration::from_millis(500), Duration::from_secs(2)));
-    let (load, duration) =
-        (load(written)?, wait("duration", written.duration)?.unwrap_or(DURATION));
-    if let Load::Open { per_second, .. } = load {
-        let (operations, most) = (per_second * duration.as_secs_f64(), limits::OPERATIONS);
-        ensure!(
-            operations <= most,
-            at "duration",
-            "{operations:.0} operations are past the limit of {most}; lower this or the rate"
-        );
-    }
     Ok(Workload {
-        load,
+        load: load(written)?,
         warmup: within("warmup", written.warmup, Duration::ZERO)?.unwrap_or(warmup),
-        duration,
+        duration: wait("duration", written.duration)?.unwrap_or(DURATION),
         reads,
         cas,
         deletes,
@@ -55,31 +45,14 @@ pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Worklo
         value_size: bounded("value_size", value_size, 0..=limits::VALUE_BYTES)?
             .unwrap_or(VALUE_BYTES),
         read_after_write,
+        rate_lowered: false,
+        ends_if_overloaded: true,
     })
-}
-
-/// Gives `patience` back if the operations that wait it out cannot exhaust the host's memory.
-pub(super) fn fits_memory(workload: &Workload, patience: Patience) -> Checked<Patience> {
-    let in_flight = match workload.load {
-        Load::Closed { in_flight } => in_flight as f64,
-        Load::Open { per_second, .. } => {
-            per_second * patience.deadline.min(workload.warmup + workload.duration).as_secs_f64()
-        }
-    };
-    let bytes = in_flight * workload.value_size as f64;
-    let [held, most] = [bytes, limits::BYTES_IN_FLIGHT].map(|bytes| bytes / 1e9);
-    ensure!(
-        held <= most,
-        at "value_size",
-        "clients could hold {held:.1} GB of values at once, past the limit of {most} GB; \
-         lower this, the load or client.deadline"
-    );
-    Ok(patience)
 }
 
 fn load(written: &syntax::Workload) -> Checked<Load> {
     let in_flight = bounded("in_flight", written.in_flight, 1..=limits::IN_FLIGHT)?;
-    let Some(per_second) = written.rate.map_or(Some(RATE), |Rate(rate)| rate) else {
+    let Some(per_second) = written.rate.map_or(Some(USUAL_RATE), |Rate(rate)| rate) else {
         return Ok(Load::Closed { in_flight: in_flight.unwrap_or(IN_FLIGHT) });
     };
     let fix = "only a closed loop keeps a number in flight; add `rate: max`, or remove this";

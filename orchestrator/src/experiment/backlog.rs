@@ -1,0 +1,242 @@
+//! Tells a queue that grows for ever from one that drains, by how long operations take.
+//!
+//! As in CoDel (RFC 8289), a queue stands while not one operation gets through promptly. A stall
+//! or an election makes a queue that is gone moments later, and a slow server makes one that stays
+//! as it is. Only overload makes the shortest wait rise on and on, until operations die of it.
+
+use std::time::Duration;
+
+use quorumbox_node::{Term, Time};
+
+use super::operation::{Finished, Kind};
+use crate::cell::Cell;
+
+/// An operation is late if it takes twice the usual time and this much more, which is more than a
+/// busy host adds to every operation.
+pub const QUEUE_DELAY: Duration = Duration::from_millis(50);
+/// A queue is judged in periods of this many usual latencies, which is longer than TCP's sawtooth
+/// where loss is high...
+const PERIOD_LATENCIES: u32 = 20;
+/// ...and at least this long, and with at least this many operations.
+const LEAST_PERIOD: Duration = Duration::from_secs(1);
+const LEAST_OPERATIONS: u32 = 20;
+/// A period is lost if this share of its operations fail, or if the shortest wait rises by this
+/// share of its length. Either means that so much of the load was not served.
+const SHORTFALL: f64 = 0.02;
+/// This many lost periods in a row are overload.
+const LOST_PERIODS: u32 = 4;
+/// Near a limit of the links or disks a queue wanders by chance, and rises this long only if it
+/// will not come down. The lower number still holds for periods in which operations die.
+const LOST_PERIODS_NEAR_A_LIMIT: u32 = 12;
+
+pub(super) struct Backlog {
+    /// By client site, its writes and its reads. One may queue while the others do not.
+    lanes: Vec<[Lane; 2]>,
+}
+
+struct Lane {
+    /// Its operations for each of the cell's.
+    share: f64,
+    ideal: Duration,
+    quickest: Duration,
+    deadline: Duration,
+    is_near_a_limit: bool,
+    queue: Option<Queue>,
+}
+
+struct Queue {
+    since: Time,
+    term: Term,
+    /// Whether one leader has gone on serving it for a while. Until then it may be an outage.
+    is_served: bool,
+    /// The greatest of the periods' shortest waits.
+    depth: Duration,
+    /// How many of the latest periods were lost. `None` during the first.
+    lost_periods: Option<u32>,
+    /// In how many of the latest periods operations died.
+    fatal_periods: u32,
+    /// Successes a second, in the best period.
+    served: f64,
+    period: Period,
+}
+
+struct Period {
+    start: Time,
+    last_success: Time,
+    successes: u32,
+    errors: u32,
+    shortest: Option<Duration>,
+}
+
+impl Backlog {
+    /// `ideals` are by client site.
+    pub(super) fn new(cell: &Cell, ideals: &[Duration], is_near_a_limit: bool) -> Self {
+        let sites = cell.topology.clients.iter().zip(ideals).map(|(site, &ideal)| {
+            let reads = site.reads.unwrap_or(cell.workload.reads);
+            let probes = if cell.workload.read_after_write.is_empty() { 0.0 } else { 1.0 - reads };
+            [1.0 - reads, reads + probes].map(|part| Lane {
+                is_near_a_limit,
+                ..Lane::new(site.share * part, ideal, cell.patience.deadline)
+            })
+        });
+        Self { lanes: sites.collect() }
+    }
+
+    /// Takes operations as they end, with the highest term so far. Once the backlog is sure to
+    /// grow, it gives the rate that the cell really served.
+    pub(super) fn observe(&mut self, operation: &Finished, term: Term) -> Option<f64> {
+        let lane = &mut self.lanes[operation.site][usize::from(operation.kind == Kind::Read)];
+        let took = operation.complete - operation.invoke;
+        lane.observe(operation.complete, operation.ending.error().is_none().then_some(took), term)
+    }
+
+    /// Whether there is a queue that has yet to drain or level off.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        let mut queues = self.lanes.iter().flatten().filter_map(|lane| lane.queue.as_ref());
+        queues.any(|queue| queue.lost_periods != Some(0))
+    }
+}
+
+impl Lane {
+    fn new(share: f64, ideal: Duration, deadline: Duration) -> Self {
+        Self { share, ideal, quickest: deadline, deadline, is_near_a_limit: false, queue: None }
+    }
+
+    /// `took` is `None` for an error.
+    fn observe(&mut self, now: Time, took: Option<Duration>, term: Term) -> Option<f64> {
+        self.quickest = self.quickest.min(took.unwrap_or(Duration::MAX));
+        let usual = self.quickest.max(self.ideal);
+        let late = (usual * 2 + QUEUE_DELAY).min((usual + self.deadline) / 2);
+        self.queue.take_if(|queue| !queue.is_served && queue.term != term);
+        match took {
+            Some(took) if took <= late => self.queue = None,
+            Some(_) if self.queue.is_none() => self.queue = Some(Queue::new(now, term)),
+            _ => {}
+        }
+        let queue = self.queue.as_mut()?;
+        queue.is_served |= took.is_some() && now - queue.since >= late;
+        queue.period.add(now, took);
+        if queue.period.is_over(now, (usual * PERIOD_LATENCIES).max(LEAST_PERIOD)) {
+            queue.end_period(now);
+            self.queue.take_if(|queue| !queue.is_served);
+        }
+        let enough = if self.is_near_a_limit { LOST_PERIODS_NEAR_A_LIMIT } else { LOST_PERIODS };
+        let grows =
+            |it: &&Queue| it.lost_periods >= Some(enough) || it.fatal_periods >= LOST_PERIODS;
+        self.queue.as_ref().filter(grows).map(|queue| queue.served / self.share)
+    }
+}
+
+impl Queue {
+    fn new(since: Time, term: Term) -> Self {
+        Self {
+            since,
+            term,
+            is_served: false,
+            depth: Duration::ZERO,
+            lost_periods: None,
+            fatal_periods: 0,
+            served: 0.0,
+            period: Period::starting(since),
+        }
+    }
+
+    fn end_period(&mut self, now: Time) {
+        let period = std::mem::replace(&mut self.period, Period::starting(now));
+        let (length, shortest) = (now - period.start, period.shortest.unwrap_or_default());
+        let grew = shortest > self.depth + length.mul_f64(SHORTFALL);
+        let died = f64::from(period.errors) > SHORTFALL * f64::from(period.operations());
+        // Once every wait passes the deadline nothing succeeds, however much the servers get done.
+        let serving =
+            if self.lost_periods.is_none() { period.last_success - period.start } else { length };
+        self.served = self.served.max(f64::from(period.successes) / serving.as_secs_f64());
+        self.fatal_periods = if died { self.fatal_periods + 1 } else { 0 };
+        self.depth = self.depth.max(shortest);
+        self.lost_periods = Some(if grew || died { self.lost_periods.unwrap_or(0) + 1 } else { 0 });
+    }
+}
+
+impl Period {
+    fn starting(start: Time) -> Self {
+        Self { start, last_success: start, successes: 0, errors: 0, shortest: None }
+    }
+
+    fn add(&mut self, now: Time, took: Option<Duration>) {
+        let Some(took) = took else { return self.errors += 1 };
+        (self.last_success, self.successes) = (now, self.successes + 1);
+        self.shortest = Some(self.shortest.map_or(took, |shortest| shortest.min(took)));
+    }
+
+    fn operations(&self) -> u32 {
+        self.successes + self.errors
+    }
+
+    fn is_over(&self, now: Time, length: Duration) -> bool {
+        now - self.start >= length && self.operations() >= LEAST_OPERATIONS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+    const DEADLINE_MS: u64 = 2000;
+
+    /// Runs a minute of one operation a millisecond, with an ideal of 2 ms. `fate` gives each its
+    /// latency and the term in which it ends. Returns the second of the verdict, and the rate served.
+    fn verdict(fate: impl Fn(u64) -> (u64, u64)) -> Option<(u64, f64)> {
+        let mut lane = Lane::new(1.0, Duration::from_millis(2), Duration::from_millis(DEADLINE_MS));
+        let ending = |sent| {
+            let (took, term) = fate(sent);
+            (sent + took.min(DEADLINE_MS), (took < DEADLINE_MS).then_some(took), term)
+        };
+        let mut endings: Vec<_> = (0..60_000).map(ending).collect();
+        endings.sort_unstable();
+        endings.into_iter().find_map(|(at, took, term)| {
+            let served =
+                lane.observe(Time(at * MS), took.map(Duration::from_millis), Term(term))?;
+            Some((at / 1000, served))
+        })
+    }
+
+    #[test]
+    fn a_server_that_falls_behind_is_found_with_the_rate_that_it_serves() {
+        for capacity in [950, 800, 500, 100] {
+            let (second, served) = verdict(|sent| (2 + sent * 1000 / capacity - sent, 1)).unwrap();
+            assert!(second <= 6, "{capacity}: after {second} s");
+            assert!((served / capacity as f64 - 1.0).abs() < 0.02, "{capacity}: {served}");
+        }
+    }
+
+    #[test]
+    fn elections_that_overload_brings_on_do_not_hide_it() {
+        assert!(verdict(|sent| (2 + sent, 1 + sent / 300)).is_some());
+    }
+
+    #[test]
+    fn a_stall_is_not_overload_however_long() {
+        for stall in [300_u64, 1500, 20_000] {
+            let wait =
+                |sent: u64| if sent < 1000 { 0 } else { (1000 + stall - 1).saturating_sub(sent) };
+            assert_eq!(verdict(|sent| (2 + wait(sent), 1)), None, "{stall}");
+        }
+    }
+
+    #[test]
+    fn a_queue_that_levels_off_is_not_overload() {
+        assert_eq!(verdict(|sent| (2 + (sent / 4).min(400), 1)), None);
+    }
+
+    #[test]
+    fn errors_beside_prompt_answers_are_not_overload() {
+        assert_eq!(verdict(|sent| ([2, 300, DEADLINE_MS][sent as usize % 3], 1)), None);
+    }
+
+    #[test]
+    fn leaders_that_serve_a_few_and_fall_are_not_overload() {
+        let took =
+            |sent: u64| if sent > 0 && sent % 100 > 5 { DEADLINE_MS } else { 2 + sent.min(900) };
+        assert_eq!(verdict(|sent| (took(sent), (sent + took(sent)) / 100)), None);
+    }
+}

@@ -1,0 +1,121 @@
+//! Fits the rates and warm-ups that a profile leaves out to what its cells can carry.
+
+use std::time::Duration;
+
+use super::error::{Checked, ensure};
+use super::reader::Either;
+use super::syntax::Profile;
+use super::{PlannedCell, limits};
+use crate::cell::{Arrivals, Cell, Failover, Load, Workload};
+use crate::predict::{Fit, Quantiles, round_rate};
+
+pub(super) const USUAL_RATE: f64 = 500.0;
+/// A window that takes longer to sink meets so few losses that they hardly shape the figures.
+const LONGEST_WARMUP: Duration = Duration::from_secs(30);
+
+/// Which of a cell's values are left to be derived.
+#[derive(Clone, Copy)]
+pub(super) struct Unsaid {
+    /// Whether the profile itself gives no rate, though an earlier run may have derived one.
+    default_rate: bool,
+    rate: bool,
+    warmup: bool,
+    failover_rate: bool,
+}
+
+impl Unsaid {
+    /// `pinned` is the `written` profile with the values that an earlier run derived, if any.
+    pub(super) fn in_profile(written: &Profile, pinned: Option<&Profile>) -> Self {
+        let lacks_rate = |it: &Profile| it.workload.as_ref().is_none_or(|w| w.rate.is_none());
+        let profile = pinned.unwrap_or(written);
+        Self {
+            default_rate: lacks_rate(written),
+            rate: lacks_rate(profile),
+            warmup: profile.workload.as_ref().is_none_or(|workload| workload.warmup.is_none()),
+            failover_rate: matches!(&profile.failover, Some(Either::Full(it)) if it.rate.is_none()),
+        }
+    }
+}
+
+/// Cells that are compared need the same load, so the weakest of them sets the rates of all.
+pub(super) fn fit(cells: &mut [(PlannedCell, Unsaid)], quantiles: &mut Quantiles) {
+    let (mut rate, mut trial_rate) = (USUAL_RATE, USUAL_RATE);
+    for (PlannedCell { cell, .. }, unsaid) in &*cells {
+        if unsaid.rate {
+            rate = rate.min(round_rate(comfortable_rate(cell, quantiles)));
+        } else if unsaid.default_rate {
+            rate = rate.min(cell.workload.rate().unwrap_or(USUAL_RATE));
+        }
+        if let Some(failover) = cell.failover.as_ref().filter(|_| unsaid.failover_rate) {
+            trial_rate = trial_rate.min(comfortable_trial_rate(cell, failover, quantiles));
+        }
+    }
+    for (PlannedCell { cell, .. }, unsaid) in cells {
+        if let Load::Open { per_second, .. } = &mut cell.workload.load {
+            *per_second = if unsaid.rate { rate } else { *per_second };
+            cell.workload.rate_lowered = unsaid.default_rate && *per_second < USUAL_RATE;
+        }
+        if let Some(failover) = cell.failover.as_mut().filter(|_| unsaid.failover_rate) {
+            failover.per_second = failover.per_second.min(trial_rate);
+        }
+        if unsaid.warmup {
+            cell.workload.warmup = cell.workload.warmup.max(settling_time(cell, quantiles));
+        }
+    }
+}
+
+fn comfortable_rate(cell: &Cell, quantiles: &mut Quantiles) -> f64 {
+    Fit::of(cell, cell.leader, quantiles).map_or(f64::INFINITY, |fit| fit.comfortable_rate)
+}
+
+/// In trials any node may lead, and every site that writes sends puts at the whole rate.
+fn comfortable_trial_rate(cell: &Cell, failover: &Failover, quantiles: &mut Quantiles) -> f64 {
+    let writing = cell.writing_sites();
+    let sites = writing.len() as f64;
+    let mut cell = Cell { leader: None, ..cell.clone() };
+    for (position, site) in cell.topology.clients.iter_mut().enumerate() {
+        (site.share, site.reads) = (f64::from(writing.contains(&position)) / sites, None);
+    }
+    cell.workload = Workload {
+        load: Load::Open { per_second: failover.per_second * sites, arrivals: Arrivals::Even },
+        reads: 0.0,
+        cas: 0.0,
+        deletes: 0.0,
+        read_after_write: Vec::new(),
+        ..cell.workload
+    };
+    round_rate(comfortable_rate(&cell, quantiles) / sites)
+}
+
+/// In whole seconds. An overloaded cell has no steady state to wait for.
+fn settling_time(cell: &Cell, quantiles: &mut Quantiles) -> Duration {
+    let fit = Fit::of(cell, cell.leader, quantiles).filter(|fit| !fit.overloaded);
+    let time = fit.map_or(Duration::ZERO, |fit| fit.settling_time.min(LONGEST_WARMUP));
+    Duration::from_secs(time.as_secs_f64().round() as u64)
+}
+
+/// Refuses a load whose history, or whose operations in flight, could exhaust the host's memory.
+pub(super) fn check_size(Cell { workload, patience, .. }: &Cell) -> Checked<()> {
+    let rate = workload.rate().unwrap_or_default();
+    let (operations, most) = (rate * workload.duration.as_secs_f64(), limits::OPERATIONS);
+    ensure!(
+        operations <= most,
+        at "duration",
+        "{operations:.0} operations are past the limit of {most}; lower this or the rate"
+    );
+    let in_flight = match workload.load {
+        Load::Closed { in_flight } => in_flight as f64,
+        Load::Open { .. } => {
+            rate * patience.deadline.min(workload.warmup + workload.duration).as_secs_f64()
+        }
+    };
+    let bytes = in_flight * workload.value_size as f64;
+    let [held, most] = [bytes, limits::BYTES_IN_FLIGHT].map(|bytes| bytes / 1e9);
+    ensure!(
+        held <= most,
+        at "value_size",
+        "clients could hold {held:.1} GB of values at once, past the limit of {most} GB; \
+         lower this, the load or client.deadline"
+    );
+    Ok(())
+}
