@@ -2,6 +2,7 @@
 //! also writes a key of its own, to show that the cluster takes writes again.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use quorumbox_node::{Consistency, Time};
 
@@ -9,6 +10,7 @@ use super::findings::Convergence;
 use super::generator::Planned;
 use super::operation::{KeyId, Kind};
 use super::rig::Rig;
+use crate::cell::System;
 
 const MAX_IN_FLIGHT: usize = 2048;
 const MAX_BYTES_IN_FLIGHT: usize = 1 << 20;
@@ -18,9 +20,7 @@ pub(super) struct ReadBack {
     keys: VecDeque<(Time, KeyId)>,
     /// A key that no workload uses, until it has been written.
     to_write: Option<KeyId>,
-    /// How many may be in flight. Errors narrow it, or retries could swamp a slow cluster for ever.
-    window: usize,
-    widest: usize,
+    window: Window,
     began: Time,
     /// A client's connections can outlast a fault in TCP's backoff, so tries are limited by the
     /// time since the last answer and not by their number.
@@ -33,11 +33,9 @@ impl ReadBack {
         let to_write = (!rig.findings.faults.is_empty()).then_some(KeyId(workload.keys));
         let keys = rig.load.written_keys().into_iter().chain(to_write);
         let keys: VecDeque<_> = keys.map(|key| (rig.now, key)).collect();
-        let room = (MAX_BYTES_IN_FLIGHT / workload.value_size.max(1)).clamp(4, MAX_IN_FLIGHT);
-        let widest = room.min(keys.len());
         let hopeless = rig.findings.convergence == Convergence::NoSteadyLeader;
         let give_up = if hopeless { rig.now } else { rig.now + rig.patience() * 2 };
-        Self { keys, to_write, window: widest, widest, began: rig.now, give_up }
+        Self { keys, to_write, window: Window::new(rig), began: rig.now, give_up }
     }
 
     /// Returns the number of keys that went unanswered.
@@ -45,11 +43,11 @@ impl ReadBack {
         // The load's last operations may have ended in this same turn.
         for ended in rig.finished.iter().filter(|op| op.invoke >= self.began) {
             if ended.ending.error().is_some() {
-                self.window = self.window.max(2) - 1;
+                self.window.narrow();
                 self.keys.push_back((rig.now + rig.cell.patience.backoff, ended.key));
                 continue;
             }
-            self.window = (self.window + 1).min(self.widest);
+            self.window.answered(ended.complete - ended.invoke);
             self.give_up = self.give_up.max(rig.now + rig.patience());
             if let Some(written) = self.to_write.take_if(|key| *key == ended.key) {
                 self.keys.push_front((rig.now, written));
@@ -57,7 +55,7 @@ impl ReadBack {
         }
         let given_up = rig.due(self.give_up);
         while !given_up
-            && rig.load.in_flight() < self.window
+            && rig.load.in_flight() < self.window.size
             && let Some((_, key)) = self.keys.pop_front_if(|(from, _)| rig.due(*from))
         {
             let write = Kind::Write(Some(rig.load.next_tag()));
@@ -66,5 +64,46 @@ impl ReadBack {
             rig.submit(Planned { site, key, kind, intended: rig.now, consistency });
         }
         (rig.load.in_flight() == 0 && (given_up || self.keys.is_empty())).then_some(self.keys.len())
+    }
+}
+
+/// How many reads may be in flight. It follows their delay, not only their errors: a client retries
+/// long before it reports an error, and its retries would swamp a slow link or server for ever.
+struct Window {
+    size: usize,
+    widest: usize,
+    quickest: Duration,
+    /// How long a read may queue.
+    allowance: Duration,
+}
+
+impl Window {
+    /// Starts with what the load has shown the servers to carry, if the links carry that too.
+    fn new(rig: &Rig<'_>) -> Self {
+        let (workload, attempt) = (&rig.cell.workload, rig.cell.patience.attempt_timeout);
+        let timeout = match &rig.cell.system {
+            System::Leaderless(store) => attempt.min(store.replica_timeout),
+            _ => attempt,
+        };
+        // The window doubles once more before a slow answer tells of the queue.
+        let allowance = timeout / 4;
+        let links = rig.least_throughput / workload.message_bytes() as f64;
+        let per_second = workload.rate().map_or(0.0, |rate| rate.min(links));
+        let widest = (MAX_BYTES_IN_FLIGHT / workload.message_bytes()).clamp(4, MAX_IN_FLIGHT);
+        let size = ((per_second * allowance.as_secs_f64()) as usize).clamp(1, widest);
+        Self { size, widest, quickest: Duration::MAX, allowance }
+    }
+
+    fn answered(&mut self, took: Duration) {
+        self.quickest = self.quickest.min(took);
+        if took - self.quickest <= self.allowance.max(self.quickest / 2) {
+            self.size = (self.size + 1).min(self.widest);
+        } else {
+            self.narrow();
+        }
+    }
+
+    fn narrow(&mut self) {
+        self.size = self.size.max(2) - 1;
     }
 }
