@@ -12,7 +12,7 @@ use crate::predict::{Fit, Quantiles, unqueued_latencies};
 use crate::results::Bottleneck;
 
 // An overloaded cell has no steady state, so its phases last only long enough to show how it fares.
-pub(super) const WARMUP: Duration = Duration::from_secs(2);
+pub(super) const WARMUP: Duration = Duration::from_secs(6);
 pub(super) const RECORDING: Duration = Duration::from_secs(4);
 const COOL_DOWN: Duration = Duration::from_secs(10);
 /// Near a limit a queue can be slow to start, while windows sink or values grow.
@@ -44,13 +44,7 @@ impl Watch {
             Some(Fit { overloaded: true, capacity: Some(capacity), .. }) => {
                 Self::Predicted(Overload::Predicted(capacity))
             }
-            Some(Fit { capacity, near, .. }) => {
-                for node in capacity.into_iter().flat_map(|capacity| capacity.lagging) {
-                    rig.findings.remark(format!(
-                        "At this rate {node} falls ever further behind. No operation waits for \
-                         it, but it could not stand in for a node that failed."
-                    ));
-                }
+            Some(Fit { near, .. }) => {
                 let backlog = Backlog::new(cell, &unqueued_latencies(cell, leader), near.is_some());
                 let least = if near.is_some() { LEAST_LOAD_NEAR_A_LIMIT } else { Duration::ZERO };
                 Self::Measuring { backlog, near, until: rig.now + least }

@@ -133,7 +133,7 @@ impl Recording {
     fn cut_short(&mut self, rig: &mut Rig<'_>) {
         let Range { start, end } = self.window;
         let start = match self.phase {
-            Phase::WarmUp => start.clamp(rig.now, rig.now + overload::WARMUP),
+            Phase::WarmUp => start.min(self.began + overload::WARMUP).max(rig.now),
             Phase::Record | Phase::CoolDown => start,
         };
         let longest = (rig.now - start.min(rig.now)).max(overload::RECORDING);

@@ -203,10 +203,14 @@ fn order_statistics_match_independent_monte_carlo_and_the_pbs_paper() {
         let cells = summary(&load(name, &Overrides::default()).unwrap()).cells;
         cells.iter().map(|cell| quorums(cell).predicted_write.clone()).collect()
     };
-    let known = [(1.47, 4.0, 0.0), (2.64, 9.3, 0.0003), (5.50, 63.7, 0.0296)];
+    // Failures rank last, so with 3% of them there is no p99.
+    let known = [(1.47, Some(4.0), 0.0), (2.64, Some(9.4), 0.0003), (5.62, None, 0.0296)];
     for (write, (p50, p99, failed)) in writes("quorum-tail").iter().zip(known) {
         assert_near(write.p50_ms.unwrap(), p50, 0.01 * p50);
-        assert_near(write.p99_ms.unwrap(), p99, 0.04 * p99);
+        assert_eq!(write.p99_ms.is_some(), p99.is_some());
+        if let Some((predicted, p99)) = write.p99_ms.zip(p99) {
+            assert_near(predicted, p99, 0.04 * p99);
+        }
         assert_near(write.error_share(), failed, 0.0002 + 0.05 * failed);
     }
     assert_near(writes("pbs-ssd")[0].p50_ms.unwrap(), 0.489, 0.003);
@@ -229,4 +233,27 @@ fn linearizability_is_promised_only_within_the_fault_model() {
         let cell = &predict(&format!("{ONE_REGION}{settings}"))[0];
         assert_eq!(cell.setup.guarantees_linearizability, promised, "{settings}");
     }
+}
+
+#[test]
+fn a_round_rate_is_never_above_the_rate() {
+    let rates = [0.0, 0.0149, 0.7, 1.0, 49.9, 209.7, 500.0, 99_999.0];
+    assert_eq!(rates.map(round_rate), [0.001, 0.01, 0.6, 1.0, 40.0, 200.0, 500.0, 80_000.0]);
+}
+
+#[test]
+fn reads_weigh_on_the_clients_line_once_there_is_something_to_read() {
+    let capacity = |reads| {
+        let profile = format!(
+            "regions: [dc, office]
+placements: {{one: [dc, dc, dc]}}
+network: {{links: [{{from: dc, to: office, delay: 5ms, bandwidth: 8Mbit/s}}], other: {{rtt: 10ms}}}}
+clients: [office]
+workload: {{rate: 200, value_size: 10KB, reads: {reads}}}"
+        );
+        predict(&profile).remove(0).capacity.unwrap().per_second
+    };
+    // A megabyte a second, less headers, is 96 values, and half of the operations return one.
+    assert_near(capacity("50%"), 192.0, 2.0);
+    assert!(capacity("100%") > 10_000.0 && capacity("0%") > 10_000.0);
 }

@@ -87,9 +87,9 @@ fn comfortable_trial_rate(cell: &Cell, failover: &Failover, quantiles: &mut Quan
     round_rate(comfortable_rate(&cell, quantiles) / sites)
 }
 
-/// In whole seconds. An overloaded cell has no steady state to wait for.
+/// In whole seconds.
 fn settling_time(cell: &Cell, quantiles: &mut Quantiles) -> Duration {
-    let fit = Fit::of(cell, cell.leader, quantiles).filter(|fit| !fit.overloaded);
+    let fit = Fit::of(cell, cell.leader, quantiles);
     let time = fit.map_or(Duration::ZERO, |fit| fit.settling_time.min(LONGEST_WARMUP));
     Duration::from_secs(time.as_secs_f64().round() as u64)
 }

@@ -186,9 +186,8 @@ network: {other: {rtt: 130ms, loss: 1%}, links: [{between: [a, b], rtt: 10ms}]}
 ";
     for system in ["raft", "leaderless"] {
         let cell = first_cell(profile, &["workload.rate=1000", &format!("system={system}")]);
-        assert_eq!((&cell["overloaded"], &cell["error_reasons"]), (&json!(false), &json!({})));
+        assert_carried(&cell);
         assert_eq!(cell["capacity"]["lagging"], json!(["n3"]));
-        assert!(cell["remarks"].to_string().contains("n3 falls ever further behind"));
     }
     assert_carried(&first_cell(profile, &[]));
     let forwarded = "clients: {a: 99%, c: {talks_to: nearest}}\nworkload: {rate: 1000}";
