@@ -16,7 +16,8 @@ use crate::results::{Bottleneck, Capacity};
 /// A rate has room to spare at this share of a lower limit. Queues are then short, and a backlog drains
 /// as fast as it built up.
 const COMFORTABLE_SHARE: f64 = 0.5;
-/// Servers give out before this many operations a second, so a higher limit is not worth stating.
+/// Beyond this many operations a second a server is likely to give out first, so a higher limit is
+/// stated only to a cell whose rate passes it.
 const PLAUSIBLE_RATE: f64 = 100_000.0;
 /// The lowest that a profile can ask for.
 const LEAST_RATE: f64 = 0.001;
