@@ -171,7 +171,7 @@ pub enum Basis {
 #[derive(Clone, Copy, Debug)]
 pub struct Rated {
     pub cell: usize,
-    /// `None` with too few samples, and infinite if the cell is overloaded or its median failed.
+    /// `None` with too few samples, and infinite if the cell is overloaded or too many failed.
     pub time: Option<Estimate>,
     /// Of the operations that failed, or the trials that did not recover.
     pub failed_share: f64,

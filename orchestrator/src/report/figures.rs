@@ -93,11 +93,11 @@ impl<'a> Entry<'a> {
         Some(self.with_noise(tail, LIVE_TAIL_NOISE_MS))
     }
 
-    /// The mean of the successes. The sites' shares are fixed, so the distance between sites adds
+    /// The mean of the successes, unless the cell is failing. The sites' shares are fixed, so the distance between sites adds
     /// nothing to its uncertainty, but for how far this run's mix strayed from those shares.
     fn mean(&self, of: Measure) -> Option<Estimate> {
         let latency = self.latency(of)?;
-        if latency.fails_at(0.5) {
+        if latency.error_share() > MAX_FAILED_SHARE {
             return Some(Estimate::INFINITE);
         }
         let ms = latency.p50_ms.and(latency.mean_ms)?;

@@ -77,8 +77,8 @@ fn disturbance(measured: &Measured) -> String {
     });
     let causes = text::list(failed);
     format!(
-        "The host did not keep time{}{causes}. The cell is left out of the conclusions. Close \
-         other programs, lower workload.rate, or use --engine sim.",
+        "The self-check failed{}{causes}. No conclusion rests on the cell's times. If the host was \
+         busy, close other programs, lower workload.rate, or use --engine sim.",
         if causes.is_empty() { "" } else { ": " }
     )
 }

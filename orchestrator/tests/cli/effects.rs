@@ -93,7 +93,10 @@ workload: {rate: 90, reads: 99%, duration: 6s}\nfaults: [{at: 2s, for: 3s, kill:
 #[test]
 fn too_few_operations_leave_the_effect_unknown() {
     let rest = "workload: {rate: 1, duration: 6s}\nfaults: [{at: 2s, for: 3s, kill: follower}]";
-    assert_eq!(simulate(&[TRIANGLE, rest], 0).says("too few writes tell").effects(0), ["unknown"]);
+    assert_eq!(
+        simulate(&[TRIANGLE, rest], 0).says("does not show what it did to writes").effects(0),
+        ["unknown"]
+    );
 }
 
 #[test]

@@ -122,10 +122,7 @@ fn an_untrusted_cell_is_explained_and_kept_out_of_the_conclusions() {
     disturbed.self_check.checks =
         vec![Check { what: "lateness".into(), value: 3.0, limit: 1.0, unit: "ms".into() }];
     let answer = report::terminal(&summary);
-    assert_says(
-        &answer,
-        "UNTRUSTED: N=4: The host did not keep time: lateness was 3 ms (limit 1).",
-    );
+    assert_says(&answer, "UNTRUSTED: N=4: The self-check failed: lateness was 3 ms (limit 1).");
     assert!(!answer.contains("slower"), "{answer}");
     assert_eq!(report::exit(&summary), Exit::HostUnfit);
 }

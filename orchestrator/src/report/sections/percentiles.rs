@@ -55,6 +55,7 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> 
                 .of(latency)
                 .or(is_quoted_as_failed(latency, statistic).then_some(f64::INFINITY))
         };
+        cells.iter().filter_map(sound).find(|ms| ms.is_finite())?;
         let span = text::range(text::extent(cells.iter().filter_map(sound))?, time);
         let known = cells.iter().filter_map(sound).count();
         let proviso = if known < cells.len() {

@@ -100,11 +100,10 @@ fn one(entry: &Entry, fault: &FaultSummary, outcome: &FaultOutcome) -> String {
         let trends: Vec<_> = outcome.afterwards.iter().map(|group| trend(entry, group)).collect();
         words += &format!(" Afterwards, {}.", trends.join("; "));
     }
-    words.extend(
-        fault
-            .caught_up_after_ms
-            .map(|ms| format!(" Once it had healed, the replicas caught up within {}.", time(ms))),
-    );
+    words.extend(fault.caught_up_after_ms.map(|ms| {
+        let when = if ms == 0.0 { "at once".to_owned() } else { format!("within {}", time(ms)) };
+        format!(" When the fault healed, the replicas caught up {when}.")
+    }));
     words
 }
 
@@ -176,7 +175,7 @@ fn effect(entry: &Entry, group: &Alike<Seen, Change>) -> String {
             slowed(|it| it.slow_share, percent),
             slowed(|it| it.slow_over_ms, time)
         ),
-        Seen::Unknown => return format!("too few {whose} tell what it did to them"),
+        Seen::Unknown => return format!("the run does not show what it did to {whose}"),
         Seen::Faster => return moved(entry, group, "got faster", median),
         Seen::AsBeforeAtFirst => {
             "went on as before until another fault started or ended".to_owned()

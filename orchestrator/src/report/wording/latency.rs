@@ -306,7 +306,9 @@ impl Wording<'_> {
     pub(crate) fn failing(self, rated: &Rated, basis: Basis, of: Measure) -> String {
         let figure = match rated.time.map(|time| time.ms) {
             None => String::new(),
-            Some(f64::INFINITY) => ", so no finite median".to_owned(),
+            Some(f64::INFINITY) => {
+                format!(", so no finite {}", if basis == Basis::Mean { "mean" } else { "median" })
+            }
             Some(ms) => format!("; {} {}", statistic_name(basis, of), time(ms)),
         };
         let why =

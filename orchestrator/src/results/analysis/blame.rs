@@ -24,6 +24,8 @@ pub(super) struct Schedule {
     /// In order of their starts. A change that is never undone counts until the next fault starts
     /// or ends.
     pub(super) faults: Vec<Range<Time>>,
+    /// By fault, whether it is one that heals.
+    pub(super) heals: Vec<bool>,
     /// In order.
     pub(super) elections: Vec<Time>,
     /// How long after a fault starts or heals an election can take to follow.
@@ -81,17 +83,24 @@ impl Schedule {
         (0..self.faults.len()).filter(|&fault| test(&self.faults[fault])).collect()
     }
 
+    /// Likewise, of the faults that heal.
+    pub(super) fn healed(&self, test: impl Fn(&Range<Time>) -> bool) -> Vec<usize> {
+        self.such_that(test).into_iter().filter(|&fault| self.heals[fault]).collect()
+    }
+
     /// The faults that started at a stall's onset, or else those that healed then.
     fn began(&self, onset: Range<Time>) -> Vec<usize> {
-        let such_that = |moment: fn(&Range<Time>) -> Time| {
-            self.such_that(|fault| {
-                let is_at_onset =
-                    moment(fault) + INJECTION_LAG >= onset.start && moment(fault) <= onset.end;
-                is_at_onset && onset.end < self.end_of_aftermath(fault)
-            })
+        let is_at_onset = |moment: Time, fault: &Range<Time>| {
+            moment + INJECTION_LAG >= onset.start
+                && moment <= onset.end
+                && onset.end < self.end_of_aftermath(fault)
         };
-        let started = such_that(|fault| fault.start);
-        if started.is_empty() { such_that(|fault| fault.end) } else { started }
+        let started = self.such_that(|fault| is_at_onset(fault.start, fault));
+        if started.is_empty() {
+            self.healed(|fault| is_at_onset(fault.end, fault))
+        } else {
+            started
+        }
     }
 
     /// TCP backs off for as long again as it was cut.
@@ -104,7 +113,8 @@ impl Schedule {
     /// else those whose aftermath it is.
     fn suspects(&self, moment: Time, harmful: &[bool]) -> Vec<usize> {
         let is_recent = |at: Time| (at..at + self.settling).contains(&moment);
-        let mut recent = self.such_that(|fault| is_recent(fault.start) || is_recent(fault.end));
+        let mut recent = self.such_that(|fault| is_recent(fault.start));
+        recent.extend(self.healed(|fault| is_recent(fault.end)));
         let in_force = self.such_that(|fault| fault.contains(&moment));
         if !recent.is_empty() {
             recent.extend(in_force.into_iter().filter(|&fault| harmful[fault]));
@@ -114,7 +124,7 @@ impl Schedule {
         } else if !in_force.is_empty() {
             in_force
         } else {
-            self.such_that(|fault| (fault.end..self.end_of_aftermath(fault)).contains(&moment))
+            self.healed(|fault| (fault.end..self.end_of_aftermath(fault)).contains(&moment))
         }
     }
 

@@ -85,7 +85,8 @@ impl<'a> Judge<'a> {
         };
         let elected = schedule.elections.iter().copied().filter(|&won| won < fault.start);
         let during = fault.start..next_change(fault.start).min(fault.end);
-        let has_healed = is_with(during.end, fault.end) && fault.end < window.end;
+        let has_healed =
+            schedule.heals[position] && is_with(during.end, fault.end) && fault.end < window.end;
         let simultaneous = schedule.such_that(|other| is_with(other.start, fault.start));
         let meets_its_end =
             |other: &Range<Time>| is_with(other.start, fault.end) || is_with(other.end, fault.end);
@@ -99,9 +100,7 @@ impl<'a> Judge<'a> {
             simultaneous,
             earlier: schedule
                 .such_that(|it| it.start + SAME_MOMENT <= fault.start && it.end > fault.start),
-            follows_another: schedule.faults[..position]
-                .iter()
-                .any(|it| is_with(it.end, fault.start)),
+            follows_another: !schedule.healed(|it| is_with(it.end, fault.start)).is_empty(),
             stops: self.blame.stops.iter().filter(|it| it.faults.contains(&position)).collect(),
             elections: elections.filter(|it| it.1.contains(&position)).map(|it| *it.0).collect(),
         }

@@ -163,6 +163,7 @@ fn faults<'a>(
     let rtt_ms = cell.links.iter().map(|link| link.configured_rtt_ms).fold(0.0, f64::max);
     let schedule = Schedule {
         faults: periods.iter().map(in_force).collect(),
+        heals: faults.iter().map(FaultSummary::heals).collect(),
         elections,
         settling: settling(from_millis(timeout_ms), from_millis(rtt_ms)).max(MIN_STOP),
     };

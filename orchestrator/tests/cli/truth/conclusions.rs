@@ -161,7 +161,11 @@ fn times(cell: &Cell, of: Measure) -> Times {
 }
 
 fn figure(times: &Times, basis: Basis) -> f64 {
-    if basis == Basis::Mean && times.at(50.0) < NEVER { times.mean() } else { times.at(50.0) }
+    match basis {
+        Basis::Mean if times.failed_share() > 0.01 => NEVER,
+        Basis::Mean => times.mean(),
+        Basis::Median | Basis::Ideal => times.at(50.0),
+    }
 }
 
 fn rated(cells: &[Cell], rated: &Rated, of: Measure, basis: Basis) -> Result<()> {

@@ -239,7 +239,8 @@ fn leader(cell: &Cell, stated: &Leader) -> Result<()> {
     let elections = events.iter().enumerate().filter(|(_, event)| event.is_election());
     let Some((position, won)) = elections.max_by_key(|(_, event)| event.line["term"].as_u64())
     else {
-        return Ok(ensure!(*stated == Leader::Unknown));
+        ensure!(*stated == Leader::Unknown);
+        return Ok(());
     };
     let node = won.line["node"].as_str().unwrap();
     let last = events[position..]

@@ -31,7 +31,10 @@ pub(super) fn check(cell: &Cell) -> Result<()> {
 }
 
 fn latency(stated: Option<&Latency>, times: &Times) -> Result<()> {
-    let Some(stated) = stated else { return Ok(ensure!(times.0.is_empty())) };
+    let Some(stated) = stated else {
+        ensure!(times.0.is_empty());
+        return Ok(());
+    };
     ensure!(
         stated.total() == times.0.len() as u64 && near(stated.error_share(), times.failed_share())
     );

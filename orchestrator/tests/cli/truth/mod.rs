@@ -125,11 +125,11 @@ cases:
     let (cells, all) = (cells(&run), report::conclusions(&run));
     check(&cells, &all).unwrap();
     let breakages: [fn(&mut Conclusion) -> Option<()>; 5] = [
-        |it| Some(incident(it)?.faults[0].effects[0].kind = Seen::AsBefore),
-        |it| Some(incident(it)?.lost_writes = Some(3)),
-        |it| Some(ranking(it)?.order = Order::Alike),
-        |it| Some(ranking(it)?.left_out.clear()),
-        |it| Some(ranking(it)?.sound[0].time.as_mut()?.ms *= 1.01),
+        |it| incident(it).map(|it| it.faults[0].effects[0].kind = Seen::AsBefore),
+        |it| incident(it).map(|it| it.lost_writes = Some(3)),
+        |it| ranking(it).map(|it| it.order = Order::Alike),
+        |it| ranking(it).map(|it| it.left_out.clear()),
+        |it| ranking(it)?.sound[0].time.as_mut().map(|time| time.ms *= 1.01),
     ];
     for (number, breakage) in breakages.into_iter().enumerate() {
         let mut broken = all.clone();
