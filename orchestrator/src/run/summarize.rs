@@ -95,7 +95,7 @@ impl Takes<'_> {
             error_reasons: self.error_reasons(),
             stale_reads,
             lost_writes: self.all.iter().map(|judged| judged.audit.lost_writes).sum(),
-            read_back: self.all.iter().all(|judged| judged.take.findings.unread_keys == 0),
+            read_back: self.all.iter().all(|judged| was_read_back(&judged.take.findings)),
             freshness: if can_be_stale {
                 freshness_by_age(reads(), &cell.workload.read_after_write)
             } else {
@@ -179,6 +179,10 @@ impl Takes<'_> {
         }
         remarks
     }
+}
+
+fn was_read_back(findings: &Findings) -> bool {
+    findings.unread_keys == 0 && findings.convergence != Convergence::NotCompared
 }
 
 /// Each fault's name and times.

@@ -24,7 +24,7 @@ pub(super) fn profile(seed: u64) -> String {
     let dice = &mut Dice(rng(seed, "profile"));
     let system = dice.one_of(&["raft", "raft", "raft", "raft", "leaderless", "[raft, leaderless]"]);
     let has_leader = system == "raft";
-    let (rate, reads) = (dice.one_of(&[3, 10, 30, 100, 250]), dice.one_of(&[0, 0, 50, 95]));
+    let (rate, reads) = (dice.one_of(&[3, 10, 30, 100, 100, 250]), dice.one_of(&[0, 0, 50, 95]));
     let (seconds, arrivals) = (dice.one_of(&[3, 6, 9]), dice.one_of(&["even", "even", "poisson"]));
     let value_size = dice.one_of(&[64, 64, 64, 64, 64, 4000]);
     let mut lines = vec![
@@ -62,9 +62,10 @@ fn network(dice: &mut Dice) -> String {
     let loss = dice.one_of(&["0%", "0%", "0%", "0.1%", "1%"]);
     let (rtt, far) = (dice.one_of(&[2, 20, 60]), dice.one_of(&[5, 40, 120]));
     let jitter = dice.one_of(&["0", "0", "0.3ms"]);
+    let bandwidth = dice.one_of(&["", "", "", "", "", ", bandwidth: 1Mbit/s"]);
     let (from, to) = dice.one_of(&[("a", "b"), ("a", "c"), ("b", "c"), ("a", "d")]);
     format!(
-        "network:\n  other: {{rtt: {rtt}ms, loss: {loss}, jitter: {jitter}}}\n  \
+        "network:\n  other: {{rtt: {rtt}ms, loss: {loss}, jitter: {jitter}{bandwidth}}}\n  \
          links: [{{between: [{from}, {to}], rtt: {far}ms}}]"
     )
 }
@@ -87,8 +88,8 @@ fn fault(dice: &mut Dice, has_leader: bool, seconds: u32) -> String {
     } else {
         &["n1", "n2", "n1"]
     });
-    let region = dice.one_of(&["a", "b"]);
-    let action = match dice.0.random_range(0..11) {
+    let (region, at_ms) = (dice.one_of(&["a", "b"]), dice.0.random_range(0..seconds * 8) * 100);
+    let action = match dice.0.random_range(0..12) {
         0 | 1 => format!("kill: {node}"),
         2 => format!("pause: {node}"),
         3 => format!("isolate: {}", dice.one_of(&[node, region])),
@@ -98,9 +99,9 @@ fn fault(dice: &mut Dice, has_leader: bool, seconds: u32) -> String {
         7 => "link: {between: [a, b], loss: 5%}".to_owned(),
         8 => format!("disk: {{nodes: [n1, n2], fsync: {}}}", dice.one_of(&["30ms", "stalled"])),
         9 if has_leader => "clock: {nodes: n2, offset: 1ms}".to_owned(),
+        10 if has_leader => return format!("  - {{at: {at_ms}ms, transfer: follower}}"),
         _ => "cut: [n1, n2]".to_owned(),
     };
-    let at_ms = dice.0.random_range(0..seconds * 8) * 100;
     let lasting = dice.one_of(&[", for: 300ms", ", for: 1500ms", ", for: 1500ms", ", for: 4s", ""]);
     format!("  - {{at: {at_ms}ms{lasting}, {action}}}")
 }
