@@ -16,7 +16,7 @@ use super::order::{Input, Order};
 use super::view::{Life, View};
 use super::wish::Wishes;
 use super::world::World;
-use crate::cell::{Cell, TalksTo};
+use crate::cell::{Action, Cell, TalksTo};
 use crate::predict::{Quantiles, least_throughput};
 use crate::results::Happening;
 
@@ -190,7 +190,9 @@ impl<'a> Rig<'a> {
 /// If possible one that writes and is not tied to a node, least of all one that may be missing.
 fn free_site(cell: &Cell) -> usize {
     let (sites, writing) = (&cell.topology.clients, cell.writing_sites());
-    let members_change = cell.faults.iter().any(|fault| !fault.action.is_undone());
+    let members_change = cell.faults.iter().any(|fault| {
+        matches!(fault.action, Action::Add(_) | Action::Remove(_) | Action::Replace { .. })
+    });
     let drawbacks = |site: &usize| {
         let is_tied = matches!(sites[*site].talks_to, TalksTo::Member(_));
         (is_tied && members_change, !writing.contains(site), is_tied)

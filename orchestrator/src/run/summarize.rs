@@ -64,8 +64,8 @@ impl Takes<'_> {
         let takes = || self.recordings().map(|judged| &judged.take);
         let recordings: Vec<_> =
             takes().map(|it| Recording::new(&it.samples, it.findings.recording.clone())).collect();
-        analyse(&mut summary, &recordings, &first.findings.events, first.readings.is_some());
         overload::settle(&mut summary, takes());
+        analyse(&mut summary, &recordings, &first.findings.events, first.readings.is_some());
         summary
     }
 

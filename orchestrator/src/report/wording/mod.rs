@@ -241,11 +241,12 @@ fn within(group: &str, sentence: &str) -> String {
 }
 
 fn overloaded(rate: f64, capacity: &Capacity) -> String {
+    let [rate, most] = [rate, capacity.per_second].map(text::rate);
+    let carries =
+        if most == rate { "just short of that".to_owned() } else { format!("about {most}") };
     format!(
-        "Overloaded: the load is {} operations a second, and the cluster carries about {}. The \
+        "Overloaded: the load is {rate} operations a second, and the cluster carries {carries}. The \
          bottleneck is {}. A rate of {} would fit.",
-        text::rate(rate),
-        text::rate(capacity.per_second),
         bottleneck(&capacity.bottleneck),
         text::rate(capacity.suggested_rate)
     )
@@ -271,11 +272,12 @@ fn bottleneck(bottleneck: &Bottleneck) -> String {
             time(*rtt_ms),
             percent(*loss)
         ),
-        Bottleneck::Bandwidth { from, to, bits_per_second, needed_bits_per_second, .. } => format!(
-            "the line from {from} to {to}, which has {} Mbit/s and would need {}",
-            text::trimmed(bits_per_second / 1e6, 3),
-            text::rate(needed_bits_per_second / 1e6)
-        ),
+        Bottleneck::Bandwidth { from, to, bits_per_second, needed_bits_per_second, .. } => {
+            let [has, needs] =
+                [bits_per_second, needed_bits_per_second].map(|it| text::rate(it / 1e6));
+            let needs = if needs == has { "a little more".to_owned() } else { needs };
+            format!("the line from {from} to {to}, which has {has} Mbit/s and would need {needs}")
+        }
         Bottleneck::Disk { node, sync_ms, .. } => {
             format!("the disk of {node}, whose syncs take {}", time(*sync_ms))
         }

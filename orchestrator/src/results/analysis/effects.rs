@@ -20,6 +20,8 @@ pub(super) struct Judge<'a> {
     pub(super) blame: &'a Blame,
     pub(super) series: &'a [Series<'a>],
     pub(super) noise: Noise,
+    /// Operations then slow and stop with no fault at all, so no fault's effect can be told.
+    pub(super) overloaded: bool,
 }
 
 /// The periods in which a fault's effect shows, and what else could explain it.
@@ -127,6 +129,13 @@ impl Case<'_> {
 
     fn impact(&self) -> Option<Impact> {
         self.series().due_in(&self.judge.recording.window).first()?;
+        if self.judge.overloaded {
+            return Some(Impact {
+                change: Change::Unknown,
+                together_with: Vec::new(),
+                afterwards: None,
+            });
+        }
         let own = || self.setting.stops.iter().filter(|stop| stop.series == self.series);
         let Some(longest) = own().max_by_key(|stop| (!stop.stall.resumed, stop.stall.length()))
         else {

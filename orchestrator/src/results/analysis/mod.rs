@@ -174,7 +174,8 @@ fn faults<'a>(
         comes_in_runs: is_live || !cell.setup.constant_delays,
     };
     let blame = schedule.blame(series);
-    let impacts = Judge { recording, schedule: &schedule, blame: &blame, series, noise }.impacts();
+    let (schedule, overloaded) = (&schedule, cell.overloaded);
+    let impacts = Judge { recording, schedule, blame: &blame, series, noise, overloaded }.impacts();
 
     let summarize = |(position, impacts): (usize, Vec<Option<Impact>>)| {
         let [before, during, after] = around(&periods[position], &periods, &recording.window);

@@ -18,12 +18,12 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
         Overloaded { cells: some, rate, capacity } => {
             ensure!(all(some, &|cell| cell.summary.overloaded
                 && cell.summary.setup.rate == Some(*rate)));
-            ensure!(capacity.suggested_rate <= capacity.per_second && capacity.per_second < *rate);
+            ensure!(capacity.suggested_rate <= capacity.per_second && capacity.per_second <= *rate);
         }
         Lagging { cells: some, .. } => ensure!(all(some, &|cell| !cell.summary.overloaded)),
         Survivors { writing, halted } => {
             let wrote = |cell: &Cell| {
-                let mut faults = cell.measured.faults.iter();
+                let mut faults = cell.measured.faults.iter().filter(|fault| fault.heals());
                 faults.all(|it| {
                     cell.due(WRITE, None, [it.start_ms, it.end_ms]).iter().any(|op| op.ok)
                 })

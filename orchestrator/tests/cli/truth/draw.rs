@@ -3,6 +3,7 @@
 use quorumbox_netem::{Rng, rng};
 use rand::RngExt;
 
+pub(super) const DEADLINE_MS: f64 = 2000.0;
 /// The start of the name of a fault that can do no harm.
 pub(super) const HARMLESS: &str = "wrong clock";
 
@@ -32,7 +33,7 @@ pub(super) fn profile(seed: u64) -> String {
         format!("sizes: {}", dice.one_of(&["[3]", "[3]", "[3]", "[5]", "[3, 4]", "[2, 3, 5]"])),
         network(dice),
         clients(dice),
-        format!("client: {{deadline: 2s, retry: {}}}", dice.chance(0.85)),
+        format!("client: {{deadline: {DEADLINE_MS}ms, retry: {}}}", dice.chance(0.85)),
         format!(
             "workload: {{rate: {rate}, reads: {reads}%, duration: {seconds}s, warmup: 1s, \
              arrivals: {arrivals}, value_size: {value_size}, keys: 30}}"

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use quorumbox::report::conclusion::{Incident, Leader, Seen, Trend};
 use quorumbox::results::{Afterwards, Change, Effect, FaultSummary, Impact, Measure, Shift, Stop};
 
-use super::draw::HARMLESS;
+use super::draw::{DEADLINE_MS, HARMLESS};
 use super::history::{Cell, NEVER, Op, Times, near};
 
 const KINDS: [Measure; 2] = [Measure::Write, Measure::Read];
@@ -22,7 +22,10 @@ pub(super) fn none_missed(cell: &Cell) -> Result<()> {
             let under_a_fault = faults.iter().any(|it| it.start_ms <= began && from < it.end_ms);
             let mut stops = impacts().filter_map(|(_, impact)| impact.change.stop());
             let is_told = stops.any(|stop| stop.for_ms >= to - from - 1e-3 || !stop.resumed);
-            ensure!(is_told || !under_a_fault, "site {site} was out from {from} to {to}");
+            ensure!(
+                is_told || !under_a_fault || cell.summary.overloaded,
+                "site {site} was out from {from} to {to}"
+            );
         }
         for (fault, impact) in impacts() {
             let series = Series { cell, of, site, fault };
@@ -214,7 +217,15 @@ pub(super) fn incident(cell: &Cell, incident: &Incident) -> Result<()> {
     };
     ensure!(incident.stopping == with(Effect::Stopped) && incident.slowing <= with(Effect::Slowed));
     ensure!(incident.lost_writes.is_none_or(|lost| lost == lost_writes(cell)));
-    leader(cell, &incident.leader)
+    // The history does not say when the cool-down ended, if that was with a client giving up.
+    let gave_up = cell.ops.iter().any(|op| op.unknown);
+    let latest = cell.horizon + if gave_up { DEADLINE_MS } else { 0.0 };
+    let moments = cell.events.iter().filter(|it| it.cluster == 0).map(|event| event.at + 1e-6);
+    let mut moments = moments.filter(|at| (cell.horizon..latest).contains(at));
+    if moments.any(|moment| leader(cell, &incident.leader, moment).is_ok()) {
+        return Ok(());
+    }
+    leader(cell, &incident.leader, cell.horizon)
 }
 
 fn describes(seen: Seen, change: Change, fault: &FaultSummary) -> bool {
@@ -233,9 +244,9 @@ fn describes(seen: Seen, change: Change, fault: &FaultSummary) -> bool {
     }
 }
 
-fn leader(cell: &Cell, stated: &Leader) -> Result<()> {
+fn leader(cell: &Cell, stated: &Leader, moment: f64) -> Result<()> {
     let events: Vec<_> =
-        cell.events.iter().filter(|it| it.cluster == 0 && it.at < cell.horizon).collect();
+        cell.events.iter().filter(|it| it.cluster == 0 && it.at < moment).collect();
     let elections = events.iter().enumerate().filter(|(_, event)| event.is_election());
     let Some((position, won)) = elections.max_by_key(|(_, event)| event.line["term"].as_u64())
     else {
