@@ -48,7 +48,8 @@ pub enum Conclusion {
     /// The only cell without faults. `waits` is whether it kept the leader that its copies are for.
     Single {
         basis: Basis,
-        write: Rated,
+        of: Measure,
+        rated: Rated,
         waits: bool,
     },
     /// Each site's median or ideal, in a cell whose sites differ.
@@ -171,11 +172,14 @@ pub enum Basis {
 #[derive(Clone, Copy, Debug)]
 pub struct Rated {
     pub cell: usize,
-    /// `None` with too few samples, and infinite if the cell is overloaded or too many failed.
+    /// `None` with too few samples, and infinite if the cell is overloaded or its median failed.
     pub time: Option<Estimate>,
     /// Of the operations that failed, or the trials that did not recover.
     pub failed_share: f64,
-    pub overloaded: bool,
+    /// If the cell is overloaded, the share of its load that it carries.
+    pub carried_share: Option<f64>,
+    /// Whether some site's writes had stopped for good.
+    pub still_out: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -244,9 +248,11 @@ pub struct Incident {
     pub cell: usize,
     /// One for each fault, or none if there are too many to tell.
     pub faults: Vec<FaultOutcome>,
-    /// How many faults stopped some operations, and how many of the others slowed some.
+    /// How many faults stopped some operations, how many of the others slowed some, and how many of
+    /// the rest have an unknown effect on some.
     pub stopping: usize,
     pub slowing: usize,
+    pub unknown: usize,
     pub leader: Leader,
     /// `None` if none was found, but the read-back was incomplete.
     pub lost_writes: Option<u64>,
@@ -292,8 +298,8 @@ pub enum Seen {
     SlowerTail,
     Unknown,
     Faster,
-    /// As before, until another fault started or ended.
-    AsBeforeAtFirst,
+    /// As before, where other faults do not hide it.
+    PartlyAsBefore,
     AsBefore,
 }
 

@@ -153,14 +153,18 @@ impl<'a> Entry<'a> {
     }
 
     pub(crate) fn latency(&self, of: Measure) -> Option<&'a Latency> {
+        let is_shown = of != Measure::Outage || self.shows(OldMeaning::FailoverOutage);
+        self.stored_latency(of).filter(|_| is_shown)
+    }
+
+    /// Even if it is withheld.
+    pub(crate) fn stored_latency(&self, of: Measure) -> Option<&'a Latency> {
         match of {
             Measure::Write => self.measured()?.write.as_ref(),
             Measure::Read => self.measured()?.read.as_ref(),
             Measure::Leaderless => Some(&self.failover()?.leaderless),
             Measure::Downtime => Some(&self.failover()?.downtime),
-            Measure::Outage => {
-                self.shows(OldMeaning::FailoverOutage).then_some(&self.failover()?.outage)
-            }
+            Measure::Outage => Some(&self.failover()?.outage),
         }
     }
 

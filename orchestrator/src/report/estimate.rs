@@ -69,7 +69,7 @@ impl Estimate {
     pub(crate) fn against(self, other: Self) -> Relation {
         let Self { ms: by_ms, interval_ms: [low, high] } = self.minus(other);
         let least = self.ms.min(other.ms);
-        if by_ms.is_infinite() || (low > 0.0 || high < 0.0) && by_ms.abs() > RESOLUTION * least {
+        if by_ms.is_infinite() || (low >= 0.0 || high <= 0.0) && by_ms.abs() > RESOLUTION * least {
             Relation::Differs { by_ms, from_ms: other.ms }
         } else if by_ms.abs() <= MAX_ALIKE * least {
             Relation::Alike

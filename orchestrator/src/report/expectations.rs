@@ -118,7 +118,10 @@ fn judge_figure(entry: &Entry, expectation: &Expectation) -> Outcome {
             let both = || measured.write.iter().chain(&measured.read);
             let errors: f64 = both().map(|latency| latency.errors as f64).sum();
             let successes: f64 = both().map(|latency| latency.count as f64).sum();
-            let share = errors / (errors + successes).max(1.0);
+            if errors + successes == 0.0 {
+                return Outcome::Undecided("no operation was due".to_owned());
+            }
+            let share = errors / (errors + successes);
             outcome(
                 share <= at_most,
                 format!("{}%", text::beside(share * 100.0, at_most * 100.0, 2)),
@@ -130,7 +133,7 @@ fn judge_figure(entry: &Entry, expectation: &Expectation) -> Outcome {
             rate.map(|rate| outcome(rate >= limit, text::beside(rate, limit, 0)))
         }
         Expectation::Latency { of, statistic, at_most_ms } => {
-            timed.map(|measured| match (entry.latency(of), of) {
+            timed.map(|measured| match (entry.stored_latency(of), of) {
                 (Some(latency), _) if latency.total() > 0 => {
                     judge_latency(latency, of, statistic, at_most_ms)
                 }

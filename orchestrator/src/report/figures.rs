@@ -4,7 +4,7 @@ use super::conclusion::{Basis, Rated};
 use super::entry::{Entry, is_quoted_as_failed, operations};
 use super::estimate::Estimate;
 use crate::results::{
-    Distribution, LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, Latency, Measure, Statistic,
+    Distribution, LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, Latency, Measure, Statistic, can_quote,
 };
 
 /// A cell in which more than this share fails ranks behind all others: its p99 is a failure.
@@ -24,8 +24,22 @@ impl Basis {
 }
 
 impl Rated {
+    pub fn is_overloaded(&self) -> bool {
+        self.carried_share.is_some()
+    }
+
+    /// Greater for a cell that fails worse.
+    pub fn gravity(&self) -> (bool, f64) {
+        (self.is_overloaded(), self.carried_share.map_or(self.failed_share, |share| 1.0 - share))
+    }
+
+    /// Its time, if a chart can show it. A mean would not show the failures of a failing cell.
+    pub(crate) fn drawn(&self, basis: Basis) -> Option<Estimate> {
+        if basis == Basis::Mean { self.sound() } else { self.time }.filter(|it| it.ms.is_finite())
+    }
+
     pub fn is_failing(&self) -> bool {
-        self.overloaded || self.failed_share > MAX_FAILED_SHARE
+        self.is_overloaded() || self.still_out || self.failed_share > MAX_FAILED_SHARE
     }
 
     /// Its time, if it has one and is not failing.
@@ -47,7 +61,10 @@ impl<'a> Entry<'a> {
         };
         let overloaded = self.is_overloaded_in(of);
         let time = if overloaded { Some(Estimate::INFINITE) } else { time };
-        Some(Rated { cell: self.number, time, failed_share, overloaded })
+        let load = self.cell.capacity.as_ref().zip(self.cell.setup.rate).filter(|_| overloaded);
+        let carried_share = load.map(|(capacity, rate)| capacity.per_second / rate);
+        let still_out = of == Measure::Write && self.sites_still_out().next().is_some();
+        Some(Rated { cell: self.number, time, failed_share, carried_share, still_out })
     }
 
     /// Failover trials have a light load of their own.
@@ -93,14 +110,14 @@ impl<'a> Entry<'a> {
         Some(self.with_noise(tail, LIVE_TAIL_NOISE_MS))
     }
 
-    /// The mean of the successes, unless the cell is failing. The sites' shares are fixed, so the distance between sites adds
+    /// The mean of the successes. The sites' shares are fixed, so the distance between sites adds
     /// nothing to its uncertainty, but for how far this run's mix strayed from those shares.
     fn mean(&self, of: Measure) -> Option<Estimate> {
         let latency = self.latency(of)?;
-        if latency.error_share() > MAX_FAILED_SHARE {
+        if latency.count == 0 {
             return Some(Estimate::INFINITE);
         }
-        let ms = latency.p50_ms.and(latency.mean_ms)?;
+        let ms = latency.mean_ms.filter(|_| can_quote(latency.total(), 0.5))?;
         let (mut squares, mut by_share, mut shares) = (0.0, 0.0, 0.0);
         for site in &self.cell.clients {
             let own = site.measured.as_ref().and_then(|site| operations(site, of));

@@ -26,7 +26,10 @@ pub(crate) fn tables(study: &Study) -> Vec<Table> {
     let shape = shape
         .figure("quorum", |entry| Some(quorum(entry)))
         .words("survives\nloss of", |entry| entry.survives().map(survives))
-        .figure(ideal, |entry| Some(text::ms(entry.cell.ideal_ms)));
+        .figure(ideal, |entry| {
+            let writes = entry.measured().is_none_or(|measured| measured.write.is_some());
+            writes.then(|| text::ms(entry.cell.ideal_ms))
+        });
     let parts = if study.is_prediction() {
         vec![
             arithmetic(shape),
@@ -64,7 +67,9 @@ pub(crate) fn sites(study: &Study) -> Table {
     let mut table = Builder::of_parts(study, rows)
         .key("clients at", |(_, site)| site.place.clone())
         .figure("share", |(_, site)| Some(text::percent(site.share)))
-        .figure("ideal\nms", |(_, site)| Some(text::ms(site.ideal_ms)));
+        .figure("ideal\nms", |(_, site)| {
+            (site.share_of(Measure::Write) > 0.0).then(|| text::ms(site.ideal_ms))
+        });
     for of in [Measure::Write, Measure::Read] {
         let of_site =
             |site: &ClientSummary| entry::operations(site.measured.as_ref()?, of).cloned();

@@ -83,9 +83,11 @@ pub enum Change {
     None {
         /// If the median fell.
         faster: Option<Shift>,
-        /// Only the operations due before this were judged: the fault ended, or another began or
-        /// ended.
+        /// When the operations were due that show it.
+        from_ms: f64,
         until_ms: f64,
+        /// Whether other faults hide its effect for a part of its time.
+        partly: bool,
     },
     Unknown,
     Slowed(Slowdown),
@@ -111,9 +113,10 @@ impl Change {
     }
 }
 
-/// Of the operations that were due from the fault's start to `until_ms`.
+/// Of the operations that were due from `from_ms` to `until_ms`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slowdown {
+    pub from_ms: f64,
     pub until_ms: f64,
     /// If the median rose.
     pub median: Option<Shift>,
@@ -136,7 +139,7 @@ pub struct Stop {
     pub times: usize,
 }
 
-/// A median before a fault, and later.
+/// A median without a fault, and with it or after it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shift {
     pub from_ms: f64,

@@ -12,12 +12,12 @@ use super::audit::Audit;
 use super::history::stamp;
 use super::summarize::Takes;
 use super::take::{Take, cannot_write};
-use super::tally::Tally;
 use super::timeline::timeline;
 use crate::exit::Error;
 use crate::experiment::START;
 use crate::external::ADAPTER_LOG;
 use crate::live::log_name;
+use crate::results::analysis::Tally;
 use crate::results::{
     EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Histogram, Interval,
     LATENCY_HLOG, write_hlog,

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use quorumbox_node::Time;
 
-use super::tally::Count;
 use crate::cell::Cell;
 use crate::experiment::{Findings, Struck, Trial};
-use crate::results::analysis::settling;
+use crate::results::analysis::{Count, settling};
 use crate::results::{FailoverSummary, NeedlessElections, SiteFailover, millis};
 
 /// The distributions over a cell's trials.

@@ -13,7 +13,6 @@ mod schedule;
 mod self_check;
 mod summarize;
 mod take;
-mod tally;
 mod timeline;
 
 use std::sync::atomic::{AtomicBool, Ordering};

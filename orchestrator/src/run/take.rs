@@ -14,11 +14,11 @@ use tempfile::TempDir;
 use super::Driver;
 use super::history::Scribe;
 use super::schedule::Job;
-use super::tally::{Sample, Samples};
 use crate::cell::{Cell, System};
-use crate::experiment::{Findings, Finished, Observer, Script};
+use crate::experiment::{Findings, Finished, Kind, Observer, Script};
 use crate::live::{self, Readings, Timings};
 use crate::results::HISTORY;
+use crate::results::analysis::{Sample, Samples};
 use crate::sim::simulate;
 
 const HISTORY_BUFFER_BYTES: usize = 32 << 10;
@@ -48,7 +48,7 @@ struct Recorder<'a> {
 impl Observer for Recorder<'_> {
     fn operation(&mut self, operation: Finished) -> Result<()> {
         match &mut self.samples {
-            Some(samples) => samples.push(Sample::of(&operation)),
+            Some(samples) => samples.push(sample(&operation)),
             None => self.lateness.record(operation.invoke - operation.intended),
         }
         let written =
@@ -59,6 +59,11 @@ impl Observer for Recorder<'_> {
     fn progress(&mut self, fraction: f64) -> Result<()> {
         (self.progress)(fraction)
     }
+}
+
+pub(super) fn sample(operation: &Finished) -> Sample {
+    let Finished { site, kind, intended, invoke, complete, ref ending, .. } = *operation;
+    Sample::new(site, kind == Kind::Read, [intended, invoke, complete], ending.error())
 }
 
 pub(super) fn cannot_write(path: &Path) -> String {

@@ -2,9 +2,9 @@
 
 use quorumbox_node::Role;
 
-use super::tally::Samples;
 use crate::cell::Cell;
 use crate::experiment::Findings;
+use crate::results::analysis::Samples;
 use crate::results::{
     ClientTimeline, Condition, Happening, NodeState, NodeTimeline, Step, Timeline, millis,
 };

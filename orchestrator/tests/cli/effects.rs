@@ -134,6 +134,55 @@ fn a_stop_is_blamed_on_the_fault_that_began_it() {
 }
 
 #[test]
+fn a_slowdown_is_found_among_other_faults() {
+    let slow = "disk: {nodes: [n1, n2, n3], fsync: 40ms}";
+    let harmless = "clock: {nodes: n3, offset: 1ms}";
+    for (first, second, effects) in [
+        (format!("for: 3s, {slow}"), format!("at: 3s, for: 4s, {slow}"), ["slowed", "slowed"]),
+        (format!("for: 2s, {slow}"), format!("at: 3s, for: 2s, {slow}"), ["slowed", "slowed"]),
+        (format!("for: 5s, {slow}"), format!("at: 1.01s, for: 2s, {harmless}"), ["slowed", "none"]),
+        (format!("for: 2s, {slow}"), format!("at: 3s, for: 2s, {harmless}"), ["slowed", "none"]),
+        (format!("for: 6s, {harmless}"), format!("at: 3s, for: 2s, {slow}"), ["none", "slowed"]),
+        ("for: 2s, kill: leader".into(), format!("at: 3s, for: 2s, {slow}"), ["stopped", "slowed"]),
+        ("transfer: n2".into(), format!("at: 1.02s, for: 2s, {harmless}"), ["slowed", "none"]),
+    ] {
+        let faults = format!("faults: [{{at: 1s, {first}}}, {{{second}}}]");
+        let told = simulate(&[TRIANGLE, "workload: {rate: 200, duration: 9s}", &faults], 0);
+        assert_eq!([told.effects(0)[0], told.effects(1)[0]], effects, "{}", told.words);
+    }
+}
+
+#[test]
+fn overload_is_no_faults_doing_and_ranks_by_what_is_carried() {
+    let load = "regions: [a, b, c]\nworkload: {rate: 100, value_size: 4KB, duration: 3s}";
+    let lines =
+        "network: {other: {rtt: 20ms}}\nsweep: {network.other.bandwidth: [2Mbit/s, 3Mbit/s]}";
+    simulate(&[load, lines], 0).says("From the worst to the best: bandwidth=2Mbit/s (overloaded");
+    let told =
+        simulate(&[load, lines, "faults: [{at: 1s, for: 1s, clock: {nodes: n3, offset: 1ms}}]"], 0);
+    assert_eq!(
+        told.says("Whether any acknowledged write was lost is unknown.").effects(0),
+        ["unknown"]
+    );
+}
+
+#[test]
+fn a_comparison_tells_of_an_outage_that_no_median_shows() {
+    let run = |fault| simulate(&[TRIANGLE, "workload: {rate: 100, duration: 9s}", fault], 0);
+    let runs =
+        [run("faults: [{at: 8s, kill: leader}]"), run("faults: [{at: 8.95s, kill: followers}]")];
+    let folders = runs.each_ref().map(|told| told.outcome.home.path("out"));
+    let mut report = crate::quorumbox();
+    let ended =
+        report.arg("report").args(folders).current_dir(runs[0].outcome.home.path("")).assert();
+    let words = String::from_utf8_lossy(&ended.get_output().stdout)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    assert!(words.contains("ms to ∞ and the share of errors went from 0% to"), "{words}");
+}
+
+#[test]
 fn faults_that_start_together_share_the_blame() {
     let rest = "workload: {rate: 100, duration: 4s}
 faults: [{at: 1s, for: 2s, kill: n2}, {at: 1s, for: 2s, kill: n3}]";

@@ -1,6 +1,7 @@
 //! Several runs side by side: how their set-ups differ, and how far their figures do.
 
 mod difference;
+mod disruption;
 mod setup;
 
 use std::path::Path;
@@ -121,6 +122,8 @@ impl<'a> Comparison<'a> {
             0 => "The set-ups are the same.".to_owned(),
             _ => format!("The set-ups differ in {}.", text::list(self.setup.iter().map(setting))),
         });
+        let disruptions = disruption::all(&self.study);
+        sentences.extend(disruptions.iter().take(MAX_TOLD).map(|it| it.sentence()));
         let mut clear: Vec<_> =
             self.differences.iter().filter(|difference| difference.clear).collect();
         clear.sort_by_key(|difference| difference.is_tail());

@@ -49,8 +49,9 @@ fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
     );
     leaves(String::new(), &profile, &mut |key, value| {
         if key.ends_with(".bandwidth") {
-            let whom = if run.stored_format == 1 { "each pair of hosts" } else { "all on a line" };
-            settings.insert("bandwidth is for".to_owned(), whom.to_owned());
+            let whom =
+                if run.stored_format == 1 { "one pair of hosts" } else { "all who cross the line" };
+            settings.insert("who shares a bandwidth".to_owned(), whom.to_owned());
         }
         let section = key.split('.').next().unwrap_or_default();
         if !NOT_SET_UP.contains(&section) && !value.is_null() {

@@ -21,7 +21,7 @@ pub(super) fn all(study: &Study) -> Vec<Conclusion> {
         _ => conclusions.push(Conclusion::Ranking(writes)),
     }
     match reads.len() {
-        1 => conclusions.extend(reads.sound.first().and_then(|it| sites(study, it, Measure::Read))),
+        1 => conclusions.extend(single(study, &reads)),
         0 => {}
         _ => conclusions.push(Conclusion::Ranking(reads)),
     }
@@ -37,16 +37,17 @@ pub(crate) fn steady(study: &Study, of: Measure) -> Ranking {
     })
 }
 
-/// A leaderless cell has a conclusion of its own, and so has an overloaded one.
+/// An overloaded cell has a conclusion of its own, and so do a leaderless cell's writes.
 fn single(study: &Study, ranking: &Ranking) -> Vec<Conclusion> {
-    let only = ranking.sound.iter().chain(&ranking.failing).find(|rated| !rated.overloaded);
+    let only = ranking.sound.iter().chain(&ranking.failing).find(|rated| !rated.is_overloaded());
     let Some(only) = only else { return Vec::new() };
-    let entry = &study.entries[only.cell];
+    let (entry, of) = (&study.entries[only.cell], ranking.of);
     let basis = if ranking.basis == Basis::Ideal { Basis::Ideal } else { Basis::Median };
-    let write = entry.rated(Measure::Write, basis).filter(|_| entry.cell.leaderless.is_none());
-    let waits = entry.cell.leader.is_some() && !entry.eventful();
-    let single = write.map(|write| Conclusion::Single { basis, write, waits });
-    single.into_iter().chain(sites(study, only, Measure::Write)).collect()
+    let rated =
+        entry.rated(of, basis).filter(|_| of == Measure::Read || entry.cell.leaderless.is_none());
+    let waits = of == Measure::Write && entry.cell.leader.is_some() && !entry.eventful();
+    let single = rated.map(|rated| Conclusion::Single { basis, of, rated, waits });
+    single.into_iter().chain(sites(study, only, of)).collect()
 }
 
 fn sites(study: &Study, rated: &Rated, of: Measure) -> Option<Conclusion> {

@@ -48,6 +48,7 @@ pub(crate) fn incident(entry: &Entry) -> Option<Incident> {
         faults: faults.iter().filter(|_| faults.len() <= MAX_FAULTS).map(outcome).collect(),
         stopping: with(Effect::Stopped),
         slowing: with(Effect::Slowed),
+        unknown: with(Effect::Unknown),
         leader,
         lost_writes: Some(measured.lost_writes).filter(|&lost| lost > 0 || measured.read_back),
     })
@@ -103,7 +104,7 @@ fn seen(fault: &FaultSummary, change: Change) -> Seen {
         Change::Slowed(_) => Seen::SlowerTail,
         Change::Unknown => Seen::Unknown,
         Change::None { faster: Some(_), .. } => Seen::Faster,
-        Change::None { until_ms, .. } if until_ms < fault.end_ms - 1.0 => Seen::AsBeforeAtFirst,
+        Change::None { partly: true, .. } => Seen::PartlyAsBefore,
         Change::None { .. } => Seen::AsBefore,
     }
 }

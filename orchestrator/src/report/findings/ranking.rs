@@ -1,5 +1,7 @@
 //! Puts cells in order of a figure, with the failing ones last and none passed over in silence.
 
+use std::cmp::Ordering;
+
 use crate::report::conclusion::{Basis, LeftOut, Order, Ranking, Rated};
 use crate::report::entry::Entry;
 use crate::report::estimate::{Estimate, Relation};
@@ -29,9 +31,7 @@ impl Ranking {
             }
         }
         sound.sort_by(|a, b| time(a).ms.total_cmp(&time(b).ms));
-        failing.sort_by(|a, b| {
-            a.overloaded.cmp(&b.overloaded).then(a.failed_share.total_cmp(&b.failed_share))
-        });
+        failing.sort_by(|a, b| a.gravity().partial_cmp(&b.gravity()).unwrap_or(Ordering::Equal));
         Self { of, basis, order: order(&sound), sound, failing, left_out }
     }
 

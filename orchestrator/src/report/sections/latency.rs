@@ -95,9 +95,10 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
 
 fn bar(entry: &Entry, of: Measure, basis: Basis, colour: Colour, is_hollow: bool) -> Row {
     let latency = entry.latency(of).expect("the cells were chosen for having it");
-    let typical = entry.rated(of, basis).and_then(|rated| rated.time).map(|time| time.ms);
+    let rated = entry.rated(of, basis).expect("the cells were chosen for having it");
+    let typical = rated.time.map(|time| time.ms);
     let mut marks = Vec::new();
-    if let Some(ms) = typical.filter(|ms| ms.is_finite()) {
+    if let Some(ms) = rated.drawn(basis).map(|time| time.ms) {
         marks.push(if is_hollow { Mark::HollowBar } else { Mark::Bar }([0.0, ms], colour));
         marks.extend(latency.p99_ms.into_iter().flat_map(|p99| {
             [Mark::Whisker([ms, p99.max(ms)], colour), Mark::Symbol(p99, Symbol::Ring, colour)]

@@ -13,17 +13,28 @@ const POINTS_ON_A_CURVE: usize = 160;
 pub(super) fn blocks(cells: &[&Entry], of: Measure) -> Vec<Block> {
     let trusted = cells.iter().filter(|entry| entry.trusted() && !entry.cell.overloaded);
     let curves: Vec<_> = trusted.filter_map(|e| Some((*e, e.distribution(of)?))).collect();
+    let has_no_curve =
+        |it: &&&Entry| it.cell.overloaded || it.trusted() && it.distribution(of).is_none();
+    let worse = text::list(cells.iter().filter(has_no_curve).map(|entry| &entry.label));
     if curves.len() <= MAX_SERIES * MAX_CHARTS {
-        return lots(&curves, MAX_SERIES).filter_map(|lot| percentiles(lot, of, "")).collect();
+        return lots(&curves, MAX_SERIES)
+            .filter_map(|lot| percentiles(lot, of, &worse, ""))
+            .collect();
     }
     let pick = |index| curves[index * (curves.len() - 1) / (MAX_SERIES - 1)];
     let picked: Vec<_> = (0..MAX_SERIES).map(pick).collect();
     let which = format!(" These are {MAX_SERIES} of {} cells, evenly spaced.", curves.len());
-    Vec::from_iter(percentiles(&picked, of, &which))
+    Vec::from_iter(percentiles(&picked, of, &worse, &which))
 }
 
-/// HdrHistogram's plot: each further nine of the percentile takes the same width.
-fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> Option<Block> {
+/// HdrHistogram's plot: each further nine of the percentile takes the same width. The cells that
+/// are `worse` are overloaded, or had no success.
+fn percentiles(
+    curves: &[(&Entry, &Distribution)],
+    of: Measure,
+    worse: &str,
+    which: &str,
+) -> Option<Block> {
     let reach = |samples: &Distribution| (samples.count() as f64 / SAMPLES_BEYOND).log10();
     let furthest = curves.iter().map(|(_, samples)| reach(samples)).fold(0.0, f64::max);
     if furthest < 1.0 {
@@ -81,5 +92,6 @@ fn percentiles(curves: &[(&Entry, &Distribution)], of: Measure, which: &str) -> 
     };
     let name = if of == Measure::Write { "write-percentiles" } else { "read-percentiles" };
     let title = title.unwrap_or_else(|| format!("Percentiles of {}s", of.name()));
+    let title = if worse.is_empty() { title } else { format!("{title}, and ∞ with {worse}") };
     Some(chart(name, &cells, title, &caption.concat(), Plot::Xy(plot)))
 }

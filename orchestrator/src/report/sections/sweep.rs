@@ -107,7 +107,7 @@ impl<'a> Sweep<'a> {
         let ranking = Ranking::of(cells.iter().copied(), of, |_| None);
         let mut series = self.curves(groups, |entry| {
             let rated = entry.rated(of, ranking.basis)?;
-            let time = rated.time.filter(|time| time.ms.is_finite())?;
+            let time = rated.drawn(ranking.basis)?;
             let failed = Some(rated.failed_share).filter(|&share| share > 0.0);
             let name = failed.map_or(String::new(), |share| format!("{} failed", percent(share)));
             let interval = Some(time.interval_ms).filter(|[_, high]| high.is_finite());
@@ -141,7 +141,7 @@ impl<'a> Sweep<'a> {
         let steady = cells.iter().filter(|_| of.is_of_operations());
         let figures = steady.filter_map(|e| e.marked(e.latency(of)?, Statistic::P99));
         let wording = Wording(study);
-        let is_off_the_chart = |it: &&Rated| it.time.is_some_and(|time| time.ms.is_infinite());
+        let is_off_the_chart = |it: &&Rated| it.drawn(ranking.basis).is_none();
         let beyond = ranking.failing.iter().rev().filter(is_off_the_chart);
         let beyond = text::list(beyond.map(|rated| wording.failing(rated, ranking.basis, of)));
         let caption = format!(

@@ -37,11 +37,12 @@ impl Wording<'_> {
         let mut sentences: Vec<_> =
             told.map(|(fault, outcome)| one(entry, fault, outcome)).collect();
         if sentences.is_empty() {
-            let Incident { stopping, slowing, .. } = incident;
+            let Incident { stopping, slowing, unknown, .. } = incident;
             let longest =
                 entry.worst_outage_ms().map(|ms| format!(" The longest outage was {}", outage(ms)));
             sentences.push(format!(
-                "Of {} faults, {stopping} stopped some operations and {slowing} more slowed some.{}{}.",
+                "Of {} faults, {stopping} stopped operations, {slowing} only slowed them, and the effect \
+                 of {unknown} is unknown.{}{}.",
                 entry.faults().len(),
                 longest.as_deref().unwrap_or(" No write was due"),
                 elections(entry, measured.new_leaders)
@@ -49,7 +50,7 @@ impl Wording<'_> {
         }
         sentences.extend(match &incident.leader {
             Leader::Unknown | Leader::Unchanged => None,
-            Leader::Nobody => Some("No node leads at the end.".to_owned()),
+            Leader::Nobody => Some("No node leads at the end of the recording.".to_owned()),
             Leader::Elected(node) => Some(match place_of(entry.cell, node) {
                 Some(place) => format!("{node} in {place} leads now."),
                 None => format!("{node} leads now."),
@@ -102,7 +103,9 @@ fn one(entry: &Entry, fault: &FaultSummary, outcome: &FaultOutcome) -> String {
     }
     words.extend(fault.caught_up_after_ms.map(|ms| {
         let when = if ms == 0.0 { "at once".to_owned() } else { format!("within {}", time(ms)) };
-        format!(" When the fault healed, the replicas caught up {when}.")
+        let lasted = entry.measured().is_some_and(|it| fault.end_ms >= it.recorded_ms);
+        let healed = if lasted { "was healed after the recording" } else { "healed" };
+        format!(" When the fault {healed}, the replicas caught up {when}.")
     }));
     words
 }
@@ -177,8 +180,8 @@ fn effect(entry: &Entry, group: &Alike<Seen, Change>) -> String {
         ),
         Seen::Unknown => return format!("the run does not show what it did to {whose}"),
         Seen::Faster => return moved(entry, group, "got faster", median),
-        Seen::AsBeforeAtFirst => {
-            "went on as before until another fault started or ended".to_owned()
+        Seen::PartlyAsBefore => {
+            "went on as before, as far as other faults let it be seen".to_owned()
         }
         Seen::AsBefore => "went on as before".to_owned(),
     };

@@ -55,7 +55,6 @@ fn way(by_ms: f64) -> &'static str {
 fn maybe_time(ms: Option<f64>) -> String {
     match ms {
         None => "an unknown time (too few samples)".to_owned(),
-        Some(f64::INFINITY) => "no finite time".to_owned(),
         Some(ms) => time(ms),
     }
 }
@@ -69,7 +68,7 @@ fn failures(rated: &Rated, of: Measure) -> String {
 fn taken(rated: &Rated, of: Measure) -> String {
     let time = maybe_time(rated.time.map(|time| time.ms));
     match rated {
-        Rated { overloaded: true, .. } => "ever longer (overloaded)".to_owned(),
+        Rated { carried_share: Some(_), .. } => "ever longer (overloaded)".to_owned(),
         Rated { failed_share: 0.0, .. } => time,
         _ => format!("{time} ({})", failures(rated, of)),
     }
@@ -92,10 +91,9 @@ impl Wording<'_> {
         format!("{}{aside}", statistic_name(basis, of))
     }
 
-    pub(super) fn single(self, basis: Basis, write: &Rated, waits: bool) -> String {
-        let entry = self.entry(write.cell);
-        let subject = self.subject(basis, Measure::Write, &[*write]);
-        let mut words = format!("The {subject} takes {}.", taken(write, Measure::Write));
+    pub(super) fn single(self, basis: Basis, of: Measure, rated: &Rated, waits: bool) -> String {
+        let (entry, subject) = (self.entry(rated.cell), self.subject(basis, of, &[*rated]));
+        let mut words = format!("The {subject} takes {}.", taken(rated, of));
         if let Some(copy) = entry.awaited().filter(|_| waits) {
             words += &format!(
                 " The leader waits for the copy on {}{}: a round trip of {} and a sync of {}.",
@@ -105,7 +103,7 @@ impl Wording<'_> {
                 time(copy.sync_ms)
             );
         }
-        self.about(&[write.cell], &words)
+        self.about(&[rated.cell], &words)
     }
 
     pub(super) fn sites(
@@ -257,7 +255,7 @@ impl Wording<'_> {
         let mut words = match (standing, failing.len()) {
             (Some(standing), 0) => format!("The {subject} {standing}."),
             (None, _) => format!(
-                "In every cell some {what} fail. From the worst to the best: {worst_first}."
+                "No cell keeps up with all of its {what}. From the worst to the best: {worst_first}."
             ),
             (Some(standing), 1) => format!(
                 "For {what}, the worst is {worst_first}. Otherwise the {subject} {standing}."
@@ -296,6 +294,7 @@ impl Wording<'_> {
         match (failing.last().map(|worst| self.failing(worst, *basis, *of)), standing) {
             (None, None) => format!("No cell gives a sound figure for the {subject}"),
             (None, Some(standing)) => format!("The {subject} takes {standing}"),
+            (Some(only), None) if failing.len() == 1 => only,
             (Some(worst), None) => format!("Worst is {worst}"),
             (Some(worst), Some(standing)) => {
                 format!("Worst is {worst}; where few or none fail, the {subject} takes {standing}")
@@ -311,8 +310,16 @@ impl Wording<'_> {
             }
             Some(ms) => format!("; {} {}", statistic_name(basis, of), time(ms)),
         };
-        let why =
-            if rated.overloaded { "overloaded".to_owned() } else { failures(rated, of) + &figure };
+        let why = match rated.carried_share {
+            Some(share) if share < 1.0 => {
+                format!("overloaded: it carries {} of its load", percent(share))
+            }
+            Some(_) => "overloaded".to_owned(),
+            None if rated.still_out => {
+                format!("some writes never resumed; {}{figure}", failures(rated, of))
+            }
+            None => failures(rated, of) + &figure,
+        };
         format!("{} ({why})", self.label(rated.cell))
     }
 

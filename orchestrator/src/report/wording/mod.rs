@@ -50,7 +50,7 @@ impl<'a> Wording<'a> {
                 let rates = text::list(per_second.iter().map(each));
                 format!("Operations a second in the closed loop: {rates}.")
             }
-            Single { basis, write, waits } => self.single(*basis, write, *waits),
+            Single { basis, of, rated, waits } => self.single(*basis, *of, rated, *waits),
             Sites { cell, of, basis, sites } => self.sites(*cell, *of, *basis, sites),
             Sizes { group, basis, writes } => within(group, &self.sizes(*basis, writes)),
             EvenSize(even) => within(&even.group, &self.even_size(even)),
@@ -245,7 +245,7 @@ fn overloaded(rate: f64, capacity: &Capacity) -> String {
     let carries =
         if most == rate { "just short of that".to_owned() } else { format!("about {most}") };
     format!(
-        "Overloaded: the load is {rate} operations a second, and the cluster carries {carries}. The \
+        "Overloaded: the rate is {rate} a second, and the cluster carries {carries}. The \
          bottleneck is {}. A rate of {} would fit.",
         bottleneck(&capacity.bottleneck),
         text::rate(capacity.suggested_rate)
@@ -254,7 +254,7 @@ fn overloaded(rate: f64, capacity: &Capacity) -> String {
 
 fn lagging(capacity: &Capacity) -> String {
     format!(
-        "No operation waits for {}, but at this rate {} ever further behind. The bottleneck is {}. \
+        "Until a node fails no operation waits for {}, but at this rate {} ever further behind. The bottleneck is {}. \
          A rate of {} would fit.",
         text::list(&capacity.lagging),
         if capacity.lagging.len() == 1 { "it falls" } else { "they fall" },

@@ -1,4 +1,4 @@
-//! Whether the operations of one period were slower than those of an earlier one.
+//! Whether the operations of one period were slower than those of another, called the earlier.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const FAILED: Duration = Duration::MAX;
 /// With fewer operations than this in either period, nothing can be said.
 const MIN_TO_DIFFER: usize = 6;
 /// With fewer than this in the later one, it cannot be said that nothing changed.
-const MIN_TO_AGREE: usize = 20;
+pub(super) const MIN_TO_AGREE: usize = 20;
 /// A median that moves by a smaller share has stayed.
 const MIN_SHIFT: f64 = 0.1;
 /// An operation is slow if it takes this many times the earlier median, or the earlier p99.
@@ -103,12 +103,12 @@ impl Contrast {
         slow.saturating_sub(fast) > self.noise.median.max(fast.min(slow).mul_f64(MIN_SHIFT))
     }
 
-    /// Whether it is so beyond chance: its confidence interval, and three quarters of the
-    /// operations, lie above the other's interval.
+    /// Whether it is so beyond chance: neither the medians' confidence intervals meet, nor the middle
+    /// halves of the operations.
     fn is_clearly_above(&self, slow: &Latencies, fast: &Latencies) -> bool {
         let [low, _] = latency::interval(slow.len() as u64, 0.5);
         let [_, high] = latency::interval(fast.len() as u64, 0.5);
-        self.is_above(slow, fast) && slow.quantile(low.min(0.25)) > fast.quantile(high)
+        self.is_above(slow, fast) && slow.quantile(low.min(0.25)) > fast.quantile(high.max(0.75))
     }
 
     pub(super) fn median_rose(&self) -> bool {

@@ -4,6 +4,7 @@
 mod blame;
 mod contrast;
 mod effects;
+mod segments;
 mod stalls;
 mod tally;
 
@@ -17,6 +18,7 @@ pub(crate) use self::blame::SURE_STOP;
 use self::blame::{MIN_STOP, SAME_MOMENT, Schedule};
 use self::contrast::Noise;
 use self::effects::Judge;
+use self::segments::Segments;
 use self::stalls::Series;
 pub(crate) use self::tally::{Count, Sample, Samples, Tally};
 use super::{
@@ -98,7 +100,7 @@ pub(crate) fn analyse(
     }
     let first = &recordings[0];
     let events = || events.iter().filter(|(at, _)| *at < first.horizon);
-    let faults = faults(cell, first, &series[0], events(), is_live);
+    let (faults, late_elections) = faults(cell, first, &series[0], events(), is_live);
 
     let outages =
         cell.clients.iter().filter_map(|it| Some(it.measured.as_ref()?.longest_outage_ms));
@@ -107,6 +109,7 @@ pub(crate) fn analyse(
     measured.longest_outage_ms = outages.fold(0.0, f64::max);
     measured.recorded_ms = millis(first.window.end - first.window.start);
     measured.faults = faults;
+    measured.new_leaders += late_elections;
     measured.leaders_seen = events().any(|(_, event)| is_election(event));
     measured.final_leader = final_leader(events().map(|(_, event)| event));
     let repeats = recordings.chunks(1).filter(|_| recordings.len() > 1);
@@ -141,32 +144,18 @@ fn final_leader<'a>(events: impl Iterator<Item = &'a Happening>) -> Option<Strin
     (leads[node] && paused.get(node) != Some(&true)).then(|| node.clone())
 }
 
+/// Also counts the elections of the cool-down that are blamed on a fault.
 fn faults<'a>(
     cell: &CellSummary,
     recording: &Recording<'_>,
     series: &[Series<'_>],
     events: impl Iterator<Item = &'a (Time, Happening)>,
     is_live: bool,
-) -> Vec<FaultSummary> {
+) -> (Vec<FaultSummary>, u64) {
     let faults = cell.measured.as_ref().map_or(&[][..], |measured| &measured.faults);
     let periods: Vec<_> =
         faults.iter().map(|it| recording.at(it.start_ms)..recording.at(it.end_ms)).collect();
-    let in_force = |period: &Range<Time>| {
-        let changes = periods.iter().flat_map(|other| [other.start, other.end]);
-        let later = changes.filter(|&at| at >= period.start + SAME_MOMENT);
-        let end = || later.fold(recording.window.end, Time::min);
-        period.start..if period.is_empty() { end() } else { period.end }
-    };
-    let mut elections: Vec<_> = events.filter(|it| is_election(&it.1)).map(|it| it.0).collect();
-    elections.sort_unstable();
-    let timeout_ms = cell.setup.election_timeout_ms.map_or(0.0, |[_, greatest]| greatest);
-    let rtt_ms = cell.links.iter().map(|link| link.configured_rtt_ms).fold(0.0, f64::max);
-    let schedule = Schedule {
-        faults: periods.iter().map(in_force).collect(),
-        heals: faults.iter().map(FaultSummary::heals).collect(),
-        elections,
-        settling: settling(from_millis(timeout_ms), from_millis(rtt_ms)).max(MIN_STOP),
-    };
+    let schedule = schedule(cell, &periods, events, recording.window.end);
     let instrument = |ms| from_millis(if is_live { 2.0 * ms } else { 0.0 });
     let noise = Noise {
         median: instrument(LIVE_MEDIAN_NOISE_MS),
@@ -175,7 +164,9 @@ fn faults<'a>(
     };
     let blame = schedule.blame(series);
     let (schedule, overloaded) = (&schedule, cell.overloaded);
-    let impacts = Judge { recording, schedule, blame: &blame, series, noise, overloaded }.impacts();
+    let segments = &Segments::new(schedule, recording);
+    let judge = Judge { recording, schedule, segments, blame: &blame, series, noise, overloaded };
+    let impacts = judge.impacts();
 
     let summarize = |(position, impacts): (usize, Vec<Option<Impact>>)| {
         let [before, during, after] = around(&periods[position], &periods, &recording.window);
@@ -205,7 +196,32 @@ fn faults<'a>(
             ..faults[position].clone()
         }
     };
-    impacts.into_iter().enumerate().map(summarize).collect()
+    let elections = schedule.elections.iter().zip(&blame.elections);
+    let late = elections.filter(|(won, by)| **won >= recording.window.end && !by.is_empty());
+    (impacts.into_iter().enumerate().map(summarize).collect(), late.count() as u64)
+}
+
+fn schedule<'a>(
+    cell: &CellSummary,
+    periods: &[Range<Time>],
+    events: impl Iterator<Item = &'a (Time, Happening)>,
+    end: Time,
+) -> Schedule {
+    let in_force = |period: &Range<Time>| {
+        let changes = periods.iter().flat_map(|other| [other.start, other.end]);
+        let later = changes.filter(|&at| at >= period.start + SAME_MOMENT);
+        period.start..if period.is_empty() { later.fold(end, Time::min) } else { period.end }
+    };
+    let mut elections: Vec<_> = events.filter(|it| is_election(&it.1)).map(|it| it.0).collect();
+    elections.sort_unstable();
+    let timeout_ms = cell.setup.election_timeout_ms.map_or(0.0, |[_, greatest]| greatest);
+    let rtt_ms = cell.links.iter().map(|link| link.configured_rtt_ms).fold(0.0, f64::max);
+    Schedule {
+        faults: periods.iter().map(in_force).collect(),
+        heals: periods.iter().map(|period| !period.is_empty()).collect(),
+        elections,
+        settling: settling(from_millis(timeout_ms), from_millis(rtt_ms)).max(MIN_STOP),
+    }
 }
 
 /// The periods before, during and after a fault, each reaching to where another starts or ends.

@@ -109,14 +109,19 @@ impl<'a> Series<'a> {
     pub(super) fn onset(&self, stall: &Stall) -> Range<Time> {
         let Range { start, end } = stall.during;
         let served = self.served_before(start).next().map_or(Time::ZERO, |op| op.intended);
-        served..end.min(start + usual_latency(self.served_before(start)))
+        served..end.min(start + self.usual_before(start))
     }
 
     /// The usual latency just before a stall or just after it, whichever is more.
     pub(super) fn latency_around(&self, stall: &Stall) -> Duration {
         let later = self.due_in(&(stall.during.end..Time::NEVER)).iter().copied();
-        usual_latency(self.served_before(stall.during.start))
+        self.usual_before(stall.during.start)
             .max(usual_latency(later.filter(|op| self.succeeded(op))))
+    }
+
+    /// The latency of the last few operations that had succeeded by `moment`.
+    pub(super) fn usual_before(&self, moment: Time) -> Duration {
+        usual_latency(self.served_before(moment))
     }
 
     /// The operations that had succeeded by `moment`, latest first.

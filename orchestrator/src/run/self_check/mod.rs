@@ -13,10 +13,10 @@ use std::time::Duration;
 use quorumbox_netem::PairRtts;
 use quorumbox_node::Time;
 
-use super::tally::{Count, Samples, Tally};
 use crate::cell::{Cell, Disk, Load, System};
 use crate::experiment::{Findings, Script};
 use crate::live::{Readings, Timings};
+use crate::results::analysis::{Count, Samples, Tally};
 use crate::results::{Check, Histogram, NotMade, millis, percentile_ms};
 
 struct Tolerance {

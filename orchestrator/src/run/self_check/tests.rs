@@ -8,7 +8,7 @@ use crate::cell::Arrivals;
 use crate::experiment::{Election, Ending, Finished, KeyId, Kind, Struck};
 use crate::live::DiskTimes;
 use crate::profile::{Overrides, load};
-use crate::run::tally::Sample;
+use crate::run::take::sample;
 
 const SECOND: u64 = 1_000_000_000;
 const NONE: [&str; 0] = [];
@@ -71,7 +71,7 @@ impl Case {
         change(&mut case);
         let write = |(latency, number): (&Duration, u64)| {
             let intended = Time(number * SECOND / 200);
-            Sample::of(&Finished {
+            sample(&Finished {
                 site: 0,
                 key: KeyId(0),
                 kind: Kind::Write(None),

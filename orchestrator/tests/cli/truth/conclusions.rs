@@ -44,9 +44,9 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
             let stale = stale_reads(&cells[*cell]) as f64;
             ensure!(*stale_share == (reads > 0).then(|| stale / reads as f64));
         }
-        Single { basis, write, waits } => {
-            rated(cells, write, WRITE, *basis)?;
-            ensure!(!waits || cells[write.cell].elections([0.0, cells[write.cell].end]) == 0);
+        Single { basis, of, rated: it, waits } => {
+            rated(cells, it, *of, *basis)?;
+            ensure!(!waits || cells[it.cell].elections([0.0, cells[it.cell].end]) == 0);
         }
         Sites { cell, of, sites, .. } => {
             for site in 0..cells[*cell].summary.clients.len() {
@@ -162,7 +162,7 @@ fn times(cell: &Cell, of: Measure) -> Times {
 
 fn figure(times: &Times, basis: Basis) -> f64 {
     match basis {
-        Basis::Mean if times.failed_share() > 0.01 => NEVER,
+        Basis::Mean if times.failed_share() == 1.0 => NEVER,
         Basis::Mean => times.mean(),
         Basis::Median | Basis::Ideal => times.at(50.0),
     }
@@ -170,9 +170,9 @@ fn figure(times: &Times, basis: Basis) -> f64 {
 
 fn rated(cells: &[Cell], rated: &Rated, of: Measure, basis: Basis) -> Result<()> {
     let (cell, times) = (&cells[rated.cell], times(&cells[rated.cell], of));
-    ensure!(rated.overloaded == (cell.summary.overloaded && of != Measure::Outage));
+    ensure!(rated.is_overloaded() == (cell.summary.overloaded && of != Measure::Outage));
     ensure!(near(rated.failed_share, times.failed_share()));
-    let truth = if rated.overloaded { NEVER } else { figure(&times, basis) };
+    let truth = if rated.is_overloaded() { NEVER } else { figure(&times, basis) };
     ensure!(rated.time.map_or(times.0.len() < 20, |time| near(time.ms, truth)), "it is {truth}");
     Ok(())
 }
@@ -215,9 +215,13 @@ fn ranking(cells: &[Cell], ranking: &Ranking) -> Result<()> {
         }
     }
     sound.iter().chain(failing).try_for_each(|it| rated(cells, it, *of, *basis))?;
-    let fails = |it: &Rated| it.overloaded || it.failed_share > 0.01;
+    let fails = |it: &Rated| it.is_overloaded() || it.still_out || it.failed_share > 0.01;
     ensure!(failing.iter().all(fails) && !sound.iter().any(fails));
-    ensure!(failing.is_sorted_by_key(|it| (it.overloaded, it.failed_share)));
+    ensure!(failing.is_sorted_by_key(|it| match &cells[it.cell].summary.capacity {
+        Some(most) if it.is_overloaded() =>
+            2.0 - most.per_second / cells[it.cell].summary.setup.rate.unwrap(),
+        _ => it.failed_share - 1.0,
+    }));
     let time = |cell: &usize| figure(&times(&cells[*cell], *of), *basis);
     let all = Times::new(sound.iter().map(|it| time(&it.cell)));
     match order {

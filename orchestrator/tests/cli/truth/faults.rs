@@ -58,6 +58,7 @@ impl Series<'_> {
     fn is_plain(&self) -> bool {
         let before = [-NEVER, self.fault.start_ms];
         self.cell.measured.faults.len() == 1
+            && self.before().0.len() >= 8
             && self.cell.elections([-500.0, self.fault.start_ms]) == 0
             && self.due(before).iter().all(|op| op.latency() < 1000.0 || op.end > before[1])
     }
@@ -70,11 +71,10 @@ impl Series<'_> {
     }
 
     fn check(&self, impact: &Impact) -> Result<()> {
-        let start = self.fault.start_ms;
         match impact.change {
             Change::Stopped(stop) => self.stopped(stop, impact)?,
             Change::Slowed(slowdown) if self.is_plain() => {
-                let during = Times::of(&self.due([start, slowdown.until_ms]));
+                let during = Times::of(&self.due([slowdown.from_ms, slowdown.until_ms]));
                 ensure!(near(slowdown.slow_share, during.share_over(slowdown.slow_over_ms)));
                 ensure!(near(slowdown.failed_share, during.failed_share()));
                 ensure!(
@@ -86,12 +86,12 @@ impl Series<'_> {
                 ensure!(during.at(100.0) > self.before().at(50.0), "nothing was slower");
             }
             Change::Slowed(slowdown) => {
-                let during = Times::of(&self.due([start, slowdown.until_ms]));
+                let during = Times::of(&self.due([slowdown.from_ms, slowdown.until_ms]));
                 ensure!(slowdown.slow_share == 0.0 || during.at(100.0) > slowdown.slow_over_ms);
                 ensure!(slowdown.failed_share == 0.0 || during.failed_share() > 0.0);
             }
-            Change::None { faster, until_ms } => {
-                let (before, during) = (self.before(), Times::of(&self.due([start, until_ms])));
+            Change::None { faster, from_ms, until_ms, .. } => {
+                let (before, during) = (self.before(), Times::of(&self.due([from_ms, until_ms])));
                 ensure!(during.0.len() >= 20, "too few operations tell");
                 if self.is_plain() {
                     ensure!(during.at(50.0) <= 1.15 * before.at(60.0), "the median rose");
@@ -159,14 +159,16 @@ impl Series<'_> {
         let Some(afterwards) = afterwards.filter(|_| self.is_plain() && fault.end_ms < end) else {
             return Ok(());
         };
-        let mut late = self.due([fault.end_ms.midpoint(end), end]);
+        let middle = fault.end_ms.midpoint(end);
+        let mut late = self.due([middle, end]);
         let silences = self.cell.silences(self.of, self.site);
         let stopped_until = silences
             .iter()
             .filter(|[from, to]| to - from >= 100.0)
             .map(|it| it[1])
             .fold(0.0, f64::max);
-        let is_exact = late.iter().all(|op| op.due >= stopped_until);
+        let is_exact = self.cell.elections([middle, end]) == 0
+            && late.iter().all(|op| op.due >= stopped_until);
         late.retain(|op| op.due >= stopped_until);
         let (before, late) = (self.before(), Times::of(&late).at(50.0));
         match afterwards {
@@ -238,8 +240,8 @@ fn describes(seen: Seen, change: Change, fault: &FaultSummary) -> bool {
         (Seen::SlowerMedian, Change::Slowed(slowdown)) => slowdown.median.is_some(),
         (Seen::SlowerTail, Change::Slowed(slowdown)) => slowdown.slow_share > 0.0,
         (Seen::Faster, Change::None { faster, .. }) => faster.is_some(),
-        (Seen::AsBefore, Change::None { until_ms, .. }) => until_ms >= fault.end_ms - 1.0,
-        (Seen::AsBeforeAtFirst, Change::None { .. }) | (Seen::Unknown, Change::Unknown) => true,
+        (Seen::AsBefore, Change::None { partly, .. }) => !partly,
+        (Seen::PartlyAsBefore, Change::None { .. }) | (Seen::Unknown, Change::Unknown) => true,
         _ => false,
     }
 }

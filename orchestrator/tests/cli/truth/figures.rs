@@ -14,7 +14,9 @@ pub(super) fn check(cell: &Cell) -> Result<()> {
         worst = client.measured.as_ref().unwrap().longest_outage_ms.max(worst);
     }
     ensure!(cell.measured.longest_outage_ms == worst);
-    ensure!(cell.measured.new_leaders == cell.elections([0.0, cell.end]) as u64);
+    let last = if cell.measured.faults.is_empty() { cell.end } else { NEVER };
+    let elections = cell.elections([0.0, cell.end])..=cell.elections([0.0, last]);
+    ensure!(elections.contains(&(cell.measured.new_leaders as usize)));
     ensure!(near(cell.measured.recorded_ms, cell.end));
     let Some(failover) = &cell.measured.failover else { return Ok(()) };
     ensure!(failover.trials == cell.trials().len() as u64);

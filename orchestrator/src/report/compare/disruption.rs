@@ -1,0 +1,60 @@
+//! Outages and failures beside those of the like cell in an earlier run. Each is a single
+//! observation, so a change is stated and not judged.
+
+use crate::report::entry::Entry;
+use crate::report::study::{Facet, Study};
+use crate::report::text::{self, percent, time};
+use crate::results::Measure;
+
+pub(super) struct Disruption {
+    cell: String,
+    /// Each pair is of the earlier run and the later.
+    runs: [String; 2],
+    outage_ms: Option<[f64; 2]>,
+    failed_share: Option<[f64; 2]>,
+}
+
+/// Those with the greatest change in outage come first.
+pub(super) fn all(study: &Study) -> Vec<Disruption> {
+    let mut all = Vec::new();
+    for group in study.groups(&Facet::Run) {
+        let (baseline_run, first) = group.members[0];
+        for &(run, entry) in &group.members[1..] {
+            let changed = |figure: fn(&Entry) -> Option<f64>| {
+                Some([figure(first)?, figure(entry)?]).filter(|[from, to]| from != to)
+            };
+            let outage_ms =
+                changed(|it| it.worst_outage_ms()).filter(|_| first.eventful() || entry.eventful());
+            let failed_share = changed(failed_share);
+            let (cell, runs) = (group.label.clone(), [baseline_run, run].map(str::to_owned));
+            let is_news = outage_ms.is_some() || failed_share.is_some();
+            all.extend(is_news.then_some(Disruption { cell, runs, outage_ms, failed_share }));
+        }
+    }
+    let change = |it: &Disruption| it.outage_ms.map_or(0.0, |[from, to]| (to - from).abs());
+    all.sort_by(|a, b| change(b).total_cmp(&change(a)));
+    all
+}
+
+fn failed_share(entry: &Entry) -> Option<f64> {
+    let both = || [Measure::Write, Measure::Read].into_iter().filter_map(|of| entry.latency(of));
+    let total = Some(both().map(|it| it.total()).sum::<u64>()).filter(|&total| total > 0)?;
+    Some(both().map(|it| it.errors).sum::<u64>() as f64 / total as f64)
+}
+
+impl Disruption {
+    pub(super) fn sentence(&self) -> String {
+        let Self { cell, runs: [earlier, later], .. } = self;
+        let went = |name, ends: Option<[f64; 2]>, show: fn(f64) -> String| {
+            ends.map(|ends| ends.map(show))
+                .map(|[from, to]| format!("{name} went from {from} to {to}"))
+        };
+        let changes = [
+            went("the longest outage", self.outage_ms, time),
+            went("the share of errors", self.failed_share, percent),
+        ];
+        let opening =
+            if cell.is_empty() { "Between".to_owned() } else { format!("{cell}: between") };
+        format!("{opening} {earlier} and {later}, {}.", text::list(changes.into_iter().flatten()))
+    }
+}
