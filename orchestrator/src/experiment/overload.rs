@@ -44,6 +44,7 @@ impl Watch {
             Some(Fit { overloaded: true, capacity: Some(capacity), .. }) => {
                 Self::Predicted(Overload::Predicted(capacity))
             }
+            Some(_) if is_often_down(cell) => Self::Over,
             Some(Fit { near, .. }) => {
                 let backlog = Backlog::new(cell, &unqueued_latencies(cell, leader), near.is_some());
                 let least = if near.is_some() { LEAST_LOAD_NEAR_A_LIMIT } else { Duration::ZERO };
@@ -76,6 +77,13 @@ impl Watch {
         let has_queue = backlog.is_in_doubt() && rig.load.in_flight() > 0;
         !rig.due(*until) || has_queue && !rig.due(planned.max(*until) + rig.patience() * 2)
     }
+}
+
+/// Whether bursts of loss keep some link down for so much of the time that a backlog is theirs, as
+/// it would be a fault's. Operations then fail at any rate.
+fn is_often_down(cell: &Cell) -> bool {
+    let mut bursts = cell.topology.links.iter().flatten().filter_map(|link| link.burst);
+    bursts.any(|burst| burst.lasting * 10 > burst.every)
 }
 
 /// Whether an overloaded cluster has had its time to end the operations that were due by `end`.

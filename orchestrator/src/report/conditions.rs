@@ -59,6 +59,10 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
             text::rate(rate)
         ))
     }));
+    lines.extend(shared(study, |entry| {
+        let note = "An overloaded cell has no steady state: a longer run would show it worse.";
+        entry.measured().filter(|_| entry.cell.overloaded).map(|_| note.to_owned())
+    }));
     // Timeouts that differ between cells are in the table.
     let tabled = elections::timeouts_vary(study);
     lines.extend(shared(study, |entry| {

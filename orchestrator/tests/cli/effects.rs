@@ -144,7 +144,7 @@ fn a_slowdown_is_found_among_other_faults() {
         (format!("for: 2s, {slow}"), format!("at: 3s, for: 2s, {harmless}"), ["slowed", "none"]),
         (format!("for: 6s, {harmless}"), format!("at: 3s, for: 2s, {slow}"), ["none", "slowed"]),
         ("for: 2s, kill: leader".into(), format!("at: 3s, for: 2s, {slow}"), ["stopped", "slowed"]),
-        ("transfer: n2".into(), format!("at: 1.02s, for: 2s, {harmless}"), ["slowed", "none"]),
+        ("transfer: n2".into(), format!("at: 1.15s, for: 2s, {harmless}"), ["slowed", "none"]),
     ] {
         let faults = format!("faults: [{{at: 1s, {first}}}, {{{second}}}]");
         let told = simulate(&[TRIANGLE, "workload: {rate: 200, duration: 9s}", &faults], 0);

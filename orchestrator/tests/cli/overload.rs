@@ -228,6 +228,17 @@ fn the_read_back_reaches_every_key_over_a_slow_link() {
 }
 
 #[test]
+fn failures_on_a_link_that_is_mostly_down_are_no_overload() {
+    let profile =
+        "regions: [a, b, c]\nnetwork: {other: {rtt: 20ms, burst: {every: 1s, for: 600ms}}}
+workload: {rate: 500, duration: 8s}";
+    let (home, mut command) = crate::outcome::prepare(profile, &["--engine", "sim"]);
+    let outcome = crate::outcome::Outcome::read(home, command.output().unwrap());
+    let cell = &outcome.cells()[0];
+    assert!(cell["overloaded"] == false && number(cell, "write.errors") > 0.0);
+}
+
+#[test]
 fn real_processes_behind_a_full_line_end_with_their_backlog() {
     for engine in LIVE_ENGINES {
         let outcome = run(ONE_LINE, &["--engine", engine, "--set", "workload.duration=1h"]);

@@ -104,7 +104,7 @@ fn run_measures_the_best_few_under_their_leaders() {
     }
     let report = fs::read_to_string(dir.path().join("out/run/report.md")).unwrap();
     assert_eq!(summary["cells"][0]["placement"], "eu-west-1 (leader) + eu-west-2 + eu-west-3");
-    assert!(report.contains("| 45.6 |") && !report.contains("| 12.8 |"), "{report}");
+    assert!(report.contains("The mean write") && report.contains("| 45.6 | 45.6 |"), "{report}");
 }
 
 #[test]

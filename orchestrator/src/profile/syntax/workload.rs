@@ -9,7 +9,8 @@ use crate::profile::units::{Name, Rate, Share, Size, Span};
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Workload {
-    /// Operations a second for the cell, or `max` for a closed loop. The default is 500.
+    /// Operations a second for the cell, or `max` for a closed loop. The default is 500, or less
+    /// if a cell cannot carry that.
     pub(crate) rate: Option<Rate>,
     /// The operations that a closed loop keeps in flight.
     pub(crate) in_flight: Option<u64>,

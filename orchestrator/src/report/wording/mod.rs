@@ -35,7 +35,9 @@ impl<'a> Wording<'a> {
     fn sentence(self, conclusion: &Conclusion) -> String {
         use Conclusion::*;
         match conclusion {
-            Overloaded { cells, rate, capacity } => self.about(cells, &overloaded(*rate, capacity)),
+            Overloaded { cells, rate, capacity } => {
+                self.about(cells, &overloaded(*rate, capacity, self.entry(cells[0]).simulated()))
+            }
             Lagging { cells, capacity } => self.about(cells, &lagging(capacity)),
             Survivors { writing, halted } => faults::survivors(writing, halted),
             Incident(incident) => self.about(&[incident.cell], &self.incident(incident)),
@@ -240,14 +242,17 @@ fn within(group: &str, sentence: &str) -> String {
     if group.is_empty() { sentence.to_owned() } else { format!("{group}: {sentence}") }
 }
 
-fn overloaded(rate: f64, capacity: &Capacity) -> String {
+fn overloaded(rate: f64, capacity: &Capacity, is_simulated: bool) -> String {
+    let cause = match capacity.bottleneck {
+        Bottleneck::Servers if is_simulated => "unknown: arithmetic shows no limit".to_owned(),
+        _ => bottleneck(&capacity.bottleneck),
+    };
     let [rate, most] = [rate, capacity.per_second].map(text::rate);
     let carries =
         if most == rate { "just short of that".to_owned() } else { format!("about {most}") };
     format!(
         "Overloaded: the rate is {rate} a second, and the cluster carries {carries}. The \
-         bottleneck is {}. A rate of {} would fit.",
-        bottleneck(&capacity.bottleneck),
+         bottleneck is {cause}. A rate of {} would fit.",
         text::rate(capacity.suggested_rate)
     )
 }

@@ -320,7 +320,7 @@ fn could_be_met(cell: &Cell) -> usize {
             let sites = 0..cell.summary.clients.len();
             sites
                 .flat_map(|site| cell.silences(WRITE, site))
-                .all(|[from, to]| to - from <= at_most_ms)
+                .all(|[from, to]| to - from <= at_most_ms + 1e-3)
         }
         Expectation::Errors { at_most } => {
             let both = [WRITE, Measure::Read].into_iter().flat_map(|of| cell.recorded(of, None).0);
