@@ -38,6 +38,7 @@ use crate::cell::Cell;
 use crate::results::Happening;
 use converge::Converge;
 use keep::Keep;
+use overload::Abandon;
 use read_back::ReadBack;
 use recording::Recording;
 use rig::Rig;
@@ -80,6 +81,7 @@ enum Stage<'a> {
     Keep(Box<Keep>),
     Converge(Converge),
     ReadBack(ReadBack),
+    Abandon(Abandon),
     Done,
 }
 
@@ -129,7 +131,10 @@ impl<'a> Experiment<'a> {
                 if rig.findings.overload.is_none() {
                     return Some(Stage::Converge(converge));
                 }
-                overload::abandon(rig);
+                Stage::Abandon(Abandon::new(rig))
+            }
+            Stage::Abandon(abandon) => {
+                abandon.advance(rig)?;
                 Stage::Done
             }
             Stage::Trials(trials) => Stage::Converge(trials.advance(rig)?),
@@ -170,7 +175,7 @@ impl<'a> Experiment<'a> {
             Stage::Boot(_) | Stage::Keep(_) => 0.0,
             Stage::Record(recording) => recording.progress(&self.rig),
             Stage::Trials(trials) => trials.progress(&self.rig),
-            Stage::Converge(_) | Stage::ReadBack(_) | Stage::Done => 1.0,
+            Stage::Converge(_) | Stage::ReadBack(_) | Stage::Abandon(_) | Stage::Done => 1.0,
         }
     }
 

@@ -93,7 +93,25 @@ pub(super) fn has_cooled_down(end: Time, rig: &mut Rig<'_>) -> bool {
 
 /// Ends the experiment with its backlog as it stands. Replicas cannot be compared before that has
 /// drained, which may take many times as long as the load did.
-pub(super) fn abandon(rig: &mut Rig<'_>) {
+pub(super) struct Abandon {
+    give_up: Time,
+}
+
+impl Abandon {
+    pub(super) fn new(rig: &mut Rig<'_>) -> Self {
+        rig.view.forget_statuses();
+        Self { give_up: rig.now + Duration::from_secs(1) }
+    }
+
+    /// It waits for a status from each node, which follows the node's readings for the self-check.
+    pub(super) fn advance(&self, rig: &mut Rig<'_>) -> Option<()> {
+        rig.survey();
+        let have_answered = rig.view.running().all(|node| rig.view.status(node).is_some());
+        (have_answered || rig.due(self.give_up)).then(|| abandon(rig))
+    }
+}
+
+fn abandon(rig: &mut Rig<'_>) {
     let recorded = rig.load.in_flight_from_window();
     if recorded > 0 {
         rig.findings.remark(format!(

@@ -246,6 +246,7 @@ fn real_processes_behind_a_full_line_end_with_their_backlog() {
         assert_overloaded(cell, "bandwidth");
         assert_eq!(number(cell, "write.count") + number(cell, "write.errors"), 800.0);
         assert!(number(cell, "write.per_second") < 150.0);
+        assert!(!cell["self_check"]["not_made"].to_string().contains("disk"), "{cell:#}");
         outcome.home.assert_cleared_up();
     }
 }
