@@ -76,6 +76,14 @@ expect: {longest_outage: 1s}";
 }
 
 #[test]
+fn an_outage_that_ends_in_the_cool_down_counts_to_its_end() {
+    let rest = "workload: {rate: 100, duration: 2s}\nfaults: [{at: 1.95s, kill: leader}]";
+    let told = simulate(&[TRIANGLE, rest], 0);
+    told.has("longest_outage_ms", 150.0..700.0).has("new_leaders", 1.0..1.5);
+    assert!(!told.words.contains("whole fault"), "{}", told.words);
+}
+
+#[test]
 fn a_quiet_site_and_a_far_one_have_no_outage() {
     let rest = "clients: {a: 99%, far: 1%}\nworkload: {rate: 50, duration: 9s}\nexpect: {longest_outage: 50ms}";
     simulate(&[FAR, rest], 0).has("longest_outage_ms", 0.0..2.0);

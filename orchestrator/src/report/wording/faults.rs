@@ -37,16 +37,7 @@ impl Wording<'_> {
         let mut sentences: Vec<_> =
             told.map(|(fault, outcome)| one(entry, fault, outcome)).collect();
         if sentences.is_empty() {
-            let Incident { stopping, slowing, unknown, .. } = incident;
-            let longest =
-                entry.worst_outage_ms().map(|ms| format!(" The longest outage was {}", outage(ms)));
-            sentences.push(format!(
-                "Of {} faults, {stopping} stopped operations, {slowing} only slowed them, and the effect \
-                 of {unknown} is unknown.{}{}.",
-                entry.faults().len(),
-                longest.as_deref().unwrap_or(" No write was due"),
-                elections(entry, measured.new_leaders)
-            ));
+            sentences.push(summed_up(entry, incident, measured.new_leaders));
         }
         sentences.extend(match &incident.leader {
             Leader::Unknown | Leader::Unchanged => None,
@@ -84,6 +75,21 @@ impl Wording<'_> {
         };
         what + &elections(entry, entry.measured().map_or(0, |measured| measured.new_leaders))
     }
+}
+
+fn summed_up(entry: &Entry, incident: &Incident, new_leaders: u64) -> String {
+    let (&Incident { stopping, slowing, unknown, .. }, all) = (incident, entry.faults().len());
+    let counts = [
+        (stopping, "stopped operations"),
+        (slowing, "slowed operations"),
+        (unknown, "had an unknown effect"),
+        (all - stopping - slowing - unknown, "had no effect"),
+    ];
+    let counts = counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}"));
+    let longest =
+        entry.worst_outage_ms().map(|ms| format!("The longest outage was {}", outage(ms)));
+    let longest = longest.as_deref().unwrap_or("No write was due");
+    format!("Of {all} faults, {}. {longest}{}.", text::list(counts), elections(entry, new_leaders))
 }
 
 fn one(entry: &Entry, fault: &FaultSummary, outcome: &FaultOutcome) -> String {

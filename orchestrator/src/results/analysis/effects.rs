@@ -146,11 +146,13 @@ impl Case<'_> {
         let recorded = stall.recorded(&self.judge.recording.window);
         let mut due = self.series().due_in(&(during.start + INJECTION_LAG..during.end)).iter();
         let was_served = due.any(|op| self.series().succeeded(op) && op.complete < during.end);
+        // A fault that lasts to the end of recording lasts through the cool-down too.
+        let outlasts_it = stall.resumed && during.end >= self.judge.recording.window.end;
         let stop = Stop {
             from_ms: self.judge.since_start_ms(recorded.start),
             for_ms: millis(recorded.end - recorded.start),
             resumed: stall.resumed,
-            throughout: !was_served && stall.during.start < during.end,
+            throughout: !was_served && !outlasts_it && stall.during.start < during.end,
             times: own().count(),
         };
         Some(Impact {
