@@ -5,13 +5,13 @@ description: Sizes 2 to 7 with each node in a region of its own, to show what an
 seed: 1
 cloud: aws
 regions:
+- us-west-2
 - us-east-1
 - us-east-2
-- us-west-1
-- eu-west-2
-- ca-central-1
 - eu-west-1
-- us-west-2
+- ca-central-1
+- eu-west-2
+- us-west-1
 network:
   other:
     jitter: 0.3ms
@@ -78,32 +78,32 @@ availability:
   region: 99.99%
 tables:
   aws:
-    source: Medians between AWS regions as measured by cloudping.co up to July 2025
+    source: Medians between AWS regions as measured by cloudping.co up to July 2025, less the 3 ms that its method adds
     rtts:
+      us-west-2:
+        us-east-1: 61.2ms
+        us-east-2: 47.85ms
+        eu-west-1: 115.4ms
+        ca-central-1: 57.75ms
+        eu-west-2: 125.9ms
+        us-west-1: 18.8ms
       us-east-1:
-        us-east-2: 15.8ms
-        us-west-1: 64.05ms
-        eu-west-2: 77.75ms
-        ca-central-1: 16.5ms
-        eu-west-1: 69.65ms
-        us-west-2: 64.2ms
+        us-east-2: 12.8ms
+        eu-west-1: 66.65ms
+        ca-central-1: 13.5ms
+        eu-west-2: 74.75ms
+        us-west-1: 61.05ms
       us-east-2:
-        us-west-1: 52.85ms
-        eu-west-2: 88.5ms
-        ca-central-1: 27.45ms
-        eu-west-1: 80.45ms
-        us-west-2: 50.85ms
-      us-west-1:
-        eu-west-2: 147.85ms
-        ca-central-1: 79.9ms
-        eu-west-1: 130ms
-        us-west-2: 21.8ms
-      eu-west-2:
-        ca-central-1: 79.3ms
-        eu-west-1: 13.8ms
-        us-west-2: 128.9ms
-      ca-central-1:
-        eu-west-1: 69.2ms
-        us-west-2: 60.75ms
+        eu-west-1: 77.45ms
+        ca-central-1: 24.45ms
+        eu-west-2: 85.5ms
+        us-west-1: 49.85ms
       eu-west-1:
-        us-west-2: 118.4ms
+        ca-central-1: 66.2ms
+        eu-west-2: 10.8ms
+        us-west-1: 127ms
+      ca-central-1:
+        eu-west-2: 76.3ms
+        us-west-1: 76.9ms
+      eu-west-2:
+        us-west-1: 144.85ms
