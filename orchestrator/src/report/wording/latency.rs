@@ -255,7 +255,7 @@ impl Wording<'_> {
         let mut words = match (standing, failing.len()) {
             (Some(standing), 0) => format!("The {subject} {standing}."),
             (None, _) => format!(
-                "No cell keeps up with all of its {what}. From the worst to the best: {worst_first}."
+                "For {what}, every cell falls short. From the worst to the best: {worst_first}."
             ),
             (Some(standing), 1) => format!(
                 "For {what}, the worst is {worst_first}. Otherwise the {subject} {standing}."
