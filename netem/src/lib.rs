@@ -28,8 +28,8 @@ pub use error::{Error, Refusal};
 pub use fabric::{Engine, Fabric, probe_packet_engine};
 pub use interceptor::SyncInterceptor;
 pub use model::{
-    Burst, Delay, HostId, InvalidModel, Link, LinkSpec, Links, Rng, Stream, rng,
-    tcp_bytes_per_second,
+    Burst, Delay, HEADER_BYTES, HostId, InvalidModel, Link, LinkSpec, Links, MIN_TIMEOUT, Rng,
+    SEGMENT_BYTES, Stream, rng, tcp_bytes_per_second,
 };
 pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};

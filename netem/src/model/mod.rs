@@ -21,7 +21,7 @@ use rand::SeedableRng;
 pub use delay::Delay;
 pub use link::{Burst, Link, LinkSpec};
 pub use links::{HostId, Links};
-pub(crate) use sender::SEGMENT_BYTES;
+pub use sender::{HEADER_BYTES, MIN_TIMEOUT, SEGMENT_BYTES};
 pub use stream::Stream;
 pub use throughput::tcp_bytes_per_second;
 

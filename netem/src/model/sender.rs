@@ -12,9 +12,11 @@ use super::window::Window;
 use super::{Link, NEVER};
 
 /// The payload of a 1,500-byte packet, after the IP and TCP headers with timestamps.
-pub(crate) const SEGMENT_BYTES: usize = 1448;
-const HEADER_BYTES: usize = 52;
-pub(super) const MIN_TIMEOUT: Duration = Duration::from_millis(200);
+pub const SEGMENT_BYTES: usize = 1448;
+/// Those headers.
+pub const HEADER_BYTES: usize = 52;
+/// What Linux adds to the round trip before it sends a packet again.
+pub const MIN_TIMEOUT: Duration = Duration::from_millis(200);
 const MAX_TIMEOUT: Duration = Duration::from_secs(120);
 /// With this many later segments acknowledged, a sender stops allowing for reordering.
 const DUPLICATE_THRESHOLD: usize = 3;

@@ -10,9 +10,8 @@ use super::medians::{Medians, Quantiles};
 use crate::cell::{Cell, KeyChoice, Load, System, Topology};
 use crate::results::{Bottleneck, millis};
 
-/// The payload of a full packet, and the IP and TCP headers of any.
-const SEGMENT_BYTES: f64 = 1448.0;
-const HEADER_BYTES: f64 = 52.0;
+const SEGMENT_BYTES: f64 = quorumbox_netem::SEGMENT_BYTES as f64;
+const HEADER_BYTES: f64 = quorumbox_netem::HEADER_BYTES as f64;
 /// A window swings widely about its mean, so that at a share u of TCP's mean throughput the queue
 /// now and then reaches this many round trips over 1 - u. It is fitted to simulated runs.
 const SWING_ROUND_TRIPS: f64 = 4.0;

@@ -4,7 +4,8 @@ use quorumbox_checker::Verdict;
 
 use super::entry::Entry;
 use super::overview;
-use super::text::{self, exact_time, percent};
+use super::text::{self, exact_time};
+use super::wording::failures;
 use crate::profile::Share;
 use crate::results::{Expectation, Latency, Measure, OldMeaning, Statistic};
 
@@ -171,8 +172,7 @@ fn judge_outage(entry: &Entry, at_most_ms: f64) -> Outcome {
 fn judge_latency(latency: &Latency, of: Measure, statistic: Statistic, at_most_ms: f64) -> Outcome {
     // A failure has no time, so a single one leaves no mean.
     if latency.fails_at(if statistic == Statistic::Mean { 1.0 } else { statistic.quantile() }) {
-        let verb = if of.is_of_operations() { "failed" } else { "did not recover" };
-        return Outcome::Missed(format!("that {} {verb}", percent(latency.error_share())));
+        return Outcome::Missed(format!("that {}", failures(latency.error_share(), of)));
     }
     if let Some(value) = statistic.of(latency) {
         return outcome(value <= at_most_ms, time_beside(value, at_most_ms));

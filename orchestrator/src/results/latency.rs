@@ -20,6 +20,12 @@ pub fn millis(span: Duration) -> f64 {
     span.as_nanos() as f64 / 1e6
 }
 
+pub(crate) fn median(times: &[Duration]) -> Option<Duration> {
+    let mut sorted = times.to_vec();
+    sorted.sort_unstable();
+    sorted.get(sorted.len() / 2).copied()
+}
+
 /// An empty histogram, exact to 0.01%: at a 200 ms round trip, coarser buckets would be as wide as
 /// the overhead that a run reports.
 pub fn histogram() -> Histogram {

@@ -18,11 +18,11 @@ pub use faults::*;
 pub(crate) use folder::write_atomically;
 pub use folder::{Folder, create_new};
 pub use hlog::{Distribution, Interval, write_hlog};
-pub(crate) use latency::can_quote;
 pub use latency::{
     Histogram, LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, Latency, SAMPLES_BEYOND, histogram,
     millis, percentile_ms,
 };
+pub(crate) use latency::{can_quote, median};
 pub use measured::*;
 pub use run::{CellFiles, Run};
 pub(crate) use spreadsheet::leaves;

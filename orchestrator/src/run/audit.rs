@@ -10,8 +10,7 @@ use quorumbox_checker::{Budget, History, ReadError, ReadFreshness, Report, check
 use quorumbox_node::Time;
 
 use super::history::stamp;
-use super::self_check::median;
-use crate::results::{Freshness, millis};
+use crate::results::{Freshness, median, millis};
 
 /// Reads that were not timed on purpose are grouped by age, this many groups to a factor of ten.
 const GROUPS_PER_DECADE: f64 = 3.0;

@@ -8,13 +8,12 @@ use super::audit::freshness_by_age;
 use super::elections::{self, FailoverTally};
 use super::judged::Judged;
 use super::overload;
-use super::self_check::median;
 use crate::cell::{Cell, Disk, Load};
 use crate::experiment::{Convergence, Findings, Script, Struck};
 use crate::predict::{self, Observed};
 use crate::profile::PlannedCell;
 use crate::results::analysis::{Recording, analyse};
-use crate::results::{CellSummary, FaultSummary, Measured, millis};
+use crate::results::{CellSummary, FaultSummary, Measured, median, millis};
 use crate::sim::ASSUMED_SYNC;
 
 /// A cell's takes in the order of their clusters: recordings, of which there is at least one, and

@@ -84,12 +84,10 @@ impl Pace {
 
 /// How long a round trip that loses a packet with the chance `loss` waits for TCP, in its tail.
 fn retransmissions(rtt: Duration, loss: f64) -> Duration {
-    /// What Linux adds to the round trip before it sends a packet again.
-    const LEAST_TIMEOUT: Duration = Duration::from_millis(200);
     /// A link that needs more tries than this is out, not slow.
     const MOST: i32 = 3;
     let in_a_row = (1..=MOST).take_while(|&count| loss.powi(count) > 1.0 - TAIL).count();
-    (rtt + LEAST_TIMEOUT) * in_a_row as u32
+    (rtt + quorumbox_netem::MIN_TIMEOUT) * in_a_row as u32
 }
 
 /// The least election timeout and the heartbeat that suit the slowest round trip between two nodes

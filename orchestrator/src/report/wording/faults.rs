@@ -29,6 +29,13 @@ fn outage(ms: f64) -> String {
     if ms.is_finite() { time(ms) } else { "one that never ended".to_owned() }
 }
 
+fn longest_outage(entry: &Entry) -> String {
+    match entry.worst_outage_ms() {
+        Some(ms) => format!("The longest outage was {}", outage(ms)),
+        None => "No write was due".to_owned(),
+    }
+}
+
 impl Wording<'_> {
     pub(crate) fn incident(self, incident: &Incident) -> String {
         let entry = self.entry(incident.cell);
@@ -68,10 +75,9 @@ impl Wording<'_> {
     /// A timeline's title.
     pub(crate) fn gravest(self, cell: usize, gravest: Option<&Alike<Seen, Change>>) -> String {
         let entry = self.entry(cell);
-        let what = match (gravest, entry.worst_outage_ms()) {
-            (Some(group), _) => text::capitalized(&effect(entry, group)),
-            (None, Some(ms)) => format!("The longest outage was {}", outage(ms)),
-            (None, None) => "No write was due".to_owned(),
+        let what = match gravest {
+            Some(group) => text::capitalized(&effect(entry, group)),
+            None => longest_outage(entry),
         };
         what + &elections(entry, entry.measured().map_or(0, |measured| measured.new_leaders))
     }
@@ -86,9 +92,7 @@ fn summed_up(entry: &Entry, incident: &Incident, new_leaders: u64) -> String {
         (all - stopping - slowing - unknown, "had no effect"),
     ];
     let counts = counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}"));
-    let longest =
-        entry.worst_outage_ms().map(|ms| format!("The longest outage was {}", outage(ms)));
-    let longest = longest.as_deref().unwrap_or("No write was due");
+    let longest = longest_outage(entry);
     format!("Of {all} faults, {}. {longest}{}.", text::list(counts), elections(entry, new_leaders))
 }
 

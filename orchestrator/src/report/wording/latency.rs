@@ -59,9 +59,10 @@ fn maybe_time(ms: Option<f64>) -> String {
     }
 }
 
-fn failures(rated: &Rated, of: Measure) -> String {
+/// Such as `2% failed`.
+pub(crate) fn failures(share: f64, of: Measure) -> String {
     let verb = if of.is_of_operations() { "failed" } else { "did not recover" };
-    format!("{} {verb}", percent(rated.failed_share))
+    format!("{} {verb}", percent(share))
 }
 
 /// What follows `takes`.
@@ -70,7 +71,7 @@ fn taken(rated: &Rated, of: Measure) -> String {
     match rated {
         Rated { carried_share: Some(_), .. } => "ever longer (overloaded)".to_owned(),
         Rated { failed_share: 0.0, .. } => time,
-        _ => format!("{time} ({})", failures(rated, of)),
+        _ => format!("{time} ({})", failures(rated.failed_share, of)),
     }
 }
 
@@ -316,9 +317,9 @@ impl Wording<'_> {
             }
             Some(_) => "overloaded".to_owned(),
             None if rated.still_out => {
-                format!("some writes never resumed; {}{figure}", failures(rated, of))
+                format!("some writes never resumed; {}{figure}", failures(rated.failed_share, of))
             }
-            None => failures(rated, of) + &figure,
+            None => failures(rated.failed_share, of) + &figure,
         };
         format!("{} ({why})", self.label(rated.cell))
     }

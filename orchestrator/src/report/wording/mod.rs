@@ -10,7 +10,7 @@ use super::study::Study;
 use super::text::{self, percent, time};
 use crate::results::{Bottleneck, Capacity, Measure, NeedlessElections, Statistic};
 
-pub(crate) use self::latency::{relation, statistic_name};
+pub(crate) use self::latency::{failures, relation, statistic_name};
 
 /// Up to this many violations are explained one by one.
 const MAX_EXPLAINED: usize = 5;

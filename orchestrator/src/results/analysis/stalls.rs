@@ -6,6 +6,7 @@ use std::time::Duration;
 use quorumbox_node::Time;
 
 use super::{Recording, Sample, within};
+use crate::results::median;
 
 /// One site's writes, or its reads.
 pub(super) struct Series<'a> {
@@ -134,9 +135,8 @@ impl<'a> Series<'a> {
 /// The median of the first few.
 fn usual_latency<'a>(successes: impl Iterator<Item = &'a Sample>) -> Duration {
     const NEIGHBOURS: usize = 20;
-    let mut times: Vec<_> = successes.take(NEIGHBOURS).map(Sample::latency).collect();
-    times.sort_unstable();
-    times.get(times.len() / 2).copied().unwrap_or_default()
+    let times: Vec<_> = successes.take(NEIGHBOURS).map(Sample::latency).collect();
+    median(&times).unwrap_or_default()
 }
 
 #[cfg(test)]

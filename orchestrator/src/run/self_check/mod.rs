@@ -8,7 +8,6 @@ mod floor;
 mod tests;
 
 use std::ops::Range;
-use std::time::Duration;
 
 use quorumbox_netem::PairRtts;
 use quorumbox_node::Time;
@@ -17,7 +16,7 @@ use crate::cell::{Cell, Disk, Load, System};
 use crate::experiment::{Findings, Script};
 use crate::live::{Readings, Timings};
 use crate::results::analysis::{Count, Samples, Tally};
-use crate::results::{Check, Histogram, NotMade, millis, percentile_ms};
+use crate::results::{Check, Histogram, NotMade, median, millis, percentile_ms};
 
 struct Tolerance {
     quantile: f64,
@@ -271,12 +270,6 @@ impl Evidence<'_> {
 
 fn check(what: &str, value: f64, limit: f64, unit: &str) -> Check {
     Check { what: what.to_owned(), value, limit, unit: unit.to_owned() }
-}
-
-pub(super) fn median(times: &[Duration]) -> Option<Duration> {
-    let mut sorted = times.to_vec();
-    sorted.sort_unstable();
-    sorted.get(sorted.len() / 2).copied()
 }
 
 /// Of each kind of check, the one that came nearest to its limit or went furthest past it.

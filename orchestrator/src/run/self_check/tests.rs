@@ -1,5 +1,7 @@
 //! Each check, on made-up evidence from ten seconds of 200 writes a second.
 
+use std::time::Duration;
+
 use quorumbox_netem::{HostId, LinkSpec};
 use quorumbox_node::{NodeId, Term};
 
