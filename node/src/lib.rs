@@ -18,6 +18,7 @@ mod control;
 mod ids;
 mod operation;
 mod protocol;
+mod quorum;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod raft;
 mod time;
@@ -27,6 +28,7 @@ pub use control::{Command, Digest, Event, Members, Role, Status};
 pub use ids::{Address, ClientId, Index, NodeId, OpId, Term};
 pub use operation::{Consistency, Key, Operation, Outcome, Reason, Request, Value};
 pub use protocol::{Checkpoint, Context, Effect, Inconsistent, Mark, Protocol, Traffic};
+pub use quorum::Quorum;
 pub use time::Time;
 
 /// The one generator in use: its output for a seed is the same on every platform and in every

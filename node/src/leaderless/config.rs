@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ring, is_quorum, quorums_overlap};
+use super::{Ring, quorums_overlap};
 use crate::{Consistency, NodeId};
 
 /// A node and its place. Zones are counted within their region.
@@ -113,8 +113,7 @@ impl Config {
             return Err(ConfigError::VirtualNodes);
         }
         for (name, level) in [("w", self.w), ("r", self.r)] {
-            let everyone = std::iter::repeat_n((0, true), replicas);
-            if level == Consistency::Count(0) || !is_quorum(level, 0, everyone) {
+            if matches!(level, Consistency::Count(n) if !(1..=replicas).contains(&n.into())) {
                 return Err(ConfigError::Level { name, replicas });
             }
         }

@@ -10,8 +10,8 @@ use super::history::{History, Writer};
 use super::message::{Message, Reply, Ticket};
 use super::object::{Object, Version};
 use super::round::{Goal, Member, Round, State};
-use super::{Config, ReadRepair, Ring, Versions};
-use crate::{Consistency, Key, NodeId, Operation, Outcome, Reason, Request, Time, Value};
+use super::{Config, ReadRepair, Ring, Site, Versions};
+use crate::{Consistency, Key, NodeId, Operation, Outcome, Quorum, Reason, Request, Time, Value};
 
 /// With this many rounds open, a request is refused.
 const MAX_ROUNDS: usize = 1 << 18;
@@ -192,13 +192,15 @@ impl<T> Coordinator<T> {
         at: Clocks,
     ) {
         let chosen = |&replica| Member { replica, node: replica.id, state: State::Chosen };
-        let members = self.ring.replicas(&key).iter().map::<Member, _>(chosen).collect();
-        let mut round =
-            Box::new(Round { caller: None, goal, level, key, object, members, expires: at.now });
-        if !round.meets(level, self.identity.region, |_| true) {
+        let replicas = self.ring.replicas(&key);
+        let quorum = self.quorum(level, replicas);
+        if !quorum.is_met(|_| true) {
             return self.fail(caller, Reason::Unavailable);
         }
-        round.caller = Some(caller);
+        let members = replicas.iter().map::<Member, _>(chosen).collect();
+        let (caller, expires) = (Some(caller), at.now);
+        let mut round =
+            Box::new(Round { caller, goal, level, quorum, key, object, members, expires });
         let hedge = self.config.hedge.filter(|_| round.goal != Goal::Write);
         if hedge.is_some() {
             self.spare_the_slowest(&mut round);
@@ -217,9 +219,8 @@ impl<T> Coordinator<T> {
 
     /// Does what the round's state now calls for, and keeps it while an answer is awaited.
     fn settle(&mut self, ticket: Ticket, mut round: Box<Round<T>>, at: Clocks) {
-        let (level, region) = (round.level, self.identity.region);
         if round.caller.is_some() {
-            if !round.meets(level, region, |member| member.state.has_answered()) {
+            if !round.meets(&round.quorum, |member| member.state.has_answered()) {
                 self.pursue(ticket, &mut round, at.now);
             } else if let Some(finished) = self.conclude(round, at) {
                 round = finished;
@@ -239,14 +240,14 @@ impl<T> Coordinator<T> {
 
     /// Asks whoever is needed for a quorum, and gives up if there can be none.
     fn pursue(&mut self, ticket: Ticket, round: &mut Round<T>, now: Time) {
-        let (level, region) = (round.level, self.identity.region);
-        let can_succeed = |round: &Round<T>| round.meets(level, region, |m| m.state.is_hopeful());
+        let can_succeed = |round: &Round<T>| round.meets(&round.quorum, |m| m.state.is_hopeful());
         loop {
             if !can_succeed(round) {
                 round.choose_spares();
             }
             // A stand-in may know nothing of the key, and a read of all must miss nothing.
-            if self.config.sloppy && !(round.goal == Goal::Read && level == Consistency::All) {
+            if self.config.sloppy && !(round.goal == Goal::Read && round.level == Consistency::All)
+            {
                 self.choose_stand_ins(round);
             }
             if self.ask_chosen(ticket, round, now) {
@@ -310,16 +311,15 @@ impl<T> Coordinator<T> {
             ReadRepair::Blocking => round.level,
             ReadRepair::Off | ReadRepair::Background => return false,
         };
+        let quorum = self.quorum(level, self.ring.replicas(&round.key));
         let holds = State::Answered(round.object.clone());
-        if round.object == Object::Absent
-            || round.meets(level, self.identity.region, |member| member.state == holds)
-        {
+        if round.object == Object::Absent || round.meets(&quorum, |member| member.state == holds) {
             return false;
         }
         for member in round.members.iter_mut().filter(|member| member.state != holds) {
             member.state = State::Chosen;
         }
-        (round.goal, round.level) = (Goal::WriteBack, level);
+        (round.goal, round.level, round.quorum) = (Goal::WriteBack, level, quorum);
         true
     }
 
@@ -361,9 +361,7 @@ impl<T> Coordinator<T> {
             let others = |other: &Member| {
                 other.node != node && other.state == State::Chosen && trusted(other)
             };
-            if trusted(&round.members[position])
-                && round.meets(round.level, self.identity.region, others)
-            {
+            if trusted(&round.members[position]) && round.meets(&round.quorum, others) {
                 round.members[position].state = State::Spare;
             }
         }
@@ -384,6 +382,10 @@ impl<T> Coordinator<T> {
             let Some(node) = unused.min_by_key(|&node| suspected(node)) else { return };
             round.members.push(Member { node, replica, state: State::Chosen });
         }
+    }
+
+    fn quorum(&self, level: Consistency, replicas: &[Site]) -> Quorum {
+        level.quorum(self.identity.region, replicas.iter().map(|site| (site.id, site.region)))
     }
 
     fn health(&self, node: NodeId) -> Health {

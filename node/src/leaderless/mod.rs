@@ -13,7 +13,6 @@ mod history;
 mod message;
 mod node;
 mod object;
-mod quorum;
 mod ring;
 mod round;
 mod router;
@@ -24,5 +23,4 @@ pub use config::{ClientConfig, Config, ConfigError, Coordinator, ReadRepair, Sit
 pub use message::{Message, Record};
 pub use node::Leaderless;
 pub use object::Object;
-pub use quorum::{is_quorum, quorums_overlap};
-pub use ring::{ReplicaSet, Ring};
+pub use ring::{ReplicaSet, Ring, quorums_overlap};

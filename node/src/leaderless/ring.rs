@@ -1,10 +1,11 @@
 //! Consistent hashing: which nodes hold a key, and which stand in for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Config, Site};
+use crate::{Consistency, Quorum};
 
 /// Nodes that hold the same keys.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +14,13 @@ pub struct ReplicaSet {
     pub replicas: Vec<Site>,
     /// Their part of all possible keys.
     pub share: f64,
+}
+
+impl ReplicaSet {
+    /// The quorum that `level` needs of this set, for a coordinator in `region`.
+    pub fn quorum(&self, level: Consistency, region: u16) -> Quorum {
+        level.quorum(region, self.replicas.iter().map(|site| (site.id, site.region)))
+    }
 }
 
 /// A virtual node. It takes the keys whose tokens lie between the previous point and itself.
@@ -91,6 +99,24 @@ impl Ring {
         let next = self.points.partition_point(|point| point.token < token);
         self.points.get(next).unwrap_or(&self.points[0])
     }
+}
+
+/// Whether every strict read intersects every completed write, for any key and any coordinators.
+pub fn quorums_overlap(ring: &Ring, w: Consistency, r: Consistency) -> bool {
+    ring.replica_sets().iter().all(|set| {
+        let quorums = |level| -> BTreeSet<Quorum> {
+            set.replicas.iter().map(|site| set.quorum(level, site.region)).collect()
+        };
+        // Two quorums can be disjoint unless together they overfill the whole set, or one region.
+        let intersect = |a: &Quorum, b: &Quorum| {
+            a.size() + b.size() > set.replicas.len()
+                || a.thresholds().any(|(needed, nodes)| {
+                    b.thresholds().any(|other| other.1 == nodes && needed + other.0 > nodes.len())
+                })
+        };
+        let reads = quorums(r);
+        quorums(w).iter().all(|write| reads.iter().all(|read| intersect(write, read)))
+    })
 }
 
 /// Reorders so that every group's first comes before any group's second, and so on.

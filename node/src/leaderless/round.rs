@@ -1,9 +1,11 @@
 //! One question put to a key's replicas, and who has answered it.
 
+use smallvec::SmallVec;
+
+use super::Site;
 use super::message::{Message, Ticket};
 use super::object::Object;
-use super::{Site, is_quorum};
-use crate::{Consistency, Key, NodeId, Time, Value};
+use crate::{Consistency, Key, NodeId, Quorum, Time, Value};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Goal {
@@ -62,6 +64,8 @@ pub(super) struct Round<T> {
     pub(super) caller: Option<T>,
     pub(super) goal: Goal,
     pub(super) level: Consistency,
+    /// What `level` needs of this key's replicas.
+    pub(super) quorum: Quorum,
     pub(super) key: Key,
     /// What is being written, or the merge of what has been read.
     pub(super) object: Object,
@@ -71,24 +75,11 @@ pub(super) struct Round<T> {
 }
 
 impl<T> Round<T> {
-    /// Whether the members that pass `test` satisfy `level`, for a coordinator in `region`.
-    pub(super) fn meets(
-        &self,
-        level: Consistency,
-        region: u16,
-        test: impl Fn(&Member) -> bool,
-    ) -> bool {
-        let (replicas, stand_ins) =
-            self.members.split_at(self.members.partition_point(Member::is_replica));
-        let covered = |member: &Member| {
-            test(member)
-                || stand_ins.iter().any(|other| other.replica == member.replica && test(other))
-        };
-        is_quorum(
-            level,
-            region,
-            replicas.iter().map(|member| (member.replica.region, covered(member))),
-        )
+    /// Whether the members that pass `test` meet `quorum`. A stand-in counts for its replica.
+    pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Member) -> bool) -> bool {
+        let mut passed = SmallVec::<[NodeId; 16]>::new();
+        self.members.iter().filter(|member| test(member)).for_each(|m| passed.push(m.replica.id));
+        quorum.is_met(|replica| passed.contains(&replica))
     }
 
     /// The replicas for which no member, be it the replica or a stand-in, passes `test`.

@@ -139,7 +139,7 @@ impl Raft {
     pub(super) fn tally(&mut self, cx: &mut Cx) {
         let State::Candidate(Candidate { trial, granted }) = &mut self.state else { return };
         let id = self.replica.id;
-        if !self.replica.members().quorum(|voter| voter == id || granted.contains(&voter)) {
+        if !self.replica.membership.quorum.is_met(|voter| voter == id || granted.contains(&voter)) {
             return;
         }
         if *trial {

@@ -12,7 +12,7 @@ use super::mistake::planted;
 use super::progress::{Orders, Progress};
 use super::replica::Replica;
 use super::requests::Caller;
-use crate::{Index, Members, NodeId, Reason, Time};
+use crate::{Index, Members, NodeId, Quorum, Reason, Time};
 
 /// The weight of uncommitted entries beyond which a leader refuses more.
 const MAX_BACKLOG_BYTES: u64 = 128 << 20;
@@ -83,11 +83,12 @@ impl Leader {
         own: T,
         of: impl Fn(&Progress) -> T,
     ) -> T {
-        replica.members().quorum(|voter| match self.find(voter) {
+        let reached = replica.membership.quorum.highest(|voter| match self.find(voter) {
             Ok(at) => of(&self.followers[at]),
             Err(_) if voter == replica.id => own,
             Err(_) => T::default(),
-        })
+        });
+        reached.unwrap_or_default()
     }
 
     pub(super) fn is_handing_over(&self) -> bool {
@@ -265,7 +266,7 @@ impl Leader {
         // Most turns bring too few new copies to be worth sorting.
         let ahead = self.followers.iter().filter(|follower| follower.durable > replica.commit);
         let copies = ahead.count() + usize::from(replica.durable() > replica.commit);
-        if copies <= replica.members().voters.len() / 2 {
+        if copies < Quorum::majority_size(replica.members().voters.len()) {
             return;
         }
         let stored = self.quorum(replica, replica.durable(), |follower| follower.durable);

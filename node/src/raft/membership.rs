@@ -1,14 +1,12 @@
 //! Who votes, and what a quorum of them is, also while consensus is joint (§6).
 
-use smallvec::SmallVec;
-
 use super::entry::{Entry, Payload};
-use crate::{Index, Members, NodeId};
+use crate::{Index, Members, NodeId, Quorum};
 
 /// The latest membership in a node's log, which is in force whether or not it is committed.
-#[derive(Default)]
 pub(super) struct Membership {
     pub(super) members: Members,
+    pub(super) quorum: Quorum,
     /// The index of its entry, or one that is applied if that entry is.
     pub(super) since: Index,
     pub(super) previous: Members,
@@ -16,14 +14,19 @@ pub(super) struct Membership {
 
 impl Membership {
     pub(super) fn applied(members: &Members, since: Index) -> Self {
-        Self { members: members.clone(), since, previous: Members::default() }
+        Self {
+            members: members.clone(),
+            quorum: members.quorum(),
+            since,
+            previous: Members::default(),
+        }
     }
 
     pub(super) fn appended<'a>(&mut self, entries: impl Iterator<Item = (Index, &'a Entry)>) {
         for (index, entry) in entries {
             if let Payload::Members(members) = &entry.payload {
                 self.previous = std::mem::replace(&mut self.members, members.clone());
-                self.since = index;
+                (self.quorum, self.since) = (members.quorum(), index);
             }
         }
     }
@@ -65,20 +68,10 @@ impl Members {
         self.all_voters().chain(self.learners.iter().copied().filter(|&node| !self.votes(node)))
     }
 
-    /// The greatest value that a majority of the voters has reached, and while consensus is joint
-    /// a majority of the outgoing voters too.
-    pub(super) fn quorum<T: Ord + Copy + Default>(&self, of: impl Fn(NodeId) -> T) -> T {
-        let majority = |voters: &[NodeId]| {
-            let mut values = SmallVec::<[T; 8]>::new();
-            voters.iter().for_each(|&node| values.push(of(node)));
-            values.sort_unstable();
-            values.get(voters.len().saturating_sub(1) / 2).copied().unwrap_or_default()
-        };
-
-        if self.outgoing.is_empty() {
-            majority(&self.voters)
-        } else {
-            majority(&self.voters).min(majority(&self.outgoing))
-        }
+    /// A majority of the voters and, while consensus is joint, of the outgoing voters too.
+    pub(super) fn quorum(&self) -> Quorum {
+        let majority = |voters: &[NodeId]| Quorum::majority(voters.iter().copied());
+        let voters = majority(&self.voters);
+        if self.outgoing.is_empty() { voters } else { voters.and(majority(&self.outgoing)) }
     }
 }

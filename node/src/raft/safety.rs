@@ -220,7 +220,10 @@ impl Safety {
         for (position, node) in self.nodes.iter().enumerate() {
             let Some(Glance { last, .. }) = node.seen else { continue };
             if !self.holds(last, entry)
-                && node.members.quorum(|voter| last_of(voter).is_some_and(|other| other <= last))
+                && node
+                    .members
+                    .quorum()
+                    .is_met(|voter| last_of(voter).is_some_and(|other| other <= last))
             {
                 return Err(Violation::Electable {
                     node: NodeId::at(position),

@@ -4,6 +4,7 @@ mod corruption;
 mod host;
 mod leaderless;
 mod live;
+mod quorum;
 mod storage;
 mod toy;
 mod wire;

@@ -43,8 +43,11 @@ fn a_new_node_takes_keys_and_moves_no_others() {
 
 /// Every subset of the replicas that is a quorum for a coordinator in some region.
 fn quorums(level: Consistency, regions: &[u16]) -> Vec<u32> {
-    let answers = |set: u32| (0..regions.len()).map(move |at| (regions[at], set >> at & 1 == 1));
-    let meets = |&set: &u32| regions.iter().any(|&local| is_quorum(level, local, answers(set)));
+    let replicas = (0..).map(NodeId).zip(regions.iter().copied());
+    let meets = |&set: &u32| {
+        let answered = |node: NodeId| set >> node.0 & 1 == 1;
+        regions.iter().any(|&local| level.quorum(local, replicas.clone()).is_met(answered))
+    };
     (0..1 << regions.len()).filter(meets).collect()
 }
 
