@@ -74,11 +74,12 @@ impl<T> Stream<T> {
         self.sender.unsent_bytes()
     }
 
-    /// Since when nothing has got through, unless it is empty. A long message on a narrow link
-    /// keeps it moving before it has arrived.
+    /// When the sender aborts the connection under `TCP_USER_TIMEOUT`, unless a segment gets
+    /// through first. `None` if the stream is empty. Each segment counts as progress, so a long
+    /// message or a backlog on a slow link is not a stall.
     #[inline]
-    pub fn stalled_since(&self) -> Option<Duration> {
-        (!self.is_empty()).then_some(self.moved)
+    pub fn abort_deadline(&self, user_timeout: Duration) -> Option<Duration> {
+        self.moved.checked_add(user_timeout).filter(|_| !self.is_empty())
     }
 
     /// How many segments were lost since the last call.

@@ -138,11 +138,10 @@ impl Connection {
 
     /// When the dialler gives up, unless something gets through first.
     fn stuck_at(&self) -> Option<Duration> {
-        let since = match self.phase {
-            Phase::Established => self.flows[DIALLER].stream.stalled_since()?,
-            _ => self.opened,
-        };
-        since.checked_add(self.stuck_after?)
+        match self.phase {
+            Phase::Established => self.flows[DIALLER].stream.abort_deadline(self.stuck_after?),
+            _ => self.opened.checked_add(self.stuck_after?),
+        }
     }
 
     /// Does what `TCP_USER_TIMEOUT` would: the dialler learns at once, and what it had sent is lost.

@@ -12,6 +12,7 @@ use crate::support::*;
 pub(crate) const ON_RELAY: &[Named<fn(Fabric)>] = named![
     a_stuck_connection_is_given_up_with_what_it_holds,
     an_idle_or_moving_connection_is_kept,
+    a_backlog_on_a_slow_link_is_not_a_stall,
     a_handshake_is_repeated_and_then_given_up,
     a_dialler_that_dies_in_its_handshake_has_sent_nothing,
     every_connection_over_a_lossy_link_carries_its_bytes,
@@ -56,6 +57,18 @@ fn an_idle_or_moving_connection_is_kept(fabric: Fabric) {
         b.read_exact(&mut bytes).unwrap();
     });
     pass(&idle_a, &idle_b);
+}
+
+fn a_backlog_on_a_slow_link_is_not_a_stall(fabric: Fabric) {
+    let network = impatient(&fabric, STUCK_AFTER);
+    let (mut a, mut b) = connect(&network, A, B);
+    // The relay reads these four segments as one message, which takes this link 1.5 s.
+    network.set_link(A, B, LinkSpec { bandwidth: Some(32_000), ..LinkSpec::constant(ms(1)) });
+    let (start, mut bytes) = (now(), [0; 4 * 1448]);
+    a.write_all(&bytes).unwrap();
+    b.read_exact(&mut bytes).unwrap();
+    assert!(now() - start > STUCK_AFTER);
+    pass(&b, &a);
 }
 
 fn a_handshake_is_repeated_and_then_given_up(fabric: Fabric) {

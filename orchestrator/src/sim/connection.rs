@@ -1,5 +1,5 @@
 //! A simulated TCP connection from a node or a client site to a node: its handshake, a stream each
-//! way, resets, and the dialler's patience when it gets stuck.
+//! way, resets, and the dialler's timeout when it stalls.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub(super) type Path<'a> = [&'a mut Link; 2];
 pub(super) struct Connection<M> {
     state: State<M>,
     blocked: bool,
-    stuck_after: Duration,
+    user_timeout: Duration,
 }
 
 enum State<M> {
@@ -48,8 +48,8 @@ pub(super) enum Arrival<M> {
 }
 
 impl<M> Connection<M> {
-    pub(super) fn new(stuck_after: Duration) -> Self {
-        Self { state: State::Closed, blocked: false, stuck_after }
+    pub(super) fn new(user_timeout: Duration) -> Self {
+        Self { state: State::Closed, blocked: false, user_timeout }
     }
 
     pub(super) fn leads_to(&self, life: Option<u32>) -> bool {
@@ -61,7 +61,7 @@ impl<M> Connection<M> {
         if let State::Dialling(dialling) = &mut self.state {
             dialling.next_handshake = now;
         } else {
-            let give_up = now + self.stuck_after;
+            let give_up = now + self.user_timeout;
             self.state = State::Dialling(Dialling {
                 waiting: Vec::new(),
                 next_handshake: now,
@@ -126,9 +126,8 @@ impl<M> Connection<M> {
                 dialling.next_handshake.min(dialling.answered).min(dialling.give_up)
             }
             State::Open(open) => {
-                let due = |deadline: Option<Duration>| deadline.map_or(Time::NEVER, Time::from);
                 let moves = due(open.out.deadline()).min(due(open.back.deadline()));
-                moves.min(open.stuck_at(self.stuck_after))
+                moves.min(due(open.out.abort_deadline(self.user_timeout)))
             }
         }
     }
@@ -156,7 +155,7 @@ impl<M> Connection<M> {
         }
         match open.back.receive(now.into(), back) {
             Some(Some(message)) => Some(Arrival::AtDialler(message)),
-            None if now < open.stuck_at(self.stuck_after) => None,
+            None if now < due(open.out.abort_deadline(self.user_timeout)) => None,
             _ => {
                 self.close();
                 Some(Arrival::Lost)
@@ -200,12 +199,9 @@ impl<M> Connection<M> {
     }
 }
 
-impl<M> Open<M> {
-    /// When the dialler gives up, unless something gets through first.
-    #[inline]
-    fn stuck_at(&self, stuck_after: Duration) -> Time {
-        self.out.stalled_since().map_or(Time::NEVER, |since| Time::from(since) + stuck_after)
-    }
+#[inline]
+fn due(deadline: Option<Duration>) -> Time {
+    deadline.map_or(Time::NEVER, Time::from)
 }
 
 fn round_trip(path: &Path<'_>) -> Duration {

@@ -126,8 +126,10 @@ fn a_long_message_keeps_its_stream_moving() {
     let mut line = Streams::new();
     line.send(ms(0), 0, BULK_BYTES);
     line.run_until(ms(2000));
-    assert!(line.arrivals[0].is_empty() && line.streams[0].stalled_since() >= Some(ms(2000)));
+    assert!(
+        line.arrivals[0].is_empty() && line.streams[0].abort_deadline(ms(3000)) >= Some(ms(5000))
+    );
     line.streams[0].set_cut(true);
     line.run_until(ms(9000));
-    assert!(line.streams[0].stalled_since().is_some_and(|since| since < ms(2110)));
+    assert!(line.streams[0].abort_deadline(ms(3000)).is_some_and(|at| at < ms(5110)));
 }
