@@ -7,33 +7,36 @@ use hdrhistogram::Histogram;
 
 use crate::{HostId, Link, Links};
 
-/// How a host's program treats the connections that it dials.
+/// Marks a probe's packets for the switch: a DSCP that RFC 2474 reserves for local use.
+pub(crate) const PROBE_TOS: u8 = 0b11_1111 << 2;
+
+/// The timeouts that a host's program sets on its outgoing TCP connections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience {
-    /// While a handshake is unanswered, another is begun this often. It is above zero.
-    pub redial: Duration,
-    /// It gives a connection up when nothing that it has sent gets through for this long.
-    pub stuck_after: Duration,
+pub struct TcpTimeouts {
+    /// The time between SYNs while a handshake is unanswered. It must be above zero.
+    pub syn_interval: Duration,
+    /// `TCP_USER_TIMEOUT`: the connection is aborted if nothing sent gets through for this long.
+    pub user_timeout: Duration,
 }
 
-impl Default for Patience {
-    /// That of a program which leaves both to Linux (`TCP_TIMEOUT_INIT` and `tcp_retries2`).
+impl Default for TcpTimeouts {
+    /// Linux's defaults, from `TCP_TIMEOUT_INIT` and `tcp_retries2`.
     fn default() -> Self {
-        Self { redial: Duration::from_secs(1), stuck_after: Duration::from_secs(924) }
+        Self { syn_interval: Duration::from_secs(1), user_timeout: Duration::from_secs(924) }
     }
 }
 
-/// How faithfully the engine served one network. The relay counts reads, not packets.
+/// The engine's counters and timing accuracy for one network. The relay counts reads, not packets.
 #[derive(Clone, Debug)]
 pub struct Stats {
-    /// Nanoseconds from when each packet was due until it had been delivered. It is due a link's
-    /// delay after the kernel took it from its sender, so time that it sat unread counts.
+    /// Nanoseconds from each packet's due time to its delivery. The due time is the kernel's send
+    /// timestamp plus the link's delay, so time spent unread counts.
     pub lateness: Histogram<u64>,
     pub forwarded: u64,
     /// Dropped as configured: by loss, a full link, a cut or silence.
     pub dropped: u64,
-    /// Lost because the engine could not keep up. Whose packets the kernel could not hand over is
-    /// unknown, so those count for every network.
+    /// Lost because the engine could not keep up. The kernel does not say which network a packet
+    /// dropped from its ring belonged to, so such a packet counts for every network.
     pub overflowed: u64,
 }
 
@@ -61,11 +64,11 @@ pub(crate) fn record_lateness(histogram: &mut Histogram<u64>, due: Duration, now
 
 pub(crate) struct Conditions {
     pub(crate) links: Links,
-    /// By the host that dials, then the host dialled.
+    /// Indexed by dialler, then server.
     pub(crate) cut: Vec<Vec<bool>>,
     pub(crate) silent: Vec<bool>,
-    /// By the host that dials.
-    pub(crate) patience: Vec<Patience>,
+    /// Indexed by dialler.
+    pub(crate) timeouts: Vec<TcpTimeouts>,
     pub(crate) stats: Stats,
 }
 
@@ -84,7 +87,7 @@ impl Conditions {
     }
 }
 
-/// The engine takes this lock for every packet, so nobody does anything slow under it.
+/// The engine takes this lock for every packet, so do nothing slow while holding it.
 #[derive(Clone)]
 pub(crate) struct SharedConditions(Arc<Mutex<Conditions>>);
 
@@ -95,7 +98,7 @@ impl SharedConditions {
             links,
             cut: vec![vec![false; hosts]; hosts],
             silent: vec![false; hosts],
-            patience: vec![Patience::default(); hosts],
+            timeouts: vec![TcpTimeouts::default(); hosts],
             stats: Stats::default(),
         })))
     }
@@ -103,6 +106,10 @@ impl SharedConditions {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Conditions> {
         // Every update is a single store, so a panic under the lock leaves nothing half done.
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    pub(crate) fn hosts(&self) -> usize {
+        self.lock().links.hosts()
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

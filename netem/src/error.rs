@@ -1,15 +1,15 @@
-//! What can go wrong in setting up an engine or a network.
+//! Errors in setting up an engine or a network.
 
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{HostId, InvalidModel, MAX_HOSTS};
+use crate::model::{HostId, InvalidModel, MAX_HOSTS};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Unavailable(#[from] EngineUnavailable),
     #[error("the link from host {} to host {}: {rule}", from.0, to.0)]
     Link { from: HostId, to: HostId, rule: InvalidModel },
     #[error("a network has at most {MAX_HOSTS} hosts, and this one has {0}")]
@@ -20,10 +20,10 @@ pub enum Error {
     System { action: &'static str, cause: io::Error },
 }
 
-/// Why this host cannot run the packet engine, and what would let it.
+/// Why this machine cannot run the packet engine, and how to fix that.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason}; {remedy}")]
-pub struct Refusal {
+pub struct EngineUnavailable {
     pub reason: String,
     pub remedy: String,
 }

@@ -13,17 +13,17 @@ use mio::{Registry, Token};
 
 use crate::conditions::{lateness_histogram, record_lateness};
 use crate::error::During;
-use crate::sys::seccomp::{self, Listener, Notice, SyncId};
+use crate::sys::seccomp::{self, Listener, Notification, SyncId};
 use crate::worker::{Service, Worker, watch};
 use crate::{Delay, Error, Rng, now};
 
-/// One node's disk. Keep it while its processes live: without it, their syncs fail.
+/// One node's disk. It must outlive the node's processes, or their syncs fail.
 ///
-/// Each `fsync` and `fdatasync` takes its own draw, and those of different threads overlap. The
-/// data stays in the page cache, where it survives a kill.
+/// Each `fsync` and `fdatasync` waits for its own sample of the delay, and syncs on different
+/// threads overlap. The data stays in the page cache, where it survives a kill.
 pub struct SyncInterceptor {
     supervisor: Worker<Supervisor>,
-    /// The children's end of the channel that their listeners come through.
+    /// The socket through which each child sends its seccomp listener.
     channel: UnixDatagram,
 }
 
@@ -40,26 +40,19 @@ impl SyncInterceptor {
         let (theirs, channel) = UnixDatagram::pair()?;
         let supervisor = Worker::spawn("disk", |registry| {
             watch(registry, &channel, token(&channel))?;
-            let (listeners, waiting) = (HashMap::new(), Vec::new());
-            Ok(Supervisor {
-                delay,
-                rng,
-                channel,
-                listeners,
-                waiting,
-                lateness: lateness_histogram(),
-            })
+            let (listeners, waiting, lateness) = (HashMap::new(), Vec::new(), lateness_histogram());
+            Ok(Supervisor { delay, rng, channel, listeners, waiting, lateness })
         })?;
         Ok(Self { supervisor, channel: theirs })
     }
 
-    /// What [`attach_through`](Self::attach_through) needs. Attaching makes `spawn` fork, which
-    /// stalls every thread of a large process, so hand this to a small one.
+    /// The descriptor for [`attach_through`](Self::attach_through). Attaching makes `spawn` fork,
+    /// which stalls every thread of a large process, so pass this to a small helper process.
     pub fn channel(&self) -> io::Result<OwnedFd> {
         Ok(self.channel.try_clone()?.into())
     }
 
-    /// Puts the process that `command` starts, and its children, on the channel's disk. Call it once
+    /// Intercepts the syncs of the process that `command` starts, and of its children. Call it once
     /// for each `Command`.
     pub fn attach_through(channel: OwnedFd, command: &mut Command) {
         seccomp::filter_syncs(command, channel.into());
@@ -116,12 +109,12 @@ impl Service for Supervisor {
         while let Some(listener) = self.listeners.get(&key) {
             let seen = now();
             match listener.next().expect("a listener can be read") {
-                Notice::Sync(id) => {
+                Notification::Sync(id) => {
                     let due = seen + self.delay.sample(&mut self.rng);
                     self.waiting.push(WaitingSync { listener: key, id, due });
                 }
-                Notice::Nothing => break,
-                Notice::Ended => {
+                Notification::Nothing => break,
+                Notification::Ended => {
                     self.listeners.remove(&key);
                     self.waiting.retain(|sync| sync.listener != key);
                 }
@@ -129,9 +122,9 @@ impl Service for Supervisor {
         }
     }
 
-    fn turn(&mut self, _: &Registry) -> Option<Duration> {
+    fn tick(&mut self, _: &Registry) -> Option<Duration> {
         for sync in self.waiting.extract_if(.., |sync| sync.due <= now()) {
-            // Answering hands this core to the server, so the time is read first.
+            // The reply switches this core to the server, so read the time first.
             record_lateness(&mut self.lateness, sync.due, now());
             self.listeners[&sync.listener].complete(sync.id);
         }

@@ -1,12 +1,12 @@
-//! What lies between and under nodes: link and disk models, and the engines that apply them to
-//! real processes. Timestamps are [`Duration`](std::time::Duration)s since an origin.
+//! Link and disk models, and the engines that apply them to real processes. Timestamps are
+//! [`Duration`](std::time::Duration)s since an origin.
 //!
 //! The models ([`Delay`], [`Link`], [`Stream`]) are pure, and the simulator calls them directly.
-//! A live run starts one [`Fabric`], and asks it for a [`Network`] for each cluster.
+//! A live run starts one [`Emulator`], and asks it for a [`Network`] for each cluster.
 
 mod conditions;
+mod emulator;
 mod error;
-mod fabric;
 #[cfg_attr(not(target_os = "linux"), path = "no_interceptor.rs")]
 mod interceptor;
 mod loopback;
@@ -21,18 +21,20 @@ mod relay;
 mod spin;
 mod sys;
 mod time;
+mod timer;
 mod worker;
 
-pub use conditions::{Patience, Stats};
-pub use error::{Error, Refusal};
-pub use fabric::{Engine, Fabric, probe_packet_engine};
+pub use conditions::{Stats, TcpTimeouts};
+pub use emulator::{Emulator, Engine, probe_packet_engine};
+pub use error::{EngineUnavailable, Error};
 pub use interceptor::SyncInterceptor;
 pub use model::{
-    Burst, Delay, HEADER_BYTES, HostId, InvalidModel, Link, LinkSpec, Links, MIN_TIMEOUT, Rng,
+    Burst, Delay, HEADER_BYTES, HostId, InvalidModel, Link, LinkSpec, Links, MIN_RTO, Rng,
     SEGMENT_BYTES, Stream, rng, tcp_bytes_per_second,
 };
-pub use network::{MAX_HOSTS, Network, NetworkSpec, Port};
+pub use network::{Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
-pub use process::{Namespaces, core_wait, die_with_parent, give_way_to_engine};
-pub use sys::ignores_hang_ups;
-pub use time::{Timer, now, uptime};
+pub use process::{Namespaces, die_with_parent, lower_priority, run_queue_wait};
+pub use sys::ignores_sighup;
+pub use time::{now, uptime};
+pub use timer::Timer;

@@ -1,4 +1,4 @@
-//! Sockets on loopback, and reading with the time at which the bytes arrived.
+//! Loopback sockets, and reads that return the kernel's arrival timestamp.
 
 use std::io::{self, IoSliceMut};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -8,12 +8,12 @@ use std::time::Duration;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 use socket2::{Domain, Socket, Type};
 
-use crate::time::{Clocks, now};
+use crate::time::{from_wall_clock, now};
 
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
-/// Keeps a port from other programs while its server is down, and refuses connections meanwhile.
-/// The server binds it with `SO_REUSEADDR` and `SO_REUSEPORT`.
+/// Reserves a port, so that no other program takes it while its server is down. Connections are
+/// refused meanwhile. The server binds it with `SO_REUSEADDR` and `SO_REUSEPORT`.
 pub(crate) fn reserve_port() -> io::Result<(Socket, SocketAddr)> {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
     // With the options set first, the kernel could pick a port that is reserved in the same way.
@@ -47,8 +47,8 @@ pub(crate) fn stamp_arrivals(socket: &impl AsFd) -> io::Result<()> {
     Ok(setsockopt(socket, sockopt::ReceiveTimestamp, &true)?)
 }
 
-/// Reads, and returns the count with the time at which the last of it reached the socket. Where
-/// the kernel does not say (TCP on macOS), that is now.
+/// Returns the number of bytes read, and when the last of them reached the socket. If the kernel
+/// gives no timestamp (TCP on macOS), that is the current time.
 pub(crate) fn read_stamped(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<(usize, Duration)> {
     let mut control = nix::cmsg_space!(libc::timeval);
     let mut parts = [IoSliceMut::new(buffer)];
@@ -58,7 +58,7 @@ pub(crate) fn read_stamped(socket: &impl AsFd, buffer: &mut [u8]) -> io::Result<
         Some(ControlMessageOwned::ScmTimestamp(stamp)) => {
             // The stamp is rounded down to a microsecond, and must not be early.
             let micros = Duration::from_micros(stamp.tv_usec() as u64 + 1);
-            Clocks::read().translate(Duration::from_secs(stamp.tv_sec() as u64) + micros)
+            from_wall_clock(Duration::from_secs(stamp.tv_sec() as u64) + micros)
         }
         _ => now(),
     };

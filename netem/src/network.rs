@@ -2,24 +2,22 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::sync::{Arc, Mutex};
 
 use socket2::Socket;
 
 use crate::conditions::SharedConditions;
+use crate::emulator::Backend;
 use crate::error::During;
-use crate::fabric::Backend;
+use crate::model::MAX_HOSTS;
 use crate::packet::Subnet;
-use crate::relay::Routes;
+use crate::relay::RelayNetwork;
 use crate::{
-    Error, Fabric, HostId, Link, LinkSpec, Links, Namespaces, Patience, Stats, loopback, rng,
+    Emulator, Error, HostId, Link, LinkSpec, Links, Namespaces, Stats, TcpTimeouts, loopback, rng,
 };
 
-/// The most hosts that one network can have.
-pub const MAX_HOSTS: usize = 250;
-
-/// In a namespace, ports are handed out from here: below the ephemeral range.
+/// The first port to allocate in a namespace. It is below the ephemeral range.
 const FIRST_PORT: u16 = 7000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,7 +53,7 @@ impl NetworkSpec {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Port {
     listen: SocketAddr,
-    /// By the host that dials.
+    /// Indexed by dialler.
     dial: Vec<SocketAddr>,
 }
 
@@ -73,43 +71,41 @@ impl Port {
 
 /// Hosts and links, torn down when dropped.
 ///
-/// A fault applies to whatever is sent after its call returns; packets already under way still
-/// arrive. Under [`Engine::Direct`](crate::Engine::Direct) there are no links for it to apply to.
+/// A fault applies to whatever is sent after its call returns; packets already in flight still
+/// arrive. Under [`Engine::Direct`](crate::Engine::Direct) there are no links, so it has no effect.
 pub struct Network {
-    pub(crate) wiring: Wiring,
+    pub(crate) transport: Transport,
     conditions: SharedConditions,
-    hosts: usize,
     /// Each host's first port.
     ports: Vec<Port>,
     next_port: Vec<AtomicU16>,
     reservations: Mutex<Vec<Socket>>,
 }
 
-pub(crate) enum Wiring {
+pub(crate) enum Transport {
     Packet(Subnet),
-    Relay(Routes),
+    Relay(RelayNetwork),
     Direct,
 }
 
-impl Fabric {
+impl Emulator {
     /// Builds a network. That blocks for about a millisecond a host, so keep it off any thread
     /// that is timing something.
     pub fn network(&self, spec: NetworkSpec) -> Result<Network, Error> {
         let hosts = spec.links.len();
         let conditions = SharedConditions::new(spec.into_links()?);
-        let wiring = match &self.0 {
-            Backend::Packet(hub) => {
-                Wiring::Packet(Subnet::new(Arc::clone(hub), hosts, conditions.clone())?)
+        let transport = match &self.0 {
+            Backend::Packet(engine) => {
+                Transport::Packet(Subnet::new(engine.clone(), conditions.clone())?)
             }
             Backend::Relay(relay) => {
-                Wiring::Relay(Routes::new(Arc::clone(relay), hosts, conditions.clone()))
+                Transport::Relay(RelayNetwork::new(relay.clone(), conditions.clone()))
             }
-            Backend::Direct => Wiring::Direct,
+            Backend::Direct => Transport::Direct,
         };
         let mut network = Network {
-            wiring,
+            transport,
             conditions,
-            hosts,
             ports: Vec::new(),
             next_port: (0..hosts).map(|_| AtomicU16::new(FIRST_PORT)).collect(),
             reservations: Mutex::default(),
@@ -133,16 +129,16 @@ impl Network {
 
     /// A further port for a host. Under the packet engine, any other port of its address works too.
     pub fn add_port(&self, host: HostId) -> Result<Port, Error> {
-        let listen = if let Wiring::Packet(subnet) = &self.wiring {
+        let listen = if let Transport::Packet(subnet) = &self.transport {
             (subnet.address(host), self.next_port[host.0].fetch_add(1, Ordering::Relaxed)).into()
         } else {
             let (socket, address) = loopback::reserve_port().during("reserve a port")?;
             self.reservations.lock().expect("pushing does not panic").push(socket);
             address
         };
-        let dial = match &self.wiring {
-            Wiring::Relay(routes) => routes.open(host, listen).during("open the relay's ports")?,
-            Wiring::Packet(_) | Wiring::Direct => vec![listen; self.hosts],
+        let dial = match &self.transport {
+            Transport::Relay(relay) => relay.open(host, listen).during("open the relay's ports")?,
+            Transport::Packet(_) | Transport::Direct => vec![listen; self.conditions.hosts()],
         };
         Ok(Port { listen, dial })
     }
@@ -150,25 +146,25 @@ impl Network {
     /// Runs `work` with the calling thread on `host`. The sockets, threads and processes that it
     /// makes stay there.
     pub fn enter<T>(&self, host: HostId, work: impl FnOnce() -> T) -> io::Result<T> {
-        match &self.wiring {
-            Wiring::Packet(subnet) => subnet.enter(host, work),
-            Wiring::Relay(_) | Wiring::Direct => Ok(work()),
+        match &self.transport {
+            Transport::Packet(subnet) => subnet.enter(host, work),
+            Transport::Relay(_) | Transport::Direct => Ok(work()),
         }
     }
 
     /// What another process needs to move onto `host`. `None` where hosts share loopback.
     pub fn namespaces(&self, host: HostId) -> Option<Namespaces> {
-        match &self.wiring {
-            Wiring::Packet(subnet) => Some(subnet.namespaces(host)),
-            Wiring::Relay(_) | Wiring::Direct => None,
+        match &self.transport {
+            Transport::Packet(subnet) => Some(subnet.namespaces(host)),
+            Transport::Relay(_) | Transport::Direct => None,
         }
     }
 
     /// Changes one direction of a link to a `spec` that [`LinkSpec::validate`] accepts.
     pub fn set_link(&self, from: HostId, to: HostId, spec: LinkSpec) {
         assert_eq!(spec.validate(), Ok(()));
-        let successor = Link::successor(spec);
-        self.conditions.lock().links.replace(from, to, successor);
+        let new = Link::unseeded(spec);
+        self.conditions.lock().links.replace(from, to, new);
     }
 
     /// Blocks, both ways, the connections that `from` dials to `to`, and also its datagrams to
@@ -177,17 +173,17 @@ impl Network {
         self.conditions.lock().cut[from.0][to.0] = cut;
     }
 
-    /// Blocks everything to and from `host`, so that nobody learns of a death there.
+    /// Blocks everything to and from `host`, resets included, so that peers do not notice a crash.
     pub fn set_silent(&self, host: HostId, silent: bool) {
         self.conditions.lock().silent[host.0] = silent;
     }
 
-    /// Describes the program on `host`, for the connections that it dials from now on. The relay
-    /// acts for it, because loopback completes every handshake and acknowledges every byte. On the
-    /// other engines, the program sees for itself.
-    pub fn set_patience(&self, host: HostId, patience: Patience) {
-        assert!(!patience.redial.is_zero());
-        self.conditions.lock().patience[host.0] = patience;
+    /// Sets the timeouts of the connections that `host` dials from now on. Only the relay uses
+    /// them: loopback completes every handshake and acknowledges every byte, so the program's own
+    /// timers never fire.
+    pub fn set_tcp_timeouts(&self, host: HostId, timeouts: TcpTimeouts) {
+        assert!(!timeouts.syn_interval.is_zero());
+        self.conditions.lock().timeouts[host.0] = timeouts;
     }
 
     /// The counters since the last call.

@@ -1,5 +1,4 @@
-//! Stands in for the emulated disk of unmodified servers on systems without seccomp: it cannot be
-//! started.
+//! A stub of the sync interceptor for systems without seccomp. Starting it always fails.
 
 use std::io;
 use std::os::fd::OwnedFd;

@@ -1,9 +1,9 @@
-//! Measures the round trips that a network really gives: over UDP between namespaces, and over TCP
-//! on loopback.
+//! Measures a network's actual round-trip times: over UDP between namespaces, and over TCP on
+//! loopback.
 //!
-//! Each leg runs from just before the send to the kernel's timestamp of its arrival. As with ping,
-//! the time that the prober itself takes to wake is no part of a round trip. Nor is a queue or a
-//! retransmission: the engines give a probe the link's delay and nothing else.
+//! Each leg runs from just before the send to the kernel's arrival timestamp, so, as with ping, the
+//! prober's own wake-up time is excluded. So are queueing and retransmission: the engines apply
+//! only the link's delay to a probe.
 
 use std::io;
 use std::net::UdpSocket;
@@ -14,17 +14,16 @@ use mio::event::Event;
 use mio::{Registry, Token};
 use socket2::SockRef;
 
+use crate::conditions::PROBE_TOS;
 use crate::error::During;
 use crate::loopback::{connected_pair, read_stamped, stamp_arrivals};
-use crate::network::Wiring;
+use crate::network::Transport;
 use crate::worker::{Service, Worker, watch};
-use crate::{Error, Fabric, HostId, LinkSpec, Network, NetworkSpec, now};
+use crate::{Emulator, Error, HostId, LinkSpec, Network, NetworkSpec, now};
 
-/// How the switch knows a probe: a code point that RFC 2474 keeps for local use.
-pub(crate) const PROBE_TOS: u8 = 0b11_1111 << 2;
 /// However many pairs there are, a network is probed at most once in this time.
 const MIN_GAP: Duration = Duration::from_millis(1);
-/// Beyond this, every other sample is dropped and the pace is halved.
+/// At this many samples, every other one is dropped and the probe rate is halved.
 const MAX_SAMPLES_PER_PAIR: usize = 4096;
 
 /// The round trips of one pair, oldest first. A probe that a fault blocks leaves no sample.
@@ -44,18 +43,20 @@ impl Probe {
         self.0.call(|prober, _| prober.pairs.iter().map(|pair| pair.measured.clone()).collect())
     }
 
-    /// Stops at once, without waiting for the probes under way.
+    /// Stops at once, without waiting for probes in flight.
     pub fn finish(self) -> Vec<PairRtts> {
         self.samples()
     }
 }
 
 impl Network {
-    /// Probes each pair once every `interval`, taking turns, and at most 1,000 a second in all.
+    /// Probes each pair once every `interval`, round-robin, and at most 1,000 times a second in
+    /// all.
     pub fn probe(&self, pairs: &[(HostId, HostId)], interval: Duration) -> Result<Probe, Error> {
         let gap = (interval / pairs.len().max(1) as u32).max(MIN_GAP);
         let build = |registry: &Registry| {
-            let mut prober = Prober { pairs: Vec::new(), gap, next_at: Duration::ZERO, turn: 0 };
+            let mut prober =
+                Prober { pairs: Vec::new(), gap, next_at: Duration::ZERO, next_pair: 0 };
             for (index, &(from, to)) in pairs.iter().enumerate() {
                 let ends = self.connect(from, to)?;
                 for (side, end) in ends.iter().enumerate() {
@@ -71,8 +72,8 @@ impl Network {
 
     /// Two non-blocking sockets that reach each other through the engine.
     fn connect(&self, from: HostId, to: HostId) -> io::Result<[OwnedFd; 2]> {
-        match &self.wiring {
-            Wiring::Packet(subnet) => {
+        match &self.transport {
+            Transport::Packet(subnet) => {
                 let bind = |host| subnet.enter(host, || UdpSocket::bind((subnet.address(host), 0)));
                 let ends = [bind(from)??, bind(to)??];
                 for (end, other) in ends.iter().zip(ends.iter().rev()) {
@@ -82,10 +83,10 @@ impl Network {
                 }
                 Ok(ends.map(OwnedFd::from))
             }
-            Wiring::Relay(routes) if from != to => {
-                Ok(routes.connect_probe(from, to)?.map(OwnedFd::from))
+            Transport::Relay(relay) if from != to => {
+                Ok(relay.connect_probe(from, to)?.map(OwnedFd::from))
             }
-            Wiring::Relay(_) | Wiring::Direct => Ok(connected_pair()?.map(OwnedFd::from)),
+            Transport::Relay(_) | Transport::Direct => Ok(connected_pair()?.map(OwnedFd::from)),
         }
     }
 }
@@ -93,12 +94,11 @@ impl Network {
 /// By how much measured round trips exceeded the configured one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RttError {
-    pub samples: usize,
     pub p50: Duration,
     pub p99: Duration,
 }
 
-impl Fabric {
+impl Emulator {
     /// Probes a link with a constant `rtt` 500 times a second, for `lasting` and one round trip.
     pub fn measure_rtt_error(&self, rtt: Duration, lasting: Duration) -> Result<RttError, Error> {
         let network = self.network(NetworkSpec::uniform(2, LinkSpec::constant(rtt / 2), 0))?;
@@ -110,7 +110,7 @@ impl Fabric {
             let measured = rtts.get(rtts.len() * percent / 100).ok_or(Error::NoProbeReturned)?;
             Ok::<_, Error>(measured.abs_diff(rtt))
         };
-        Ok(RttError { samples: rtts.len(), p50: error(50)?, p99: error(99)? })
+        Ok(RttError { p50: error(50)?, p99: error(99)? })
     }
 }
 
@@ -118,7 +118,7 @@ struct Prober {
     pairs: Vec<Pair>,
     gap: Duration,
     next_at: Duration,
-    turn: usize,
+    next_pair: usize,
 }
 
 struct Pair {
@@ -126,11 +126,11 @@ struct Pair {
     measured: PairRtts,
 }
 
-/// Sends the time at which the probe would have started, had it spent `travelled` on links and
-/// none with the prober.
+/// Sends a probe that holds its start time, backdated by `travelled`. Time spent in the prober
+/// between the two legs is therefore excluded.
 fn send(end: &OwnedFd, travelled: Duration) {
     let start = (now() - travelled).as_nanos() as u64;
-    // A probe that cannot be sent is a lost probe.
+    // A failed send only costs one sample.
     let _ = SockRef::from(end).send(&start.to_ne_bytes());
 }
 
@@ -155,12 +155,12 @@ impl Service for Prober {
         }
     }
 
-    fn turn(&mut self, _: &Registry) -> Option<Duration> {
-        let pair = self.pairs.get(self.turn)?;
+    fn tick(&mut self, _: &Registry) -> Option<Duration> {
+        let pair = self.pairs.get(self.next_pair)?;
         let now = now();
         if self.next_at <= now {
             send(&pair.ends[0], Duration::ZERO);
-            self.turn = (self.turn + 1) % self.pairs.len();
+            self.next_pair = (self.next_pair + 1) % self.pairs.len();
             // Counting from now, and not from the schedule, lets the probes drift through the
             // phases of an evenly spaced load.
             self.next_at = now + self.gap;

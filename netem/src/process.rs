@@ -1,5 +1,5 @@
-//! What a run needs of other processes: that they end with it, how long they waited for a core,
-//! and a way onto a host.
+//! Process helpers: run-queue time, parent-death signals, priority, and joining a host's
+//! namespaces.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,9 +8,9 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-/// The time that a process's living threads have spent runnable but waiting for a core. `None` if
-/// it is gone or the system does not say.
-pub fn core_wait(pid: u32) -> Option<Duration> {
+/// The time that a process's live threads have spent runnable but waiting for a core. `None` if it
+/// has exited or the system does not report it.
+pub fn run_queue_wait(pid: u32) -> Option<Duration> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?;
     let waits = threads.filter_map(|thread| {
         let figures = fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
@@ -19,8 +19,8 @@ pub fn core_wait(pid: u32) -> Option<Duration> {
     waits.reduce(|a, b| a + b)
 }
 
-/// Has the kernel SIGKILL the child when the *thread* that spawns it ends, so spawn it from one
-/// that lasts. Only Linux can: elsewhere this does nothing, and the child must watch a pipe.
+/// Has the kernel SIGKILL the child when the *thread* that spawns it ends, so spawn it from a
+/// long-lived one. Outside Linux this does nothing, and the child must watch a pipe.
 pub fn die_with_parent(command: &mut Command) {
     #[cfg(target_os = "linux")]
     crate::sys::die_with_parent(command);
@@ -28,14 +28,14 @@ pub fn die_with_parent(command: &mut Command) {
     let _ = command;
 }
 
-/// Lets the engine's thread go ahead of the calling thread and of the processes that it starts.
-/// Among hundreds of equals, the one thread that carries all their packets would fall behind.
-pub fn give_way_to_engine() {
+/// Renices the calling thread and the processes that it starts. At the same priority as hundreds of
+/// nodes, the one engine thread that carries all their packets would fall behind.
+pub fn lower_priority() {
     #[cfg(target_os = "linux")]
-    crate::sys::be_nicer(10);
+    crate::sys::nice(10);
 }
 
-/// Where a host's namespaces can be opened, by the same user, while its network lasts.
+/// The paths of a host's namespaces. The same user can open them while the network exists.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Namespaces {
     /// `None` if the run is privileged enough to need none.
@@ -44,7 +44,7 @@ pub struct Namespaces {
 }
 
 impl Namespaces {
-    /// Moves this process onto the host, for good. It must have only one thread.
+    /// Permanently moves this process into the host's namespaces. It must have only one thread.
     #[cfg(target_os = "linux")]
     pub fn join(&self) -> io::Result<()> {
         use nix::sched::{CloneFlags, setns};

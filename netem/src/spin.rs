@@ -1,58 +1,59 @@
-//! When the engine's thread stays awake. An idle core takes tens of microseconds to wake, which
-//! would be added to every packet; but a core that spins is lost to the nodes.
+//! Decides when the engine's thread spins and when it sleeps. An idle core takes tens of
+//! microseconds to wake, which would delay every packet, but spinning takes the core from the
+//! nodes.
 
 use std::time::Duration;
 
 /// How long before a deadline the thread wakes, to spin for the rest.
 const MARGIN: Duration = Duration::from_micros(100);
-/// Spinning before deadlines gets one part in this many of a core...
+/// Spinning before deadlines may use one part in this many of a core.
 const SHARE_DIVISOR: u32 = 4;
-/// ...and can save up this much.
-const MAX_SAVED: Duration = Duration::from_millis(5);
-/// A round of the loop that took longer was spent forwarding, or on another thread.
+/// The most unused spinning time that can accumulate.
+const MAX_SPIN_BUDGET: Duration = Duration::from_millis(5);
+/// A loop iteration that took longer than this was forwarding packets, or was preempted.
 const IDLE_ROUND: Duration = Duration::from_micros(5);
 
 /// Traffic is steady once it has gone on for `STEADY_AFTER` with no gap above `STEADY_GAP`. A load
 /// of 200 operations a second is; an idle cluster's heartbeats are not.
 const STEADY_AFTER: Duration = Duration::from_millis(25);
 const STEADY_GAP: Duration = Duration::from_millis(6);
-/// If the core is wanted for over half of a `REVIEW`, the thread gives it up for a `REST`.
-const REVIEW: Duration = Duration::from_millis(40);
-const REST: Duration = Duration::from_secs(1);
+/// If other work takes over half of a `CONTENTION_WINDOW`, busy polling stops for `BACKOFF`.
+const CONTENTION_WINDOW: Duration = Duration::from_millis(40);
+const BACKOFF: Duration = Duration::from_secs(1);
 
 /// What to do when nothing is due yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
     /// Until this time, if any, or until a descriptor is ready.
     Sleep(Option<Duration>),
-    /// Poll again at once: a deadline is moments away.
+    /// Poll again at once: a deadline is within `MARGIN`.
     Spin,
-    /// Poll again, after any other thread that wants the core.
-    Watch,
+    /// Yield to any other runnable thread, then poll again.
+    BusyPoll,
 }
 
 #[derive(Default)]
 pub(crate) struct SpinPolicy {
     last: Option<(Duration, Wait)>,
-    allowance: Duration,
+    spin_budget: Duration,
     traffic_since: Duration,
     last_traffic: Duration,
-    /// Time spent watching since the last review, and the part of it that was not idle.
-    watched: Duration,
-    displaced: Duration,
-    resting_until: Duration,
+    /// Time spent busy polling in this contention window, and the part of it that was not idle.
+    polled: Duration,
+    contended: Duration,
+    backoff_until: Duration,
 }
 
 impl SpinPolicy {
-    pub(crate) fn note_traffic(&mut self, now: Duration) {
+    pub(crate) fn record_traffic(&mut self, now: Duration) {
         if now - self.last_traffic > STEADY_GAP {
             self.traffic_since = now;
         }
         self.last_traffic = now;
     }
 
-    /// A cluster that is measured alone, under steady load, is watched without a pause. Clusters
-    /// side by side need the core more, and keep it from going cold themselves.
+    /// Busy polls for a single cluster under steady load. Several clusters need the core more, and
+    /// their own work keeps it awake.
     pub(crate) fn wait(
         &mut self,
         now: Duration,
@@ -62,9 +63,9 @@ impl SpinPolicy {
         self.account(now);
         let steady = now - self.last_traffic <= STEADY_GAP
             && self.last_traffic - self.traffic_since >= STEADY_AFTER;
-        let wait = if networks == 1 && steady && now >= self.resting_until {
-            Wait::Watch
-        } else if self.allowance < MARGIN {
+        let wait = if networks == 1 && steady && now >= self.backoff_until {
+            Wait::BusyPoll
+        } else if self.spin_budget < MARGIN {
             Wait::Sleep(deadline)
         } else if deadline.is_some_and(|deadline| deadline <= now + MARGIN) {
             Wait::Spin
@@ -78,20 +79,20 @@ impl SpinPolicy {
     fn account(&mut self, now: Duration) {
         let Some((since, wait)) = self.last else { return };
         let round = now - since;
-        self.allowance = MAX_SAVED.min(self.allowance + round / SHARE_DIVISOR);
+        self.spin_budget = MAX_SPIN_BUDGET.min(self.spin_budget + round / SHARE_DIVISOR);
         match wait {
             Wait::Sleep(_) => {}
-            Wait::Spin => self.allowance = self.allowance.saturating_sub(round.min(IDLE_ROUND)),
-            Wait::Watch => {
-                self.watched += round;
-                self.displaced += round.saturating_sub(IDLE_ROUND);
+            Wait::Spin => self.spin_budget = self.spin_budget.saturating_sub(round.min(IDLE_ROUND)),
+            Wait::BusyPoll => {
+                self.polled += round;
+                self.contended += round.saturating_sub(IDLE_ROUND);
             }
         }
-        if self.displaced > REVIEW / 2 {
-            self.resting_until = now + REST;
+        if self.contended > CONTENTION_WINDOW / 2 {
+            self.backoff_until = now + BACKOFF;
         }
-        if self.displaced > REVIEW / 2 || self.watched >= REVIEW {
-            (self.watched, self.displaced) = Default::default();
+        if self.contended > CONTENTION_WINDOW / 2 || self.polled >= CONTENTION_WINDOW {
+            (self.polled, self.contended) = Default::default();
         }
     }
 }
@@ -108,22 +109,22 @@ mod tests {
         let (mut now, mut awake) = (Duration::ZERO, Duration::ZERO);
         while now < Duration::from_secs(1) {
             if due <= now {
-                policy.note_traffic(now);
+                policy.record_traffic(now);
                 due = now + gap;
             }
             match policy.wait(now, Some(due), networks) {
                 Wait::Sleep(until) => now = until.unwrap(),
-                Wait::Spin | Wait::Watch => (now, awake) = (now + round, awake + round),
+                Wait::Spin | Wait::BusyPoll => (now, awake) = (now + round, awake + round),
             }
         }
         awake.as_secs_f64()
     }
 
     #[test]
-    fn only_a_lone_busy_cluster_on_a_free_core_is_watched() {
+    fn busy_polling_needs_a_single_busy_cluster_and_a_free_core() {
         assert!(awake(5000, 1, 1) > 0.95);
         assert!((0.001..0.003).contains(&awake(50_000, 1, 1)), "heartbeats");
-        assert!((0.2..0.26).contains(&awake(80, 50, 1)), "a crowd");
+        assert!((0.2..0.26).contains(&awake(80, 50, 1)), "many clusters");
         assert!(awake(5000, 1, 50) < 0.05, "a contended core");
     }
 }

@@ -14,20 +14,20 @@ use mio::{Events, Interest, Poll, Registry, Token, Waker};
 use crate::spin::{SpinPolicy, Wait};
 use crate::time::{Alarm, now};
 
-/// The token of descriptors whose only job is to end a sleep.
+/// The token of descriptors that only wake the loop.
 pub(crate) const WAKE: Token = Token(usize::MAX);
 const MAX_QUEUED_CALLS: usize = 64;
-const EVENTS_PER_TURN: usize = 64;
+const EVENTS_PER_TICK: usize = 64;
 
 /// What a [`Worker`] runs.
 pub(crate) trait Service: Send + 'static {
-    /// Takes note of a descriptor that it registered.
+    /// Handles an event on a descriptor that the service registered.
     fn ready(&mut self, _event: &Event, _registry: &Registry) {}
 
-    /// Does a bounded amount of what is due, and says when to come back.
-    fn turn(&mut self, registry: &Registry) -> Option<Duration>;
+    /// Does a bounded amount of the work that is due, and returns the next deadline.
+    fn tick(&mut self, registry: &Registry) -> Option<Duration>;
 
-    /// How many networks it carries. Only a service that carries some is worth spinning for.
+    /// How many networks it carries. The loop never spins for a service that carries none.
     fn networks(&self) -> usize {
         0
     }
@@ -59,7 +59,7 @@ impl<S: Service> Worker<S> {
         Ok(Self { running: Some((sender, thread)), waker })
     }
 
-    /// Runs `job` on the worker's thread between two turns, and waits for it.
+    /// Runs `job` on the worker's thread between two ticks, and waits for it.
     pub(crate) fn call<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut S, &Registry) -> T + Send + 'static,
@@ -80,14 +80,14 @@ impl<S> Drop for Worker<S> {
         if let Some((calls, thread)) = self.running.take() {
             drop(calls);
             if self.waker.wake().is_ok() {
-                // A panic there has been printed, and has failed every call since.
+                // A panic on that thread has already been printed, and has failed every later call.
                 let _ = thread.join();
             }
         }
     }
 }
 
-/// Reports to the service, under `token`, whenever `fd` has something new to read.
+/// Registers `fd` for edge-triggered read events under `token`.
 pub(crate) fn watch(registry: &Registry, fd: &impl AsRawFd, token: Token) -> io::Result<()> {
     registry.register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)
 }
@@ -102,13 +102,13 @@ impl EventLoop {
     fn run<S: Service>(mut self, mut service: S, calls: Receiver<Call<S>>) {
         #[cfg(target_os = "linux")]
         crate::sys::prefer_short_slices();
-        let mut events = Events::with_capacity(EVENTS_PER_TURN);
+        let mut events = Events::with_capacity(EVENTS_PER_TICK);
         let mut deadline = None;
         loop {
-            let previous = std::mem::replace(&mut deadline, service.turn(self.poll.registry()));
+            let previous = std::mem::replace(&mut deadline, service.tick(self.poll.registry()));
             let now = now();
             if deadline != previous || !events.is_empty() {
-                self.policy.note_traffic(now);
+                self.policy.record_traffic(now);
             }
             let timeout = self.prepare_wait(now, deadline, service.networks());
             match self.poll.poll(&mut events, timeout) {
@@ -142,10 +142,10 @@ impl EventLoop {
         };
         match wait {
             Wait::Spin => {}
-            Wait::Watch => thread::yield_now(),
+            Wait::BusyPoll => thread::yield_now(),
             Wait::Sleep(until) => {
                 if let Some(at) = until {
-                    self.alarm.ring_by(now, at);
+                    self.alarm.fire_by(now, at);
                 }
                 return None;
             }

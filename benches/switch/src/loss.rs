@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use quorumbox_netem::{Fabric, Link, LinkSpec, NetworkSpec, Stream, now, rng};
+use quorumbox_netem::{Emulator, Link, LinkSpec, NetworkSpec, Stream, now, rng};
 
 use crate::support::{A, B, connect, micros, percentiles, side_by_side, sleep_until, table};
 
@@ -40,7 +40,7 @@ impl Case {
 }
 
 /// Small messages, mostly far fewer than the connection could carry.
-pub fn compare_stalls(fabric: &Fabric) -> Result<()> {
+pub fn compare_stalls(emulator: &Emulator) -> Result<()> {
     let recording = Duration::from_secs(3)..Duration::from_secs(33);
     let mut cases = Vec::new();
     for rtt in [2, 62].map(Duration::from_millis) {
@@ -51,11 +51,11 @@ pub fn compare_stalls(fabric: &Fabric) -> Result<()> {
             }
         }
     }
-    compare(fabric, "Stalls under loss", &cases)
+    compare(emulator, "Stalls under loss", &cases)
 }
 
 /// About a quarter, a half and three quarters of what the connection can carry.
-pub fn compare_load(fabric: &Fabric) -> Result<()> {
+pub fn compare_load(emulator: &Emulator) -> Result<()> {
     let recording = Duration::from_secs(30)..Duration::from_secs(150);
     let mut cases = Vec::new();
     for (rtt, loss, bytes) in [
@@ -70,11 +70,11 @@ pub fn compare_load(fabric: &Fabric) -> Result<()> {
             cases.push(Case { rtt, loss, rate, bytes, connections: 4, recording });
         }
     }
-    compare(fabric, "Stalls near the limit that loss sets", &cases)
+    compare(emulator, "Stalls near the limit that loss sets", &cases)
 }
 
-fn compare(fabric: &Fabric, title: &str, cases: &[Case]) -> Result<()> {
-    let measured = side_by_side(cases, |case| kernel(fabric, case))?;
+fn compare(emulator: &Emulator, title: &str, cases: &[Case]) -> Result<()> {
+    let measured = side_by_side(cases, |case| kernel(emulator, case))?;
     let columns = ["RTT", "Loss", "Messages/s", "Over 2 ms", "mean", "p50", "p90", "p99", "p99.9"];
     table(&format!("{title} in ms: the kernel / the model"), &columns);
     for (case, kernel) in cases.iter().zip(measured) {
@@ -95,8 +95,8 @@ fn summary(stalls: Vec<f64>) -> Vec<String> {
     [format!("{:.1}%", held * 100.0), format!("{mean:.1}")].into_iter().chain(tail).collect()
 }
 
-fn kernel(fabric: &Fabric, case: &Case) -> Result<Vec<f64>> {
-    let network = fabric.network(NetworkSpec::uniform(2, case.link(), case.rate.into()))?;
+fn kernel(emulator: &Emulator, case: &Case) -> Result<Vec<f64>> {
+    let network = emulator.network(NetworkSpec::uniform(2, case.link(), case.rate.into()))?;
     let pairs =
         (0..case.connections).map(|_| connect(&network, A, B)).collect::<Result<Vec<_>>>()?;
     thread::scope(|scope| {

@@ -7,21 +7,21 @@ mod throughput;
 mod wirefilter;
 
 use anyhow::{Result, bail};
-use quorumbox_netem::{Engine, Fabric};
+use quorumbox_netem::{Emulator, Engine};
 
 const ALL: [&str; 4] = ["wirefilter", "stalls", "load", "throughput"];
 
 fn main() -> Result<()> {
-    let fabric = Fabric::start(Engine::Packet)?;
+    let emulator = Emulator::start(Engine::Packet)?;
     let mut names: Vec<_> = std::env::args().skip(1).collect();
     if names.is_empty() {
         names.extend(ALL.map(String::from));
     }
     names.iter().try_for_each(|name| match name.as_str() {
-        "wirefilter" => wirefilter::compare(&fabric),
-        "stalls" => loss::compare_stalls(&fabric),
-        "load" => loss::compare_load(&fabric),
-        "throughput" => throughput::compare(&fabric),
+        "wirefilter" => wirefilter::compare(&emulator),
+        "stalls" => loss::compare_stalls(&emulator),
+        "load" => loss::compare_load(&emulator),
+        "throughput" => throughput::compare(&emulator),
         _ => bail!("`{name}` is none of {}", ALL.join(", ")),
     })
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use quorumbox_netem::{
-    Fabric, Link, LinkSpec, NetworkSpec, Stream, now, rng, tcp_bytes_per_second,
+    Emulator, Link, LinkSpec, NetworkSpec, Stream, now, rng, tcp_bytes_per_second,
 };
 
 use crate::support::{A, B, connect, side_by_side, table};
@@ -38,12 +38,12 @@ impl Case {
     }
 }
 
-pub fn compare(fabric: &Fabric) -> Result<()> {
+pub fn compare(emulator: &Emulator) -> Result<()> {
     let cases = [0.1, 0.05, 0.03, 0.01, 0.001, 0.0001]
         .into_iter()
         .flat_map(|loss| [20, 62, 130].map(|rtt| Case { rtt: Duration::from_millis(rtt), loss }));
     let cases: Vec<_> = cases.collect();
-    let measured = side_by_side(&cases, |case| kernel(fabric, *case))?;
+    let measured = side_by_side(&cases, |case| kernel(emulator, *case))?;
     let columns = ["RTT", "Loss", "Kernel", "Its connections", "Model", "Formula"];
     table("Throughput of one connection under loss in kB/s", &columns);
     for (case, rates) in cases.into_iter().zip(measured) {
@@ -66,10 +66,10 @@ fn per_second(bytes_after_warm_up: usize) -> f64 {
 }
 
 /// Each connection's bytes a second.
-fn kernel(fabric: &Fabric, case: Case) -> Result<Vec<f64>> {
+fn kernel(emulator: &Emulator, case: Case) -> Result<Vec<f64>> {
     let connections = ((BYTES_PER_SECOND / case.formula()).ceil() as usize).min(MAX_CONNECTIONS);
     let network =
-        fabric.network(NetworkSpec::uniform(2, case.link(), case.rtt.as_millis() as u64))?;
+        emulator.network(NetworkSpec::uniform(2, case.link(), case.rtt.as_millis() as u64))?;
     let pairs = (0..connections).map(|_| connect(&network, A, B)).collect::<Result<Vec<_>>>()?;
     side_by_side(&pairs, |[sender, receiver]| {
         thread::scope(|scope| {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
-use quorumbox_netem::{Fabric, HostId, LinkSpec, Network, NetworkSpec, die_with_parent, now};
+use quorumbox_netem::{Emulator, HostId, LinkSpec, Network, NetworkSpec, die_with_parent, now};
 use socket2::{Domain, Protocol, Socket, Type};
 
 use crate::support::{A, B, connect_at, micros, percentiles, table};
@@ -19,10 +19,10 @@ const TAPS: [Ipv4Addr; 2] = [Ipv4Addr::new(10, 78, 0, 1), Ipv4Addr::new(10, 78, 
 const PINGING: Duration = Duration::from_millis(1500);
 const TRANSFER: Duration = Duration::from_millis(1500);
 
-pub fn compare(fabric: &Fabric) -> Result<()> {
+pub fn compare(emulator: &Emulator) -> Result<()> {
     table("Beside wirefilter", &["RTT", "Measure", "Switch", "wirefilter", "Ratio"]);
     for rtt in [400, 2000, 62_000].map(Duration::from_micros) {
-        let network = fabric.network(NetworkSpec::uniform(2, LinkSpec::constant(rtt / 2), 0))?;
+        let network = emulator.network(NetworkSpec::uniform(2, LinkSpec::constant(rtt / 2), 0))?;
         let ours = measure(&network, network.listen_address(B).ip(), rtt)?;
         let _peer = Wirefilter::start(&network, rtt / 2)?;
         let theirs = measure(&network, TAPS[1].into(), rtt)?;

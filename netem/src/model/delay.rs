@@ -7,12 +7,9 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::{InvalidModel, Rng, percentiles, require, rng};
+use super::{InvalidModel, Rng, percentiles, require, rng, scale};
 
-/// Unbounded tails are cut here, so that adding draws to a timestamp cannot overflow.
-const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// Draws behind a quantile that has no closed form: 65 of them lie beyond p99.9.
+/// The sample size for a quantile that has no closed form: 65 of the samples lie beyond p99.9.
 const QUANTILE_DRAWS: usize = 1 << 16;
 
 /// A distribution of durations. Its methods expect one that [`Delay::validate`] accepts.
@@ -141,15 +138,6 @@ impl Delay {
         let mut rng = rng(0, "estimate");
         (0..count).map(|_| self.sample(&mut rng)).collect()
     }
-}
-
-/// `duration × factor`, to the nearest nanosecond and at most [`LONGEST`].
-pub(super) fn scale(duration: Duration, factor: f64) -> Duration {
-    from_nanos(duration.as_nanos() as f64 * factor)
-}
-
-pub(super) fn from_nanos(nanos: f64) -> Duration {
-    Duration::from_nanos((nanos + 0.5) as u64).min(LONGEST)
 }
 
 fn choose<'a>(parts: &'a [(f64, Delay)], rng: &mut Rng) -> &'a Delay {

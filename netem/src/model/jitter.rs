@@ -1,42 +1,41 @@
-//! A link's delay as a process in time.
+//! How a link's delay varies over time.
 //!
-//! A link keeps its packets in order. If each drew its own delay, it would also wait for the
-//! slowest of those just before it, and the mean would climb with the packet rate. Here the delay
-//! belongs to the moment, and moves too slowly for one packet to catch up with another.
+//! A link keeps its packets in order. If each sampled its own delay, it would also wait for the
+//! slowest of those just before it, and the mean would rise with the packet rate. So the delay is a
+//! function of time, which changes too slowly for one packet to catch up with another.
 
 use std::time::Duration;
 
 use rand::RngExt;
 use rand_distr::Gamma;
 
-use super::delay::{from_nanos, scale};
-use super::{Delay, Rng};
+use super::{Delay, Rng, from_nanos, scale};
 
-/// Moves in straight lines between independent draws with a given mean and standard deviation.
+/// Interpolates linearly between independent draws, with a given mean and standard deviation.
 ///
-/// The draws are gamma-distributed: all but normal when jitter is small against the delay, and
+/// The draws are gamma-distributed: nearly normal when jitter is small against the delay, and
 /// skewed rather than negative when it is not.
 #[derive(Clone, Debug)]
-pub(super) struct Wander {
+pub(super) struct Jitter {
     draws: Gamma<f64>,
     /// The shortest time between two draws.
-    leg: Duration,
-    from: Knot,
-    to: Knot,
+    interval: Duration,
+    from: Point,
+    to: Point,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Knot {
+struct Point {
     at: Duration,
     nanos: f64,
 }
 
-impl Wander {
+impl Jitter {
     /// A line between two independent draws has, on average, 2/3 of their variance.
     const VARIANCE_GAIN: f64 = 1.5;
-    /// A fall steeper than one second a second would reorder; with legs this many times the
-    /// draws' spread, fewer than 1 in 1,000 is.
-    const LEG_IN_SPREADS: f64 = 6.0;
+    /// A delay that falls by more than a second per second would reorder packets. With intervals
+    /// this many times the draws' spread, fewer than 1 in 1,000 falls that fast.
+    const INTERVAL_IN_SPREADS: f64 = 6.0;
 
     /// `None` if there is nothing to vary.
     pub(super) fn new(mean: Duration, deviation: Duration) -> Option<Self> {
@@ -48,9 +47,9 @@ impl Wander {
         let tail = variance / mean;
         Some(Self {
             draws: Gamma::new(mean / tail, tail).expect("shape and scale are positive"),
-            leg: from_nanos(Self::LEG_IN_SPREADS * variance.sqrt().max(tail)),
-            from: Knot::default(),
-            to: Knot::default(),
+            interval: from_nanos(Self::INTERVAL_IN_SPREADS * variance.sqrt().max(tail)),
+            from: Point::default(),
+            to: Point::default(),
         })
     }
 
@@ -63,18 +62,18 @@ impl Wander {
     }
 
     fn advance(&mut self, now: Duration, rng: &mut Rng) {
-        // Uneven legs keep an evenly spaced sender from always meeting the same part of one.
-        let leg = scale(self.leg, 1.0 + rng.random::<f64>());
-        if self.to.at.is_zero() || now >= self.to.at + 2 * self.leg {
-            // Nobody saw the legs in between, so join a fresh one at a random point.
+        // Random lengths keep a periodic sender from always hitting the same phase of an interval.
+        let interval = scale(self.interval, 1.0 + rng.random::<f64>());
+        if self.to.at.is_zero() || now >= self.to.at + 2 * self.interval {
+            // No packet used the intervals in between, so start a new one at a random phase.
             let (start, end) = (rng.sample(self.draws), rng.sample(self.draws));
             let along = rng.random::<f64>();
-            let left = scale(leg, 1.0 - along) + Duration::from_nanos(1);
-            self.from = Knot { at: now, nanos: start + (end - start) * along };
-            self.to = Knot { at: now + left, nanos: end };
+            let left = scale(interval, 1.0 - along) + Duration::from_nanos(1);
+            self.from = Point { at: now, nanos: start + (end - start) * along };
+            self.to = Point { at: now + left, nanos: end };
         } else {
             self.from = self.to;
-            self.to = Knot { at: self.from.at + leg, nanos: rng.sample(self.draws) };
+            self.to = Point { at: self.from.at + interval, nanos: rng.sample(self.draws) };
             if now >= self.to.at {
                 self.advance(now, rng);
             }
@@ -82,17 +81,17 @@ impl Wander {
     }
 }
 
-/// Keeps each draw from a distribution for a while, so that packets see that very distribution.
+/// Holds each draw for a fixed period, so that packets' delays follow the configured distribution.
 #[derive(Clone, Debug)]
-pub(super) struct Hold {
+pub(super) struct SampleAndHold {
     period: Duration,
     until: Duration,
     value: Duration,
 }
 
-impl Hold {
-    /// After a fall, packets queue behind the slower ones for as long as the fall was deep. At the
-    /// highest rates, that adds `1 / (2 × PERIOD_IN_DEVIATIONS)` of a deviation to the mean.
+impl SampleAndHold {
+    /// When the delay drops, packets queue behind slower ones for as long as the size of the drop.
+    /// At the highest rates, that adds `1 / (2 × PERIOD_IN_DEVIATIONS)` of a deviation to the mean.
     const PERIOD_IN_DEVIATIONS: f64 = 20.0;
     const ESTIMATE_DRAWS: usize = 512;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::jitter::{Hold, Wander};
+use super::jitter::{Jitter, SampleAndHold};
 use super::queue::Queue;
 use super::{Delay, InvalidModel, Rng, require, rng};
 
@@ -22,14 +22,13 @@ pub struct LinkSpec {
     pub bandwidth: Option<u64>,
     /// The links of one network that have a bandwidth and the same line share one queue and that
     /// bandwidth. A link without a line has a queue of its own.
-    #[serde(default)]
     pub line: Option<u32>,
 }
 
-/// Spells in which every packet is lost.
+/// Periods in which every packet is lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Burst {
-    /// The mean of the exponential gap between two spells.
+    /// The mean of the exponential gap between two bursts.
     pub every: Duration,
     pub lasting: Duration,
 }
@@ -40,7 +39,7 @@ impl LinkSpec {
         Self { delay: Delay::Constant(delay), ..Self::default() }
     }
 
-    /// Checks that a [`Link`] can do what this asks.
+    /// Checks that the parameters are in range and consistent.
     pub fn validate(&self) -> Result<(), InvalidModel> {
         self.delay.validate()?;
         require((0.0..=1.0).contains(&self.loss), "loss must be between 0% and 100%")?;
@@ -51,7 +50,7 @@ impl LinkSpec {
         )?;
         require(
             self.jitter.is_zero() || !self.delay.median().is_zero(),
-            "jitter needs a delay to vary, since no packet arrives before it is sent",
+            "jitter needs a delay above 0, since a delay cannot be negative",
         )
     }
 
@@ -66,8 +65,8 @@ pub struct Link {
     spec: LinkSpec,
     rng: Rng,
     median: Duration,
-    hold: Option<Hold>,
-    wander: Option<Wander>,
+    hold: Option<SampleAndHold>,
+    jitter: Option<Jitter>,
     /// The start of the current or next burst, drawn when a packet first needs it.
     burst_start: Option<Duration>,
     queue: Queue,
@@ -80,8 +79,8 @@ impl Link {
         let median = spec.delay.median();
         Self {
             median,
-            hold: Hold::new(&spec.delay),
-            wander: Wander::new(median, spec.jitter),
+            hold: SampleAndHold::new(&spec.delay),
+            jitter: Jitter::new(median, spec.jitter),
             burst_start: None,
             queue: Queue::default(),
             last_arrival: Duration::ZERO,
@@ -99,17 +98,17 @@ impl Link {
         self.median
     }
 
-    /// A link for another to [`continue_as`](Self::continue_as).
-    pub(crate) fn successor(spec: LinkSpec) -> Self {
-        Self::new(spec, rng(0, "replaced by its predecessor's"))
+    /// A link to pass to [`reconfigure`](Self::reconfigure), which discards its generator.
+    pub(crate) fn unseeded(spec: LinkSpec) -> Self {
+        Self::new(spec, rng(0, "unused"))
     }
 
-    pub(super) fn behind(self, queue: &Queue) -> Self {
+    pub(super) fn with_queue(self, queue: &Queue) -> Self {
         Self { queue: queue.clone(), ..self }
     }
 
-    pub(super) fn continue_as(&mut self, successor: Self) {
-        let old = std::mem::replace(self, successor);
+    pub(super) fn reconfigure(&mut self, new: Self) {
+        let old = std::mem::replace(self, new);
         if old.spec.shared_line() == self.spec.shared_line() {
             self.queue = old.queue;
         }
@@ -125,17 +124,17 @@ impl Link {
     /// The same for a packet that waits for room in the queue, as a [`Stream`](super::Stream)'s do.
     #[inline]
     pub fn transmit_waiting(&mut self, now: Duration, bytes: usize) -> Option<Duration> {
-        (!self.loses(now)).then(|| self.carry(now, bytes))
+        (!self.loses(now)).then(|| self.deliver(now, bytes))
     }
 
-    /// When a probe of the delay arrives. It is never lost, takes no bandwidth and passes the queue,
-    /// so that the load neither moves its figure nor feels it.
+    /// When a probe arrives. It is never lost, takes no bandwidth and bypasses the queue, so probes
+    /// and load do not affect each other.
     pub(crate) fn probe(&mut self, now: Duration) -> Duration {
-        // A varying delay has already been drawn up to the end of the queue, and cannot go back.
+        // A varying delay is already sampled up to the end of the queue, and cannot be rewound.
         now + self.delay_at(now + self.backlog(now))
     }
 
-    /// Whether a packet's size makes no difference to it.
+    /// Whether the link has neither loss nor a bandwidth limit.
     #[inline]
     pub fn only_delays(&self) -> bool {
         !self.can_lose() && self.spec.bandwidth.is_none()
@@ -157,16 +156,16 @@ impl Link {
         self.queue.full_until(now, self.spec.bandwidth?)
     }
 
-    /// Draws the fate of one packet.
+    /// Decides at random whether one packet is lost.
     #[inline]
     pub(super) fn loses(&mut self, now: Duration) -> bool {
         self.spec.burst.is_some_and(|burst| self.in_burst(burst, now))
             || (self.spec.loss > 0.0 && self.rng.random::<f64>() < self.spec.loss)
     }
 
-    /// When bytes that are not lost arrive.
+    /// Sends a packet that is not lost, and returns its arrival time.
     #[inline]
-    pub(super) fn carry(&mut self, now: Duration, bytes: usize) -> Duration {
+    pub(super) fn deliver(&mut self, now: Duration, bytes: usize) -> Duration {
         let departure = self.spec.bandwidth.map_or(now, |bits| self.queue.push(now, bytes, bits));
         self.last_arrival = self.last_arrival.max(departure + self.delay_at(departure));
         self.last_arrival
@@ -178,9 +177,9 @@ impl Link {
             Some(hold) => hold.at(departure, &self.spec.delay, &mut self.rng),
             None => self.median,
         };
-        match &mut self.wander {
-            Some(wander) => {
-                (delay + wander.at(departure, &mut self.rng)).saturating_sub(self.median)
+        match &mut self.jitter {
+            Some(jitter) => {
+                (delay + jitter.at(departure, &mut self.rng)).saturating_sub(self.median)
             }
             None => delay,
         }

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::queue::Queue;
 use super::{Link, LinkSpec, Rng};
 
+/// A network's hosts must fit in one /24 subnet.
+pub(crate) const MAX_HOSTS: usize = 250;
+
 /// A node or a client site: an index into a table of links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostId(pub usize);
@@ -34,7 +37,7 @@ impl Links {
         table
     }
 
-    pub fn hosts(&self) -> usize {
+    pub(crate) fn hosts(&self) -> usize {
         self.hosts
     }
 
@@ -45,20 +48,20 @@ impl Links {
         self.links.get_disjoint_mut(positions).expect("the hosts differ")
     }
 
-    /// Applies to packets from now on. They do not overtake those already under way.
+    /// Applies to packets from now on. They do not overtake those already in flight.
     pub fn set_spec(&mut self, from: HostId, to: HostId, spec: LinkSpec) {
-        self.replace(from, to, Link::successor(spec));
+        self.replace(from, to, Link::unseeded(spec));
     }
 
-    /// [`set_spec`](Self::set_spec) without the slow part, for a caller that holds a lock.
-    pub(crate) fn replace(&mut self, from: HostId, to: HostId, successor: Link) {
-        let successor = self.join_line(successor);
-        self[(from, to)].continue_as(successor);
+    /// [`set_spec`](Self::set_spec) for a caller that holds a lock, since building a link is slow.
+    pub(crate) fn replace(&mut self, from: HostId, to: HostId, new: Link) {
+        let new = self.join_line(new);
+        self[(from, to)].reconfigure(new);
     }
 
     fn join_line(&mut self, link: Link) -> Link {
         match link.spec().shared_line() {
-            Some(line) => link.behind(self.lines.entry(line).or_default()),
+            Some(line) => link.with_queue(self.lines.entry(line).or_default()),
             None => link,
         }
     }

@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use super::delay::{from_nanos, scale};
-use super::{InvalidModel, require};
+use super::{InvalidModel, from_nanos, require, scale};
 
 type Point = (f64, Duration);
 
@@ -47,8 +46,8 @@ pub(super) fn quantile(points: &[Point], q: f64) -> Duration {
     }
 }
 
-/// Latencies have a floor not far below their median: the lower part is the narrower, and reaches
-/// down to half of the first figure at most.
+/// Extrapolates below the first percentile. Latencies have a floor not far below their median, so
+/// this side is the narrower, and stops at half of the first figure at the lowest.
 fn below_first(points: &[Point], q: f64) -> Duration {
     let (first_q, first) = points[0];
     let next = points.get(1).map_or(first, |point| point.1);
@@ -62,7 +61,7 @@ fn progress(from_tail: f64, to_tail: f64, q: f64) -> f64 {
 }
 
 fn between(low: Duration, high: Duration, along: f64) -> Duration {
-    // One nanosecond more gives zero a logarithm.
+    // Adding a nanosecond avoids the logarithm of zero.
     let [low, high] = [low, high].map(|end| end.as_nanos() as f64 + 1.0);
     from_nanos(low * libm::pow(high / low, along) - 1.0)
 }

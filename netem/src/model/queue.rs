@@ -9,8 +9,8 @@ const LIMIT: Duration = Duration::from_millis(100);
 /// ...and this many bytes, so that even a slow one holds TCP's first ten segments.
 const LIMIT_BYTES: usize = 16 * 1024;
 
-/// Clones are the same queue. A network's links are only ever used together, by one thread at a
-/// time, so the atomic orders nothing.
+/// Clones share one queue. Only one thread at a time uses a network's links, so relaxed ordering is
+/// enough.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Queue {
     /// When the last bit in it will have left.

@@ -1,26 +1,26 @@
-//! A TCP sender in outline: when each segment leaves, and when a lost one is sent again.
+//! A simplified TCP sender: when each segment leaves, and when a lost one is retransmitted.
 //!
-//! Recovery follows Linux (RACK-TLP, RFC 8985, and the timeout of RFC 6298). A segment's fate is
-//! drawn as it leaves, but the sender acts on it only when an acknowledgement or a timer would
-//! tell. Acknowledgements are never lost or delayed.
+//! Recovery follows Linux (RACK-TLP, RFC 8985, and the timeout of RFC 6298). Whether a segment is
+//! lost is decided as it leaves, but the sender reacts only when an acknowledgement or a timer
+//! would reveal the loss. Acknowledgements are never lost or delayed.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::window::Window;
+use super::window::CongestionWindow;
 use super::{Link, NEVER};
 
 /// The payload of a 1,500-byte packet, after the IP and TCP headers with timestamps.
 pub const SEGMENT_BYTES: usize = 1448;
-/// Those headers.
+/// The IP and TCP headers, with timestamps.
 pub const HEADER_BYTES: usize = 52;
-/// What Linux adds to the round trip before it sends a packet again.
-pub const MIN_TIMEOUT: Duration = Duration::from_millis(200);
-const MAX_TIMEOUT: Duration = Duration::from_secs(120);
+/// Linux's `TCP_RTO_MIN`, which it adds to the round trip to get the retransmission timeout.
+pub const MIN_RTO: Duration = Duration::from_millis(200);
+const MAX_RTO: Duration = Duration::from_secs(120);
 /// With this many later segments acknowledged, a sender stops allowing for reordering.
 const DUPLICATE_THRESHOLD: usize = 3;
-/// Linux adds this to the timer that waits out reordering.
+/// Linux adds this to RACK's reordering timer.
 const REORDER_TIMER_SLACK: Duration = Duration::from_millis(2);
 
 /// Bytes are numbered from 0, in the order in which they were written.
@@ -28,9 +28,9 @@ const REORDER_TIMER_SLACK: Duration = Duration::from_millis(2);
 pub(super) struct Sender {
     pub(super) round_trip: Duration,
     pub(super) cut: bool,
-    /// How often the handshake is tried, until it has got through.
-    pub(super) redial: Option<Duration>,
-    pub(super) window: Window,
+    /// The time between SYNs, until one has got through.
+    pub(super) syn_interval: Option<Duration>,
+    pub(super) window: CongestionWindow,
     pub(super) dropped_segments: u64,
     state: State,
     unsent: Range<u64>,
@@ -40,7 +40,7 @@ pub(super) struct Sender {
     holes: VecDeque<Hole>,
     /// What is known to be lost and is yet to be sent again, lowest first.
     lost: VecDeque<Range<u64>>,
-    /// When the link's queue will have taken the last segment, if it has not yet.
+    /// When the link's queue has room again, if the last segment filled it.
     blocked_until: Option<Duration>,
     last_timeout: Duration,
     /// Retransmission timeouts since the last acknowledgement.
@@ -71,9 +71,9 @@ struct Hole {
     bytes: Range<u64>,
     sent_at: Duration,
     /// Segments that were sent after it and got through.
-    witnesses: usize,
-    /// When their acknowledgements will have exposed the loss.
-    exposed_at: Duration,
+    later_acks: usize,
+    /// When their acknowledgements will reveal the loss.
+    detected_at: Duration,
 }
 
 /// A segment that gets through.
@@ -98,7 +98,7 @@ impl Sender {
 
     /// When it may next have something to send. Other events can be handled late.
     pub(super) fn deadline(&self) -> Duration {
-        if self.has_backlog() { self.next_event() } else { self.exposure().min(self.timeout()) }
+        if self.has_backlog() { self.next_event() } else { self.next_timer() }
     }
 
     /// Handles the earliest events that are due by `now`, and returns their time.
@@ -108,7 +108,7 @@ impl Sender {
         while let Some(ack) = self.acks.pop_front_if(|ack| ack.at <= at) {
             self.acknowledge(ack);
         }
-        while self.exposure() <= at {
+        while self.loss_detected_at() <= at {
             self.recover_oldest_hole();
         }
         if self.timeout() <= at {
@@ -126,8 +126,8 @@ impl Sender {
             let bytes = self.next_segment();
             if self.cut || link.loses(now) {
                 let sent_at = now + link.backlog(now);
-                self.holes.push_back(Hole { bytes, sent_at, witnesses: 0, exposed_at: NEVER });
-                self.window.note_use(self.in_flight(), sent_at + self.round_trip);
+                self.holes.push_back(Hole { bytes, sent_at, later_acks: 0, detected_at: NEVER });
+                self.window.on_send(self.in_flight(), sent_at + self.round_trip);
                 self.dropped_segments += 1;
             } else {
                 return Some(self.deliver(now, link, (bytes.end - bytes.start) as usize));
@@ -137,7 +137,7 @@ impl Sender {
     }
 
     fn deliver(&mut self, now: Duration, link: &mut Link, bytes: usize) -> Delivery {
-        let arrival = link.carry(now, bytes + HEADER_BYTES);
+        let arrival = link.deliver(now, bytes + HEADER_BYTES);
         let departure = now + link.backlog(now);
         // Each sender has at most one segment beyond the queue's limit, so they take turns.
         self.blocked_until = link.full_until(now);
@@ -146,9 +146,9 @@ impl Sender {
         let last_ack = self.acks.back().map_or(now, |ack| ack.at);
         let at = last_ack.max(departure + self.round_trip);
         self.acks.push_back(Ack { at, received });
-        self.holes.iter_mut().for_each(|hole| hole.witness(at, self.round_trip));
-        self.window.note_use(self.in_flight(), at);
-        self.redial = None;
+        self.holes.iter_mut().for_each(|hole| hole.record_later_ack(at, self.round_trip));
+        self.window.on_send(self.in_flight(), at);
+        self.syn_interval = None;
         Delivery { departure, arrival, received }
     }
 
@@ -187,8 +187,8 @@ impl Sender {
 
     /// Losses that are found during a recovery belong to the same event.
     fn recover_oldest_hole(&mut self) {
-        if matches!(self.state, State::Open) && self.redial.is_none() {
-            self.window.note_loss();
+        if matches!(self.state, State::Open) && self.syn_interval.is_none() {
+            self.window.on_loss();
             self.state = State::FastRecovery { until: self.unsent.start };
         }
         let Hole { bytes, .. } = self.holes.pop_front().expect("a timer belongs to a hole");
@@ -219,33 +219,37 @@ impl Sender {
 
     fn next_event(&self) -> Duration {
         let others = self.acks.front().map(|ack| ack.at).into_iter().chain(self.blocked_until);
-        others.fold(self.exposure().min(self.timeout()), Duration::min)
+        others.fold(self.next_timer(), Duration::min)
     }
 
-    fn exposure(&self) -> Duration {
-        self.holes.front().map_or(NEVER, |oldest| oldest.exposed_at)
+    fn next_timer(&self) -> Duration {
+        self.loss_detected_at().min(self.timeout())
+    }
+
+    fn loss_detected_at(&self) -> Duration {
+        self.holes.front().map_or(NEVER, |oldest| oldest.detected_at)
     }
 
     fn timeout(&self) -> Duration {
         let Some(oldest) = self.holes.front() else { return NEVER };
-        let wait = self.redial.unwrap_or_else(|| {
+        let wait = self.syn_interval.unwrap_or_else(|| {
             let backoff = 2u32.saturating_pow(self.backoffs);
-            (self.round_trip + MIN_TIMEOUT).saturating_mul(backoff).min(MAX_TIMEOUT)
+            (self.round_trip + MIN_RTO).saturating_mul(backoff).min(MAX_RTO)
         });
         oldest.sent_at.max(self.last_timeout) + wait
     }
 }
 
 impl Hole {
-    /// Notes that a later segment got through, which the sender learns at `acknowledged`.
-    fn witness(&mut self, acknowledged: Duration, round_trip: Duration) {
-        self.witnesses += 1;
+    /// Records that a later segment got through, which the sender learns at `acknowledged`.
+    fn record_later_ack(&mut self, acknowledged: Duration, round_trip: Duration) {
+        self.later_acks += 1;
         let overdue = self.sent_at + round_trip + round_trip / 4;
-        let exposed = if self.witnesses >= DUPLICATE_THRESHOLD || acknowledged >= overdue {
+        let detected = if self.later_acks >= DUPLICATE_THRESHOLD || acknowledged >= overdue {
             acknowledged
         } else {
             overdue + REORDER_TIMER_SLACK
         };
-        self.exposed_at = self.exposed_at.min(exposed);
+        self.detected_at = self.detected_at.min(detected);
     }
 }

@@ -1,7 +1,7 @@
 //! One direction of a TCP connection, for the relay and the simulator, which see no packets.
 //!
-//! A stream cannot lose bytes: a loss is a stall that also holds whatever follows. Over a link
-//! that only delays, a message simply arrives later. Over any other, a [`Sender`] carries its bytes.
+//! A stream cannot lose bytes, so a loss delays everything behind it. Over a link that only delays,
+//! a message simply arrives later. Over any other, a [`Sender`] splits it into segments.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::sender::Sender;
 use super::{Link, NEVER};
 
-/// Messages under way in one direction of one connection.
+/// The messages in flight in one direction of one connection.
 ///
 /// Call [`send`](Self::send), and at each [`deadline`](Self::deadline) call
 /// [`receive`](Self::receive) until it returns `None`. Either may move the deadline. The link is
@@ -17,13 +17,13 @@ use super::{Link, NEVER};
 /// when the stream is dropped. The caller bounds that, by [`queued_bytes`](Self::queued_bytes).
 #[derive(Clone, Debug)]
 pub struct Stream<T> {
-    /// Messages whose every byte gets through, each with its time of arrival.
+    /// Messages whose arrival time is known.
     arriving: VecDeque<(Duration, Message<T>)>,
-    /// The messages behind those, each with where it ends among the sender's bytes.
+    /// The later messages, each with the sequence number at which it ends.
     waiting: VecDeque<(u64, Message<T>)>,
     queued_bytes: usize,
-    /// The latest time at which it is known to move, or when it ceased to be empty.
-    moved: Duration,
+    /// When a segment last got through, or the stream stopped being empty.
+    last_progress: Duration,
     sender: Sender,
 }
 
@@ -40,17 +40,17 @@ impl<T> Stream<T> {
             arriving: VecDeque::new(),
             waiting: VecDeque::new(),
             queued_bytes: 0,
-            moved: Duration::ZERO,
+            last_progress: Duration::ZERO,
             sender: Sender::default(),
         };
         stream.set_round_trip(round_trip);
         stream
     }
 
-    /// A connection whose first message is its handshake, which is tried every `redial`.
-    pub(crate) fn opening(round_trip: Duration, redial: Duration) -> Self {
+    /// A connection whose first message is its SYN, which is repeated every `syn_interval`.
+    pub(crate) fn opening(round_trip: Duration, syn_interval: Duration) -> Self {
         let mut stream = Self::new(round_trip);
-        stream.sender.redial = Some(redial);
+        stream.sender.syn_interval = Some(syn_interval);
         stream
     }
 
@@ -58,7 +58,7 @@ impl<T> Stream<T> {
         self.sender.round_trip = round_trip;
     }
 
-    /// While cut, every segment sent is lost. Those already under way still arrive, and the rest
+    /// While cut, every segment sent is lost. Those already in flight still arrive, and the rest
     /// wait for the first retransmission after healing.
     pub fn set_cut(&mut self, cut: bool) {
         self.sender.cut = cut;
@@ -69,7 +69,7 @@ impl<T> Stream<T> {
         self.queued_bytes
     }
 
-    /// The part of that which has never been on the link.
+    /// How many of the queued bytes have never been transmitted.
     pub(crate) fn unsent_bytes(&self) -> usize {
         self.sender.unsent_bytes()
     }
@@ -79,7 +79,7 @@ impl<T> Stream<T> {
     /// message or a backlog on a slow link is not a stall.
     #[inline]
     pub fn abort_deadline(&self, user_timeout: Duration) -> Option<Duration> {
-        self.moved.checked_add(user_timeout).filter(|_| !self.is_empty())
+        self.last_progress.checked_add(user_timeout).filter(|_| !self.is_empty())
     }
 
     /// How many segments were lost since the last call.
@@ -91,16 +91,16 @@ impl<T> Stream<T> {
     pub fn send(&mut self, now: Duration, link: &mut Link, payload: T, bytes: usize) {
         let message = self.accept(now, payload, bytes);
         if self.is_clear() && link.only_delays() {
-            self.arriving.push_back((link.carry(now, bytes), message));
-            // As many again have arrived and are not yet acknowledged.
-            self.sender.window.open_for(2 * self.arriving.len());
-            self.sender.redial = None;
+            self.arriving.push_back((link.deliver(now, bytes), message));
+            // About as many more have arrived and are not yet acknowledged.
+            self.sender.window.raise_for(2 * self.arriving.len());
+            self.sender.syn_interval = None;
         } else {
             self.send_in_segments(now, link, message);
         }
     }
 
-    /// Sends a message that meets only the link's delay, as in [`Link::probe`], and cuts.
+    /// Sends a message that is subject only to cuts and the link's delay, as in [`Link::probe`].
     pub(crate) fn send_probe(&mut self, now: Duration, link: &mut Link, payload: T, bytes: usize) {
         let message = self.accept(now, payload, bytes);
         if self.is_clear() {
@@ -127,7 +127,7 @@ impl<T> Stream<T> {
             self.advance(now, link);
         }
         let (arrival, message) = self.arriving.pop_front_if(|(arrival, _)| *arrival <= now)?;
-        self.moved = self.moved.max(arrival);
+        self.last_progress = self.last_progress.max(arrival);
         self.queued_bytes -= message.bytes;
         Some(message.payload)
     }
@@ -145,7 +145,7 @@ impl<T> Stream<T> {
     #[inline]
     fn accept(&mut self, now: Duration, payload: T, bytes: usize) -> Message<T> {
         if self.is_empty() {
-            self.moved = now;
+            self.last_progress = now;
         }
         self.queued_bytes += bytes;
         Message { payload, bytes }
@@ -167,7 +167,7 @@ impl<T> Stream<T> {
 
     fn transmit(&mut self, now: Duration, link: &mut Link) {
         while let Some(delivery) = self.sender.transmit(now, link) {
-            self.moved = self.moved.max(delivery.departure);
+            self.last_progress = self.last_progress.max(delivery.departure);
             while let Some((_, message)) =
                 self.waiting.pop_front_if(|(end, _)| *end <= delivery.received)
             {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::sender::{MIN_TIMEOUT, SEGMENT_BYTES};
+use super::sender::{MIN_RTO, SEGMENT_BYTES};
 
 /// Cubic's mean window is this times `(rtt / loss)^¾`. RFC 9438 derives 1.054 for evenly spaced
 /// losses. Random ones leave some long gaps, in which the window grows fast.
@@ -22,6 +22,6 @@ pub fn tcp_bytes_per_second(rtt: Duration, loss: f64) -> f64 {
     let cubic = CUBIC_FACTOR * libm::pow(rtt.as_secs_f64() / loss, 0.75);
     let reno = libm::sqrt(1.5 / loss);
     let sending = rtt.as_secs_f64() / cubic.max(reno);
-    let stalled = TIMEOUT_FACTOR * loss * loss * (rtt + MIN_TIMEOUT).as_secs_f64();
+    let stalled = TIMEOUT_FACTOR * loss * loss * (rtt + MIN_RTO).as_secs_f64();
     SEGMENT_BYTES as f64 / (sending + stalled)
 }

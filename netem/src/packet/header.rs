@@ -1,18 +1,18 @@
-//! Hosts' addresses, and the little that the switch reads of a frame.
+//! Hosts' addresses, and the header fields that the switch reads.
 
 use std::net::Ipv4Addr;
 
 use crate::HostId;
-use crate::probe::PROBE_TOS;
+use crate::conditions::PROBE_TOS;
 
 /// Every network uses the same addresses: the switch tells them apart by interface.
 pub(super) const SUBNET: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
 pub(super) const PREFIX_BITS: u8 = 24;
 
-const ETHERNET_BYTES: usize = 14;
+pub(super) const ETHERNET_BYTES: usize = 14;
 const FRAGMENT_OFFSET: u16 = 0x1fff;
 const SYN: u8 = 0x02;
-const ACK: u8 = 0x10;
+pub(super) const ACK: u8 = 0x10;
 
 pub(super) fn address(host: HostId) -> Ipv4Addr {
     Ipv4Addr::from_bits(SUBNET.to_bits() + 1 + host.0 as u32)
@@ -30,8 +30,8 @@ pub(super) struct Header {
 pub(super) struct Tcp {
     pub(super) from_port: u16,
     pub(super) to_port: u16,
-    /// Whether this is the first packet of a connection.
-    pub(super) dials: bool,
+    /// SYN without ACK: the first packet of a connection.
+    pub(super) is_syn: bool,
 }
 
 impl Header {
@@ -45,7 +45,7 @@ impl Header {
         let tcp = payload.first_chunk::<20>().filter(|_| has_tcp_header).map(|tcp| Tcp {
             from_port: u16::from_be_bytes([tcp[0], tcp[1]]),
             to_port: u16::from_be_bytes([tcp[2], tcp[3]]),
-            dials: tcp[13] & (SYN | ACK) == SYN,
+            is_syn: tcp[13] & (SYN | ACK) == SYN,
         });
         let to = HostId(to.checked_sub(address(HostId(0)).to_bits())? as usize);
         Some(Self { to, bytes: packet.len(), is_probe: ip[1] == PROBE_TOS, tcp })

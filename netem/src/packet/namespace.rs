@@ -9,45 +9,29 @@ use std::process;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{getegid, geteuid};
 
+use super::diagnose;
 use super::netlink::Netlink;
-use super::refusal;
 use crate::Error;
 use crate::error::During;
 
-/// Where the right to make network namespaces comes from.
-#[derive(Clone, Copy)]
-pub(super) enum Privilege {
-    Root,
-    UserNamespace,
-}
-
-impl Privilege {
-    pub(super) fn user_namespace(self) -> Option<PathBuf> {
-        match self {
-            Self::Root => None,
-            Self::UserNamespace => Some(format!("/proc/{}/ns/user", process::id()).into()),
-        }
-    }
-}
-
-/// Moves the process into a network namespace of its own. From a user namespace, a thread that
-/// visits a host would not be allowed back into the machine's.
-pub(super) fn isolate_process() -> Result<Privilege, Error> {
+/// Moves the process into its own network namespace, since a thread in a user namespace cannot
+/// return from a host to the machine's. Returns the user namespace's path, if one was needed.
+pub(super) fn isolate_process() -> Result<Option<PathBuf>, Error> {
     let isolate = || {
         unshare(CloneFlags::CLONE_NEWNET).during("create a network namespace")?;
-        Netlink::open().and_then(|netlink| netlink.raise_loopback()).during("bring loopback up")
+        Netlink::open().and_then(|netlink| netlink.set_loopback_up()).during("bring loopback up")
     };
     let (uid, gid) = (geteuid(), getegid());
     // In a user namespace, root would lose its access to other users' folders.
     if uid.is_root() && isolate().is_ok() {
-        return Ok(Privilege::Root);
+        return Ok(None);
     }
-    unshare(CloneFlags::CLONE_NEWUSER).during(refusal::MAKE_USER_NAMESPACE)?;
+    unshare(CloneFlags::CLONE_NEWUSER).during(diagnose::MAKE_USER_NAMESPACE)?;
     fs::write("/proc/self/setgroups", "deny")
         .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
         .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
         .during("map the user into a user namespace")?;
-    isolate().map(|()| Privilege::UserNamespace)
+    isolate().map(|()| Some(format!("/proc/{}/ns/user", process::id()).into()))
 }
 
 pub(super) struct NetNamespace(File);
@@ -82,7 +66,7 @@ impl AsRawFd for NetNamespace {
     }
 }
 
-/// Brings the thread back, even from a panic.
+/// Returns the thread to its original namespace, even on a panic.
 struct ReturnTo(NetNamespace);
 
 impl Drop for ReturnTo {

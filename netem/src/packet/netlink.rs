@@ -18,7 +18,6 @@ use nix::net::if_::if_nametoindex;
 use socket2::{Domain, Protocol, Socket, Type};
 
 use super::header::{PREFIX_BITS, SUBNET};
-use super::namespace::NetNamespace;
 
 const HOST_INTERFACE: &str = "eth0";
 /// With ARP off, a host addresses frames to its own MAC. All hosts share one, so the switch can
@@ -34,12 +33,12 @@ impl Netlink {
         Socket::new(Domain::from(libc::AF_NETLINK), Type::RAW, Some(route)).map(Self)
     }
 
-    pub(super) fn raise_loopback(&self) -> io::Result<()> {
+    pub(super) fn set_loopback_up(&self) -> io::Result<()> {
         self.request(RouteNetlinkMessage::SetLink(link("lo", LinkFlags::Up)))
     }
 
     /// Makes a veth pair with one end here, as `interface`, and the other in `host`.
-    pub(super) fn add_veth(&self, interface: u32, host: &NetNamespace) -> io::Result<()> {
+    pub(super) fn add_veth(&self, interface: u32, host: &impl AsRawFd) -> io::Result<()> {
         let mut peer = link(HOST_INTERFACE, LinkFlags::Noarp);
         peer.attributes.push(LinkAttribute::Address(HOST_MAC.into()));
         peer.attributes.push(LinkAttribute::NetNsFd(host.as_raw_fd()));
@@ -54,7 +53,7 @@ impl Netlink {
 
     /// Gives a host its address and its only route. The calling thread must be on that host.
     pub(super) fn configure_host(&self, ip: Ipv4Addr, congestion_control: &str) -> io::Result<()> {
-        self.raise_loopback()?;
+        self.set_loopback_up()?;
         crate::sys::disable_offload(&self.0, HOST_INTERFACE)?;
         self.request(RouteNetlinkMessage::SetLink(link(HOST_INTERFACE, LinkFlags::Up)))?;
         let interface = if_nametoindex(HOST_INTERFACE)?;
@@ -76,7 +75,8 @@ impl Netlink {
         route.attributes = vec![
             RouteAttribute::Destination(RouteAddress::Inet(SUBNET)),
             RouteAttribute::Oif(interface),
-            // The sysctl takes only what the machine's administrator allows; a route takes any.
+            // The sysctl accepts only algorithms that the administrator allows; a route accepts
+            // any.
             RouteAttribute::Metrics(vec![RouteMetric::CcAlgo(congestion_control.into())]),
         ];
         self.request(RouteNetlinkMessage::NewRoute(route))

@@ -1,17 +1,17 @@
-//! Stands in for the packet engine on systems without network namespaces: it cannot be started.
+//! A stub of the packet engine for systems without network namespaces. Starting it always fails.
 
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use crate::conditions::SharedConditions;
-use crate::{Error, HostId, Namespaces, Refusal};
+use crate::{EngineUnavailable, Error, HostId, Namespaces};
 
-pub(crate) enum Hub {}
+pub(crate) enum PacketEngine {}
 
-impl Hub {
-    pub(crate) fn start() -> Result<Self, Refusal> {
-        Err(Refusal {
+impl PacketEngine {
+    pub(crate) fn start() -> Result<Self, EngineUnavailable> {
+        Err(EngineUnavailable {
             reason: "network namespaces exist only on Linux".into(),
             remedy: "use the relay engine, or run in a Linux virtual machine".into(),
         })
@@ -25,8 +25,8 @@ impl Hub {
 pub(crate) enum Subnet {}
 
 impl Subnet {
-    pub(crate) fn new(hub: Arc<Hub>, _: usize, _: SharedConditions) -> Result<Self, Error> {
-        match *hub {}
+    pub(crate) fn new(engine: Arc<PacketEngine>, _: SharedConditions) -> Result<Self, Error> {
+        match *engine {}
     }
 
     pub(crate) fn address(&self, _: HostId) -> Ipv4Addr {

@@ -2,7 +2,7 @@
 //!
 //! The dialler's `connect` succeeds at once, since loopback completes it. What it then writes is
 //! left unread for the handshake's round trip. A refusal reaches it as a reset, and so does the
-//! end of its [`Patience`].
+//! expiry of [`TcpTimeouts::user_timeout`].
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -13,10 +13,10 @@ use mio::event::Event;
 use mio::net::TcpStream;
 
 use super::Id;
-use super::end::End;
+use super::endpoint::Endpoint;
 use super::flow::{Flow, Segment};
 use crate::conditions::SharedConditions;
-use crate::{HostId, Patience, Stream, now};
+use crate::{HostId, Stream, TcpTimeouts, now};
 
 const DIALLER: usize = 0;
 const SERVER: usize = 1;
@@ -32,12 +32,12 @@ pub(super) struct Connection {
     id: Id,
     pub(super) path: Path,
     phase: Phase,
-    ends: [End; 2],
-    /// By the end that sends.
+    ends: [Endpoint; 2],
+    /// Indexed by the sending side.
     flows: [Flow; 2],
     opened: Duration,
-    /// The dialler's patience, unless it has no end or has run out.
-    stuck_after: Option<Duration>,
+    /// The dialler's timeout. `None` for probes, and once it has expired.
+    user_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,12 +60,12 @@ impl Connection {
         server: SocketAddr,
         registry: &Registry,
     ) -> io::Result<Self> {
-        let ends = [End::new(dialler, id.token(DIALLER), registry)?, End::default()];
-        let Patience { redial, stuck_after } =
-            path.conditions.lock().patience[path.hosts[DIALLER].0];
-        let stream = || Stream::opening(Duration::ZERO, redial);
+        let ends = [Endpoint::new(dialler, id.token(DIALLER), registry)?, Endpoint::default()];
+        let TcpTimeouts { syn_interval, user_timeout } =
+            path.conditions.lock().timeouts[path.hosts[DIALLER].0];
+        let stream = || Stream::opening(Duration::ZERO, syn_interval);
         let mut connection = Self::new(id, path, Phase::Dialling(server), ends, stream);
-        connection.stuck_after = Some(stuck_after);
+        connection.user_timeout = Some(user_timeout);
         connection.update_streams();
         connection.send(DIALLER, now(), Segment::Syn);
         Ok(connection)
@@ -77,7 +77,7 @@ impl Connection {
         [dialler, server]: [TcpStream; 2],
         registry: &Registry,
     ) -> io::Result<Self> {
-        let end = |socket, side| End::new(socket, id.token(side), registry);
+        let end = |socket, side| Endpoint::new(socket, id.token(side), registry);
         let ends = [end(dialler, DIALLER)?, end(server, SERVER)?];
         let stream = || Stream::new(Duration::ZERO);
         let mut connection = Self::new(id, path, Phase::Established, ends, stream);
@@ -89,23 +89,23 @@ impl Connection {
         id: Id,
         path: Path,
         phase: Phase,
-        ends: [End; 2],
+        ends: [Endpoint; 2],
         stream: impl Fn() -> Stream<Segment>,
     ) -> Self {
         let [a, b] = path.hosts;
         let flows = [(a, b), (b, a)].map(|(from, to)| Flow::new(from, to, stream()));
-        Self { id, path, phase, ends, flows, opened: now(), stuck_after: None }
+        Self { id, path, phase, ends, flows, opened: now(), user_timeout: None }
     }
 
-    pub(super) fn note(&mut self, side: usize, event: &Event) {
-        self.ends[side].note(event);
+    pub(super) fn on_event(&mut self, side: usize, event: &Event) {
+        self.ends[side].on_event(event);
     }
 
     /// Reads once from each end, and delivers what is due.
     pub(super) fn advance(&mut self, buffer: &mut [u8], registry: &Registry) {
         if self.phase != Phase::Established && self.ends[DIALLER].hung_up {
-            // A real dialler would have sent nothing yet. Delivered late, a dead program's greeting
-            // could displace its successor's.
+            // A real dialler would have sent nothing yet. If a dead process's first message were
+            // delivered late, it could displace that of the restarted process.
             self.phase = Phase::Aborted;
             return;
         }
@@ -117,8 +117,8 @@ impl Connection {
                 self.answer_if_connected();
             }
         }
-        if self.stuck_at().is_some_and(|at| at <= now()) {
-            self.give_up();
+        if self.abort_deadline().is_some_and(|at| at <= now()) {
+            self.abort();
         }
     }
 
@@ -127,27 +127,28 @@ impl Connection {
         if can_read(DIALLER) || can_read(SERVER) {
             return Some(now());
         }
-        self.flows.iter().filter_map(|flow| flow.stream.deadline()).chain(self.stuck_at()).min()
+        let streams = self.flows.iter().filter_map(|flow| flow.stream.deadline());
+        streams.chain(self.abort_deadline()).min()
     }
 
     pub(super) fn is_over(&self) -> bool {
         self.phase == Phase::Aborted
-            || self.ends.iter().all(|end| end.written_to_end)
+            || self.ends.iter().all(|end| end.write_closed)
             || self.ends.iter().all(|end| end.socket.is_none())
     }
 
-    /// When the dialler gives up, unless something gets through first.
-    fn stuck_at(&self) -> Option<Duration> {
+    /// When the dialler's timeout expires, unless something gets through first.
+    fn abort_deadline(&self) -> Option<Duration> {
         match self.phase {
-            Phase::Established => self.flows[DIALLER].stream.abort_deadline(self.stuck_after?),
-            _ => self.opened.checked_add(self.stuck_after?),
+            Phase::Established => self.flows[DIALLER].stream.abort_deadline(self.user_timeout?),
+            _ => self.opened.checked_add(self.user_timeout?),
         }
     }
 
-    /// Does what `TCP_USER_TIMEOUT` would: the dialler learns at once, and what it had sent is lost.
-    /// The server learns only when a reset gets through.
-    fn give_up(&mut self) {
-        self.stuck_after = None;
+    /// Acts as `TCP_USER_TIMEOUT` would: the dialler is reset at once, and its queued bytes are
+    /// lost. The server learns only when a reset gets through.
+    fn abort(&mut self) {
+        self.user_timeout = None;
         self.ends[DIALLER].reset();
         if self.phase == Phase::Established {
             self.flows[DIALLER].stream = Stream::new(Duration::ZERO);
@@ -198,7 +199,7 @@ impl Connection {
             let receiver = &mut self.ends[1 - side];
             match segment {
                 Segment::Syn => self.connect(registry),
-                Segment::SynAck => (self.phase, receiver.released) = (Phase::Established, now()),
+                Segment::SynAck => (self.phase, receiver.resumed_at) = (Phase::Established, now()),
                 Segment::Data(bytes) => {
                     if let Some(rest) = receiver.write(bytes) {
                         return self.flows[side].put_back(rest);
@@ -216,7 +217,7 @@ impl Connection {
     fn connect(&mut self, registry: &Registry) {
         let Phase::Dialling(server) = self.phase else { unreachable!("there is one SYN") };
         let token = self.id.token(SERVER);
-        match TcpStream::connect(server).and_then(|socket| End::new(socket, token, registry)) {
+        match TcpStream::connect(server).and_then(|socket| Endpoint::new(socket, token, registry)) {
             Ok(end) => self.ends[SERVER] = end,
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {}
             Err(_) => self.path.conditions.lock().stats.overflowed += 1,

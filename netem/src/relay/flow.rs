@@ -1,5 +1,5 @@
-//! One direction of a relayed connection: what is on the link, and what has crossed it but is yet
-//! to be written.
+//! One direction of a relayed connection: the bytes in flight, and those that have arrived but are
+//! not yet written to the receiver.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use crate::{HostId, Stream};
 
 /// The most that one direction holds, like the largest send buffer of Linux's defaults.
 const WINDOW_BYTES: usize = 4 * 1024 * 1024;
-/// With this much waiting for the link, the rest is left to hold up the program that writes it.
+/// With this much waiting for the link, the relay stops reading, which blocks the writer.
 const UNSENT_BYTES: usize = 64 * 1024;
-/// A read arrives whole, so on a link with a bandwidth it is kept to a few packets.
+/// Each read is delivered as a unit, so on a link with a bandwidth it is limited to a few packets.
 const METERED_READ_BYTES: usize = 4 * SEGMENT_BYTES;
 
 pub(super) enum Segment {
@@ -43,7 +43,7 @@ impl Flow {
         Self { from, to, stream, carries_probes: false, arrived: VecDeque::new(), arrived_bytes: 0 }
     }
 
-    /// How many bytes it takes now. When that is none, it has a deadline or waits for a write.
+    /// How many bytes it can accept now. If none, it has a deadline or is waiting for a write.
     pub(super) fn room(&self, conditions: &mut Conditions) -> usize {
         let window = WINDOW_BYTES.saturating_sub(self.stream.queued_bytes() + self.arrived_bytes);
         let link = conditions.link(self.from, self.to);
@@ -66,7 +66,7 @@ impl Flow {
         conditions.stats.dropped += self.stream.take_lost_segments();
     }
 
-    /// Takes off the link whatever has crossed it by `now`.
+    /// Moves the segments that have arrived by `now` from the stream to `arrived`.
     pub(super) fn collect(&mut self, now: Duration, conditions: &mut Conditions) {
         while let Some(deadline) = self.stream.deadline().filter(|deadline| *deadline <= now) {
             if let Some(segment) =
@@ -84,7 +84,7 @@ impl Flow {
         self.arrived.pop_front().inspect(|segment| self.arrived_bytes -= segment.bytes())
     }
 
-    /// Returns bytes that the receiver had no room for.
+    /// Requeues bytes that the receiver had no room for.
     pub(super) fn put_back(&mut self, bytes: Vec<u8>) {
         self.arrived_bytes += bytes.len();
         self.arrived.push_front(Segment::Data(bytes));

@@ -2,7 +2,7 @@
 //! the server through the [`Stream`](crate::Stream) model. One thread serves all networks.
 
 mod connection;
-mod end;
+mod endpoint;
 mod flow;
 
 use std::collections::{BTreeSet, HashMap};
@@ -20,21 +20,22 @@ use crate::worker::{Service, Worker, watch};
 use crate::{HostId, loopback, now};
 use connection::{Connection, Path};
 
-const CONNECTIONS_PER_TURN: usize = 16;
+const CONNECTIONS_PER_TICK: usize = 16;
 const READ_BYTES: usize = 64 * 1024;
 
+#[derive(Default)]
 pub(crate) struct Relay {
-    entrances: HashMap<Id, Entrance>,
-    /// Each with its place in `timetable`.
+    listeners: HashMap<Id, Listener>,
+    /// Each with its deadline in `deadlines`.
     connections: HashMap<Id, (Connection, Option<Duration>)>,
-    timetable: BTreeSet<(Duration, Id)>,
+    deadlines: BTreeSet<(Duration, Id)>,
     last_id: Id,
     networks: usize,
     buffer: Box<[u8]>,
 }
 
-/// Names an entrance or a connection, and is never reused.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Identifies a listener or a connection, and is never reused.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Id(usize);
 
 impl Id {
@@ -47,25 +48,17 @@ impl Id {
     }
 }
 
-/// What one host dials to reach one port of another.
-struct Entrance {
-    listener: TcpListener,
+/// The socket that one host dials to reach one port of another.
+struct Listener {
+    socket: TcpListener,
     path: Path,
     server: SocketAddr,
 }
 
 impl Relay {
     pub(crate) fn start() -> io::Result<Worker<Self>> {
-        Worker::spawn("relay", |_| {
-            Ok(Self {
-                entrances: HashMap::new(),
-                connections: HashMap::new(),
-                timetable: BTreeSet::new(),
-                last_id: Id(0),
-                networks: 0,
-                buffer: vec![0; READ_BYTES].into(),
-            })
-        })
+        let buffer = vec![0; READ_BYTES].into();
+        Worker::spawn("relay", |_| Ok(Self { buffer, ..Self::default() }))
     }
 
     fn new_id(&mut self) -> Id {
@@ -73,10 +66,10 @@ impl Relay {
         self.last_id
     }
 
-    fn add_entrance(&mut self, entrance: Entrance, registry: &Registry) -> io::Result<()> {
+    fn add_listener(&mut self, listener: Listener, registry: &Registry) -> io::Result<()> {
         let id = self.new_id();
-        watch(registry, &entrance.listener, id.token(0))?;
-        self.entrances.insert(id, entrance);
+        watch(registry, &listener.socket, id.token(0))?;
+        self.listeners.insert(id, listener);
         Ok(())
     }
 
@@ -90,10 +83,10 @@ impl Relay {
         Ok(())
     }
 
-    fn accept(&mut self, entrance: Id, registry: &Registry) {
-        while let Some(Entrance { listener, path, server }) = self.entrances.get(&entrance) {
+    fn accept(&mut self, listener: Id, registry: &Registry) {
+        while let Some(Listener { socket, path, server }) = self.listeners.get(&listener) {
             let (path, server) = (path.clone(), *server);
-            let added = listener.accept().and_then(|(socket, _)| {
+            let added = socket.accept().and_then(|(socket, _)| {
                 let dial = |id| Connection::dial(id, path.clone(), socket, server, registry);
                 self.add_connection(dial)
             });
@@ -106,11 +99,11 @@ impl Relay {
     }
 
     fn schedule(&mut self, id: Id, at: Option<Duration>) {
-        let Some((_, place)) = self.connections.get_mut(&id) else { return };
-        if let Some(old) = std::mem::replace(place, at) {
-            self.timetable.remove(&(old, id));
+        let Some((_, deadline)) = self.connections.get_mut(&id) else { return };
+        if let Some(old) = std::mem::replace(deadline, at) {
+            self.deadlines.remove(&(old, id));
         }
-        self.timetable.extend(at.map(|at| (at, id)));
+        self.deadlines.extend(at.map(|at| (at, id)));
     }
 
     fn serve(&mut self, id: Id, registry: &Registry) {
@@ -126,14 +119,14 @@ impl Relay {
     }
 
     /// Returns a network's sockets, so that the caller's thread closes them.
-    fn remove(&mut self, network: &SharedConditions) -> (Vec<Entrance>, Vec<Connection>) {
+    fn remove(&mut self, network: &SharedConditions) -> (Vec<Listener>, Vec<Connection>) {
         self.networks -= 1;
-        let entrances = self.entrances.extract_if(|_, it| it.path.conditions.is(network));
-        let entrances = entrances.map(|(_, entrance)| entrance).collect();
+        let listeners = self.listeners.extract_if(|_, it| it.path.conditions.is(network));
+        let listeners = listeners.map(|(_, listener)| listener).collect();
         let connections = self.connections.extract_if(|_, (it, _)| it.path.conditions.is(network));
         let connections = connections.map(|(_, (connection, _))| connection).collect();
-        self.timetable.retain(|(_, id)| self.connections.contains_key(id));
-        (entrances, connections)
+        self.deadlines.retain(|(_, id)| self.connections.contains_key(id));
+        (listeners, connections)
     }
 }
 
@@ -141,21 +134,21 @@ impl Service for Relay {
     fn ready(&mut self, event: &Event, registry: &Registry) {
         let (id, side) = Id::with_side(event.token());
         if let Some((connection, _)) = self.connections.get_mut(&id) {
-            connection.note(side, event);
+            connection.on_event(side, event);
             self.serve(id, registry);
         } else {
             self.accept(id, registry);
         }
     }
 
-    fn turn(&mut self, registry: &Registry) -> Option<Duration> {
-        for _ in 0..CONNECTIONS_PER_TURN {
-            match self.timetable.first() {
+    fn tick(&mut self, registry: &Registry) -> Option<Duration> {
+        for _ in 0..CONNECTIONS_PER_TICK {
+            match self.deadlines.first() {
                 Some(&(at, id)) if at <= now() => self.serve(id, registry),
                 _ => break,
             }
         }
-        self.timetable.first().map(|(at, _)| *at)
+        self.deadlines.first().map(|(at, _)| *at)
     }
 
     fn networks(&self) -> usize {
@@ -163,21 +156,16 @@ impl Service for Relay {
     }
 }
 
-/// One network's share of the relay.
-pub(crate) struct Routes {
+/// One network's handle on the relay. Dropping it closes the network's sockets.
+pub(crate) struct RelayNetwork {
     relay: Arc<Worker<Relay>>,
-    hosts: usize,
     conditions: SharedConditions,
 }
 
-impl Routes {
-    pub(crate) fn new(
-        relay: Arc<Worker<Relay>>,
-        hosts: usize,
-        conditions: SharedConditions,
-    ) -> Self {
+impl RelayNetwork {
+    pub(crate) fn new(relay: Arc<Worker<Relay>>, conditions: SharedConditions) -> Self {
         relay.call(|relay, _| relay.networks += 1);
-        Self { relay, hosts, conditions }
+        Self { relay, conditions }
     }
 
     fn path(&self, from: HostId, to: HostId) -> Path {
@@ -186,17 +174,17 @@ impl Routes {
 
     /// For each host, the address at which it reaches `server`, which is on `to`.
     pub(crate) fn open(&self, to: HostId, server: SocketAddr) -> io::Result<Vec<SocketAddr>> {
-        let mut addresses = vec![server; self.hosts];
-        let mut entrances = Vec::new();
-        for from in (0..self.hosts).map(HostId).filter(|from| *from != to) {
-            let listener = loopback::listen()?;
-            listener.set_nonblocking(true)?;
-            addresses[from.0] = listener.local_addr()?;
-            let listener = TcpListener::from_std(listener);
-            entrances.push(Entrance { listener, path: self.path(from, to), server });
+        let mut addresses = vec![server; self.conditions.hosts()];
+        let mut listeners = Vec::new();
+        for from in (0..addresses.len()).map(HostId).filter(|from| *from != to) {
+            let socket = loopback::listen()?;
+            socket.set_nonblocking(true)?;
+            addresses[from.0] = socket.local_addr()?;
+            let socket = TcpListener::from_std(socket);
+            listeners.push(Listener { socket, path: self.path(from, to), server });
         }
         self.relay.call(|relay, registry| {
-            entrances.into_iter().try_for_each(|entrance| relay.add_entrance(entrance, registry))
+            listeners.into_iter().try_for_each(|listener| relay.add_listener(listener, registry))
         })?;
         Ok(addresses)
     }
@@ -213,7 +201,7 @@ impl Routes {
     }
 }
 
-impl Drop for Routes {
+impl Drop for RelayNetwork {
     fn drop(&mut self) {
         let network = self.conditions.clone();
         self.relay.call(move |relay, _| relay.remove(&network));

@@ -35,8 +35,8 @@ pub(crate) fn prefer_short_slices() {
         sched_deadline: 0,
         sched_period: 0,
     };
-    // SAFETY: the kernel only reads `attributes`, whose size it is told. A refusal costs nothing
-    // but punctuality, which is measured.
+    // SAFETY: the kernel only reads `attributes`, whose size it is told. A failure only adds
+    // lateness, which is measured.
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn disable_offload(socket: &impl AsFd, interface: &str) -> io::Result
 }
 
 /// On Linux this affects the calling thread alone, and whatever it starts afterwards.
-pub(crate) fn be_nicer(steps: i32) {
+pub(crate) fn nice(steps: i32) {
     // SAFETY: the call takes no pointer, and anybody may lower their own priority.
     unsafe { libc::nice(steps) };
 }

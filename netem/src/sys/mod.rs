@@ -17,7 +17,7 @@ use tokio::io::unix::AsyncFd;
 use crate::time::Alarm;
 #[cfg(target_os = "linux")]
 pub(crate) use {
-    linux::{be_nicer, die_with_parent, disable_offload, prefer_short_slices},
+    linux::{die_with_parent, disable_offload, nice, prefer_short_slices},
     packet_socket::{Frame, PacketSocket, Segmentation},
 };
 
@@ -27,8 +27,8 @@ pub(crate) fn async_alarm() -> io::Result<AsyncFd<Alarm>> {
     Ok(unsafe { AsyncFd::register_with_interest(Alarm::new()?, Interest::READABLE) }?)
 }
 
-/// Whether this process ignores hang-ups, as one that `nohup` started does.
-pub fn ignores_hang_ups() -> bool {
+/// Whether this process ignores SIGHUP, as it does under `nohup`.
+pub fn ignores_sighup() -> bool {
     let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with no new action, the call only writes the present one. Zeroes are a valid one too.
     unsafe {

@@ -26,7 +26,7 @@ pub(crate) struct Frame<'a> {
     pub(crate) bytes: &'a [u8],
 }
 
-/// Describes a frame that stands for several TCP segments. Its TCP checksum is not checked.
+/// The GSO metadata of a frame that holds several TCP segments. Its TCP checksum is not checked.
 #[derive(Clone, Copy)]
 pub(crate) struct Segmentation {
     pub(crate) tcp_at: u16,
@@ -58,7 +58,8 @@ unsafe impl Send for PacketSocket {}
 impl PacketSocket {
     /// Opens it in the calling thread's network namespace.
     pub(crate) fn open() -> io::Result<Self> {
-        // With no protocol it is not yet receiving, which spares each option a grace period.
+        // With no protocol the socket is not yet receiving, so no option waits for an RCU grace
+        // period.
         let socket = Socket::new(Domain::PACKET, Type::RAW.nonblocking(), None)?;
         set_option(&socket, libc::PACKET_VERSION, libc::tpacket_versions::TPACKET_V2 as i32)?;
         set_option(&socket, libc::PACKET_QDISC_BYPASS, 1)?;
@@ -86,7 +87,8 @@ impl PacketSocket {
         Ok(this)
     }
 
-    /// Shows `take` the next frame, if there is one, with the wall time of its arrival.
+    /// Passes the next frame and its wall-clock arrival time to `take`. Returns whether there was
+    /// one.
     pub(crate) fn receive(&mut self, take: impl FnOnce(Frame<'_>, Duration)) -> bool {
         // SAFETY: `next_slot` is below `SLOTS`, so the whole slot is inside the mapping.
         let slot = unsafe { self.ring.add(self.next_slot * SLOT_BYTES) };

@@ -30,7 +30,8 @@ fn set_filter(program: *const libc::sock_fprog) -> nix::Result<libc::c_long> {
     })
 }
 
-/// The kernel checks the flags before it reads the filter, so a missing one tests for them.
+/// The kernel checks the flags before it reads the filter, so a null filter tests for their
+/// support.
 pub(crate) fn is_supported() -> bool {
     ARCHITECTURE.is_some() && set_filter(ptr::null()) == Err(Errno::EFAULT)
 }
@@ -77,14 +78,14 @@ fn send_descriptor(channel: &UnixDatagram, fd: RawFd) -> nix::Result<()> {
     Errno::result(unsafe { libc::sendmsg(channel.as_raw_fd(), &raw const message, 0) }).map(drop)
 }
 
-/// Where the syncs of one child, and of its threads and children, turn up.
+/// Receives the sync notifications of one child, its threads and its descendants.
 pub(crate) struct Listener(OwnedFd);
 
-/// A sync that waits for its answer.
+/// Identifies a sync that is blocked until the supervisor replies.
 #[derive(Clone, Copy)]
 pub(crate) struct SyncId(u64);
 
-pub(crate) enum Notice {
+pub(crate) enum Notification {
     Sync(SyncId),
     Nothing,
     /// Every filtered process has ended.
@@ -104,7 +105,8 @@ impl Listener {
         };
         // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
         let listener = Self(unsafe { OwnedFd::from_raw_fd(*fds.first()?) });
-        /// Hands the core straight from the child to the supervisor and back, from Linux 6.6.
+        /// Switches directly between the child and the supervisor on one core (Linux 6.6 and
+        /// later).
         const SYNC_WAKE_UP: libc::c_ulong = 1;
         // SAFETY: this request takes its flags by value. Older kernels refuse it, harmlessly.
         unsafe {
@@ -113,17 +115,19 @@ impl Listener {
         Some(listener)
     }
 
-    pub(crate) fn next(&self) -> io::Result<Notice> {
+    pub(crate) fn next(&self) -> io::Result<Notification> {
         loop {
-            // Receiving blocks even on a non-blocking descriptor, so look first.
+            // Receiving blocks even on a non-blocking descriptor, so poll first.
             let mut state = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
             let received = poll(&mut state, PollTimeout::ZERO).and_then(|_| {
                 match state[0].revents().unwrap_or(PollFlags::empty()) {
-                    state if state.contains(PollFlags::POLLIN) => self.take().map(Notice::Sync),
-                    state if state.contains(PollFlags::POLLHUP) => Ok(Notice::Ended),
+                    state if state.contains(PollFlags::POLLIN) => {
+                        self.take().map(Notification::Sync)
+                    }
+                    state if state.contains(PollFlags::POLLHUP) => Ok(Notification::Ended),
                     // The kernel reports an error if a signal interrupts its wait for a lock.
                     state if state.contains(PollFlags::POLLERR) => Err(Errno::EINTR),
-                    _ => Ok(Notice::Nothing),
+                    _ => Ok(Notification::Nothing),
                 }
             });
             // ENOENT: the caller was interrupted or killed in between.
@@ -135,12 +139,12 @@ impl Listener {
 
     fn take(&self) -> nix::Result<SyncId> {
         // SAFETY: it is all integers, and the kernel requires them to be zero.
-        let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        let mut notification: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: this request writes one `seccomp_notif`.
         Errno::result(unsafe {
-            libc::ioctl(self.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notice)
+            libc::ioctl(self.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notification)
         })?;
-        Ok(SyncId(notice.id))
+        Ok(SyncId(notification.id))
     }
 
     /// Makes the sync return 0, unless its caller has been killed.

@@ -28,9 +28,9 @@ impl Alarm {
         Ok(Self { fd, set_for: Duration::ZERO })
     }
 
-    /// Rings at `at` or before. An earlier ring that is still to come is left as it is, so a
-    /// deadline that keeps moving away costs no system call.
-    pub(crate) fn ring_by(&mut self, now: Duration, at: Duration) {
+    /// Fires at `at` or before. A pending earlier expiry is left in place, so postponing a deadline
+    /// costs no system call.
+    pub(crate) fn fire_by(&mut self, now: Duration, at: Duration) {
         if self.set_for <= now || at < self.set_for {
             // The cap keeps "never" within the kernel's range.
             self.set_for = at.min(now + Duration::from_secs(3600));
@@ -51,7 +51,7 @@ impl Alarm {
         // NOTE_CRITICAL opts out of timer coalescing, and nix has no name for it.
         let precise = FilterFlag::from_bits_retain(libc::NOTE_NSECONDS | libc::NOTE_CRITICAL);
         let timer = KEvent::new(0, EventFilter::EVFILT_TIMER, once, precise, left, 0);
-        // Collecting the last ring lets the next one make a new edge.
+        // The previous expiry must be consumed before the next can trigger an edge.
         self.fd.kevent(&[], &mut [timer], Some(libc::timespec { tv_sec: 0, tv_nsec: 0 }))?;
         self.fd.kevent(&[timer], &mut [], None).map(drop)
     }

@@ -1,15 +1,12 @@
-//! The clock that every process of a run shares, and timers precise enough to emulate a link or a
-//! disk. Tokio's own round up to a millisecond.
+//! The clock that every process of a run shares, and a precise alarm on that clock.
 
 mod alarm;
-mod timer;
 
 use std::time::{Duration, SystemTime};
 
 use nix::time::ClockId;
 
 pub(crate) use alarm::Alarm;
-pub use timer::Timer;
 
 /// `CLOCK_MONOTONIC`, which reads the same in every process of this machine.
 #[inline]
@@ -17,7 +14,7 @@ pub fn now() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().expect("the monotonic clock exists").into()
 }
 
-/// A clock that, unlike [`now`] on Linux, runs on while the machine is suspended.
+/// A clock that, unlike [`now`] on Linux, keeps running while the machine is suspended.
 pub fn uptime() -> Duration {
     #[cfg(target_os = "linux")]
     let clock = ClockId::CLOCK_BOOTTIME;
@@ -26,22 +23,9 @@ pub fn uptime() -> Duration {
     clock.now().expect("the clock exists").into()
 }
 
-/// One reading of both clocks, for translating the kernel's packet timestamps, which are wall time.
-#[derive(Clone, Copy)]
-pub(crate) struct Clocks {
-    wall: Duration,
-    monotonic: Duration,
-}
-
-impl Clocks {
-    pub(crate) fn read() -> Self {
-        // In this order, a pause between the two makes a packet seem younger, so it is never early.
-        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { wall, monotonic: now() }
-    }
-
-    /// The monotonic time of a wall-clock `stamp` that was made before this reading.
-    pub(crate) fn translate(self, stamp: Duration) -> Duration {
-        self.monotonic.saturating_sub(self.wall.saturating_sub(stamp))
-    }
+/// Converts a kernel packet timestamp, which is wall-clock time, to the clock of [`now`].
+pub(crate) fn from_wall_clock(stamp: Duration) -> Duration {
+    // The wall clock is read first, so preemption between the two reads never makes a packet early.
+    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    now().saturating_sub(wall.saturating_sub(stamp))
 }

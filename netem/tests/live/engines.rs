@@ -1,35 +1,35 @@
-//! What both engines promise, with real TCP sockets.
+//! Behaviour that the packet and relay engines share, tested with real TCP sockets.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::thread;
 
-use quorumbox_netem::{Error, Fabric, HostId, LinkSpec, NetworkSpec, now};
+use quorumbox_netem::{Emulator, Error, HostId, LinkSpec, NetworkSpec, now};
 use socket2::SockRef;
 
 use crate::Named;
 use crate::support::*;
 
-pub(crate) const ON_BOTH: &[Named<fn(Fabric)>] = named![
+pub(crate) const ON_BOTH: &[Named<fn(Emulator)>] = named![
     each_direction_has_its_own_changeable_delay,
     dialling_costs_a_round_trip,
     a_refusal_and_a_reset_cross_the_link,
     a_cut_holds_only_connections_dialled_that_way,
-    a_silent_death_is_heard_only_afterwards,
+    a_close_during_silence_is_seen_only_afterwards,
     bulk_data_survives_loss_and_a_half_close,
     bandwidth_bounds_a_transfer,
     transfers_over_one_line_share_its_bandwidth,
     a_reader_that_stops_holds_the_writer_back,
-    probes_never_beat_the_links,
+    probes_are_never_early,
     probes_meet_the_delay_of_a_link_and_not_its_queue_or_loss,
-    networks_come_and_go_without_a_trace,
+    dropped_networks_leak_no_descriptors,
 ];
 
-pub(crate) const ON_DIRECT: &[Named<fn(Fabric)>] =
+pub(crate) const ON_DIRECT: &[Named<fn(Emulator)>] =
     named![direct_hosts_keep_distinct_ports, an_impossible_network_is_refused];
 
-fn each_direction_has_its_own_changeable_delay(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(3));
+fn each_direction_has_its_own_changeable_delay(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(3));
     let (a, b) = connect(&network, A, B);
     assert!(pass(&a, &b) >= ms(3));
     network.set_link(B, A, LinkSpec::constant(ms(40)));
@@ -40,8 +40,8 @@ fn each_direction_has_its_own_changeable_delay(fabric: Fabric) {
     assert_eq!((stats.dropped, stats.overflowed), (0, 0));
 }
 
-fn dialling_costs_a_round_trip(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(20));
+fn dialling_costs_a_round_trip(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(20));
     let listener = listen(&network, B);
     let start = now();
     let a = dial(&network, A, B).unwrap();
@@ -50,8 +50,8 @@ fn dialling_costs_a_round_trip(fabric: Fabric) {
     assert!(now() - start >= ms(60));
 }
 
-fn a_refusal_and_a_reset_cross_the_link(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(20));
+fn a_refusal_and_a_reset_cross_the_link(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(20));
     let start = now();
     let refusal = dial(&network, A, B).and_then(|mut a| a.read(&mut [0])).unwrap_err().kind();
     assert!(matches!(refusal, ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset));
@@ -73,8 +73,8 @@ fn a_refusal_and_a_reset_cross_the_link(fabric: Fabric) {
     wait_until(|| a.write(b"x").is_err());
 }
 
-fn a_cut_holds_only_connections_dialled_that_way(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(1));
+fn a_cut_holds_only_connections_dialled_that_way(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(1));
     let (mut cut_a, mut cut_b) = connect(&network, A, B);
     let (open_b, open_a) = connect(&network, B, A);
     network.set_cut(A, B, true);
@@ -95,8 +95,8 @@ fn a_cut_holds_only_connections_dialled_that_way(fabric: Fabric) {
     assert!(now() - start >= ms(195), "held bytes wait for a retransmission");
 }
 
-fn a_silent_death_is_heard_only_afterwards(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(1));
+fn a_close_during_silence_is_seen_only_afterwards(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(1));
     let (mut a, b) = connect(&network, A, B);
     network.set_silent(B, true);
     drop(b);
@@ -123,8 +123,8 @@ fn transfer(mut from: &TcpStream, mut to: &TcpStream, bytes: usize) {
     assert!(received == data);
 }
 
-fn bulk_data_survives_loss_and_a_half_close(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(1));
+fn bulk_data_survives_loss_and_a_half_close(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(1));
     let (a, b) = connect(&network, A, B);
     network.set_link(A, B, LinkSpec { loss: 0.01, ..LinkSpec::constant(ms(1)) });
     transfer(&a, &b, 2_000_000);
@@ -132,8 +132,8 @@ fn bulk_data_survives_loss_and_a_half_close(fabric: Fabric) {
     assert!(network.take_stats().dropped > 0);
 }
 
-fn bandwidth_bounds_a_transfer(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(1));
+fn bandwidth_bounds_a_transfer(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(1));
     let (a, b) = connect(&network, A, B);
     network.set_link(A, B, LinkSpec { bandwidth: Some(8_000_000), ..LinkSpec::constant(ms(1)) });
     let start = now();
@@ -141,9 +141,9 @@ fn bandwidth_bounds_a_transfer(fabric: Fabric) {
     assert!(now() - start >= ms(300));
 }
 
-fn transfers_over_one_line_share_its_bandwidth(fabric: Fabric) {
+fn transfers_over_one_line_share_its_bandwidth(emulator: Emulator) {
     let line = LinkSpec { bandwidth: Some(8_000_000), line: Some(1), ..LinkSpec::constant(ms(1)) };
-    let network = fabric.network(NetworkSpec::uniform(3, LinkSpec::constant(ms(1)), 1)).unwrap();
+    let network = emulator.network(NetworkSpec::uniform(3, LinkSpec::constant(ms(1)), 1)).unwrap();
     let pairs = [B, HostId(2)].map(|to| {
         network.set_link(A, to, line.clone());
         connect(&network, A, to)
@@ -157,8 +157,8 @@ fn transfers_over_one_line_share_its_bandwidth(fabric: Fabric) {
     assert!(now() - start >= ms(800));
 }
 
-fn a_reader_that_stops_holds_the_writer_back(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(0));
+fn a_reader_that_stops_holds_the_writer_back(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(0));
     let (mut a, mut b) = connect(&network, A, B);
     a.set_write_timeout(Some(ms(100))).unwrap();
     let mut written = 0;
@@ -170,10 +170,10 @@ fn a_reader_that_stops_holds_the_writer_back(fabric: Fabric) {
     assert_eq!(std::io::copy(&mut b, &mut std::io::sink()).unwrap(), written);
 }
 
-fn probes_never_beat_the_links(fabric: Fabric) {
+fn probes_are_never_early(emulator: Emulator) {
     let row = |from: u64| (0..3).map(|to| LinkSpec::constant(ms(from + 4 * to))).collect();
     let spec = NetworkSpec { links: (0..3).map(row).collect(), seed: 1 };
-    let network = fabric.network(spec).unwrap();
+    let network = emulator.network(spec).unwrap();
     let probe = network.probe(&[(A, B), (HostId(2), B)], ms(4)).unwrap();
     wait_until(|| probe.samples().iter().all(|pair| pair.rtts.len() >= 20));
     let fastest: Vec<_> =
@@ -182,10 +182,10 @@ fn probes_never_beat_the_links(fabric: Fabric) {
     assert!(network.take_stats().forwarded >= 78);
 }
 
-fn probes_meet_the_delay_of_a_link_and_not_its_queue_or_loss(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(5));
+fn probes_meet_the_delay_of_a_link_and_not_its_queue_or_loss(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(5));
     let (mut a, _b) = connect(&network, A, B);
-    // What is written takes this link for longer than the test may.
+    // At this bandwidth, the write would take longer than the test's timeout.
     network.set_link(A, B, LinkSpec { bandwidth: Some(80), ..LinkSpec::constant(ms(20)) });
     network.set_link(B, A, LinkSpec { loss: 1.0, ..LinkSpec::constant(ms(5)) });
     a.write_all(&[0; 1000]).unwrap();
@@ -194,13 +194,13 @@ fn probes_meet_the_delay_of_a_link_and_not_its_queue_or_loss(fabric: Fabric) {
     assert!(probe.finish()[0].rtts.iter().all(|rtt| *rtt >= ms(25)));
 }
 
-fn networks_come_and_go_without_a_trace(fabric: Fabric) {
+fn dropped_networks_leak_no_descriptors(emulator: Emulator) {
     let open_files = || std::fs::read_dir("/dev/fd").unwrap().count();
-    let lasting = two_hosts(&fabric, ms(1));
+    let lasting = two_hosts(&emulator, ms(1));
     let (a, b) = connect(&lasting, A, B);
     let before = open_files();
     for _ in 0..3 {
-        let passing = two_hosts(&fabric, ms(1));
+        let passing = two_hosts(&emulator, ms(1));
         let _open = connect(&passing, A, B);
         passing.set_silent(A, true);
         pass(&a, &b);
@@ -209,8 +209,8 @@ fn networks_come_and_go_without_a_trace(fabric: Fabric) {
     assert_eq!(lasting.take_stats().dropped, 0);
 }
 
-fn direct_hosts_keep_distinct_ports(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(0));
+fn direct_hosts_keep_distinct_ports(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(0));
     let further = network.add_port(B).unwrap();
     assert_ne!(further.listen_address(), network.listen_address(B));
     assert_eq!(further.dial_address(A), further.listen_address());
@@ -218,10 +218,10 @@ fn direct_hosts_keep_distinct_ports(fabric: Fabric) {
     assert_eq!(dial(&network, A, B).unwrap_err().kind(), ErrorKind::ConnectionRefused);
 }
 
-fn an_impossible_network_is_refused(fabric: Fabric) {
+fn an_impossible_network_is_refused(emulator: Emulator) {
     let jitter_alone = LinkSpec { jitter: ms(1), ..LinkSpec::default() };
-    let result = fabric.network(NetworkSpec::uniform(2, jitter_alone, 1));
+    let result = emulator.network(NetworkSpec::uniform(2, jitter_alone, 1));
     assert!(matches!(result, Err(Error::Link { .. })));
-    let result = fabric.network(NetworkSpec::uniform(251, LinkSpec::default(), 1));
+    let result = emulator.network(NetworkSpec::uniform(251, LinkSpec::default(), 1));
     assert!(matches!(result, Err(Error::TooManyHosts(251))));
 }

@@ -1,5 +1,5 @@
-//! The engines against real sockets and processes. Each test runs in a process of its own, which
-//! is never root's.
+//! The engines against real sockets and processes. Each test runs in its own process, never as
+//! root.
 
 /// Functions with their names.
 macro_rules! named {
@@ -20,7 +20,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use quorumbox_netem::{Engine, Fabric, probe_packet_engine};
+use quorumbox_netem::{Emulator, Engine, probe_packet_engine};
 
 type Named<F> = (&'static str, F);
 type Test = (String, Box<dyn Fn()>);
@@ -40,7 +40,7 @@ fn tests() -> Vec<Test> {
         (Engine::Packet, namespaces::ON_PACKET),
     ] {
         for &(name, test) in group {
-            let run = move || test(Fabric::start(engine).unwrap());
+            let run = move || test(Emulator::start(engine).unwrap());
             tests.push((format!("{engine}::{name}"), Box::new(run)));
         }
     }

@@ -1,11 +1,11 @@
-//! Child processes: emulated syncs on an unmodified `dd`, death with the parent, and core waits.
+//! Child processes: emulated syncs on an unmodified `dd`, parent-death signals, and run-queue time.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use quorumbox_netem::{Delay, SyncInterceptor, core_wait, die_with_parent, now, rng};
+use quorumbox_netem::{Delay, SyncInterceptor, die_with_parent, now, rng, run_queue_wait};
 
 use crate::Named;
 use crate::support::*;
@@ -63,11 +63,11 @@ fn a_child_dies_with_the_thread_that_spawned_it() {
     };
     let mut child = thread::spawn(spawn).join().unwrap().unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
-    assert_eq!(core_wait(child.id()), None);
+    assert_eq!(run_queue_wait(child.id()), None);
 }
 
 fn threads_that_outnumber_the_cores_wait_for_one() {
-    let wait = || core_wait(std::process::id()).unwrap();
+    let wait = || run_queue_wait(std::process::id()).unwrap();
     wait_until(|| {
         thread::scope(|scope| {
             for _ in 0..2 * thread::available_parallelism().unwrap().get() {

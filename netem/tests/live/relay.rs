@@ -4,12 +4,12 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use quorumbox_netem::{Fabric, LinkSpec, Network, Patience, now};
+use quorumbox_netem::{Emulator, LinkSpec, Network, TcpTimeouts, now};
 
 use crate::Named;
 use crate::support::*;
 
-pub(crate) const ON_RELAY: &[Named<fn(Fabric)>] = named![
+pub(crate) const ON_RELAY: &[Named<fn(Emulator)>] = named![
     a_stuck_connection_is_given_up_with_what_it_holds,
     an_idle_or_moving_connection_is_kept,
     a_backlog_on_a_slow_link_is_not_a_stall,
@@ -19,11 +19,11 @@ pub(crate) const ON_RELAY: &[Named<fn(Fabric)>] = named![
     a_lossy_link_delivers_a_large_write_segment_by_segment,
 ];
 
-const STUCK_AFTER: Duration = ms(1000);
+const USER_TIMEOUT: Duration = ms(1000);
 
-fn impatient(fabric: &Fabric, stuck_after: Duration) -> Network {
-    let network = two_hosts(fabric, ms(1));
-    network.set_patience(A, Patience { redial: ms(20), stuck_after });
+fn with_user_timeout(emulator: &Emulator, user_timeout: Duration) -> Network {
+    let network = two_hosts(emulator, ms(1));
+    network.set_tcp_timeouts(A, TcpTimeouts { syn_interval: ms(20), user_timeout });
     network
 }
 
@@ -32,21 +32,21 @@ fn await_reset(mut stream: &TcpStream) {
     assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
 }
 
-fn a_stuck_connection_is_given_up_with_what_it_holds(fabric: Fabric) {
-    let network = impatient(&fabric, STUCK_AFTER);
+fn a_stuck_connection_is_given_up_with_what_it_holds(emulator: Emulator) {
+    let network = with_user_timeout(&emulator, USER_TIMEOUT);
     let (mut a, b) = connect(&network, A, B);
     network.set_cut(A, B, true);
     let start = now();
     a.write_all(b"x").unwrap();
     await_reset(&a);
-    assert!(now() - start >= STUCK_AFTER);
-    assert!(is_quiet(&b), "no news crosses a cut");
+    assert!(now() - start >= USER_TIMEOUT);
+    assert!(is_quiet(&b), "the reset must not cross a cut");
     network.set_cut(A, B, false);
     await_reset(&b);
 }
 
-fn an_idle_or_moving_connection_is_kept(fabric: Fabric) {
-    let network = impatient(&fabric, STUCK_AFTER);
+fn an_idle_or_moving_connection_is_kept(emulator: Emulator) {
+    let network = with_user_timeout(&emulator, USER_TIMEOUT);
     let (idle_a, idle_b) = connect(&network, A, B);
     let (mut a, mut b) = connect(&network, A, B);
     // The link is never empty for the 1.2 s that this takes.
@@ -59,36 +59,36 @@ fn an_idle_or_moving_connection_is_kept(fabric: Fabric) {
     pass(&idle_a, &idle_b);
 }
 
-fn a_backlog_on_a_slow_link_is_not_a_stall(fabric: Fabric) {
-    let network = impatient(&fabric, STUCK_AFTER);
+fn a_backlog_on_a_slow_link_is_not_a_stall(emulator: Emulator) {
+    let network = with_user_timeout(&emulator, USER_TIMEOUT);
     let (mut a, mut b) = connect(&network, A, B);
     // The relay reads these four segments as one message, which takes this link 1.5 s.
     network.set_link(A, B, LinkSpec { bandwidth: Some(32_000), ..LinkSpec::constant(ms(1)) });
     let (start, mut bytes) = (now(), [0; 4 * 1448]);
     a.write_all(&bytes).unwrap();
     b.read_exact(&mut bytes).unwrap();
-    assert!(now() - start > STUCK_AFTER);
+    assert!(now() - start > USER_TIMEOUT);
     pass(&b, &a);
 }
 
-fn a_handshake_is_repeated_and_then_given_up(fabric: Fabric) {
-    let network = impatient(&fabric, STUCK_AFTER);
+fn a_handshake_is_repeated_and_then_given_up(emulator: Emulator) {
+    let network = with_user_timeout(&emulator, USER_TIMEOUT);
     network.set_cut(A, B, true);
     let start = now();
     await_reset(&dial(&network, A, B).unwrap());
-    assert!(now() - start >= STUCK_AFTER);
+    assert!(now() - start >= USER_TIMEOUT);
     assert!(network.take_stats().dropped >= 25);
 }
 
-fn a_dialler_that_dies_in_its_handshake_has_sent_nothing(fabric: Fabric) {
-    let network = impatient(&fabric, PATIENCE);
+fn a_dialler_that_dies_in_its_handshake_has_sent_nothing(emulator: Emulator) {
+    let network = with_user_timeout(&emulator, TEST_TIMEOUT);
     let listener = listen(&network, B);
     network.set_link(A, B, LinkSpec { loss: 1.0, ..LinkSpec::constant(ms(1)) });
     dial(&network, A, B).unwrap().write_all(b"dead").unwrap();
     let mut successor = dial(&network, A, B).unwrap();
     successor.write_all(b"live").unwrap();
     await_drops(&network, 10);
-    // A handshake now outlasts a redial, so both would have arrived before either had finished.
+    // A handshake now outlasts `syn_interval`, so both would have arrived before either had finished.
     network.set_link(A, B, LinkSpec::constant(ms(30)));
     let mut greeting = [0; 4];
     listener.accept().unwrap().0.read_exact(&mut greeting).unwrap();
@@ -97,8 +97,8 @@ fn a_dialler_that_dies_in_its_handshake_has_sent_nothing(fabric: Fabric) {
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
 
-fn every_connection_over_a_lossy_link_carries_its_bytes(fabric: Fabric) {
-    let network = impatient(&fabric, PATIENCE);
+fn every_connection_over_a_lossy_link_carries_its_bytes(emulator: Emulator) {
+    let network = with_user_timeout(&emulator, TEST_TIMEOUT);
     let listener = listen(&network, B);
     for (from, to) in [(A, B), (B, A)] {
         network.set_link(from, to, LinkSpec { loss: 0.1, ..LinkSpec::constant(ms(1)) });
@@ -110,18 +110,18 @@ fn every_connection_over_a_lossy_link_carries_its_bytes(fabric: Fabric) {
     };
     let _diallers: Vec<_> = (0..100).map(greet).collect();
     let servers: Vec<_> = (0..100).map(|_| listener.accept().unwrap().0).collect();
-    let hear = |mut server: &TcpStream| {
+    let receive = |mut server: &TcpStream| {
         let mut number = [0];
         server.read_exact(&mut number).unwrap();
         number[0]
     };
-    let mut heard: Vec<_> = servers.iter().map(hear).collect();
-    heard.sort_unstable();
-    assert!(heard.into_iter().eq(0..100));
+    let mut received: Vec<_> = servers.iter().map(receive).collect();
+    received.sort_unstable();
+    assert!(received.into_iter().eq(0..100));
 }
 
-fn a_lossy_link_delivers_a_large_write_segment_by_segment(fabric: Fabric) {
-    let network = two_hosts(&fabric, ms(1));
+fn a_lossy_link_delivers_a_large_write_segment_by_segment(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(1));
     let (mut a, mut b) = connect(&network, A, B);
     network.set_link(A, B, LinkSpec { loss: 0.01, ..LinkSpec::constant(ms(1)) });
     network.take_stats();

@@ -5,21 +5,21 @@ use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use quorumbox_netem::{Fabric, HostId, LinkSpec, Network, NetworkSpec, now};
+use quorumbox_netem::{Emulator, HostId, LinkSpec, Network, NetworkSpec, now};
 use socket2::{Domain, Socket, Type};
 
 pub(crate) const A: HostId = HostId(0);
 pub(crate) const B: HostId = HostId(1);
 /// Only a broken test waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
 /// Hosts `A` and `B`, `delay` apart each way.
-pub(crate) fn two_hosts(fabric: &Fabric, delay: Duration) -> Network {
-    fabric.network(NetworkSpec::uniform(2, LinkSpec::constant(delay), 1)).unwrap()
+pub(crate) fn two_hosts(emulator: &Emulator, delay: Duration) -> Network {
+    emulator.network(NetworkSpec::uniform(2, LinkSpec::constant(delay), 1)).unwrap()
 }
 
 pub(crate) fn listen(network: &Network, host: HostId) -> TcpListener {
@@ -27,7 +27,7 @@ pub(crate) fn listen(network: &Network, host: HostId) -> TcpListener {
     let socket = socket.unwrap().unwrap();
     socket.set_reuse_address(true).unwrap();
     socket.set_reuse_port(true).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
     socket.bind(&network.listen_address(host).into()).unwrap();
     socket.listen(128).unwrap();
     socket.into()
@@ -35,9 +35,9 @@ pub(crate) fn listen(network: &Network, host: HostId) -> TcpListener {
 
 pub(crate) fn dial(network: &Network, from: HostId, to: HostId) -> std::io::Result<TcpStream> {
     let address = network.dial_address(from, to);
-    let stream = network.enter(from, || TcpStream::connect_timeout(&address, PATIENCE))??;
+    let stream = network.enter(from, || TcpStream::connect_timeout(&address, TEST_TIMEOUT))??;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TEST_TIMEOUT))?;
     Ok(stream)
 }
 
@@ -71,7 +71,7 @@ pub(crate) fn is_quiet(stream: &TcpStream) -> bool {
 pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     let start = now();
     while !condition() {
-        assert!(now() - start < PATIENCE, "the condition never came true");
+        assert!(now() - start < TEST_TIMEOUT, "the condition never came true");
         thread::sleep(ms(2));
     }
 }

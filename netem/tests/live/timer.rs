@@ -17,7 +17,7 @@ pub(crate) async fn deadlines_are_met_wherever_they_move() {
             let _ =
                 poll_fn(|cx| Poll::Ready(timer.poll_until(cx, start.saturating_add(first)))).await;
             timer.until(start + second).await;
-            assert!((second..PATIENCE).contains(&(now() - start)));
+            assert!((second..TEST_TIMEOUT).contains(&(now() - start)));
         }
     }
 }

@@ -46,7 +46,7 @@ fn bulk(rtt: Duration, loss: f64) -> f64 {
     (steady.len() * MESSAGE_BYTES) as f64 / (now - steady[0]).as_secs_f64()
 }
 
-/// How long evenly spaced messages are held up, in rising order.
+/// The extra delays of evenly spaced messages, in ascending order.
 fn stalls(rtt: Duration, loss: f64, rate: u32, bytes: usize) -> Vec<Duration> {
     let (mut stream, mut link) = lossy(rtt, loss);
     let mut stalls = Vec::new();

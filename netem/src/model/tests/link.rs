@@ -74,7 +74,7 @@ fn an_overloaded_link_runs_at_its_bandwidth_behind_a_bounded_queue() {
 fn a_shortened_delay_does_not_overtake() {
     let mut link = Link::new(LinkSpec::constant(ms(50)), rng(3, "test"));
     assert_eq!(link.transmit(ms(0), 100), Some(ms(50)));
-    link.continue_as(Link::successor(LinkSpec::constant(ms(1))));
+    link.reconfigure(Link::unseeded(LinkSpec::constant(ms(1))));
     assert_eq!(link.transmit(ms(1), 100), Some(ms(50)));
     assert_eq!(link.transmit(ms(60), 100), Some(ms(61)));
 }

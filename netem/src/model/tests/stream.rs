@@ -92,7 +92,7 @@ fn a_backlog_leaves_sooner_once_the_loss_has_ended() {
         script.send(ms(0), 4_000_000);
         script.run_until(ms(1000));
         if healed {
-            script.link.continue_as(Link::successor(LinkSpec::constant(ms(10))));
+            script.link.reconfigure(Link::unseeded(LinkSpec::constant(ms(10))));
         }
         script.finish()[0]
     };
@@ -104,7 +104,7 @@ fn a_busy_stream_whose_link_gains_a_bandwidth_does_not_start_slowly() {
     let mut script = Script::new(Stream::new, 0.0);
     (0..500).for_each(|index| script.send(ms(index) / 5, 1448));
     let wide = LinkSpec { bandwidth: Some(1_000_000_000), ..LinkSpec::constant(ms(10)) };
-    script.link.continue_as(Link::successor(wide));
+    script.link.reconfigure(Link::unseeded(wide));
     (500..1000).for_each(|index| script.send(ms(index) / 5, 1448));
     assert!(
         script.finish().iter().zip(0..).all(|(arrival, index)| *arrival < ms(index) / 5 + ms(11))
@@ -119,7 +119,7 @@ proptest::proptest! {
         sends in proptest::collection::vec((0..30u64, 0..20_000usize), 1..60),
     ) {
         let (mut script, mut times) = (Script::new(Stream::new, loss), Vec::new());
-        script.link.continue_as(Link::successor(LinkSpec { bandwidth, ..script.link.spec().clone() }));
+        script.link.reconfigure(Link::unseeded(LinkSpec { bandwidth, ..script.link.spec().clone() }));
         for (gap, bytes) in sends {
             times.push(script.now + ms(gap));
             script.send(script.now + ms(gap), bytes);

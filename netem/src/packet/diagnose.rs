@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use crate::{Error, Refusal};
+use crate::{EngineUnavailable, Error};
 
 pub(super) const MAKE_USER_NAMESPACE: &str = "create a user namespace";
 pub(super) const MAKE_VETH: &str = "create a veth pair";
 
-pub(super) fn explain(error: &Error) -> Refusal {
+pub(super) fn explain(error: &Error) -> EngineUnavailable {
     let remedy = remedy(error, |path| fs::read_to_string(path).ok());
-    Refusal { reason: error.to_string(), remedy: remedy.into() }
+    EngineUnavailable { reason: error.to_string(), remedy: remedy.into() }
 }
 
 fn remedy(error: &Error, read: impl Fn(&str) -> Option<String>) -> &'static str {

@@ -13,22 +13,22 @@ use super::flow::Segment;
 use crate::loopback::{read_stamped, stamp_arrivals};
 
 #[derive(Default)]
-pub(super) struct End {
+pub(super) struct Endpoint {
     /// `None` before it is connected and after it is reset.
     pub(super) socket: Option<TcpStream>,
-    /// Bytes count as sent no earlier than this, when the last hold ended.
-    pub(super) released: Duration,
+    /// When reading last resumed. Bytes count as sent no earlier than this.
+    pub(super) resumed_at: Duration,
     pub(super) hung_up: bool,
-    pub(super) written_to_end: bool,
+    pub(super) write_closed: bool,
     /// Whether a read may find something. Events are edge-triggered.
     readable: bool,
-    /// Whether its bytes are being left unread on purpose.
-    held: bool,
+    /// Whether reading is paused, for backpressure or during the handshake.
+    paused: bool,
     broken: bool,
-    read_to_end: bool,
+    read_closed: bool,
 }
 
-impl End {
+impl Endpoint {
     pub(super) fn new(
         mut socket: TcpStream,
         token: Token,
@@ -40,31 +40,31 @@ impl End {
         Ok(Self { socket: Some(socket), ..Self::default() })
     }
 
-    pub(super) fn note(&mut self, event: &Event) {
+    pub(super) fn on_event(&mut self, event: &Event) {
         self.broken |= event.is_error();
         self.hung_up |= event.is_read_closed() || event.is_error();
         self.readable |= event.is_readable() || self.hung_up;
     }
 
     pub(super) fn has_input(&self) -> bool {
-        self.socket.is_some() && if self.read_to_end { self.broken } else { self.readable }
+        self.socket.is_some() && if self.read_closed { self.broken } else { self.readable }
     }
 
-    /// Reads once, and says when the program sent it. With no `room`, the input is held.
+    /// Reads once, and returns the segment with its send time. An empty `room` pauses reading.
     pub(super) fn read(&mut self, now: Duration, room: &mut [u8]) -> Option<(Duration, Segment)> {
-        if std::mem::replace(&mut self.held, room.is_empty()) {
-            self.released = now;
+        if std::mem::replace(&mut self.paused, room.is_empty()) {
+            self.resumed_at = now;
         }
-        let socket = self.socket.as_ref().filter(|_| !self.held)?;
+        let socket = self.socket.as_ref().filter(|_| !self.paused)?;
         match read_stamped(socket, room) {
             Ok((0, _)) if !self.broken => {
-                self.read_to_end = true;
+                self.read_closed = true;
                 Some((now, Segment::Fin))
             }
             Ok((count @ 1.., arrived)) => {
-                // A short read has emptied the socket, of all but a close.
+                // A short read has drained the socket, though a close may still be pending.
                 self.readable = count == room.len() || self.hung_up || self.broken;
-                Some((arrived.max(self.released), Segment::Data(room[..count].to_vec())))
+                Some((arrived.max(self.resumed_at), Segment::Data(room[..count].to_vec())))
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 self.readable = false;
@@ -77,7 +77,7 @@ impl End {
         }
     }
 
-    /// Writes what fits, and returns the rest. A broken socket swallows everything.
+    /// Writes what fits, and returns the rest. On a broken socket, everything is discarded.
     pub(super) fn write(&mut self, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
         while !bytes.is_empty() {
             match self.socket.as_mut()?.write(&bytes) {
@@ -93,14 +93,14 @@ impl End {
     }
 
     pub(super) fn finish_writing(&mut self) {
-        // It fails only if the program is gone, and so needs no telling.
+        // This fails only if the program has already closed its socket.
         let _ = self.socket.as_ref().map(|socket| socket.shutdown(Shutdown::Write));
-        self.written_to_end = true;
+        self.write_closed = true;
     }
 
     pub(super) fn reset(&mut self) {
         if let Some(socket) = self.socket.take() {
-            // With no time to linger, closing sends a reset. It fails only if one has come.
+            // With a linger time of zero, closing sends a reset. This fails only if already reset.
             let _ = SockRef::from(&socket).set_linger(Some(Duration::ZERO));
         }
     }

@@ -1,12 +1,12 @@
-//! Joins consecutive TCP segments that are due together, as a network card's receive offload does.
-//! Each has crossed the link by itself; the receiver's stack then runs once for all of them.
+//! Coalesces consecutive TCP segments that are due together, like generic receive offload (GRO).
+//! Each crosses the link model separately, but the receiver's stack runs once for all of them.
 
 use std::ops::Range;
 
+use super::header::{ACK, ETHERNET_BYTES as IP};
 use crate::sys::Segmentation;
 
 // Offsets in a frame whose IP header has no options.
-const IP: usize = 14;
 const IP_LENGTH: Range<usize> = 16..18;
 const IP_PROTOCOL: usize = 23;
 const IP_CHECKSUM: Range<usize> = 24..26;
@@ -20,20 +20,19 @@ const SHARED: [Range<usize>; 5] = [0..16, 20..24, 26..38, 42..47, 48..50];
 
 const PLAIN_IPV4: u8 = 0x45;
 const PSH: u8 = 0x08;
-const ACK: u8 = 0x10;
 
 /// One frame, or several joined.
-pub(super) struct Train {
+pub(super) struct CoalescedFrame {
     frame: Vec<u8>,
     first_bytes: usize,
 }
 
-impl Train {
+impl CoalescedFrame {
     pub(super) fn new(frame: Vec<u8>) -> Self {
         Self { first_bytes: frame.len(), frame }
     }
 
-    /// Appends the payload of `next`, if it is the very next segment and says nothing else new.
+    /// Appends the payload of `next`, if it is the next in sequence and its other headers match.
     pub(super) fn join(&mut self, next: &[u8]) -> bool {
         let Some(headers) = self.headers_if_continued_by(next) else { return false };
         self.frame.extend_from_slice(&next[headers..]);
@@ -46,11 +45,11 @@ impl Train {
         true
     }
 
-    pub(super) fn frame(&self) -> &[u8] {
+    pub(super) fn bytes(&self) -> &[u8] {
         &self.frame
     }
 
-    /// What the kernel must be told of a frame that holds several segments.
+    /// The GSO metadata, if the frame holds several segments.
     pub(super) fn segmentation(&self) -> Option<Segmentation> {
         let headers =
             headers_before_data(&self.frame).filter(|_| self.frame.len() > self.first_bytes)?;
@@ -110,20 +109,20 @@ mod tests {
 
     #[test]
     fn only_the_next_plain_segment_of_the_same_connection_joins() {
-        let mut train = Train::new(segment(u32::MAX - 99, 100, ACK));
+        let mut frame = CoalescedFrame::new(segment(u32::MAX - 99, 100, ACK));
         let mut other_port = segment(0, 100, ACK);
         other_port[TCP] = 1;
         let after_a_loss = segment(100, 100, ACK);
-        for stranger in
+        for unrelated in
             [other_port, after_a_loss, segment(0, 101, ACK), segment(0, 9, ACK | 1), vec![]]
         {
-            assert!(!train.join(&stranger));
+            assert!(!frame.join(&unrelated));
         }
-        assert!(train.segmentation().is_none());
-        assert!(train.join(&segment(0, 100, ACK)) && train.join(&segment(100, 40, ACK)));
-        assert!(!train.join(&segment(140, 40, ACK)), "a short segment is the last");
-        assert_eq!(train.frame()[IP_LENGTH], 280u16.to_be_bytes());
-        assert_eq!(checksum(&train.frame()[IP..TCP]), 0);
-        assert_eq!(train.segmentation().unwrap().segment_bytes, 100);
+        assert!(frame.segmentation().is_none());
+        assert!(frame.join(&segment(0, 100, ACK)) && frame.join(&segment(100, 40, ACK)));
+        assert!(!frame.join(&segment(140, 40, ACK)), "a short segment is the last");
+        assert_eq!(frame.bytes()[IP_LENGTH], 280u16.to_be_bytes());
+        assert_eq!(checksum(&frame.bytes()[IP..TCP]), 0);
+        assert_eq!(frame.segmentation().unwrap().segment_bytes, 100);
     }
 }

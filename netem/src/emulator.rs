@@ -8,10 +8,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::error::During;
-use crate::packet::Hub;
+use crate::packet::PacketEngine;
 use crate::relay::Relay;
 use crate::worker::Worker;
-use crate::{Error, Refusal};
+use crate::{EngineUnavailable, Error};
 
 /// How hosts are connected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,41 +27,37 @@ pub enum Engine {
 
 impl fmt::Display for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Packet => "packet",
-            Self::Relay => "relay",
-            Self::Direct => "direct",
-        })
+        self.serialize(f)
     }
 }
 
 /// A running engine. Its thread ends once every clone and every network is dropped.
 #[derive(Clone)]
-pub struct Fabric(pub(crate) Backend);
+pub struct Emulator(pub(crate) Backend);
 
 #[derive(Clone)]
 pub(crate) enum Backend {
-    Packet(Arc<Hub>),
+    Packet(Arc<PacketEngine>),
     Relay(Arc<Worker<Relay>>),
     Direct,
 }
 
-impl Fabric {
+impl Emulator {
     /// Starts `engine`. Call it once, from the main thread, before any other thread exists.
     ///
-    /// The packet engine moves the process, for good, into a network namespace that has only a
-    /// loopback of its own. Other processes can then reach it through Unix sockets with a path,
-    /// but not through TCP.
+    /// The packet engine permanently moves the process into a network namespace that has only its
+    /// own loopback. Other processes can then reach it through Unix sockets with a path, but not
+    /// through TCP.
     pub fn start(engine: Engine) -> Result<Self, Error> {
-        make_room_for_descriptors().during("raise the open-file limit")?;
+        raise_open_file_limit().during("raise the open-file limit")?;
         Ok(Self(match engine {
-            Engine::Packet => Backend::Packet(Arc::new(Hub::start()?)),
+            Engine::Packet => Backend::Packet(Arc::new(PacketEngine::start()?)),
             Engine::Relay => Backend::Relay(Arc::new(Relay::start().during("start the relay")?)),
             Engine::Direct => Backend::Direct,
         }))
     }
 
-    /// A fabric with no links, for the cells of this run that want none.
+    /// An emulator that uses [`Engine::Direct`], for cells that need no links.
     pub fn direct(&self) -> Self {
         Self(Backend::Direct)
     }
@@ -74,11 +70,11 @@ impl Fabric {
         }
     }
 
-    /// The TCP congestion control pinned between hosts. Only the packet engine has one: on the
-    /// others, the kernel's TCP sees nothing but loopback.
+    /// The TCP congestion control that is pinned between hosts. Only the packet engine has one: on
+    /// the others, the kernel's TCP runs over plain loopback.
     pub fn congestion_control(&self) -> Option<&'static str> {
         match &self.0 {
-            Backend::Packet(hub) => Some(hub.congestion_control()),
+            Backend::Packet(engine) => Some(engine.congestion_control()),
             Backend::Relay(_) | Backend::Direct => None,
         }
     }
@@ -86,11 +82,11 @@ impl Fabric {
 
 /// Finds out whether the packet engine works here, by starting it and making a host. That cannot
 /// be undone even if it fails halfway, so call it in a throwaway process with one thread.
-pub fn probe_packet_engine() -> Result<(), Refusal> {
-    Hub::start().map(drop)
+pub fn probe_packet_engine() -> Result<(), EngineUnavailable> {
+    PacketEngine::start().map(drop)
 }
 
-fn make_room_for_descriptors() -> nix::Result<()> {
+fn raise_open_file_limit() -> nix::Result<()> {
     // macOS refuses more than its OPEN_MAX, whatever the hard limit says.
     const WANTED: u64 = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;

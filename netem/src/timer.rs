@@ -1,4 +1,5 @@
-//! A precise timer for a tokio runtime.
+//! A timer for a tokio runtime that is precise enough to emulate a link or a disk. Tokio's own
+//! timers round up to a millisecond.
 
 use std::io;
 use std::task::{Context, Poll, ready};
@@ -6,7 +7,7 @@ use std::time::Duration;
 
 use tokio::io::unix::AsyncFd;
 
-use super::{Alarm, now};
+use crate::time::{Alarm, now};
 
 /// Wakes one task at a deadline on the clock of [`now`], and never before it.
 #[derive(Debug)]
@@ -39,7 +40,7 @@ impl Timer {
             } else if now >= wake_at {
                 std::hint::spin_loop();
             } else {
-                self.alarm.get_mut().ring_by(now, wake_at);
+                self.alarm.get_mut().fire_by(now, wake_at);
                 ready!(self.alarm.poll_read_ready(cx)).expect("the runtime is alive").clear_ready();
             }
         }
