@@ -23,7 +23,7 @@ impl Default for Budget {
 /// The part of a [`Budget`] that ran out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs, reason = "the messages say it")]
+#[allow(missing_docs, reason = "the error messages document the variants")]
 pub enum Exhausted {
     #[error("the time budget ran out")]
     Time,
@@ -35,8 +35,8 @@ pub enum Exhausted {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
     Exhausted(Exhausted),
-    /// It has had its share of work, and other keys are waiting.
-    TurnOver,
+    /// The key has used its quantum of work, and other keys are waiting.
+    QuantumUsed,
 }
 
 /// One key's share of a budget. A unit of work is about one comparison of two configurations.
@@ -44,30 +44,31 @@ pub(crate) enum Stop {
 pub(crate) struct Meter {
     deadline: Option<Instant>,
     memory_bytes: usize,
-    turn: u64,
+    quantum: u64,
     work: u64,
-    next_look: u64,
+    next_clock_read: u64,
 }
 
 impl Meter {
-    const WORK_BETWEEN_LOOKS_AT_THE_CLOCK: u64 = 1 << 14;
+    const WORK_PER_CLOCK_READ: u64 = 1 << 14;
 
-    pub(crate) fn new(deadline: Option<Instant>, memory_bytes: usize, turn: u64) -> Self {
-        Self { deadline, memory_bytes, turn, work: 0, next_look: 0 }
+    pub(crate) fn new(deadline: Option<Instant>, memory_bytes: usize, quantum: u64) -> Self {
+        Self { deadline, memory_bytes, quantum, work: 0, next_clock_read: 0 }
     }
 
-    /// Accounts for `work` more, done while holding `bytes`.
+    /// Adds `work` to the total, and checks it, the time and the `bytes` in use against their
+    /// limits.
     pub(crate) fn charge(&mut self, work: usize, bytes: usize) -> Result<(), Stop> {
         self.work += work as u64;
         if bytes > self.memory_bytes {
             return Err(Stop::Exhausted(Exhausted::Memory));
         }
-        if self.work >= self.next_look {
-            self.next_look = self.work + Self::WORK_BETWEEN_LOOKS_AT_THE_CLOCK;
+        if self.work >= self.next_clock_read {
+            self.next_clock_read = self.work + Self::WORK_PER_CLOCK_READ;
             if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Err(Stop::Exhausted(Exhausted::Time));
             }
         }
-        if self.work > self.turn { Err(Stop::TurnOver) } else { Ok(()) }
+        if self.work > self.quantum { Err(Stop::QuantumUsed) } else { Ok(()) }
     }
 }

@@ -1,5 +1,5 @@
 //! Checks a whole history. It is linearizable exactly when each key is (Herlihy and Wing's
-//! locality), so keys are decided apart and in parallel.
+//! locality), so keys are decided separately and in parallel.
 
 use std::fmt;
 use std::time::Instant;
@@ -12,20 +12,20 @@ use crate::decide::decide;
 use crate::explain::{Explanation, explain};
 use crate::history::{History, KeyLog, Text};
 
-/// A history with fewer operations stays on the caller's thread, unless it proves hard.
+/// A history with fewer operations stays on the caller's thread for its first round.
 const PARALLEL_FROM_OPERATIONS: u64 = 20_000;
-/// Keys take turns that grow, so that a hard key cannot hide a plain violation in another. Turns
-/// are counted in work, so the violation that is reported does not depend on timing.
-const FIRST_TURN_PER_OPERATION: u64 = 20_000;
-const TURN_GROWTH: u64 = 8;
+/// Keys are searched in rounds with a growing quantum, so that a hard key cannot hide an easy
+/// violation in another. A quantum is work per operation, so timing changes no result.
+const FIRST_QUANTUM: u64 = 20_000;
+const QUANTUM_GROWTH: u64 = 8;
 
 /// Whether a history could have come from registers that act atomically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
-    /// It could.
+    /// The history is linearizable.
     Linearizable,
-    /// It could not.
+    /// The history has a violation.
     NotLinearizable,
     /// The budget ran out first, or the answer [depends on the first value](crate::check_any_start).
     Unknown,
@@ -40,7 +40,7 @@ impl fmt::Display for Verdict {
 /// The result of [`check`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
-    /// The answer.
+    /// Whether the history is linearizable.
     pub verdict: Verdict,
     /// Operations in the history, failed ones included.
     pub operations: u64,
@@ -57,7 +57,7 @@ pub fn check(history: &History, budget: &Budget) -> Report {
     Checker::new(history, budget).check(history.initial())
 }
 
-/// Checks one history, perhaps from several first values, within one budget.
+/// Checks one history, possibly from several initial values, within one budget.
 pub(crate) struct Checker<'a> {
     history: &'a History,
     deadline: Option<Instant>,
@@ -73,30 +73,22 @@ impl<'a> Checker<'a> {
     pub(crate) fn check(&self, initial: Text) -> Report {
         let Self { history, deadline, .. } = *self;
         let (operations, keys) = (history.len(), history.keys.len());
-        let report = |verdict, reason, explanation| Report {
-            verdict,
-            operations,
-            keys,
-            reason,
-            explanation,
-        };
-
         let mut undecided: Vec<_> = history.keys.iter().collect();
         let mut exhausted = None;
-        let mut turn = FIRST_TURN_PER_OPERATION;
+        let mut quantum = FIRST_QUANTUM;
         while !undecided.is_empty() {
             let alone = undecided.len() == 1;
-            let small = operations < PARALLEL_FROM_OPERATIONS && turn == FIRST_TURN_PER_OPERATION;
+            let small = operations < PARALLEL_FROM_OPERATIONS && quantum == FIRST_QUANTUM;
             let threads = if alone || small { 1 } else { rayon::current_num_threads() };
             let memory_bytes = self.memory_bytes / threads.min(undecided.len());
-            let take_turn = |&(_, log): &(_, &KeyLog)| {
+            let decide_key = |&(_, log): &(_, &KeyLog)| {
                 let work =
-                    if alone { u64::MAX } else { turn.saturating_mul(log.entries.len() as u64) };
+                    if alone { u64::MAX } else { quantum.saturating_mul(log.entries.len() as u64) };
                 decide(log, initial, &mut Meter::new(deadline, memory_bytes, work))
             };
             let results: Vec<_> = match threads {
-                1 => undecided.iter().map(take_turn).collect(),
-                _ => undecided.par_iter().map(take_turn).collect(),
+                1 => undecided.iter().map(decide_key).collect(),
+                _ => undecided.par_iter().map(decide_key).collect(),
             };
 
             let mut violations = Vec::new();
@@ -104,7 +96,7 @@ impl<'a> Checker<'a> {
                 match result {
                     Ok(None) => {}
                     Ok(Some(violation)) => violations.push((key, log, violation)),
-                    Err(Stop::TurnOver) => undecided.push((key, log)),
+                    Err(Stop::QuantumUsed) => undecided.push((key, log)),
                     Err(Stop::Exhausted(reason)) => exhausted = exhausted.or(Some(reason)),
                 }
             }
@@ -112,11 +104,13 @@ impl<'a> Checker<'a> {
                 (violation.culprit.entry(log).map(|entry| entry.complete), *key)
             });
             if let Some((key, log, violation)) = earliest {
-                let explanation = explain(key, log, initial, history.clock, violation);
-                return report(Verdict::NotLinearizable, None, Some(explanation));
+                let explanation = Some(explain(key, log, initial, history.clock, violation));
+                let verdict = Verdict::NotLinearizable;
+                return Report { verdict, operations, keys, reason: None, explanation };
             }
-            turn = turn.saturating_mul(TURN_GROWTH);
+            quantum = quantum.saturating_mul(QUANTUM_GROWTH);
         }
-        report(exhausted.map_or(Verdict::Linearizable, |_| Verdict::Unknown), exhausted, None)
+        let verdict = exhausted.map_or(Verdict::Linearizable, |_| Verdict::Unknown);
+        Report { verdict, operations, keys, reason: exhausted, explanation: None }
     }
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::{Cause, Violation};
 use crate::history::{Clock, Entry, KeyLog, Kind, NEVER, Text};
-use crate::register::Source;
+use crate::register::EntryId;
 
-/// Limits on what is shown around a culprit, and of one value.
+/// Limits on the operations shown around a culprit, a read's siblings, and a value's length.
 const MAX_NEIGHBOURS: usize = 8;
 const MAX_SIBLINGS: usize = 4;
 const MAX_VALUE_CHARS: usize = 40;
@@ -16,7 +16,7 @@ const MAX_VALUE_CHARS: usize = 40;
 /// Why a history is not linearizable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Explanation {
-    /// The key that misbehaved. It is empty in a Jepsen history of one register.
+    /// The key with the violation. It is empty in a Jepsen history of one register.
     pub key: String,
     /// What went wrong, in one plain sentence.
     pub sentence: String,
@@ -39,7 +39,7 @@ pub struct Witness {
     pub invoke: u64,
     /// When it was answered, or `None` if its outcome is unknown.
     pub complete: Option<u64>,
-    /// Whether this is the operation whose result cannot be.
+    /// Whether this is the operation whose result is impossible.
     pub culprit: bool,
 }
 
@@ -51,30 +51,31 @@ pub(crate) fn explain(
     violation: &Violation,
 ) -> Explanation {
     let culprit = violation.culprit.entry(log).expect("the start needs nothing");
-    let mut story = Story { log, initial, culprit, cast: Vec::new() };
-    let subject = story.name(culprit);
-    let predicate = story.tell(&violation.cause);
+    let mut explainer = Explainer { log, initial, culprit, shown: Vec::new() };
+    let subject = explainer.name(culprit);
+    let predicate = explainer.predicate(&violation.cause);
     let sentence = match key {
         "" => format!("C{} {predicate}.", &subject[1..]),
         _ => format!("On key {}, {subject} {predicate}.", show(Some(key.as_bytes()))),
     };
-    let mut operations: Vec<_> = story.cast.iter().map(|entry| story.witness(entry)).collect();
+    let mut operations: Vec<_> =
+        explainer.shown.iter().map(|entry| explainer.witness(entry)).collect();
     operations.sort_by_key(|witness| (witness.invoke, witness.line));
     Explanation { key: key.to_owned(), sentence, operations, clock }
 }
 
-struct Story<'a> {
+struct Explainer<'a> {
     log: &'a KeyLog,
     initial: Text<'a>,
     culprit: &'a Entry,
     /// The operations to show.
-    cast: Vec<&'a Entry>,
+    shown: Vec<&'a Entry>,
 }
 
-impl<'a> Story<'a> {
+impl<'a> Explainer<'a> {
     /// The rest of a sentence whose subject is the culprit.
-    fn tell(&mut self, cause: &Cause) -> String {
-        let found = self.log.found(self.culprit);
+    fn predicate(&mut self, cause: &Cause) -> String {
+        let found = self.log.observed(self.culprit);
         let value = found.map(show).unwrap_or_default();
         match *cause {
             Cause::Impossible if self.culprit.kind == Kind::Siblings => {
@@ -87,18 +88,18 @@ impl<'a> Story<'a> {
             Cause::NeverWritten => self.never_written(&value),
             Cause::TooEarly(late) => {
                 self.show_writer(found);
-                let late = self.name_source(late);
+                let late = self.name_by_id(late);
                 format!("ended before {late} began, yet it has to come later to find {value}")
             }
-            Cause::Fork(rival) => {
+            Cause::Fork(other) => {
                 self.show_writer(found);
-                let rival = self.name_source(rival);
-                format!("and {rival} both replaced {value}, which the key held only once")
+                let other = self.name_by_id(other);
+                format!("and {other} both replaced {value}, which the key held only once")
             }
-            Cause::Ring => {
+            Cause::Cycle => {
                 let mut link = Some(self.culprit);
                 for _ in 0..MAX_NEIGHBOURS {
-                    link = link.and_then(|cas| self.show_writer(self.log.found(cas)));
+                    link = link.and_then(|cas| self.show_writer(self.log.observed(cas)));
                 }
                 format!("found {value}, which only cas operations that come after it could write")
             }
@@ -113,12 +114,9 @@ impl<'a> Story<'a> {
     }
 
     fn never_written(&mut self, value: &str) -> String {
-        let found = self.log.found(self.culprit);
-        let attempts = self.log.entries.iter().filter(|entry| {
-            matches!(entry.kind, Kind::Failed | Kind::Mismatch)
-                && self.log.values(entry).next() == found
-        });
-        match attempts.min_by_key(|entry| entry.invoke.abs_diff(self.culprit.invoke)) {
+        let found = self.log.observed(self.culprit);
+        let had_no_effect = |entry: &Entry| matches!(entry.kind, Kind::Failed | Kind::Mismatch);
+        match self.nearest(|it| had_no_effect(it) && self.log.attempted(it) == found) {
             Some(attempt) => {
                 format!("found {value}, although {} had no effect", self.name(attempt))
             }
@@ -130,8 +128,9 @@ impl<'a> Story<'a> {
     }
 
     fn overwritten(&mut self, since: Option<&'a Entry>, between: (&'a Entry, &'a Entry)) -> String {
-        let found = self.log.found(self.culprit);
-        let lapse = if since.map_or(Some(self.initial), |since| self.log.left(since)) == found {
+        let found = self.log.observed(self.culprit);
+        let held = since.map_or(Some(self.initial), |since| self.log.value_after(since));
+        let problem = if held == found {
             "was out of date"
         } else {
             "continues a chain of cas operations that was broken"
@@ -142,50 +141,50 @@ impl<'a> Story<'a> {
             (None, initial) => format!("the start at {}", show(initial)),
         };
         let (after, before) = (self.name(between.0), self.name(between.1));
-        self.show_writer(self.log.found(between.0));
+        self.show_writer(self.log.observed(between.0));
         if after == before {
-            format!("{lapse}: {after} came between {since} and it")
+            format!("{problem}: {after} came between {since} and it")
         } else {
             format!(
-                "{lapse}: {after} came after {since}, and is tied by its value to {before}, which ended before it began"
+                "{problem}: {after} came after {since}, and is tied by its value to {before}, which ended before it began"
             )
         }
     }
 
-    /// The search names only the culprit. Most often a simple argument also rules it out; if not,
-    /// its surroundings are shown.
+    /// The search reports only the culprit. Usually a simple argument also rules it out; if not,
+    /// the operations around it are shown.
     fn no_order(&mut self) -> String {
         let Self { log, culprit, .. } = *self;
-        let found = log.found(culprit);
+        let found = log.observed(culprit);
         let entries = log.entries.iter().filter(|entry| !std::ptr::eq(*entry, culprit));
         let begun = entries.filter(|entry| entry.invoke <= culprit.complete);
         let ended = begun.clone().filter(|entry| entry.complete < culprit.invoke);
-        let previous = ended.filter(|it| log.left(it).is_some()).max_by_key(|it| it.invoke);
-        let suits = |value| match found {
+        let previous = ended.filter(|it| log.value_after(it).is_some()).max_by_key(|it| it.invoke);
+        let fits = |value| match found {
             Some(found) => value == found,
             None => Some(value) != log.values(culprit).nth(1),
         };
-        let mut supplies = begun.clone().filter(|entry| log.put(entry).is_some_and(suits));
-        let supply = supplies.clone().max_by_key(|entry| (entry.complete, entry.invoke));
+        let mut writes = begun.clone().filter(|entry| log.written(entry).is_some_and(fits));
+        let write = writes.clone().max_by_key(|entry| (entry.complete, entry.invoke));
         let wanted = found.map_or_else(|| "another value".into(), show);
 
-        if supply.is_none() && !suits(self.initial) {
+        if write.is_none() && !fits(self.initial) {
             return format!("found {wanted} before any write of it began");
         }
-        if let Some(previous) = previous.filter(|it| !log.left(it).is_some_and(suits))
-            && supply.is_none_or(|supply| supply.complete < previous.invoke)
+        let conflicting = previous.filter(|it| !log.value_after(it).is_some_and(fits));
+        self.shown.extend(write);
+        if let Some(previous) = conflicting
+            && write.is_none_or(|write| write.complete < previous.invoke)
         {
-            self.cast.extend(supply);
             let previous = self.name(previous);
             return format!(
                 "came after {previous}, and nothing could have left {wanted} in between"
             );
         }
         let from = previous.map_or(0, |previous| previous.invoke);
-        let only_unknown = supplies.all(|it| it.complete < from || it.complete == NEVER);
-        self.cast.extend(supply);
-        self.show_surroundings(previous, suits);
-        match previous.filter(|it| !log.left(it).is_some_and(suits)) {
+        let only_unknown = writes.all(|it| it.complete < from || it.complete == NEVER);
+        self.show_surroundings(previous, fits);
+        match conflicting {
             Some(previous) if only_unknown => {
                 let previous = self.name(previous);
                 format!(
@@ -197,35 +196,37 @@ impl<'a> Story<'a> {
         }
     }
 
-    /// Shows `previous`, the last time before it that a suitable value was found, the latest
-    /// operations since, and the next one that still needs a value that was written only once.
+    /// Shows `previous`, the last earlier observation of a matching value, the latest operations
+    /// since, and the next one that still needs a value that was written only once.
     fn show_surroundings(
         &mut self,
         previous: Option<&'a Entry>,
-        suits: impl Fn(Text<'a>) -> bool + Copy,
+        fits: impl Fn(Text<'a>) -> bool + Copy,
     ) {
         let Self { log, culprit, .. } = *self;
         let entries = log.entries.iter();
         let from = previous.map_or(0, |previous| previous.invoke);
-        let sightings =
-            entries.clone().filter(|it| it.complete < from && log.found(it).is_some_and(suits));
-        let sighting = sightings.max_by_key(|entry| entry.invoke);
+        let observers =
+            entries.clone().filter(|it| it.complete < from && log.observed(it).is_some_and(fits));
+        let observer = observers.max_by_key(|entry| entry.invoke);
 
         let overlapping =
             entries.clone().filter(|it| it.invoke <= culprit.complete && it.complete >= from);
         let mut near: Vec<_> = overlapping
-            .filter(|it| log.left(it).is_some_and(|left| it.complete != NEVER || suits(left)))
+            .filter(|it| log.value_after(it).is_some_and(|left| it.complete != NEVER || fits(left)))
             .collect();
-        near.sort_by_key(|entry| (!log.left(entry).is_some_and(suits), Reverse(entry.invoke)));
+        near.sort_by_key(|it| (!log.value_after(it).is_some_and(fits), Reverse(it.invoke)));
         near.truncate(MAX_NEIGHBOURS);
 
         let written_once =
-            |value: &Text| entries.clone().filter(|it| log.put(it) == Some(*value)).count() == 1;
-        let held: Vec<_> = near.iter().filter_map(|it| log.left(it)).filter(written_once).collect();
+            |&value: &_| entries.clone().filter(|it| log.written(it) == Some(value)).count() == 1;
+        let held: Vec<_> =
+            near.iter().filter_map(|it| log.value_after(it)).filter(written_once).collect();
         let later = entries.clone().filter(|entry| entry.invoke > culprit.complete);
-        let waiting = later.filter(|it| log.found(it).is_some_and(|value| held.contains(&value)));
+        let waiting =
+            later.filter(|it| log.observed(it).is_some_and(|value| held.contains(&value)));
         let waiting = waiting.min_by_key(|entry| entry.invoke);
-        for entry in [previous, sighting, waiting].into_iter().flatten().chain(near) {
+        for entry in [previous, observer, waiting].into_iter().flatten().chain(near) {
             self.include(entry);
         }
     }
@@ -233,23 +234,26 @@ impl<'a> Story<'a> {
     /// Shows the write of `value` that began nearest to the culprit.
     fn show_writer(&mut self, value: Option<Text>) -> Option<&'a Entry> {
         let value = value?;
-        let writers = self.log.entries.iter().filter(|entry| self.log.put(entry) == Some(value));
-        let writer = writers.min_by_key(|entry| entry.invoke.abs_diff(self.culprit.invoke))?;
-        self.include(writer);
-        Some(writer)
+        self.nearest(|it| self.log.written(it) == Some(value))
+            .inspect(|writer| self.include(writer))
+    }
+
+    fn nearest(&self, matches: impl Fn(&Entry) -> bool) -> Option<&'a Entry> {
+        let entries = self.log.entries.iter().filter(|entry| matches(entry));
+        entries.min_by_key(|entry| entry.invoke.abs_diff(self.culprit.invoke))
     }
 
     fn include(&mut self, entry: &'a Entry) {
-        if !self.cast.iter().any(|&other| std::ptr::eq(other, entry)) {
-            self.cast.push(entry);
+        if !self.shown.iter().any(|&other| std::ptr::eq(other, entry)) {
+            self.shown.push(entry);
         }
     }
 
-    fn name_source(&mut self, source: Source) -> String {
+    fn name_by_id(&mut self, source: EntryId) -> String {
         self.name(source.entry(self.log).expect("the start is neither late nor a cas"))
     }
 
-    /// Names an operation, and shows it.
+    /// Describes an operation, and adds it to those shown.
     fn name(&mut self, entry: &'a Entry) -> String {
         self.include(entry);
         format!("client {}'s {} (line {})", entry.client, self.action(entry), entry.line)
@@ -286,8 +290,8 @@ impl<'a> Story<'a> {
     }
 }
 
-/// A value as it reads in a sentence: bare if it is a plain word, else quoted and escaped, so that
-/// it can neither be mistaken for the sentence nor steer a terminal.
+/// Formats a value for a sentence: bare if it is a plain word, else quoted and escaped, so that it
+/// cannot be confused with the sentence or send control codes to a terminal.
 fn show(value: Text) -> String {
     let Some(value) = value else { return "null".into() };
     let text = String::from_utf8_lossy(value);

@@ -1,8 +1,8 @@
 //! Stale reads and lost writes, defined once for every store.
 //!
 //! A write *supersedes* a value if it was acknowledged, and invoked after every write that could
-//! have supplied the value had completed. The start of the history supplies the first value. A write of
-//! unknown outcome never completes, so nothing supersedes its value.
+//! have supplied the value had completed. The start of the history supplies the initial value. A
+//! write of unknown outcome never completes, so nothing supersedes its value.
 
 use crate::history::{Entry, History, KeyLog, Kind, NEVER, Text};
 use crate::register::{ValueId, Values};
@@ -53,9 +53,9 @@ fn add_key(log: &KeyLog, initial: Text, freshness: &mut Freshness) {
     let of = |kinds: [Kind; 2]| log.entries.iter().filter(move |it| kinds.contains(&it.kind));
     let (reads, writes) = (of([Kind::Read, Kind::Siblings]), of([Kind::Write, Kind::Cas]));
     let Some(last_read) = reads.clone().max_by_key(|read| read.invoke) else { return };
-    let mut supplies = Supplies::new(log, initial, writes.clone());
+    let mut by_value = WritesByValue::new(log, initial, writes.clone());
 
-    // By completion, each with the latest invocation so far.
+    // Sorted by completion, each with the running maximum of the invocation times.
     let acknowledged = writes.clone().filter(|write| write.complete != NEVER);
     let mut acks: Vec<_> = acknowledged.clone().map(|it| (it.complete, it.invoke)).collect();
     acks.sort_unstable();
@@ -68,7 +68,7 @@ fn add_key(log: &KeyLog, initial: Text, freshness: &mut Freshness) {
         freshness.reads.push(ReadFreshness {
             invoke: read.invoke,
             client: read.client,
-            stale: latest.is_some_and(|ack| Some(ack.1) > supplies.completed(read)),
+            stale: latest.is_some_and(|ack| Some(ack.1) > by_value.completed(read)),
             since_write: latest.map(|ack| read.invoke - ack.0),
         });
     }
@@ -78,26 +78,27 @@ fn add_key(log: &KeyLog, initial: Text, freshness: &mut Freshness) {
         complete => complete < last_read.invoke,
     };
     if writes.clone().all(settled) {
-        let completed = supplies.completed(last_read);
+        let completed = by_value.completed(last_read);
         let lost = acknowledged.filter(|write| Some(write.invoke) > completed);
         freshness.lost_writes += lost.count() as u64;
     }
 }
 
 /// The writes of one key, by value.
-struct Supplies<'a> {
+struct WritesByValue<'a> {
     log: &'a KeyLog,
     values: Values<'a>,
     initial: ValueId,
-    /// Value and invocation, in order, each with the value's latest completion so far.
+    /// Sorted by value and invocation, each with the running maximum of that value's completions.
     writes: Vec<(ValueId, u64, u64)>,
 }
 
-impl<'a> Supplies<'a> {
+impl<'a> WritesByValue<'a> {
     fn new(log: &'a KeyLog, initial: Text<'a>, writes: impl Iterator<Item = &'a Entry>) -> Self {
         let mut values = Values::default();
-        let mut writes: Vec<_> =
-            writes.map(|it| (values.id(log.put(it).flatten()), it.invoke, it.complete)).collect();
+        let writes =
+            writes.map(|it| (values.id(log.written(it).flatten()), it.invoke, it.complete));
+        let mut writes: Vec<_> = writes.collect();
         writes.sort_unstable();
         for index in 1..writes.len() {
             if writes[index].0 == writes[index - 1].0 {

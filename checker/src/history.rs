@@ -1,5 +1,5 @@
 //! A history in memory: for each key, 32 bytes an operation and the text of its values. Values are
-//! compared only when a key is checked, which happens in parallel and within the cache.
+//! compared only when a key is checked, which is parallel and cache-friendly.
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -25,17 +25,10 @@ pub struct History {
     pub(crate) keys: IndexMap<Box<str>, KeyLog, FxBuildHasher>,
     pub(crate) clock: Clock,
     pub(crate) pairs_are_values: bool,
-    initial: Initial,
+    initial: Option<Box<str>>,
+    /// Whether `initial` was set, or is only assumed to be absent.
+    pub(crate) knows_initial: bool,
     operations: u64,
-}
-
-/// What every key holds at first.
-#[derive(Clone, Debug, Default)]
-enum Initial {
-    /// Nobody said, so it is taken to be absent.
-    #[default]
-    Unsaid,
-    Known(Option<Box<str>>),
 }
 
 /// What the times of a history mean.
@@ -51,7 +44,7 @@ pub enum Clock {
 
 /// Why a record cannot be part of a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
+#[allow(missing_docs, reason = "the error messages document the variants")]
 pub enum InvalidRecord {
     #[error("`complete` is needed unless the outcome is `fail` or `unknown`")]
     NoCompletion,
@@ -116,26 +109,19 @@ impl History {
         self.push_line(record, self.operations + 1)
     }
 
-    /// Says what every key holds before the first operation.
+    /// Sets the value that every key holds before the first operation.
     pub fn set_initial(&mut self, value: Value<'_>) {
-        self.initial = Initial::Known(value.map(Box::from));
+        (self.initial, self.knows_initial) = (value.map(Box::from), true);
     }
 
-    /// Whether a Jepsen history's values are all pairs, and were not taken for `[key value]` only
-    /// because its reads name no key when they are invoked.
+    /// Whether a Jepsen history's values are all pairs that were read as plain values, not as `[key
+    /// value]`, only because its reads are invoked without a key.
     pub fn pairs_are_values(&self) -> bool {
         self.pairs_are_values
     }
 
     pub(crate) fn initial(&self) -> Text<'_> {
-        match &self.initial {
-            Initial::Known(Some(value)) => Some(value.as_bytes()),
-            Initial::Known(None) | Initial::Unsaid => None,
-        }
-    }
-
-    pub(crate) fn knows_initial(&self) -> bool {
-        matches!(self.initial, Initial::Known(_))
+        self.initial.as_deref().map(str::as_bytes)
     }
 
     pub(crate) fn mentions(&self, value: &str) -> bool {
@@ -154,8 +140,8 @@ impl History {
         self.operations == 0
     }
 
-    /// Takes in other lines of the same file. The result does not depend on how they were shared out.
-    pub(crate) fn absorb(&mut self, parts: Vec<Self>) -> Result<(), InvalidRecord> {
+    /// Merges in other parts of the same file. The result does not depend on how it was split.
+    pub(crate) fn merge(&mut self, parts: Vec<Self>) -> Result<(), InvalidRecord> {
         let mut pieces: Vec<Vec<KeyLog>> = Vec::new();
         for part in parts {
             self.operations += part.operations;
@@ -167,7 +153,7 @@ impl History {
             }
         }
         let logs: Vec<_> = self.keys.values_mut().zip(pieces).collect();
-        logs.into_par_iter().try_for_each(|(log, pieces)| log.absorb(pieces))?;
+        logs.into_par_iter().try_for_each(|(log, pieces)| log.merge(pieces))?;
         self.keys.sort_unstable_keys();
         Ok(())
     }
@@ -220,7 +206,7 @@ fn completion(record: &Record) -> Result<u64, InvalidRecord> {
 }
 
 impl KeyLog {
-    fn absorb(&mut self, pieces: Vec<Self>) -> Result<(), InvalidRecord> {
+    fn merge(&mut self, pieces: Vec<Self>) -> Result<(), InvalidRecord> {
         self.entries.reserve_exact(pieces.iter().map(|piece| piece.entries.len()).sum());
         self.text.reserve_exact(pieces.iter().map(|piece| piece.text.len()).sum());
         for Self { entries, text } in pieces {
@@ -249,8 +235,8 @@ impl KeyLog {
         Ok(start)
     }
 
-    /// The value that an operation says the key held.
-    pub(crate) fn found(&self, entry: &Entry) -> Option<Text<'_>> {
+    /// The value that an operation observed.
+    pub(crate) fn observed(&self, entry: &Entry) -> Option<Text<'_>> {
         let position = match entry.kind {
             Kind::Read => 0,
             Kind::Cas => 1,
@@ -261,18 +247,18 @@ impl KeyLog {
     }
 
     /// The value that an operation wrote, or may have.
-    pub(crate) fn put(&self, entry: &Entry) -> Option<Text<'_>> {
+    pub(crate) fn written(&self, entry: &Entry) -> Option<Text<'_>> {
         self.values(entry).next().filter(|_| matches!(entry.kind, Kind::Write | Kind::Cas))
     }
 
-    /// The value that an operation tried to write, whatever came of it.
+    /// The value that an operation tried to write, whatever its outcome.
     pub(crate) fn attempted(&self, entry: &Entry) -> Option<Text<'_>> {
         self.values(entry).next().filter(|_| !matches!(entry.kind, Kind::Read | Kind::Siblings))
     }
 
     /// The value that the key held just after an operation.
-    pub(crate) fn left(&self, entry: &Entry) -> Option<Text<'_>> {
-        self.put(entry).or_else(|| self.found(entry))
+    pub(crate) fn value_after(&self, entry: &Entry) -> Option<Text<'_>> {
+        self.written(entry).or_else(|| self.observed(entry))
     }
 
     /// An entry's values, in the order that its [`Kind`] gives.

@@ -1,5 +1,5 @@
-//! Histories that do not say what their keys first held. A test's set-up often creates a register
-//! before the history begins, and finding that value is no violation.
+//! Histories whose initial value is unknown. A test's set-up often creates a register before the
+//! history begins, and reading that value is not a violation.
 
 use std::collections::BTreeSet;
 
@@ -9,25 +9,25 @@ use crate::budget::Budget;
 use crate::check::{Checker, Report, Verdict};
 use crate::history::{Entry, History, KeyLog, Kind, NEVER};
 
-/// Stands for a value that no operation saw. It is not UTF-8, so no history holds it.
+/// Represents a value that no operation observed. It is not UTF-8, so no history contains it.
 const UNSEEN: &[u8] = b"\xfc";
 
-/// A first value from which a history is linearizable, though it is not from an empty start.
+/// An initial value from which a history is linearizable, although it is not from absent keys.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OtherStart {
-    /// This one.
+    /// This specific value.
     Value(String),
-    /// Any at all: a cas was refused that expected absence, and nothing saw what it met.
+    /// Any value: a cas that expected absence was refused, and nothing observed the actual value.
     Unseen,
 }
 
-/// As [`check`](crate::check), for a history from elsewhere. If its [first
+/// Like [`check`](crate::check), for a history recorded by another tool. If its [initial
 /// value](History::set_initial) is not known, and it is linearizable only from one other than
 /// absence, the verdict is [`Verdict::Unknown`] and comes with that value.
 pub fn check_any_start(history: &History, budget: &Budget) -> (Report, Option<OtherStart>) {
     let checker = Checker::new(history, budget);
     let mut report = checker.check(history.initial());
-    if report.verdict != Verdict::NotLinearizable || history.knows_initial() {
+    if report.verdict != Verdict::NotLinearizable || history.knows_initial {
         return (report, None);
     }
     for value in candidates(history) {
@@ -45,19 +45,20 @@ pub fn check_any_start(history: &History, budget: &Budget) -> (Report, Option<Ot
     (report, None)
 }
 
-/// The first values that are worth a check.
+/// The initial values to try.
 fn candidates(history: &History) -> BTreeSet<&[u8]> {
-    let findings: Vec<_> = history.keys.values().flat_map(first_findings).collect();
-    // An operation that certainly found such a value leaves room for no other.
-    match findings.iter().find(|(finder, value)| finder.complete != NEVER && *value != UNSEEN) {
+    let observed: Vec<_> = history.keys.values().flat_map(first_observers).collect();
+    // If a completed operation observed one, no other initial value is possible.
+    match observed.iter().find(|(observer, value)| observer.complete != NEVER && *value != UNSEEN) {
         Some(&(_, value)) => BTreeSet::from([value]),
-        None => findings.into_iter().map(|(_, value)| value).collect(),
+        None => observed.into_iter().map(|(_, value)| value).collect(),
     }
 }
 
-/// The operations that may have found a key's first value, with that value. It does not count if
-/// another operation had tried to write it by then: a failed write that took effect is a violation.
-fn first_findings(log: &KeyLog) -> impl Iterator<Item = (&Entry, &[u8])> {
+/// The operations that may have observed a key's initial value, with that value. A value is
+/// excluded if another operation had tried to write it by then: a failed write that took effect is
+/// a violation.
+fn first_observers(log: &KeyLog) -> impl Iterator<Item = (&Entry, &[u8])> {
     let mut first_attempts = FxHashMap::<&[u8], u64>::default();
     for entry in &log.entries {
         let Some(Some(attempted)) = log.attempted(entry) else { continue };
@@ -68,18 +69,18 @@ fn first_findings(log: &KeyLog) -> impl Iterator<Item = (&Entry, &[u8])> {
             }
         }
     }
-    // Whatever begins after one of these has ended is not the first to touch the key.
-    let telling = log.entries.iter().filter(|entry| log.left(entry).is_some());
-    let horizon = telling.map(|entry| entry.complete).min().unwrap_or(NEVER);
-    log.entries.iter().filter(move |entry| entry.invoke <= horizon).filter_map(move |finder| {
-        let value = needed_value(log, finder)?;
-        let untried = first_attempts.get(value).is_none_or(|&first| first > finder.complete);
-        untried.then_some((finder, value))
+    // An operation that begins after one of these has ended cannot observe the initial value.
+    let conclusive = log.entries.iter().filter(|entry| log.value_after(entry).is_some());
+    let first_end = conclusive.map(|entry| entry.complete).min().unwrap_or(NEVER);
+    log.entries.iter().filter(move |entry| entry.invoke <= first_end).filter_map(move |observer| {
+        let value = needed_value(log, observer)?;
+        let untried = first_attempts.get(value).is_none_or(|&first| first > observer.complete);
+        untried.then_some((observer, value))
     })
 }
 
-/// What an operation says that the key held, unless it could have been absent.
+/// The value that an operation requires the key to hold, unless absence would satisfy it.
 fn needed_value<'a>(log: &'a KeyLog, entry: &Entry) -> Option<&'a [u8]> {
     let refused_absence = entry.kind == Kind::Mismatch && log.values(entry).nth(1) == Some(None);
-    log.found(entry).unwrap_or(refused_absence.then_some(UNSEEN))
+    log.observed(entry).unwrap_or(refused_absence.then_some(UNSEEN))
 }

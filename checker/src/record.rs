@@ -33,7 +33,7 @@ pub struct Record<'a> {
 pub enum Op<'a> {
     /// A read and what it returned, which is ignored unless the outcome is [`Outcome::Ok`].
     Read(Value<'a>),
-    /// A read that returned several concurrent values, as no register does.
+    /// A read that returned several concurrent values, which is always a violation.
     Siblings(&'a [Value<'a>]),
     /// A write, or with `None` a delete.
     Write(Value<'a>),
@@ -51,7 +51,7 @@ pub enum Op<'a> {
 pub enum Outcome<'a> {
     /// It took effect between its invocation and its completion.
     Ok,
-    /// A cas met a value other than the one that it expected.
+    /// A cas found a value other than the one that it expected.
     Mismatch {
         /// That value, where the store reports it.
         saw: Option<Value<'a>>,

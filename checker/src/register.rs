@@ -10,7 +10,7 @@ pub(crate) struct ValueId(u32);
 
 impl ValueId {
     pub(crate) const ABSENT: Self = Self(0);
-    /// Stands for every value that no step asks about: they are all alike.
+    /// Represents every value that no step needs, since those are interchangeable.
     pub(crate) const UNSEEN: Self = Self(1);
 
     pub(crate) fn index(self) -> usize {
@@ -38,7 +38,7 @@ impl<'a> Values<'a> {
 pub(crate) enum Need {
     Any,
     Is(ValueId),
-    /// A cas mismatched without saying what it saw.
+    /// A bare mismatch: a cas failed without reporting the value that it saw.
     Not(ValueId),
 }
 
@@ -52,12 +52,12 @@ impl Need {
     }
 }
 
-/// Which entry of a key's log a step stands for.
+/// The index of the entry in a key's log that a step represents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Source(u32);
+pub(crate) struct EntryId(u32);
 
-impl Source {
-    /// The write of the first value, which precedes every history.
+impl EntryId {
+    /// The write of the initial value, which precedes every history.
     pub(crate) const START: Self = Self(u32::MAX);
 
     pub(crate) fn all(log: &KeyLog) -> impl Iterator<Item = (Self, &Entry)> {
@@ -70,14 +70,14 @@ impl Source {
 }
 
 /// An atomic action at some instant of `invoke..=complete`. Times are the history's plus one, which
-/// leaves zero to the start.
+/// reserves zero for the write of the initial value.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
     pub(crate) invoke: u64,
     pub(crate) complete: u64,
     pub(crate) need: Need,
     pub(crate) put: Option<ValueId>,
-    pub(crate) source: Source,
+    pub(crate) source: EntryId,
 }
 
 impl Step {
@@ -96,14 +96,14 @@ pub(crate) struct Register {
 }
 
 impl Register {
-    /// Fails with an operation that no register could answer so, whatever it held.
-    pub(crate) fn new<'a>(log: &'a KeyLog, initial: Text<'a>) -> Result<Self, Source> {
+    /// Fails with an operation whose result is impossible whatever the register holds.
+    pub(crate) fn new<'a>(log: &'a KeyLog, initial: Text<'a>) -> Result<Self, EntryId> {
         let mut values = Values::default();
         values.0.reserve(log.entries.len() / 2);
         let mut steps = Vec::with_capacity(log.entries.len() + 1);
         let (need, put) = (Need::Any, Some(values.id(initial)));
-        steps.push(Step { invoke: 0, complete: 0, need, put, source: Source::START });
-        for (source, entry) in Source::all(log) {
+        steps.push(Step { invoke: 0, complete: 0, need, put, source: EntryId::START });
+        for (source, entry) in EntryId::all(log) {
             let mut ids = log.values(entry).map(|value| values.id(value));
             let (need, put) = match (entry.kind, ids.next(), ids.next(), ids.next()) {
                 (Kind::Failed, ..) => continue,
@@ -130,28 +130,28 @@ impl Register {
         self.steps.iter().any(|step| matches!(step.need, Need::Not(_)))
     }
 
-    /// Renames each value that nothing asks about to [`ValueId::UNSEEN`]. Optional steps that put
-    /// one are dropped, since only a bare mismatch could depend on their happening.
-    pub(crate) fn forget_unseen(&mut self) {
+    /// Replaces each value that no step needs with [`ValueId::UNSEEN`]. Optional steps that put one
+    /// are dropped, since only a bare mismatch could depend on them.
+    pub(crate) fn merge_unseen(&mut self) {
         let keep_optional = self.has_bare_mismatch();
-        let mut asked = Vec::new();
+        let mut needed = Vec::new();
         let mut optional_cas = Vec::new();
         for step in &self.steps {
             match (step.need, step.put) {
                 (Need::Is(expect), Some(put)) if step.is_optional() && !keep_optional => {
                     optional_cas.push((put, expect));
                 }
-                (Need::Is(value) | Need::Not(value), _) => asked.push(value),
+                (Need::Is(value) | Need::Not(value), _) => needed.push(value),
                 (Need::Any, _) => {}
             }
         }
-        // An optional cas asks about what it expects only if what it puts is asked about.
+        // An optional cas needs its expected value only if some step needs the value that it puts.
         optional_cas.sort_unstable();
         let mut seen = vec![false; self.values];
-        while let Some(value) = asked.pop() {
+        while let Some(value) = needed.pop() {
             if !std::mem::replace(&mut seen[value.index()], true) {
                 let from = &optional_cas[optional_cas.partition_point(|&(put, _)| put < value)..];
-                asked.extend(from.iter().take_while(|cas| cas.0 == value).map(|cas| cas.1));
+                needed.extend(from.iter().take_while(|cas| cas.0 == value).map(|cas| cas.1));
             }
         }
         self.steps.retain_mut(|step| {

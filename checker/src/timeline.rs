@@ -15,7 +15,7 @@ const AXIS_HEIGHT: usize = 46;
 
 impl Explanation {
     /// The timeline for a terminal, a line for each operation. The culprit's bar is made of `x`,
-    /// and one whose outcome is unknown trails off in dots.
+    /// and that of an operation of unknown outcome is made of dots.
     pub fn text_timeline(&self) -> String {
         let times = self.instants();
         let column = |time| COLUMN_CHARS * times.partition_point(|&other| other < time);
@@ -29,11 +29,8 @@ impl Explanation {
                 Some(0) => "|".into(),
                 Some(length) => format!("|{}|", fill.repeat(length - 1)),
             };
-            format!(
-                "{:from$}{bar:rest$} client {client}, line {line}: {action}\n",
-                "",
-                rest = width - from
-            )
+            let rest = width - from;
+            format!("{:from$}{bar:rest$} client {client}, line {line}: {action}\n", "")
         });
         lines.collect()
     }
@@ -112,7 +109,7 @@ impl<'a> Figure<'a> {
         let origin = times.first().copied().filter(|_| *clock == Clock::Nanoseconds);
         let ticks = times.iter().enumerate().map(|(index, &time)| Tick {
             x: x(time),
-            // Crowded labels take turns on two lines.
+            // Crowded labels alternate between two lines.
             y: axis_y + if times.len() > 10 && index % 2 == 1 { 32 } else { 16 },
             label: origin.map(|origin| offset(time - origin)).unwrap_or_default(),
         });

@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use wait4::Wait4;
 
-use crate::workload::{Shape, spoil};
+use crate::workload::{Shape, add_violation};
 
 const UNIQUE: Shape = Shape { unknown: 0.01, ..Shape::new(100_000, 64) };
 const FIVE_VALUES: Shape = Shape { values: Some(5), ..Shape::new(100_000, 8) };
@@ -80,7 +80,7 @@ fn generate(shape: Shape, file: &Path, spoiled: bool) -> Result<()> {
     let names = shape.names();
     let mut records = shape.generate(&names, 1);
     if spoiled {
-        spoil(&mut records);
+        add_violation(&mut records);
     }
     let mut out = BufWriter::new(File::create(file)?);
     records.iter().try_for_each(|record| record.write_line(&mut out))?;

@@ -13,17 +13,17 @@ use crate::register::{Need, Register, Step, ValueId};
 pub(super) fn contract(register: Register) -> Result<Register, Violation> {
     let steps = Steps(&register.steps);
     let mut uses = steps.uses(register.values)?;
-    let blocks = steps.blocks(&mut uses)?;
+    let clusters = steps.clusters(&mut uses)?;
     drop(uses);
-    let walls = steps.walls(&blocks)?;
-    let undecided = blocks.iter().any(|block| steps.at(block.head).need != Need::Any);
-    let blocks = if undecided { &blocks[..] } else { &[] };
-    let steps = blocks.iter().map(|block| steps.as_one_step(block, &walls)).collect();
+    let forward = steps.forward_zones(&clusters)?;
+    let undecided = clusters.iter().any(|cluster| steps.at(cluster.head).need != Need::Any);
+    let clusters = if undecided { &clusters[..] } else { &[] };
+    let steps = clusters.iter().map(|cluster| steps.as_one_step(cluster, &forward)).collect();
     Ok(Register { steps, values: register.values })
 }
 
-/// Two steps of a set that bound it: it starts by the earliest completion, and lasts until the
-/// latest invocation.
+/// The two steps that bound a set of steps: it starts by the earliest completion, and lasts until
+/// the latest invocation.
 #[derive(Clone, Copy)]
 struct Span {
     first_to_end: u32,
@@ -40,22 +40,22 @@ impl Span {
 #[derive(Clone, Copy, Default)]
 struct Uses {
     writer: Option<u32>,
-    /// It is not certain to be held exactly once, or it is not known which cas replaces it.
+    /// The value may not be held exactly once, or it is not known which cas replaces it.
     shared: bool,
     reads: Option<Span>,
     replaced_by: Option<u32>,
 }
 
-/// A chain, or a step that belongs to none.
-struct Block {
+/// A chain, or a single step that belongs to none.
+struct Cluster {
     head: u32,
     span: Span,
     leaves: Option<ValueId>,
 }
 
-/// A block of which one step ends before another begins, so that it holds the key from `start` to
-/// `end` at least: a forward zone.
-struct Wall {
+/// The interval of a cluster. It is a forward zone if `start < end`: one step ends before another
+/// begins, so the cluster holds the key from `start` to `end` at least.
+struct Zone {
     start: u64,
     end: u64,
     span: Span,
@@ -84,7 +84,7 @@ impl Steps<'_> {
         }
     }
 
-    fn blame(self, step: u32, cause: Cause) -> Violation {
+    fn violation(self, step: u32, cause: Cause) -> Violation {
         Violation { culprit: self.at(step).source, cause }
     }
 
@@ -113,21 +113,21 @@ impl Steps<'_> {
             if step.put.is_none() {
                 let read = Span::of(index);
                 uses.reads = Some(uses.reads.map_or(read, |reads| self.join(reads, read)));
-            } else if let Some(rival) = uses.replaced_by.replace(index) {
-                return Err(self.blame(index, Cause::Fork(self.at(rival).source)));
+            } else if let Some(other) = uses.replaced_by.replace(index) {
+                return Err(self.violation(index, Cause::Fork(self.at(other).source)));
             }
         }
         Ok(uses)
     }
 
-    /// Which steps happened for sure: those that completed, and the only writer of a value that
-    /// one of them found.
+    /// Which steps certainly happened: those that completed, and the only writer of a value that
+    /// one of them observed.
     fn certain(self, uses: &[Uses]) -> Result<Vec<bool>, Violation> {
         let mut certain: Vec<_> = self.0.iter().map(|step| !step.is_optional()).collect();
         for (mut index, _) in (0..).zip(self.0).filter(|(_, step)| !step.is_optional()) {
             while let Need::Is(value) = self.at(index).need {
                 let Uses { writer, shared, .. } = uses[value.index()];
-                index = writer.ok_or_else(|| self.blame(index, Cause::NeverWritten))?;
+                index = writer.ok_or_else(|| self.violation(index, Cause::NeverWritten))?;
                 if shared || std::mem::replace(&mut certain[index as usize], true) {
                     break;
                 }
@@ -136,73 +136,73 @@ impl Steps<'_> {
         Ok(certain)
     }
 
-    /// Follows each chain from its head, using up `replaced_by`.
-    fn blocks(self, uses: &mut [Uses]) -> Result<Vec<Block>, Violation> {
-        let mut blocks = Vec::new();
+    /// Follows each chain from its head, clearing `replaced_by` on the way.
+    fn clusters(self, uses: &mut [Uses]) -> Result<Vec<Cluster>, Violation> {
+        let mut clusters = Vec::new();
         for (head, step) in (0..).zip(self.0) {
             if matches!(step.need, Need::Is(value) if !uses[value.index()].shared) {
                 continue;
             }
-            let mut block = Block { head, span: Span::of(head), leaves: step.put };
-            while let Some(value) = block.leaves.filter(|value| !uses[value.index()].shared) {
+            let mut cluster = Cluster { head, span: Span::of(head), leaves: step.put };
+            while let Some(value) = cluster.leaves.filter(|value| !uses[value.index()].shared) {
                 let uses = &mut uses[value.index()];
                 let cas = uses.replaced_by.take();
                 for next in uses.reads.into_iter().chain(cas.map(Span::of)) {
-                    if self.start(next) < self.end(block.span) {
-                        let late = self.at(block.span.last_to_begin).source;
-                        return Err(self.blame(next.first_to_end, Cause::TooEarly(late)));
+                    if self.start(next) < self.end(cluster.span) {
+                        let late = self.at(cluster.span.last_to_begin).source;
+                        return Err(self.violation(next.first_to_end, Cause::TooEarly(late)));
                     }
-                    block.span = self.join(block.span, next);
+                    cluster.span = self.join(cluster.span, next);
                 }
-                block.leaves = cas.map_or(Some(ValueId::UNSEEN), |cas| self.at(cas).put);
+                cluster.leaves = cas.map_or(Some(ValueId::UNSEEN), |cas| self.at(cas).put);
             }
-            blocks.push(block);
+            clusters.push(cluster);
         }
         match uses.iter().find_map(|uses| uses.replaced_by) {
-            Some(unreached) => Err(self.blame(unreached, Cause::Ring)),
-            None => Ok(blocks),
+            Some(unreached) => Err(self.violation(unreached, Cause::Cycle)),
+            None => Ok(clusters),
         }
     }
 
-    /// The walls in order of time, provided that no block has to happen inside another.
-    fn walls(self, blocks: &[Block]) -> Result<Vec<Wall>, Violation> {
-        let zones = blocks.iter().map(|&Block { span, .. }| Wall {
+    /// The forward zones in order of time. Fails if one cluster has to happen inside another.
+    fn forward_zones(self, clusters: &[Cluster]) -> Result<Vec<Zone>, Violation> {
+        let zones = clusters.iter().map(|&Cluster { span, .. }| Zone {
             start: self.start(span),
             end: self.end(span),
             span,
         });
-        let mut walls: Vec<_> = zones.clone().filter(|zone| zone.start < zone.end).collect();
-        walls.sort_unstable_by_key(|wall| (wall.start, wall.span.first_to_end));
-        let overlap = walls.array_windows().find(|[wall, next]| next.start < wall.end);
-        let overlap = overlap.map(|[wall, next]| (wall, next.span));
+        let mut forward: Vec<_> = zones.clone().filter(|zone| zone.start < zone.end).collect();
+        forward.sort_unstable_by_key(|zone| (zone.start, zone.span.first_to_end));
+        let overlap = forward.array_windows().find(|[outer, next]| next.start < outer.end);
+        let overlap = overlap.map(|[outer, next]| (outer, next.span));
         let clash = overlap.or_else(|| {
             let inside = zones.filter(|zone| zone.start >= zone.end).filter_map(|zone| {
-                let wall = walls[..walls.partition_point(|wall| wall.start < zone.end)].last()?;
-                (zone.start < wall.end).then_some((wall, zone.span))
+                let outer = forward[..forward.partition_point(|it| it.start < zone.end)].last()?;
+                (zone.start < outer.end).then_some((outer, zone.span))
             });
-            inside.min_by_key(|(wall, _)| wall.start)
+            inside.min_by_key(|(outer, _)| outer.start)
         });
-        let Some((wall, intruder)) = clash else { return Ok(walls) };
+        let Some((outer, other)) = clash else { return Ok(forward) };
         let cause = Cause::Overwritten {
-            since: self.at(wall.span.first_to_end).source,
-            after: self.at(intruder.last_to_begin).source,
-            before: self.at(intruder.first_to_end).source,
+            since: self.at(outer.span.first_to_end).source,
+            after: self.at(other.last_to_begin).source,
+            before: self.at(other.first_to_end).source,
         };
-        Err(self.blame(wall.span.last_to_begin, cause))
+        Err(self.violation(outer.span.last_to_begin, cause))
     }
 
-    /// Each wall shrinks to an instant of its own, made by moving all later times on by two. What
-    /// ends inside a wall now ends before it, and what begins inside begins after it.
-    fn as_one_step(self, block: &Block, walls: &[Wall]) -> Step {
-        let (start, end) = (self.start(block.span), self.end(block.span));
-        let shift = |time: u64, walls: usize| time.saturating_add(2 * walls as u64);
-        let passed = walls.partition_point(|wall| wall.end <= start);
+    /// Each forward zone shrinks to its own instant, made by shifting all later times by two. A
+    /// step that ends inside a zone now ends before it, and one that begins inside begins after it.
+    fn as_one_step(self, cluster: &Cluster, forward: &[Zone]) -> Step {
+        let (start, end) = (self.start(cluster.span), self.end(cluster.span));
+        let shift = |time: u64, zones: usize| time.saturating_add(2 * zones as u64);
+        let passed = forward.partition_point(|zone| zone.end <= start);
         let (invoke, complete) = if start < end {
             (shift(start, passed) + 1, shift(start, passed) + 1)
         } else {
-            let complete = walls.get(passed).map_or(start, |wall| wall.start.min(start));
-            (shift(end, walls.partition_point(|wall| wall.start < end)), shift(complete, passed))
+            let complete = forward.get(passed).map_or(start, |zone| zone.start.min(start));
+            (shift(end, forward.partition_point(|zone| zone.start < end)), shift(complete, passed))
         };
-        Step { invoke, complete, put: block.leaves, ..*self.at(block.head) }
+        Step { invoke, complete, put: cluster.leaves, ..*self.at(cluster.head) }
     }
 }

@@ -1,31 +1,30 @@
 //! Deletes among unique values, in O(n log n). Once chains are contracted, all that matters is
 //! whether the key is absent, and a greedy sweep is exact.
 //!
-//! No step needs the key to be present, so absence is kept as long as possible: each step waits for
-//! its completion, unless it can happen for free before that. Of steps that are alike, the one that
-//! is due first goes first.
+//! No step needs the key to be present, so absence is kept as long as possible: each step waits
+//! until its completion, unless it can happen earlier without ending an absence. Among steps with
+//! the same role, the one that is due first goes first.
 
 use std::collections::BTreeSet;
 
-use crate::register::{Edge, Need, Register, Source, Step, ValueId};
+use crate::register::{Edge, EntryId, Need, Register, Step, ValueId};
 
 #[derive(Clone, Copy)]
 enum Role {
     Delete,
-    Fill,
-    /// A read that found the key absent.
-    Miss,
-    /// A cas that found the key absent and filled it. Each needs an absence of its own.
-    Claim,
+    Write,
+    ReadAbsent,
+    /// Each of these ends an absence, so no two can share one.
+    CasAbsent,
 }
 
 fn role(step: &Step) -> Option<Role> {
     match (step.need, step.put) {
         (Need::Any, Some(ValueId::ABSENT)) => Some(Role::Delete),
-        (Need::Any, Some(ValueId::UNSEEN)) => Some(Role::Fill),
+        (Need::Any, Some(ValueId::UNSEEN)) => Some(Role::Write),
         _ if step.is_optional() => None,
-        (Need::Is(ValueId::ABSENT), None) => Some(Role::Miss),
-        (Need::Is(ValueId::ABSENT), Some(ValueId::UNSEEN)) => Some(Role::Claim),
+        (Need::Is(ValueId::ABSENT), None) => Some(Role::ReadAbsent),
+        (Need::Is(ValueId::ABSENT), Some(ValueId::UNSEEN)) => Some(Role::CasAbsent),
         _ => None,
     }
 }
@@ -34,8 +33,8 @@ pub(super) fn applies(register: &Register) -> bool {
     register.steps.iter().all(|step| role(step).is_some())
 }
 
-/// The first step that finds no absence left for it. The method must [apply](applies).
-pub(super) fn first_stuck(register: &Register) -> Option<Source> {
+/// The first step that needs absence when no delete is left. The method must [apply](applies).
+pub(super) fn first_failure(register: &Register) -> Option<EntryId> {
     let mut sweep = Sweep::default();
     for event in register.events() {
         let step = &register.steps[event.step as usize];
@@ -50,7 +49,7 @@ pub(super) fn first_stuck(register: &Register) -> Option<Source> {
     None
 }
 
-/// A step's completion time and index, which is the order in which completions are met.
+/// A step's completion time and index, which is the order in which the sweep sees completions.
 type Due = (u64, u32);
 
 /// The steps that have begun and have not happened yet.
@@ -58,51 +57,51 @@ type Due = (u64, u32);
 struct Sweep {
     absent: bool,
     deletes: BTreeSet<Due>,
-    fills: BTreeSet<Due>,
-    misses: BTreeSet<Due>,
-    claims: BTreeSet<Due>,
+    writes: BTreeSet<Due>,
+    reads: BTreeSet<Due>,
+    cas: BTreeSet<Due>,
 }
 
 impl Sweep {
     fn invoke(&mut self, role: Role, due: Due) {
         match role {
             Role::Delete => self.deletes.insert(due),
-            Role::Claim => self.claims.insert(due),
-            Role::Fill => self.absent && self.fills.insert(due),
-            Role::Miss => !self.absent && self.misses.insert(due),
+            Role::CasAbsent => self.cas.insert(due),
+            Role::Write => self.absent && self.writes.insert(due),
+            Role::ReadAbsent => !self.absent && self.reads.insert(due),
         };
     }
 
-    /// Makes the step happen, unless it has. `None` if it cannot.
+    /// Linearizes the step, unless that is already done. `None` if it is impossible.
     fn complete(&mut self, role: Role, due: Due) -> Option<()> {
         match role {
             Role::Delete if self.deletes.contains(&due) => {
-                self.fill();
-                self.be_absent()?;
+                self.end_absence();
+                self.ensure_absent()?;
             }
-            Role::Fill if self.fills.contains(&due) => self.fill(),
-            Role::Miss if self.misses.contains(&due) => self.be_absent()?,
-            Role::Claim if self.claims.contains(&due) => {
-                self.be_absent()?;
-                self.fill();
+            Role::Write if self.writes.contains(&due) => self.end_absence(),
+            Role::ReadAbsent if self.reads.contains(&due) => self.ensure_absent()?,
+            Role::CasAbsent if self.cas.contains(&due) => {
+                self.ensure_absent()?;
+                self.end_absence();
             }
             _ => {}
         }
         Some(())
     }
 
-    /// Ends an absence: the most urgent claim takes it, and every waiting fill follows.
-    fn fill(&mut self) {
+    /// Ends an absence with the cas that is due first, followed by every waiting write.
+    fn end_absence(&mut self) {
         if std::mem::take(&mut self.absent) {
-            self.claims.pop_first();
-            self.fills.clear();
+            self.cas.pop_first();
+            self.writes.clear();
         }
     }
 
-    fn be_absent(&mut self) -> Option<()> {
+    fn ensure_absent(&mut self) -> Option<()> {
         if !self.absent {
             self.deletes.pop_first()?;
-            self.misses.clear();
+            self.reads.clear();
             self.absent = true;
         }
         Some(())

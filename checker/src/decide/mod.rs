@@ -7,31 +7,31 @@ mod search;
 
 use crate::budget::{Meter, Stop};
 use crate::history::{KeyLog, Text};
-use crate::register::{Need, Register, Source};
+use crate::register::{EntryId, Need, Register};
 
 /// An operation that cannot have had its result.
 #[derive(Clone, Debug)]
 pub(crate) struct Violation {
-    pub(crate) culprit: Source,
+    pub(crate) culprit: EntryId,
     pub(crate) cause: Cause,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Cause {
-    /// No register gives such an answer, whatever it holds.
+    /// The result is impossible whatever the register holds.
     Impossible,
     /// Nothing wrote the value that it found.
     NeverWritten,
-    /// It ended before this operation began, which its value depends on.
-    TooEarly(Source),
+    /// It ended before this operation began, although its value depends on that operation.
+    TooEarly(EntryId),
     /// This other cas also replaced a value that was written once.
-    Fork(Source),
-    /// It belongs to a ring of cas operations, each of which expects the value of another.
-    Ring,
-    /// Its value was in place, or on its way by cas alone, when `since` ended. An unrelated value
-    /// came later (`after` began after that) and was there too soon (`before` ended before the
-    /// culprit began).
-    Overwritten { since: Source, after: Source, before: Source },
+    Fork(EntryId),
+    /// It is in a cycle of cas operations, each of which expects the value of another.
+    Cycle,
+    /// When `since` ended, the key held the culprit's value, or one that leads to it by cas alone.
+    /// An unrelated value was then held in between: `after` began after `since` ended, and `before`
+    /// ended before the culprit began.
+    Overwritten { since: EntryId, after: EntryId, before: EntryId },
     /// Every order of the operations so far has been ruled out.
     NoOrder,
 }
@@ -46,23 +46,23 @@ pub(crate) fn decide(
         Ok(register) => register,
         Err(culprit) => return Ok(Some(Violation { culprit, cause: Cause::Impossible })),
     };
-    // Only the search understands bare mismatches, but a violation without them is one with them.
+    // Only the search handles bare mismatches. A violation found without them is still a violation.
     let whole = register.has_bare_mismatch().then(|| register.clone());
     register.steps.retain(|step| !matches!(step.need, Need::Not(_)));
-    register.forget_unseen();
+    register.merge_unseen();
     let rest = match chains::contract(register) {
         Ok(rest) => rest,
         Err(violation) => return Ok(Some(violation)),
     };
     let settled = deletes::applies(&rest);
-    let mut stuck = if settled { deletes::first_stuck(&rest) } else { None };
-    if stuck.is_none() {
+    let mut failure = if settled { deletes::first_failure(&rest) } else { None };
+    if failure.is_none() {
         if let Some(mut whole) = whole {
-            whole.forget_unseen();
-            stuck = search::first_stuck(&whole, meter)?;
+            whole.merge_unseen();
+            failure = search::first_failure(&whole, meter)?;
         } else if !settled {
-            stuck = search::first_stuck(&rest, meter)?;
+            failure = search::first_failure(&rest, meter)?;
         }
     }
-    Ok(stuck.map(|culprit| Violation { culprit, cause: Cause::NoOrder }))
+    Ok(failure.map(|culprit| Violation { culprit, cause: Cause::NoOrder }))
 }

@@ -1,6 +1,6 @@
-//! Just enough EDN to take Jepsen's histories apart. A form stays a slice of the input until its
-//! parts are asked for, so whatever else an operation carries is skipped without being built, and
-//! nesting costs no stack.
+//! A minimal EDN reader for Jepsen's histories. A form stays a slice of the input until its parts
+//! are requested, so an operation's other fields are skipped without being built, and nesting uses
+//! no stack.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 32;
 pub(super) enum Malformed {
     #[error("a bracket or a string is never closed")]
     Unfinished,
-    #[error("a bracket closes that was not opened")]
+    #[error("a bracket closes without a matching opening one")]
     Unbalanced,
     #[error("a value nests more than {MAX_DEPTH} deep")]
     TooDeep,
@@ -29,8 +29,8 @@ impl<'a> Form<'a> {
         !self.0.starts_with(['[', '(', '{']) && !self.0.starts_with("#{")
     }
 
-    /// One spelling for all forms that Clojure holds equal: lists as vectors, sets and maps in
-    /// order, single spaces, and big integers without their N.
+    /// One spelling for all forms that are equal in Clojure: lists as vectors, sets and maps
+    /// sorted, single spaces, and big integers without their N.
     pub(super) fn canonical(self) -> Result<Cow<'a, str>, Malformed> {
         self.canonical_within(MAX_DEPTH)
     }

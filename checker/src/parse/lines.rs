@@ -28,7 +28,7 @@ impl Block {
 pub(super) struct Blocks<R> {
     input: R,
     peeked: Option<Block>,
-    /// The start of the line that the last block stopped short of, and its number.
+    /// The incomplete line at the end of the last block, and its number.
     partial: Vec<u8>,
     line: u64,
     ended: bool,

@@ -1,4 +1,4 @@
-//! Reads a history in any of the three formats, which its first characters tell apart.
+//! Reads a history in any of the three formats, detected from its first characters.
 
 mod edn;
 mod jepsen;
@@ -15,20 +15,20 @@ use self::edn::Form;
 use self::lines::Blocks;
 use crate::history::History;
 
-/// What a history cannot always say for itself.
+/// Settings that cannot always be inferred from a history.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReadOptions {
     /// Whether the pairs in a Jepsen history are `[key value]` tuples, or else the values of one
-    /// register. With `None`, its operations have to show which.
+    /// register. With `None`, that is inferred from its operations.
     pub keyed: Option<bool>,
-    /// What every key holds at first, as the history would write it. `nil` and `null` are absent.
+    /// The initial value of every key, in the history's syntax. `nil` and `null` are absent.
     pub initial: Option<String>,
 }
 
 /// Why a history could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    /// The input failed.
+    /// Reading the input failed.
     #[error(transparent)]
     Io(#[from] io::Error),
     /// A line is malformed, or holds an operation that is not a register's.
@@ -39,7 +39,7 @@ pub enum ReadError {
         /// What is wrong with it.
         problem: String,
     },
-    /// There is nothing to check, which must not pass for a good result.
+    /// The history has no operations. This is an error, so that it is not reported as linearizable.
     #[error("the history is empty: it has no operations")]
     Empty,
 }
@@ -57,7 +57,7 @@ impl History {
         Self::read_with(input, &ReadOptions::default())
     }
 
-    /// As [`read`](Self::read), with what the input cannot say for itself.
+    /// Like [`read`](Self::read), with options.
     pub fn read_with(input: impl Read + Send, options: &ReadOptions) -> Result<Self, ReadError> {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let mut blocks = Blocks::new(text);
@@ -75,8 +75,8 @@ impl History {
         if history.is_empty() { Err(ReadError::Empty) } else { Ok(history) }
     }
 
-    /// A typed value as this history spells it. EDN's strings keep their quotes and JSON's do not,
-    /// while a shell may or may not have taken them off.
+    /// Matches a value that the user typed to the history's spelling of it. EDN's strings keep
+    /// their quotes and JSON's do not, and a shell may have removed them.
     fn spelling(&self, typed: &str) -> Option<String> {
         if matches!(typed, "nil" | "null") {
             return None;

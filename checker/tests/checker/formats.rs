@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use quorumbox_checker::Verdict::{Linearizable, NotLinearizable};
 use quorumbox_checker::{History, Op, Outcome, Record, Verdict, freshness};
 
-use crate::workload::{Shape, spoil};
+use crate::workload::{Shape, add_violation};
 use crate::{cas, history_of, read, report, unknown, write};
 
 const JSON: &str = r#"{"client":3,"op":"write","key":"x","value":"7","invoke":12,"complete":19,"outcome":"ok"}
@@ -91,7 +91,7 @@ fn a_long_history_is_the_same_through_text() {
     let shape = Shape { cas: 0.2, deletes: 0.1, unknown: 0.02, ..Shape::new(50_000, 4) };
     let names = shape.names();
     let mut records = shape.generate(&names, 1);
-    spoil(&mut records);
+    add_violation(&mut records);
     let text = lines(&records);
     refuses(format!("{text}{{"), &format!("line {}:", records.len() + 1));
     let (through_text, direct) = (History::read(text.as_bytes()).unwrap(), history_of(records));

@@ -29,7 +29,7 @@ fn failed(record: Record<'_>) -> Record<'_> {
     Record { outcome: Outcome::Fail, ..record }
 }
 
-/// Histories that lack their beginning, so that many start at a value, and of which some are spoiled.
+/// Histories with their beginning removed, so that many start at a value. Some have a violation.
 fn beheaded(names: &[String]) -> impl Iterator<Item = Vec<Record<'_>>> {
     let seeds = std::env::var("QUORUMBOX_SEEDS").map_or(4000, |seeds| seeds.parse().unwrap());
     (0..seeds).map(|seed| {
@@ -83,8 +83,9 @@ fn another_first_value_is_named_when_brute_force_needs_one() {
             }
             (Unknown, Some(OtherStart::Unseen)) => !fits(None) && fits(Some("any")),
             (NotLinearizable, None) => {
-                let excuses = |name| is_found(name) && !is_written(name) && fits(Some(name));
-                !fits(None) && (fits(Some("any")) || !names.iter().map(String::as_str).any(excuses))
+                let explains = |name| is_found(name) && !is_written(name) && fits(Some(name));
+                !fits(None)
+                    && (fits(Some("any")) || !names.iter().map(String::as_str).any(explains))
             }
             _ => false,
         };

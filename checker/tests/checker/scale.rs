@@ -2,7 +2,7 @@
 
 use quorumbox_checker::{Budget, Exhausted, Record, Verdict, check};
 
-use crate::workload::{Shape, spoil};
+use crate::workload::{Shape, add_violation};
 use crate::{history_of, read, report, write};
 
 fn decides(shape: Shape, memory_bytes: usize) {
@@ -12,7 +12,7 @@ fn decides(shape: Shape, memory_bytes: usize) {
         check(&history_of(records.iter().copied()), &Budget { time: None, memory_bytes }).verdict
     };
     assert_eq!(verdict(&records), Verdict::Linearizable);
-    spoil(&mut records);
+    add_violation(&mut records);
     assert_eq!(verdict(&records), Verdict::NotLinearizable);
 }
 

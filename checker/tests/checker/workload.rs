@@ -1,4 +1,4 @@
-//! Seeded histories of clients that use real registers, and so are linearizable until spoiled.
+//! Seeded histories from simulated registers, which are linearizable until a violation is added.
 //! The benchmark uses them too.
 
 use quorumbox_checker::{Op, Outcome, Record};
@@ -31,7 +31,7 @@ impl Shape {
         Self { operations, clients, keys: 1, values: None, cas, deletes, unknown, bare, tick: 1 }
     }
 
-    /// Keys and values are numbers; this spells them.
+    /// The strings for keys and values, which are numbers.
     pub(crate) fn names(&self) -> Vec<String> {
         (0..self.operations.max(self.keys).max(5)).map(|number| number.to_string()).collect()
     }
@@ -96,21 +96,21 @@ impl Shape {
     }
 }
 
-/// Ends a one-key history with a violation that only its whole length reveals: the first value
-/// written comes back more often than unknown outcomes could bring it back.
-pub(crate) fn spoil<'a>(records: &mut Vec<Record<'a>>) {
+/// Appends to a one-key history a violation that depends on its whole length: the first value
+/// written is read again more often than writes of unknown outcome can explain.
+pub(crate) fn add_violation<'a>(records: &mut Vec<Record<'a>>) {
     let written = |record: &Record<'a>| match (record.op, record.outcome) {
         (Op::Write(value), Outcome::Ok) => value,
         _ => None,
     };
     let (key, old) = (records[0].key, records.iter().find_map(written));
     let new = records.iter().rev().filter_map(written).find(|&value| Some(value) != old);
-    let excuses = records.iter().filter(|record| {
+    let unknown_writes = records.iter().filter(|record| {
         matches!(record.op, Op::Write(value) | Op::Cas { value, .. } if value == old)
             && record.outcome == Outcome::Unknown
     });
     let mut now = records.iter().map(|it| it.complete.unwrap_or(it.invoke)).max().unwrap();
-    for _ in 0..=excuses.count() {
+    for _ in 0..=unknown_writes.count() {
         for op in [Op::Write(new), Op::Read(old)] {
             records.push(Record::ok(0, key, op, now + 1, now + 2));
             now += 2;

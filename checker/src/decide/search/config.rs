@@ -1,5 +1,5 @@
-//! A configuration is all that the future needs to know about one way to order the past. A pool
-//! keeps the configurations that no other is better than.
+//! A configuration summarizes one ordering of the steps so far, with only the state that affects
+//! later steps. A pool keeps the configurations that no other dominates.
 
 use smallvec::SmallVec;
 
@@ -8,20 +8,21 @@ use crate::register::ValueId;
 
 /// A kind of optional step. Steps of a kind are interchangeable once invoked, so they are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Spare(pub(super) u32);
+pub(super) struct OptionalKind(pub(super) u32);
 
 /// A sorted multiset.
 #[derive(Debug, Default)]
-pub(super) struct Spares(SmallVec<[Spare; 12]>);
+pub(super) struct OptionalSteps(SmallVec<[OptionalKind; 12]>);
 
-impl Clone for Spares {
+/// `from_slice` is one copy, where the derived `clone` goes item by item.
+impl Clone for OptionalSteps {
     fn clone(&self) -> Self {
         Self(SmallVec::from_slice(&self.0))
     }
 }
 
-impl Spares {
-    pub(super) fn iter(&self) -> impl Iterator<Item = Spare> {
+impl OptionalSteps {
+    pub(super) fn iter(&self) -> impl Iterator<Item = OptionalKind> {
         self.0.iter().copied()
     }
 
@@ -29,20 +30,20 @@ impl Spares {
         self.0.len()
     }
 
-    pub(super) fn count(&self, spare: Spare) -> usize {
-        self.iter().filter(|&other| other == spare).count()
+    pub(super) fn count(&self, kind: OptionalKind) -> usize {
+        self.iter().filter(|&other| other == kind).count()
     }
 
-    pub(super) fn insert(&mut self, spare: Spare) {
-        self.0.insert(self.0.partition_point(|&other| other < spare), spare);
+    pub(super) fn insert(&mut self, kind: OptionalKind) {
+        self.0.insert(self.0.partition_point(|&other| other < kind), kind);
     }
 
-    /// A test for membership that uses members up. It must be asked in ascending order.
-    fn matcher(&self) -> impl FnMut(Spare) -> bool {
+    /// A membership test that consumes each match. It must be called in ascending order.
+    fn matcher(&self) -> impl FnMut(OptionalKind) -> bool {
         let mut rest = self.iter().peekable();
-        move |spare| {
-            while rest.next_if(|&other| other < spare).is_some() {}
-            rest.next_if_eq(&spare).is_some()
+        move |kind| {
+            while rest.next_if(|&other| other < kind).is_some() {}
+            rest.next_if_eq(&kind).is_some()
         }
     }
 
@@ -52,69 +53,70 @@ impl Spares {
 
     pub(super) fn intersect(&mut self, other: &Self) {
         let mut in_other = other.matcher();
-        self.0.retain(|spare| in_other(*spare));
+        self.0.retain(|kind| in_other(*kind));
     }
 
     pub(super) fn subtract(&mut self, other: &Self) {
         let mut in_other = other.matcher();
-        self.0.retain(|spare| !in_other(*spare));
+        self.0.retain(|kind| !in_other(*kind));
     }
 }
 
-/// Open steps are named by their slots.
+/// Open steps are identified by their slots.
 #[derive(Clone, Debug)]
 pub(super) struct Config {
     pub(super) value: ValueId,
-    /// Open steps that still have to happen. A write is no longer owed once another write has
-    /// happened, since it may have come just before that one, unseen.
-    pub(super) owed: Bits,
+    /// Open steps that still have to happen. A write stops being pending once another write has
+    /// happened, since it may have come just before that one, unobserved.
+    pub(super) pending: Bits,
     /// Open steps that have put their value, and cannot do so again.
-    pub(super) spent: Bits,
+    pub(super) applied: Bits,
     /// Optional steps that have happened here and not in every other configuration.
-    pub(super) borrowed: Spares,
+    pub(super) used: OptionalSteps,
 }
 
 impl Config {
-    /// Whether every future of `other`, which holds the same value, is open to this one too.
+    /// Whether every continuation of `other`, which holds the same value, is valid from this one
+    /// too.
     #[inline]
     fn dominates(&self, other: &Self) -> bool {
-        self.owed.is_subset(&other.owed)
-            && self.spent.is_subset(&other.spent)
-            && self.borrowed.is_subset(&other.borrowed)
+        self.pending.is_subset(&other.pending)
+            && self.applied.is_subset(&other.applied)
+            && self.used.is_subset(&other.used)
     }
 
-    /// A guess at which configurations have the best future: the lower, the better.
+    /// A heuristic rank: configurations with a lower cost are more likely to succeed.
     fn cost(&self) -> u64 {
-        let borrowed = self.borrowed.len() as u64;
-        (borrowed << 32) + 2 * u64::from(self.owed.len()) + u64::from(self.spent.len())
+        let used = self.used.len() as u64;
+        (used << 32) + 2 * u64::from(self.pending.len()) + u64::from(self.applied.len())
     }
 
     /// In how many open steps the two differ.
     fn distance(&self, other: &Self) -> u32 {
         let apart = |a: &Bits, b: &Bits| a.len() + b.len() - 2 * a.overlap(b);
-        apart(&self.owed, &other.owed) + apart(&self.spent, &other.spent)
+        apart(&self.pending, &other.pending) + apart(&self.applied, &other.applied)
     }
 
     /// Becomes a configuration that dominates both.
     fn merge(&mut self, other: &Self) {
-        self.owed.intersect(&other.owed);
-        self.spent.intersect(&other.spent);
-        self.borrowed.intersect(&other.borrowed);
+        self.pending.intersect(&other.pending);
+        self.applied.intersect(&other.applied);
+        self.used.intersect(&other.used);
     }
 
-    /// Allows for the slack of the vectors that hold it, and for a copy.
+    /// An estimate that includes the spare capacity of the vectors that hold it, and one copy.
     pub(super) fn bytes(&self) -> usize {
-        let borrowed = if self.borrowed.0.spilled() { 4 * self.borrowed.0.capacity() } else { 0 };
-        3 * size_of::<Member>() + 2 * (self.owed.heap_bytes() + self.spent.heap_bytes() + borrowed)
+        let used = if self.used.0.spilled() { 4 * self.used.0.capacity() } else { 0 };
+        3 * size_of::<Member>() + 2 * (self.pending.heap_bytes() + self.applied.heap_bytes() + used)
     }
 }
 
 /// What a pool does with more configurations than it has room for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Overflow {
-    /// Loses orders and invents none, so that success can be trusted.
+    /// Under-approximates the valid orders, so that success can be trusted.
     Drop,
-    /// Invents orders and loses none, so that failure can be trusted.
+    /// Over-approximates the valid orders, so that failure can be trusted.
     Merge,
 }
 
@@ -122,7 +124,8 @@ pub(super) enum Overflow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Untried {
     All,
-    /// Nothing has seen the value yet, so a write would only waste the step that put it.
+    /// Only cas steps: nothing has observed the value yet, so a write would waste the step that put
+    /// it.
     Cas,
     None,
 }
@@ -134,8 +137,8 @@ struct Member {
 }
 
 /// At most `width` configurations for each value, none of which dominates another. When it drops
-/// some, it gives most of the room to those that have borrowed least, which are the likeliest to
-/// last; the others would otherwise fill any width with variations of each other.
+/// some, it favours those that have used the fewest optional steps, which are the likeliest to
+/// succeed; the others would otherwise fill any width with variations of each other.
 pub(super) struct Pool {
     width: usize,
     overflow: Overflow,
@@ -170,10 +173,10 @@ impl Pool {
             self.bytes -= gone.map(|member| member.config.bytes()).sum::<usize>();
         };
         dominated(group, &config, cost);
-        let extravagant =
-            group.first().is_some_and(|best| best.config.borrowed.len() < config.borrowed.len());
+        let uses_more =
+            group.first().is_some_and(|best| best.config.used.len() < config.used.len());
         let room = match self.overflow {
-            Overflow::Drop if extravagant => self.width.isqrt(),
+            Overflow::Drop if uses_more => self.width.isqrt(),
             _ => self.width,
         };
         if group.len() >= room {
@@ -195,7 +198,7 @@ impl Pool {
         work
     }
 
-    /// The cheapest configuration with steps still to try, which are then taken as tried.
+    /// The cheapest configuration with untried steps, which are then marked as tried.
     pub(super) fn next_untried(&mut self) -> Option<(Config, Untried)> {
         let groups = self.groups[..self.values.len()].iter_mut();
         let firsts = groups.filter_map(|it| it.iter_mut().find(|it| it.untried != Untried::None));

@@ -1,11 +1,11 @@
-//! The general case, which is NP-complete. One sweep through time carries every configuration that
-//! the past can have left, and lets a step happen only when a completion forces it (just-in-time
+//! The general case, which is NP-complete. One sweep through time tracks every reachable
+//! configuration, and linearizes a step only when a completion forces it (just-in-time
 //! linearization, from Lowe's "Testing for Linearizability", 2017). Nothing behind the sweep is
-//! kept, so memory follows concurrency and not length.
+//! kept, so memory depends on concurrency and not on length.
 //!
-//! Where configurations are too many, the answer is closed in on from both sides: a sweep that
-//! drops some can prove success, and one that merges some can prove failure. If neither does, both
-//! are repeated with more room, until nothing overflows and the sweep is exact.
+//! If there are too many configurations, two approximations bound the answer: a sweep that drops
+//! some can prove success, and one that merges some can prove failure. If neither does, both are
+//! repeated with a larger width, until nothing overflows and the sweep is exact.
 
 mod bits;
 mod config;
@@ -14,44 +14,46 @@ mod open;
 use std::cell::LazyCell;
 
 use self::bits::Bits;
-use self::config::{Config, Overflow, Pool, Spares, Untried};
+use self::config::{Config, OptionalSteps, Overflow, Pool, Untried};
 use self::open::Open;
 use crate::budget::{Meter, Stop};
-use crate::register::{Edge, Event, Need, Register, Source, Step, ValueId};
+use crate::register::{Edge, EntryId, Event, Need, Register, Step, ValueId};
 
 const FIRST_WIDTH: usize = 4;
 const WIDTH_GROWTH: usize = 8;
 
-/// A step by whose completion no order is left, if there is one.
-pub(super) fn first_stuck(register: &Register, meter: &mut Meter) -> Result<Option<Source>, Stop> {
+/// The step at whose completion no valid order remains, if there is one.
+type SweepResult = Result<Option<EntryId>, Stop>;
+
+pub(super) fn first_failure(register: &Register, meter: &mut Meter) -> SweepResult {
     let events = register.events();
-    let loosened = LazyCell::new(|| loosen(register));
+    let relaxed = LazyCell::new(|| relax(register));
     let mut width = FIRST_WIDTH;
     loop {
         for overflow in [Overflow::Drop, Overflow::Merge] {
             let mut sweep = Sweep::new(register, width, overflow);
-            let stuck = sweep.run(&events, meter)?;
+            let failure = sweep.run(&events, meter)?;
             let exact = !sweep.trying.overflowed && !sweep.done.overflowed;
-            if exact || stuck.is_some() == (overflow == Overflow::Merge) {
-                return Ok(stuck);
+            if exact || failure.is_some() == (overflow == Overflow::Merge) {
+                return Ok(failure);
             }
         }
-        if let Some(loosened) = &*loosened
-            && let Some(stuck) = Sweep::new(loosened, width, Overflow::Merge).run(&events, meter)?
+        if let Some(relaxed) = &*relaxed
+            && let Some(step) = Sweep::new(relaxed, width, Overflow::Merge).run(&events, meter)?
         {
-            return Ok(Some(stuck));
+            return Ok(Some(step));
         }
         width *= WIDTH_GROWTH;
     }
 }
 
-/// Turns each optional cas, if there is one, into a write. That only adds orders, and it leaves one
-/// count of optional steps for each value, which merging is far less apt to lose.
-fn loosen(register: &Register) -> Option<Register> {
-    let mut loosened = register.clone();
-    let cas = loosened.steps.iter_mut().filter(|step| step.is_optional() && step.need != Need::Any);
+/// Turns each optional cas into a write; `None` if there are none. That only adds orders, and
+/// leaves one count of optional steps for each value, which merging is much less likely to lose.
+fn relax(register: &Register) -> Option<Register> {
+    let mut relaxed = register.clone();
+    let cas = relaxed.steps.iter_mut().filter(|step| step.is_optional() && step.need != Need::Any);
     let changed = cas.map(|step| step.need = Need::Any).count();
-    (changed > 0).then_some(loosened)
+    (changed > 0).then_some(relaxed)
 }
 
 struct Sweep<'a> {
@@ -65,17 +67,17 @@ struct Sweep<'a> {
 
 impl<'a> Sweep<'a> {
     fn new(register: &'a Register, width: usize, overflow: Overflow) -> Self {
-        let (owed, spent, borrowed) = (Bits::default(), Bits::default(), Spares::default());
+        let (pending, applied, used) = (Bits::default(), Bits::default(), OptionalSteps::default());
         Self {
             steps: &register.steps,
             open: Open::new(register),
-            frontier: vec![Config { value: ValueId::UNSEEN, owed, spent, borrowed }],
+            frontier: vec![Config { value: ValueId::UNSEEN, pending, applied, used }],
             trying: Pool::new(width, overflow),
             done: Pool::new(width, overflow),
         }
     }
 
-    fn run(&mut self, events: &[Event], meter: &mut Meter) -> Result<Option<Source>, Stop> {
+    fn run(&mut self, events: &[Event], meter: &mut Meter) -> SweepResult {
         for event in events {
             let step = &self.steps[event.step as usize];
             meter.charge(self.frontier.len(), 0)?;
@@ -94,35 +96,35 @@ impl<'a> Sweep<'a> {
         let Some(slot) = self.open.open(index) else { return };
         for config in &mut self.frontier {
             if step.put.is_some() || !step.need.admits(config.value) {
-                config.owed.insert(slot);
+                config.pending.insert(slot);
             }
         }
     }
 
-    /// Extends each configuration in every way that ends with this step. What could follow it can
-    /// as well wait for the next completion.
+    /// Extends each configuration in every way that ends with this step. Steps that could follow it
+    /// are left for the next completion.
     fn complete(&mut self, index: u32, step: &Step, meter: &mut Meter) -> Result<(), Stop> {
         let slot = self.open.slot(index);
         let happened = |config: &Config| match step.put {
-            Some(_) => config.spent.contains(slot),
-            None => !config.owed.contains(slot),
+            Some(_) => config.applied.contains(slot),
+            None => !config.pending.contains(slot),
         };
         if self.frontier.iter().all(happened) {
-            self.frontier.iter_mut().for_each(|config| config.spent.remove(slot));
+            self.frontier.iter_mut().for_each(|config| config.applied.remove(slot));
             self.open.close(index);
             return Ok(());
         }
         let Self { trying, done, open, frontier, .. } = self;
         let place = |trying: &mut Pool, done: &mut Pool, mut config: Config, untried| {
             if happened(&config) {
-                config.spent.remove(slot);
+                config.applied.remove(slot);
                 done.insert(config, Untried::None)
             } else {
                 trying.insert(config, untried)
             }
         };
         for config in frontier.drain(..) {
-            let passes_unseen = !happened(&config) && !config.owed.contains(slot);
+            let passes_unseen = !happened(&config) && !config.pending.contains(slot);
             let work = if passes_unseen { done.insert(config.clone(), Untried::None) } else { 0 };
             let work = work + place(trying, done, config, Untried::All);
             meter.charge(work, trying.bytes + done.bytes)?;
@@ -136,19 +138,19 @@ impl<'a> Sweep<'a> {
         }
         trying.drain().for_each(drop);
         frontier.extend(done.drain());
-        self.retire_spares();
+        self.retire_optional();
         self.open.close(index);
         Ok(())
     }
 
     /// Keeps configurations small by forgetting the optional steps that all of them have used.
-    fn retire_spares(&mut self) {
+    fn retire_optional(&mut self) {
         let Some((first, others)) = self.frontier.split_first() else { return };
-        let mut common = first.borrowed.clone();
-        others.iter().for_each(|config| common.intersect(&config.borrowed));
+        let mut common = first.used.clone();
+        others.iter().for_each(|config| common.intersect(&config.used));
         if common.iter().next().is_some() {
-            self.frontier.iter_mut().for_each(|config| config.borrowed.subtract(&common));
-            common.iter().for_each(|spare| self.open.retire(spare));
+            self.frontier.iter_mut().for_each(|config| config.used.subtract(&common));
+            common.iter().for_each(|kind| self.open.retire(kind));
         }
     }
 }
@@ -162,7 +164,7 @@ mod tests {
     use crate::{History, Op, Outcome, Record};
 
     /// Overlapping operations on two values and absence, with random results.
-    fn crowd(seed: u64) -> Register {
+    fn random_register(seed: u64) -> Register {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut history = History::new();
         for _ in 0..14 {
@@ -180,10 +182,10 @@ mod tests {
 
     /// Small histories seldom overflow at the real widths, so brute force alone would miss this.
     #[test]
-    fn a_narrow_sweep_errs_only_on_its_own_side() {
+    fn dropping_is_sound_for_success_and_merging_for_failure() {
         let (mut lost, mut invented) = (0, 0);
         for seed in 0..5000 {
-            let register = crowd(seed);
+            let register = random_register(seed);
             let passes = |register: &Register, width, overflow| {
                 let mut meter = Meter::new(None, usize::MAX, u64::MAX);
                 let mut sweep = Sweep::new(register, width, overflow);
@@ -193,7 +195,7 @@ mod tests {
             for width in [1, 2, 3] {
                 let dropping = passes(&register, width, Overflow::Drop);
                 let merging = passes(&register, width, Overflow::Merge);
-                let loose = loosen(&register).is_none_or(|it| passes(&it, width, Overflow::Merge));
+                let loose = relax(&register).is_none_or(|it| passes(&it, width, Overflow::Merge));
                 assert!(if truth { merging && loose } else { !dropping }, "seed {seed}");
                 lost += u32::from(dropping != truth);
                 invented += u32::from(merging != truth);

@@ -3,18 +3,18 @@
 use rustc_hash::FxHashMap;
 
 use super::bits::Bits;
-use super::config::{Config, Spare, Untried};
+use super::config::{Config, OptionalKind, Untried};
 use crate::register::{Need, Register, Step, ValueId};
 
-/// Open steps that need and put the same. Only the one that is due first is worth trying: any
+/// Open steps with the same `need` and `put`. Only the one that is due first is worth trying: any
 /// order that uses another still works with the two swapped.
 struct Class {
     put: ValueId,
     /// Completion time, step and slot, in ascending order.
     due: Vec<(u64, u32, usize)>,
-    /// How many optional steps some configuration has not used, and their name.
-    spares: usize,
-    spare: Spare,
+    /// How many optional steps some configuration has not used, and their kind.
+    optional: usize,
+    kind: OptionalKind,
 }
 
 pub(super) struct Open<'a> {
@@ -63,11 +63,11 @@ impl<'a> Open<'a> {
             return Some(slot);
         };
         let slot = (!step.is_optional()).then(|| self.take_slot(index));
-        let new = Class { put, due: Vec::new(), spares: 0, spare: Spare(index) };
+        let new = Class { put, due: Vec::new(), optional: 0, kind: OptionalKind(index) };
         let class =
             find_or_push(self.classes.entry(step.need).or_default(), |it| it.put == put, new);
         let Some(slot) = slot else {
-            class.spares += 1;
+            class.optional += 1;
             return None;
         };
         let due = (step.complete, index, slot);
@@ -105,8 +105,8 @@ impl<'a> Open<'a> {
     }
 
     /// Forgets an optional step that every configuration has used.
-    pub(super) fn retire(&mut self, spare: Spare) {
-        self.shrink_class(spare.0, |class| class.spares -= 1);
+    pub(super) fn retire(&mut self, kind: OptionalKind) {
+        self.shrink_class(kind.0, |class| class.optional -= 1);
     }
 
     fn shrink_class(&mut self, member: u32, shrink: impl FnOnce(&mut Class)) {
@@ -115,7 +115,7 @@ impl<'a> Open<'a> {
         let index = classes.iter().position(|class| Some(class.put) == step.put);
         let index = index.expect("the class is open");
         shrink(&mut classes[index]);
-        if classes[index].due.is_empty() && classes[index].spares == 0 {
+        if classes[index].due.is_empty() && classes[index].optional == 0 {
             classes.swap_remove(index);
         }
         if classes.is_empty() && step.need != Need::Any {
@@ -131,40 +131,41 @@ impl<'a> Open<'a> {
         now: u64,
         mut visit: impl FnMut(Config, Untried),
     ) {
-        // A value that cannot come back must stay until all who need it have had it.
-        let last_chance = self.needed_until[from.value.index()];
-        if last_chance.is_some_and(|until| now < until) {
+        // A value with one writer must stay until every step that needs it has been invoked.
+        let needed_until = self.needed_until[from.value.index()];
+        if needed_until.is_some_and(|until| now < until) {
             return;
         }
         let classes = |need| self.classes.get(&need).map_or(&[][..], Vec::as_slice);
         let cas = classes(Need::Is(from.value));
         let mut cas_slots = cas.iter().flat_map(|class| &class.due);
-        let awaited = last_chance.is_some() && cas_slots.any(|due| from.owed.contains(due.2));
+        let awaited = needed_until.is_some() && cas_slots.any(|due| from.pending.contains(due.2));
         let writes = if untried == Untried::All && !awaited { classes(Need::Any) } else { &[] };
         for (index, class) in cas.iter().chain(writes).enumerate() {
-            let slot = class.due.iter().map(|due| due.2).find(|&slot| !from.spent.contains(slot));
-            if slot.is_none() && from.borrowed.count(class.spare) >= class.spares {
+            let slot = class.due.iter().map(|due| due.2).find(|&slot| !from.applied.contains(slot));
+            if slot.is_none() && from.used.count(class.kind) >= class.optional {
                 continue;
             }
             let mut next = Config { value: class.put, ..from.clone() };
             if index >= cas.len() {
-                next.owed.subtract(&self.writes);
+                next.pending.subtract(&self.writes);
             }
-            let owed_before = next.owed.len();
+            let pending_before = next.pending.len();
             match slot {
-                Some(slot) => next.spent.insert(slot),
-                None => next.borrowed.insert(class.spare),
+                Some(slot) => next.applied.insert(slot),
+                None => next.used.insert(class.kind),
             }
-            // This is the step just spent, except in a merged configuration. That one must keep
-            // ahead of each that it stands for, of which some had spent the step already.
-            if let Some(due) = class.due.iter().find(|due| next.owed.contains(due.2)) {
-                next.owed.remove(due.2);
+            // This is the step just applied, except in a merged configuration. That must dominate
+            // all those merged into it, some of which had already applied the step.
+            if let Some(due) = class.due.iter().find(|due| next.pending.contains(due.2)) {
+                next.pending.remove(due.2);
             }
             // A read changes nothing, so it happens as soon as it can.
             for (_, slots) in self.readers.iter().filter(|(need, _)| need.admits(class.put)) {
-                next.owed.subtract(slots);
+                next.pending.subtract(slots);
             }
-            let untried = if next.owed.len() < owed_before { Untried::All } else { Untried::Cas };
+            let untried =
+                if next.pending.len() < pending_before { Untried::All } else { Untried::Cas };
             visit(next, untried);
         }
     }

@@ -1,36 +1,31 @@
 //! Decides whether a history's pairs are `[key value]` tuples or the values of one register.
-//! Operations wait until one of them settles it, which is usually the first read.
+//! Operations are buffered until one of them decides it, which is usually the first read.
 
 use super::operation::{Evidence, Operation};
 use crate::history::{Clock, History};
 use crate::parse::ReadError;
 
-pub(super) struct Recorder {
+pub(super) struct KeyResolver {
     history: History,
-    /// Whether pairs are tuples, once that is settled.
+    /// Whether pairs are tuples, once that is decided.
     tuples: Option<bool>,
     waiting: Vec<Operation>,
     /// Whether operations name their keys. All must, or none.
     has_keys: Option<bool>,
-    /// Whether the caller settled it.
-    told: bool,
+    /// Whether the caller set `keyed`.
+    explicit: bool,
 }
 
-impl Recorder {
+impl KeyResolver {
     pub(super) fn new(keyed: Option<bool>) -> Self {
         let mut history = History::new();
         history.clock = Clock::Order;
-        Self {
-            history,
-            tuples: keyed,
-            waiting: Vec::new(),
-            has_keys: keyed.filter(|&it| it),
-            told: keyed.is_some(),
-        }
+        let has_keys = keyed.filter(|&it| it);
+        Self { history, tuples: keyed, waiting: Vec::new(), has_keys, explicit: keyed.is_some() }
     }
 
     pub(super) fn add(&mut self, operation: Operation) -> Result<(), ReadError> {
-        if self.tuples != Some(true) && !self.told {
+        if self.tuples != Some(true) && !self.explicit {
             self.tuples = match (operation.evidence(), self.tuples) {
                 (Some(Evidence::Keyed), Some(false)) => return Err(self.mixed(&operation)),
                 (Some(Evidence::Keyed), _) => Some(true),
@@ -48,10 +43,10 @@ impl Recorder {
             .map(first)
         {
             [None, Some(_), _] => false,
-            [Some(_), Some(doubt), _] | [None, None, Some(doubt)] => {
+            [Some(_), Some(unclear), _] | [None, None, Some(unclear)] => {
                 let problem = "the history is ambiguous; add --keyed if its pairs are [key value], \
                                or --unkeyed if they are the values of one register";
-                return Err(ReadError::at(doubt.invocation.line, problem));
+                return Err(ReadError::at(unclear.invocation.line, problem));
             }
             // Writes alone are linearizable either way.
             [Some(_), None, _] | [None, None, None] => true,
@@ -73,7 +68,7 @@ impl Recorder {
     }
 
     fn mixed(&self, operation: &Operation) -> ReadError {
-        let problem = match (self.told, self.tuples) {
+        let problem = match (self.explicit, self.tuples) {
             (true, Some(true)) => "--keyed was given, but this has no [key value] tuple",
             (true, _) => "some operations have a :key and others do not",
             (false, _) => {

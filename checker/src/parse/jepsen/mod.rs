@@ -12,7 +12,7 @@ use super::lines::{BARE_CR, Blocks, newlines};
 use super::{ReadError, excerpt};
 use crate::history::History;
 
-/// An operation that spans blocks is scanned again with each, so it has to end somewhere.
+/// An operation that spans blocks is rescanned for each block, so its size is limited.
 const MAX_OPERATION_BYTES: usize = 4 << 20;
 const LOG_LEVELS: [&str; 6] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"];
 
@@ -52,7 +52,7 @@ struct Document {
 }
 
 impl Document {
-    /// Returns the start of an operation that `text` does not finish.
+    /// Reads the complete operations in `text`, and returns the incomplete rest.
     fn read<'a>(&mut self, text: &'a str) -> Result<&'a str, ReadError> {
         let mut reader = Reader { rest: text };
         let mut counted = text;
@@ -62,7 +62,7 @@ impl Document {
             counted = reader.rest;
             let Some(next) = next else { return Ok("") };
             if self.closed {
-                return Err(ReadError::at(self.line, "there is more after the history's end"));
+                return Err(ReadError::at(self.line, "there is more after the closing bracket"));
             }
             match self.open {
                 None if matches!(next, b'[' | b'(') => {
@@ -87,24 +87,24 @@ impl Document {
 fn event(form: Form<'_>, line: u64) -> Result<Event<'_>, ReadError> {
     let bad = |problem: &str| ReadError::at(line, format_args!("{problem}: {}", excerpt(form.0)));
     let mut parts = form.parts(&['{']).ok_or_else(|| bad("expected an operation's map"))?;
-    let [mut process, mut stage, mut function, mut value, mut key] = [None; 5];
+    let [mut process, mut kind, mut function, mut value, mut key] = [None; 5];
     while let Some(name) = parts.next() {
         let part = parts.next().ok_or_else(|| bad("a key of the map has no value"))?;
         let field = match name.0 {
             ":process" => &mut process,
-            ":type" => &mut stage,
+            ":type" => &mut kind,
             ":f" => &mut function,
             ":value" => &mut value,
             ":key" => &mut key,
             _ => continue,
         };
         if field.replace(part).is_some() {
-            return Err(bad("the map has a key twice"));
+            return Err(bad("the map has a duplicate key"));
         }
     }
     Ok(Event {
         process: process.ok_or_else(|| bad("missing :process"))?.0,
-        stage: stage.ok_or_else(|| bad("missing :type"))?.0,
+        kind: kind.ok_or_else(|| bad("missing :type"))?.0,
         function: function.ok_or_else(|| bad("missing :f"))?.0,
         value,
         key,
@@ -124,10 +124,8 @@ pub(super) fn read_log(
             }
             match logged_event(text) {
                 Some((_, rest)) if logged_event(rest).is_some() => {
-                    return Err(ReadError::at(
-                        line,
-                        "two events share this line; give each its own",
-                    ));
+                    let problem = "two events are on this line; put each on its own line";
+                    return Err(ReadError::at(line, problem));
                 }
                 Some((event, _)) => pairing.add(line, event)?,
                 None if is_other_message(text) => {}
@@ -144,7 +142,7 @@ pub(super) fn read_log(
 /// The first event in `text`, and all that follows its function.
 fn logged_event(text: &str) -> Option<(Event<'_>, &str)> {
     let (mut process, mut rest) = word(text)?;
-    let stage = loop {
+    let kind = loop {
         let next;
         (next, rest) = word(rest)?;
         let is_process = || process == ":nemesis" || process.parse::<u32>().is_ok();
@@ -156,7 +154,7 @@ fn logged_event(text: &str) -> Option<(Event<'_>, &str)> {
     let (function, rest) = word(rest)?;
     // What the nemesis logs is free text.
     let value = if process == ":nemesis" { None } else { Some(Reader { rest }.form().ok()??) };
-    Some((Event { process, stage, function, value, key: None }, rest))
+    Some((Event { process, kind, function, value, key: None }, rest))
 }
 
 fn word(text: &str) -> Option<(&str, &str)> {

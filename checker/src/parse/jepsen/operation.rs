@@ -1,5 +1,5 @@
-//! What one of Jepsen's operations means. That depends on whether its value is a `[key value]`
-//! tuple, which only the history as a whole can tell.
+//! Converts one of Jepsen's operations to a record. The result depends on whether its value is a
+//! `[key value]` tuple, which can only be inferred from the whole history.
 
 use std::borrow::Cow;
 
@@ -17,7 +17,7 @@ pub(super) enum Function {
 }
 
 /// An invocation or a completion.
-pub(super) struct Half {
+pub(super) struct Payload {
     pub(super) line: u64,
     pub(super) time: u64,
     pub(super) value: Box<str>,
@@ -27,31 +27,31 @@ pub(super) struct Half {
 pub(super) struct Operation {
     pub(super) client: u32,
     pub(super) function: Function,
-    pub(super) invocation: Half,
+    pub(super) invocation: Payload,
     /// `None` unless the outcome is [`Outcome::Ok`].
-    pub(super) answer: Option<Half>,
+    pub(super) answer: Option<Payload>,
     pub(super) outcome: Outcome<'static>,
     pub(super) complete: u64,
 }
 
-/// What an operation shows of whether its history has keys.
+/// What an operation implies about whether its history has keys.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Evidence {
     /// It has a `:key`, or is a read or delete invoked with `[key nil]`.
     Keyed,
-    /// Its value is no tuple.
+    /// Its value is not a tuple.
     Unkeyed,
     /// A cas of `[k [old new]]`, which without keys would expect a `k` where only pairs are written.
     ProbablyKeyed,
     /// A read that returned a pair, and named no key when it was invoked.
     ProbablyUnkeyed,
-    /// It found a value, and which one depends on the answer.
+    /// It observed a value, and either interpretation fits.
     Ambiguous,
 }
 
-/// A key, and the value read or written, after the one that a cas expected.
+/// An event's key, the value that a cas expected, and the value read or written.
 #[derive(PartialEq)]
-struct Meaning<'a> {
+struct Arguments<'a> {
     key: Option<Cow<'a, str>>,
     expect: Option<Cow<'a, str>>,
     value: Option<Cow<'a, str>>,
@@ -81,51 +81,51 @@ impl Operation {
         })
     }
 
-    /// Returns whether it has a key, unless it is a read that failed, and so does not matter.
+    /// Returns whether it has a key, or `None` for an unsuccessful read, which is ignored.
     pub(super) fn add_to(
         &self,
         history: &mut History,
         tuples: bool,
     ) -> Result<Option<bool>, ReadError> {
         let Self { client, function, outcome, complete, .. } = *self;
-        let Half { line, time, .. } = self.invocation;
+        let Payload { line, time, .. } = self.invocation;
         let tuples = tuples && self.invocation.key.is_none();
-        let mut meant = self.invocation.meaning(function, tuples)?;
+        let mut args = self.invocation.arguments(function, tuples)?;
         match &self.answer {
             Some(answer) if function == Function::Read => {
-                let Meaning { key, value, .. } = answer.meaning(function, tuples)?;
-                if key.is_some() && meant.key.is_some() && key != meant.key {
+                let Arguments { key, value, .. } = answer.arguments(function, tuples)?;
+                if key.is_some() && args.key.is_some() && key != args.key {
                     let problem = format!("the read on line {line} was of another key");
                     return Err(ReadError::at(answer.line, problem));
                 }
-                meant = Meaning { key: key.or(meant.key), value, expect: None };
+                args = Arguments { key: key.or(args.key), value, expect: None };
             }
             Some(answer) if Form(&answer.value) != Form::NIL => {
                 let differs =
-                    |echo: Meaning| (&echo.expect, &echo.value) != (&meant.expect, &meant.value);
-                if answer.meaning(function, tuples).is_ok_and(differs) {
+                    |echo: Arguments| (&echo.expect, &echo.value) != (&args.expect, &args.value);
+                if answer.arguments(function, tuples).is_ok_and(differs) {
                     let problem = format!("the invocation on line {line} had another value");
                     return Err(ReadError::at(answer.line, problem));
                 }
             }
             _ => {}
         }
-        let (expect, value) = (meant.expect.as_deref(), meant.value.as_deref());
+        let (expect, value) = (args.expect.as_deref(), args.value.as_deref());
         let op = match function {
             Function::Read => Op::Read(value),
             Function::Write | Function::Delete => Op::Write(value),
             Function::Cas => Op::Cas { expect, value },
         };
-        let key = meant.key.as_deref().unwrap_or_default();
+        let key = args.key.as_deref().unwrap_or_default();
         let record = Record { outcome, ..Record::ok(client, key, op, time, complete) };
         history.push_line(&record, line).map_err(|error| ReadError::at(line, error))?;
         let matters = outcome == Outcome::Ok || function != Function::Read;
-        Ok(matters.then_some(meant.key.is_some()))
+        Ok(matters.then_some(args.key.is_some()))
     }
 }
 
-impl Half {
-    fn meaning(&self, function: Function, tuples: bool) -> Result<Meaning<'_>, ReadError> {
+impl Payload {
+    fn arguments(&self, function: Function, tuples: bool) -> Result<Arguments<'_>, ReadError> {
         let (mut key, mut value) = (self.key.as_deref().map(Form), Form(&self.value));
         let is_tuple = |(_, inner): &(_, Form)| function != Function::Cas || !inner.is_scalar();
         if let Some((first, inner)) =
@@ -137,16 +137,13 @@ impl Half {
             Function::Read | Function::Write => (Form::NIL, value),
             Function::Delete => (Form::NIL, Form::NIL),
             Function::Cas => value.pair().ok_or_else(|| {
-                ReadError::at(
-                    self.line,
-                    format_args!("a cas needs [old new]: {}", excerpt(value.0)),
-                )
+                ReadError::at(self.line, format!("a cas needs [old new]: {}", excerpt(value.0)))
             })?,
         };
         let present = |form| Some(form).filter(|&form| form != Form::NIL);
         let [key, expect, value] = [key, present(expect), present(value)].map(|form| {
             form.map(Form::canonical).transpose().map_err(|why| ReadError::at(self.line, why))
         });
-        Ok(Meaning { key: key?, expect: expect?, value: value? })
+        Ok(Arguments { key: key?, expect: expect?, value: value? })
     }
 }

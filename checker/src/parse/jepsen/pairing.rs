@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::keys::Recorder;
-use super::operation::{Function, Half, Operation};
+use super::keys::KeyResolver;
+use super::operation::{Function, Operation, Payload};
 use crate::history::History;
 use crate::parse::edn::Form;
 use crate::parse::{ReadError, excerpt};
@@ -13,22 +13,22 @@ use crate::record::Outcome;
 #[derive(Clone, Copy)]
 pub(super) struct Event<'a> {
     pub(super) process: &'a str,
-    pub(super) stage: &'a str,
+    pub(super) kind: &'a str,
     pub(super) function: &'a str,
     pub(super) value: Option<Form<'a>>,
     pub(super) key: Option<Form<'a>>,
 }
 
 pub(super) struct Pairing {
-    recorder: Recorder,
-    open: BTreeMap<u32, (Function, Half)>,
+    resolver: KeyResolver,
+    open: BTreeMap<u32, (Function, Payload)>,
     /// Events are timed by their position.
     now: u64,
 }
 
 impl Pairing {
     pub(super) fn new(keyed: Option<bool>) -> Self {
-        Self { recorder: Recorder::new(keyed), open: BTreeMap::new(), now: 0 }
+        Self { resolver: KeyResolver::new(keyed), open: BTreeMap::new(), now: 0 }
     }
 
     pub(super) fn add(&mut self, line: u64, event: Event) -> Result<(), ReadError> {
@@ -37,12 +37,12 @@ impl Pairing {
         }
         self.now += 1;
         let completed = self.pair(line, event).map_err(|problem| ReadError::at(line, problem))?;
-        completed.map_or(Ok(()), |operation| self.recorder.add(operation))
+        completed.map_or(Ok(()), |operation| self.resolver.add(operation))
     }
 
     /// The operation that a client's event completes, if it does.
     fn pair(&mut self, line: u64, event: Event) -> Result<Option<Operation>, String> {
-        let Event { process, stage, function, value, key } = event;
+        let Event { process, kind, function, value, key } = event;
         let client = process
             .parse()
             .map_err(|_| format!("the process {} is not a number or :nemesis", excerpt(process)))?;
@@ -57,51 +57,41 @@ impl Pairing {
             }
         };
         let time = self.now;
-        let half = || {
+        let payload = || {
             let (value, key) = (value.unwrap_or(Form::NIL).0.into(), key.map(|key| key.0.into()));
-            Half { line, time, value, key }
+            Payload { line, time, value, key }
         };
-        let outcome = match (stage, function, value) {
+        let outcome = match (kind, function, value) {
             (":invoke", Function::Write | Function::Cas, None) => {
                 return Err("missing :value".into());
             }
-            (":invoke", ..) => return self.invoke(client, function, half()).map(|()| None),
+            (":invoke", ..) => {
+                let earlier = self.open.insert(client, (function, payload()));
+                return earlier.map_or(Ok(None), |(_, Payload { line, .. })| {
+                    Err(format!("process {client} has not completed its operation on line {line}"))
+                });
+            }
             (":ok", Function::Read, None) => return Err("the read has no :value".into()),
             (":ok", ..) => Outcome::Ok,
             (":fail", ..) => Outcome::Fail,
             (":info", ..) => Outcome::Unknown,
-            _ => return Err(format!("{} is not :invoke, :ok, :fail or :info", excerpt(stage))),
+            _ => return Err(format!("{} is not :invoke, :ok, :fail or :info", excerpt(kind))),
         };
         let open = self.open.remove(&client).filter(|(invoked, _)| *invoked == function);
         let (_, invocation) = open.ok_or_else(|| {
             format!("process {client} completes an operation that it did not invoke")
         })?;
-        let answer = (outcome == Outcome::Ok).then(half);
+        let answer = (outcome == Outcome::Ok).then(payload);
         Ok(Some(Operation { client, function, invocation, answer, outcome, complete: time }))
-    }
-
-    fn invoke(&mut self, client: u32, function: Function, invocation: Half) -> Result<(), String> {
-        match self.open.insert(client, (function, invocation)) {
-            Some((_, Half { line, .. })) => {
-                Err(format!("process {client} has not completed its operation on line {line}"))
-            }
-            None => Ok(()),
-        }
     }
 
     /// An invocation that never completed may have taken effect.
     pub(super) fn finish(mut self) -> Result<History, ReadError> {
         let (outcome, complete) = (Outcome::Unknown, self.now);
         for (client, (function, invocation)) in self.open {
-            self.recorder.add(Operation {
-                client,
-                function,
-                invocation,
-                answer: None,
-                outcome,
-                complete,
-            })?;
+            let open = Operation { client, function, invocation, answer: None, outcome, complete };
+            self.resolver.add(open)?;
         }
-        self.recorder.finish()
+        self.resolver.finish()
     }
 }

@@ -79,7 +79,7 @@ impl Line<'_> {
     }
 }
 
-/// A key or a value. One that is left out is not `null`: that would turn a slip into a delete.
+/// A key or a value. A missing field differs from `null`, so that a typo does not become a delete.
 #[derive(Debug, Default, PartialEq)]
 pub(super) enum Field<'a> {
     #[default]

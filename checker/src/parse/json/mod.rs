@@ -15,7 +15,7 @@ use super::ReadError;
 use super::lines::{BARE_CR, Block, Blocks};
 use crate::history::History;
 
-/// Up to this many blocks are not worth waking threads for.
+/// Inputs of up to this many blocks are parsed on the caller's thread.
 const SERIAL_BLOCKS: usize = 8;
 
 pub(super) fn read(mut blocks: Blocks<impl Read + Send>) -> Result<History, ReadError> {
@@ -39,11 +39,11 @@ pub(super) fn read(mut blocks: Blocks<impl Read + Send>) -> Result<History, Read
     });
     let parts = parts.into_iter().collect::<Result<Vec<_>, _>>()?;
     let last_line = parts.iter().map(History::len).sum::<u64>() + history.len();
-    history.absorb(parts).map_err(|error| ReadError::at(last_line, error))?;
+    history.merge(parts).map_err(|error| ReadError::at(last_line, error))?;
     Ok(history)
 }
 
-/// A quorumbox run starts from an empty store, and says when each operation was `intended`.
+/// A quorumbox run starts from an empty store. Its histories are recognized by `intended`.
 fn is_from_a_run(text: &str) -> bool {
     #[derive(Deserialize)]
     struct Marked {
