@@ -101,8 +101,8 @@ impl SpinPolicy {
 mod tests {
     use super::*;
 
-    /// The share of a second spent awake, with a packet due every `gap` microseconds, when a round
-    /// of the loop takes `round`.
+    /// The share of a second spent awake, with a packet due every `gap` microseconds, when a loop
+    /// iteration takes `round`.
     fn awake(gap: u64, networks: usize, round: u64) -> f64 {
         let [gap, round] = [gap, round].map(Duration::from_micros);
         let (mut policy, mut due) = (SpinPolicy::default(), gap);

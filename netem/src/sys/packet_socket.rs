@@ -87,8 +87,7 @@ impl PacketSocket {
         Ok(this)
     }
 
-    /// Passes the next frame and its wall-clock arrival time to `take`. Returns whether there was
-    /// one.
+    /// Passes the next frame and its wall-clock arrival time to `take`; false if there is none.
     pub(crate) fn receive(&mut self, take: impl FnOnce(Frame<'_>, Duration)) -> bool {
         // SAFETY: `next_slot` is below `SLOTS`, so the whole slot is inside the mapping.
         let slot = unsafe { self.ring.add(self.next_slot * SLOT_BYTES) };
