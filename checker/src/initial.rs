@@ -21,7 +21,7 @@ pub enum OtherStart {
     Unseen,
 }
 
-/// Like [`check`](crate::check), for a history recorded by another tool. If its [initial
+/// Like [`check`](crate::check()), for a history recorded by another tool. If its [initial
 /// value](History::set_initial) is not known, and it is linearizable only from one other than
 /// absence, the verdict is [`Verdict::Unknown`] and comes with that value.
 pub fn check_any_start(history: &History, budget: &Budget) -> (Report, Option<OtherStart>) {

@@ -2,11 +2,11 @@
 //! compare-and-set.
 //!
 //! Build a [`History`] from [`Record`]s or [read](History::read) one (JSON Lines, Jepsen's EDN or
-//! Jepsen's log lines), then [`check`] it. Keys whose written values are unique are decided in O(n
-//! log n), whatever their concurrency; the rest are searched within a [`Budget`]. A violation comes
-//! with an [`Explanation`], which renders as text or HTML. [`freshness`] finds stale reads and lost
-//! writes, for stores that do not guarantee linearizability. [`check_any_start`] is for histories
-//! whose keys may have had a value before they began.
+//! Jepsen's log lines), then [`check()`] it. Keys whose written values are unique are decided in
+//! O(n log n), whatever their concurrency; the rest are searched within a [`Budget`]. A violation
+//! comes with an [`Explanation`], which renders as text or HTML. [`freshness()`] finds stale reads
+//! and lost writes, for stores that do not guarantee linearizability. [`check_any_start`] is for
+//! histories whose keys may have had a value before they began.
 //!
 //! ```
 //! use quorumbox_checker::{Budget, History, Op, Record, Verdict, check};
