@@ -27,7 +27,7 @@ pub enum Verdict {
     Linearizable,
     /// The history has a violation.
     NotLinearizable,
-    /// The budget ran out first, or the answer [depends on the first value](crate::check_any_start).
+    /// The budget ran out, or the answer [depends on the initial value](crate::check_any_start).
     Unknown,
 }
 

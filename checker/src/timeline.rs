@@ -81,7 +81,7 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// A label starts where its bar does, or on the right half ends with it, to stay in the picture.
+    /// A label starts where its bar does. On the right half it ends with the bar, so that it fits.
     fn label(&self) -> (usize, &'static str) {
         if self.from > WIDTH / 2 { (self.to, "end") } else { (self.from, "start") }
     }

@@ -88,7 +88,7 @@ fn a_dialler_that_dies_in_its_handshake_has_sent_nothing(emulator: Emulator) {
     let mut successor = dial(&network, A, B).unwrap();
     successor.write_all(b"live").unwrap();
     await_drops(&network, 10);
-    // A handshake now outlasts `syn_interval`, so both would have arrived before either had finished.
+    // A handshake now outlasts `syn_interval`, so both would arrive before either finished.
     network.set_link(A, B, LinkSpec::constant(ms(30)));
     let mut greeting = [0; 4];
     listener.accept().unwrap().0.read_exact(&mut greeting).unwrap();

@@ -41,7 +41,7 @@ pub(super) enum Evidence {
     Keyed,
     /// Its value is not a tuple.
     Unkeyed,
-    /// A cas of `[k [old new]]`, which without keys would expect a `k` where only pairs are written.
+    /// A cas of `[k [old new]]`. Without keys, it would expect a `k` where only pairs are written.
     ProbablyKeyed,
     /// A read that returned a pair, and named no key when it was invoked.
     ProbablyUnkeyed,
