@@ -61,12 +61,12 @@ pub struct Status {
     pub term: Term,
     pub leader: Option<NodeId>,
     pub last_index: Index,
-    pub commit: Index,
-    pub applied: Index,
-    /// The membership as of `applied`.
+    pub commit_index: Index,
+    pub last_applied: Index,
+    /// The membership as of `last_applied`.
     pub members: Members,
     /// Writes that this node still owes to another, such as hints.
-    pub owed: u64,
+    pub pending_hints: u64,
     pub digests: Vec<Digest>,
 }
 

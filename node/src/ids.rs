@@ -1,6 +1,7 @@
 //! Names for nodes, clients, operations and positions in a replicated log.
 
 use std::fmt;
+use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -61,6 +62,22 @@ impl NodeId {
     /// This node's position in a list that starts with `n1`.
     pub fn position(self) -> usize {
         usize::from(self.0) - 1
+    }
+}
+
+impl Add<u64> for Index {
+    type Output = Self;
+
+    fn add(self, count: u64) -> Self {
+        Self(self.0 + count)
+    }
+}
+
+impl Sub<u64> for Index {
+    type Output = Self;
+
+    fn sub(self, count: u64) -> Self {
+        Self(self.0 - count)
     }
 }
 

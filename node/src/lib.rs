@@ -5,29 +5,32 @@
 //! processes and the simulator run the same code.
 
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+pub mod client;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod host;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+pub mod kv;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod leaderless;
 pub mod live;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+pub mod raft;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod storage;
 pub mod wire;
 
-mod client;
 mod control;
 mod ids;
 mod operation;
 mod protocol;
 mod quorum;
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
-pub mod raft;
 mod time;
 
 pub use client::{Client, ClientContext, ClientPolicy};
 pub use control::{Command, Digest, Event, Members, Role, Status};
 pub use ids::{Address, ClientId, Index, NodeId, OpId, Term};
-pub use operation::{Consistency, Key, Operation, Outcome, Reason, Request, Value};
-pub use protocol::{Checkpoint, Context, Effect, Inconsistent, Mark, Protocol, Traffic};
+pub use operation::{Consistency, Key, Operation, Outcome, ReadMode, Reason, Request, Value};
+pub use protocol::{Checkpoint, Context, Effect, Lsn, Protocol, ReplayError, Traffic};
 pub use quorum::Quorum;
 pub use time::Time;
 

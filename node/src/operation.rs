@@ -42,6 +42,21 @@ pub enum Consistency {
     EachQuorum,
 }
 
+/// How a node of a leader-based protocol answers a read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadMode {
+    /// As an entry in the log.
+    Log,
+    /// After a quorum confirms the leader (Ongaro's dissertation, §6.4).
+    #[default]
+    ReadIndex,
+    /// At once while the leader holds a lease (§6.4.1), and otherwise as `ReadIndex`.
+    Lease,
+    /// At once, from the state of whichever node is asked. Not linearizable.
+    Local,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     /// A put, delete or cas took effect.

@@ -22,7 +22,7 @@ pub trait Protocol: Sized + 'static {
 
     fn new(id: NodeId, config: Self::Config, rng: Rng) -> Self;
 
-    fn replay(&mut self, record: Self::Record) -> Result<(), Inconsistent>;
+    fn replay(&mut self, record: Self::Record) -> Result<(), ReplayError>;
 
     fn start(&mut self, cx: &mut Context<Self>);
 
@@ -31,8 +31,8 @@ pub trait Protocol: Sized + 'static {
 
     fn command(&mut self, command: Command, cx: &mut Context<Self>);
 
-    /// Every record up to and including `mark` is now on disk.
-    fn durable(&mut self, mark: Mark, cx: &mut Context<Self>);
+    /// Every record up to and including `lsn` is now on disk.
+    fn durable(&mut self, lsn: Lsn, cx: &mut Context<Self>);
 
     /// Ends a turn: fires the timers that are due and sends what has piled up.
     fn advance(&mut self, cx: &mut Context<Self>);
@@ -63,11 +63,11 @@ pub enum Traffic {
 /// A stored record that cannot follow those before it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Inconsistent(pub String);
+pub struct ReplayError(pub String);
 
 /// Counts the records persisted since the node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mark(pub u64);
+pub struct Lsn(pub u64);
 
 #[derive(Debug)]
 pub enum Effect<M, R> {
@@ -86,12 +86,12 @@ pub struct Context<P: Protocol> {
     /// The node's wall clock, which may also be offset and may jump.
     pub wall: Time,
     pub effects: Vec<Effect<P::Message, P::Record>>,
-    persisted: Mark,
+    persisted: Lsn,
 }
 
 impl<P: Protocol> Context<P> {
     pub fn new(now: Time) -> Self {
-        Self { now, wall: now, effects: Vec::new(), persisted: Mark::default() }
+        Self { now, wall: now, effects: Vec::new(), persisted: Lsn::default() }
     }
 
     #[inline]
@@ -105,7 +105,7 @@ impl<P: Protocol> Context<P> {
 
     /// Returns the mark that [`Protocol::durable`] will reach once the record is on disk.
     #[inline]
-    pub fn persist(&mut self, record: P::Record) -> Mark {
+    pub fn persist(&mut self, record: P::Record) -> Lsn {
         self.effects.push(Effect::Persist(record));
         self.persisted.0 += 1;
         self.persisted

@@ -21,7 +21,7 @@ pub enum WireError {
     #[error("a frame has {0} bytes after its message")]
     Trailing(usize),
     #[error("the first frame is not a quorumbox hello")]
-    Foreign,
+    BadMagic,
     #[error("the other end speaks wire format {0}, and this build speaks {VERSION}")]
     Version(u16),
 }
@@ -72,7 +72,7 @@ impl Default for Frames {
 impl Frames {
     pub fn hello(&mut self) -> Result<Option<Hello>, WireError> {
         let Some(frame) = self.frame()? else { return Ok(None) };
-        let rest = frame.strip_prefix(&MAGIC).ok_or(WireError::Foreign)?;
+        let rest = frame.strip_prefix(&MAGIC).ok_or(WireError::BadMagic)?;
         match postcard::take_from_bytes(rest)? {
             (VERSION, rest) => decode(rest).map(Some),
             (other, _) => Err(WireError::Version(other)),

@@ -1,11 +1,11 @@
 //! quorumbox's core, with a disk that syncs at once.
 
 use anyhow::Result;
-use quorumbox_node::raft::{
-    Answer, Attempt, Call, Config, Message, Proposal, Raft, SessionId, Ticket,
-};
+use quorumbox_node::client::{Answer, AttemptId, ClientRequest};
+use quorumbox_node::kv::{Proposal, RequestId, SessionId};
+use quorumbox_node::raft::{Config, Message, Raft};
 use quorumbox_node::{
-    Address, ClientId, Command, Context, Effect, Index, Mark, NodeId, Operation, Outcome, Protocol,
+    Address, ClientId, Command, Context, Effect, Index, Lsn, NodeId, Operation, Outcome, Protocol,
     Rng, Time,
 };
 use rand::SeedableRng;
@@ -24,7 +24,7 @@ pub struct Nodes {
 struct Node {
     raft: Raft,
     cx: Context<Raft>,
-    written: Mark,
+    written: Lsn,
 }
 
 impl Nodes {
@@ -79,7 +79,7 @@ impl Cluster for Nodes {
             let mut raft = Raft::new(id, config.clone(), Rng::seed_from_u64(id.0.into()));
             let mut cx = Context::new(Time::ZERO);
             raft.start(&mut cx);
-            Node { raft, cx, written: Mark::default() }
+            Node { raft, cx, written: Lsn::default() }
         });
         nodes[0].raft.command(Command::Campaign, &mut nodes[0].cx);
         let mut cluster = Self { nodes, inboxes: Default::default(), attempts: 0 };
@@ -93,12 +93,13 @@ impl Cluster for Nodes {
             let Node { raft, cx, .. } = &mut self.nodes[0];
             for Write { session, sequence, mut pair } in workload.next_batch() {
                 self.attempts += 1;
-                let ticket =
-                    Ticket { session: SessionId { client: CLIENT, slot: session }, sequence };
+                let request_id =
+                    RequestId { session: SessionId { client: CLIENT, slot: session }, sequence };
                 let (key, operation) = (pair.split_to(KEY_BYTES), Operation::Put(pair));
-                let proposal = Proposal { ticket, after: Index(0), key, operation };
-                let call = Call { attempt: Attempt(self.attempts), forward: false, proposal };
-                raft.receive(CLIENT.into(), Message::Request(Box::new(call)), cx);
+                let proposal = Proposal { request_id, sent_after: Index(0), key, operation };
+                let request =
+                    ClientRequest { attempt: AttemptId(self.attempts), forward: false, proposal };
+                raft.receive(CLIENT.into(), Message::Request(Box::new(request)), cx);
             }
             answered += self.settle();
         }

@@ -7,15 +7,12 @@ mod shaper;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-pub use crate::storage::{Job, Lane, StorageError};
-use crate::storage::{Journal, Store};
-use crate::{Address, Command, Context, Effect, Event, Mark, NodeId, Protocol, Rng, Time};
+use crate::storage::{Job, Journal, JournalConfig, Lane, StorageError, Store};
+use crate::{Address, Command, Context, Effect, Event, Lsn, NodeId, Protocol, Rng, Time};
 pub use clock::Clock;
 use clock::RunningClock;
 use shaper::{DelayLine, Delayed};
-pub use shaper::{Fate, Shaper};
+pub use shaper::{Delivery, Shaper};
 
 /// With this much waiting behind a stalled disk, the node drops all that it is sent.
 const MAX_WAITING_BYTES: usize = 256 << 20;
@@ -23,22 +20,6 @@ const MAX_WAITING_BYTES: usize = 256 << 20;
 const MAX_HELD_MESSAGES: usize = 1 << 20;
 /// How often one turn goes round for messages that the node sent to itself.
 const MAX_LOOPBACK_ROUNDS: usize = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HostConfig {
-    /// A checkpoint begins when the log since the last one outgrows this...
-    pub checkpoint_bytes: u64,
-    /// ...and this many times the size of the last one, which bounds the share of such writes.
-    pub checkpoint_multiple: u64,
-    /// How much of a checkpoint one turn encodes and one job writes.
-    pub piece_bytes: usize,
-}
-
-impl Default for HostConfig {
-    fn default() -> Self {
-        Self { checkpoint_bytes: 16 << 20, checkpoint_multiple: 2, piece_bytes: 256 << 10 }
-    }
-}
 
 #[derive(Debug)]
 pub enum Output<M> {
@@ -49,7 +30,7 @@ pub enum Output<M> {
 }
 
 struct Held<M> {
-    until: Mark,
+    until: Lsn,
     to: Address,
     message: M,
     delay: Duration,
@@ -65,9 +46,9 @@ pub struct Host<P: Protocol> {
     clock: RunningClock,
     journal: Journal<P::Record>,
     /// `durable <= submitted <= appended`.
-    appended: Mark,
-    submitted: Mark,
-    durable: Mark,
+    appended: Lsn,
+    submitted: Lsn,
+    durable: Lsn,
     held: VecDeque<Held<P::Message>>,
     loopback: VecDeque<P::Message>,
     shaper: Option<Box<dyn Shaper>>,
@@ -82,11 +63,11 @@ impl<P: Protocol> Host<P> {
         config: P::Config,
         rng: Rng,
         store: &mut impl Store,
-        host_config: HostConfig,
+        journal_config: JournalConfig,
         now: Time,
     ) -> Result<Self, StorageError> {
         let mut protocol = P::new(id, config, rng);
-        let journal = Journal::recover(store, host_config, |record| protocol.replay(record))?;
+        let journal = Journal::recover(store, journal_config, |record| protocol.replay(record))?;
         let mut host = Self {
             id,
             protocol,
@@ -94,9 +75,9 @@ impl<P: Protocol> Host<P> {
             now,
             clock: RunningClock::default(),
             journal,
-            appended: Mark::default(),
-            submitted: Mark::default(),
-            durable: Mark::default(),
+            appended: Lsn::default(),
+            submitted: Lsn::default(),
+            durable: Lsn::default(),
             held: VecDeque::new(),
             loopback: VecDeque::new(),
             shaper: None,
@@ -104,7 +85,7 @@ impl<P: Protocol> Host<P> {
             outputs: Vec::new(),
         };
         host.protocol.start(&mut host.cx);
-        host.carry_out(None);
+        host.apply_effects(None);
         host.advance(now);
         Ok(host)
     }
@@ -120,13 +101,13 @@ impl<P: Protocol> Host<P> {
     #[inline]
     pub fn receive(&mut self, now: Time, from: Address, message: P::Message) {
         self.set_time(now);
-        self.admit(from, message);
+        self.shape_or_deliver(from, message);
     }
 
     pub fn command(&mut self, now: Time, command: Command) {
         self.set_time(now);
         self.protocol.command(command, &mut self.cx);
-        self.carry_out(None);
+        self.apply_effects(None);
     }
 
     /// The job in flight on this lane has been applied.
@@ -139,7 +120,7 @@ impl<P: Protocol> Host<P> {
                 self.send(held.to, held.message, held.delay);
             }
             self.protocol.durable(self.durable, &mut self.cx);
-            self.carry_out(None);
+            self.apply_effects(None);
         }
     }
 
@@ -166,10 +147,10 @@ impl<P: Protocol> Host<P> {
         for _ in 0..MAX_LOOPBACK_ROUNDS {
             for _ in 0..self.loopback.len() {
                 let message = self.loopback.pop_front().expect("it was counted");
-                self.admit(self.id.into(), message);
+                self.shape_or_deliver(self.id.into(), message);
             }
             self.protocol.advance(&mut self.cx);
-            self.carry_out(None);
+            self.apply_effects(None);
             if self.loopback.is_empty() {
                 break;
             }
@@ -205,15 +186,15 @@ impl<P: Protocol> Host<P> {
     }
 
     #[inline]
-    fn admit(&mut self, from: Address, message: P::Message) {
-        match self.shaper.as_mut().map(|shaper| shaper.fate(P::traffic(&message))) {
+    fn shape_or_deliver(&mut self, from: Address, message: P::Message) {
+        match self.shaper.as_mut().map(|shaper| shaper.delivery(P::traffic(&message))) {
             None => self.deliver(from, message, Duration::ZERO),
-            Some(fate) => self.shape(from, message, fate),
+            Some(delivery) => self.shape(from, message, delivery),
         }
     }
 
-    fn shape(&mut self, from: Address, message: P::Message, fate: Fate) {
-        let Fate { copies, delay, reply_delay } = fate;
+    fn shape(&mut self, from: Address, message: P::Message, delivery: Delivery) {
+        let Delivery { copies, delay, reply_delay } = delivery;
         for message in std::iter::repeat_n(message, copies.into()) {
             if delay.is_zero() {
                 self.deliver(from, message, reply_delay);
@@ -228,13 +209,13 @@ impl<P: Protocol> Host<P> {
     fn deliver(&mut self, from: Address, message: P::Message, reply_delay: Duration) {
         if self.journal.waiting_bytes() < MAX_WAITING_BYTES && self.held.len() < MAX_HELD_MESSAGES {
             self.protocol.receive(from, message, &mut self.cx);
-            self.carry_out(Some((from, reply_delay)));
+            self.apply_effects(Some((from, reply_delay)));
         }
     }
 
     /// Acts on the effects of one call. `replies` names a receiver whose messages are delayed.
     #[inline]
-    fn carry_out(&mut self, replies: Option<(Address, Duration)>) {
+    fn apply_effects(&mut self, replies: Option<(Address, Duration)>) {
         if !self.cx.effects.is_empty() {
             self.drain_effects(replies);
         }

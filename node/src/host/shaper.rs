@@ -11,11 +11,11 @@ const MAX_DELAYED_MESSAGES: usize = 1 << 18;
 
 pub trait Shaper {
     /// Asked once for each message that reaches the node, including its own to itself.
-    fn fate(&mut self, traffic: Traffic) -> Fate;
+    fn delivery(&mut self, traffic: Traffic) -> Delivery;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fate {
+pub struct Delivery {
     /// How many times the protocol sees the message.
     pub copies: u8,
     pub delay: Duration,
@@ -23,9 +23,8 @@ pub struct Fate {
     pub reply_delay: Duration,
 }
 
-impl Fate {
-    pub const UNTOUCHED: Self =
-        Self { copies: 1, delay: Duration::ZERO, reply_delay: Duration::ZERO };
+impl Delivery {
+    pub const NORMAL: Self = Self { copies: 1, delay: Duration::ZERO, reply_delay: Duration::ZERO };
 }
 
 pub(super) enum Delayed<M> {

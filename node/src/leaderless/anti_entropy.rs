@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::MAX_BULK_BYTES;
 use super::Ring;
-use super::message::MAX_BULK_BYTES;
 use super::object::Object;
 use super::table::{Branch, Table};
 use crate::{Key, NodeId};
@@ -63,27 +63,27 @@ impl Comparison {
     /// The answer from a table into which [`objects`](Self::objects) have been merged.
     pub(super) fn answer(&self, table: &Table, ring: &Ring) -> Self {
         let reply = Self::empty(self.pass, self.partial);
-        let mut draft = Draft { table, ring, reply, listed: 0, bytes: 0 };
+        let mut builder = ReplyBuilder { table, ring, reply, listed: 0, bytes: 0 };
         for (key, offered) in &self.offers {
-            let ours = draft.object(key);
-            if offered.merged(ours).is_some() && draft.fits(key, ours) {
-                draft.reply.answers.push((key.clone(), ours.clone()));
+            let ours = builder.object(key);
+            if offered.merged(ours).is_some() && builder.fits(key, ours) {
+                builder.reply.answers.push((key.clone(), ours.clone()));
             }
         }
         for (branch, theirs) in &self.listings {
-            draft.offer_differences(*branch, theirs);
+            builder.offer_differences(*branch, theirs);
         }
         for &(branch, hash) in &self.hashes {
             if table.hash(branch) != hash {
-                draft.descend(branch);
+                builder.descend(branch);
             }
         }
-        draft.reply
+        builder.reply
     }
 }
 
 /// An answer, and how full it is.
-struct Draft<'a> {
+struct ReplyBuilder<'a> {
     table: &'a Table,
     ring: &'a Ring,
     reply: Comparison,
@@ -91,7 +91,7 @@ struct Draft<'a> {
     bytes: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ReplyBuilder<'a> {
     fn object(&self, key: &Key) -> &'a Object {
         self.table.object(&(self.ring.slot(key), key.clone()))
     }

@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::coordinator::{Action, Clocks, Coordinator, Identity};
-use super::history::{History, Writer};
 use super::message::Message;
 use super::router::Router;
+use super::version_vector::{VersionVector, Writer};
 use super::{ClientConfig, Versions, config};
 use crate::{
     Client, ClientContext, ClientId, ClientPolicy, Key, NodeId, OpId, Operation, Outcome, Reason,
@@ -25,7 +25,7 @@ struct Pending {
     id: OpId,
     request: Request,
     /// That of the client's last read of the key, as of submission.
-    context: History,
+    context: VersionVector,
     deadline: Time,
     stage: Stage,
 }
@@ -52,7 +52,7 @@ pub struct LeaderlessClient {
     queue: VecDeque<u64>,
     attempts: VecDeque<(u64, NodeId, Time)>,
     /// Kept only under version vectors.
-    contexts: Option<FxHashMap<Key, History>>,
+    contexts: Option<FxHashMap<Key, VersionVector>>,
 }
 
 impl Client for LeaderlessClient {
@@ -63,8 +63,8 @@ impl Client for LeaderlessClient {
         let ClientConfig { store, region } = config;
         let contexts = (store.versions == Versions::Vectors).then(FxHashMap::default);
         let mode = match store.coordinator {
-            config::Coordinator::Node => Mode::Routed(Router::new(&policy)),
-            config::Coordinator::Client => {
+            config::CoordinatorKind::Node => Mode::Routed(Router::new(&policy)),
+            config::CoordinatorKind::Client => {
                 let writer = Writer(xxh3_64_with_seed(&id.0.to_le_bytes(), rng.random()));
                 let identity = Identity { writer, region, node: None };
                 Mode::Direct(Box::new(Coordinator::new(store, identity)))
@@ -93,14 +93,14 @@ impl Client for LeaderlessClient {
         };
         let deadline = cx.now + self.policy.deadline;
         self.pending.insert(self.last_serial, Pending { id, request, context, deadline, stage });
-        self.act(cx);
+        self.apply_actions(cx);
     }
 
     fn receive(&mut self, from: NodeId, message: Message, cx: &mut ClientContext<Message>) {
         match (&mut self.mode, message) {
-            (Mode::Direct(coordinator), Message::Reply(ticket, reply)) => {
-                coordinator.receive(from, ticket, reply, clocks(cx));
-                self.act(cx);
+            (Mode::Direct(coordinator), Message::Reply(round_id, reply)) => {
+                coordinator.receive(from, round_id, reply, clocks(cx));
+                self.apply_actions(cx);
             }
             (Mode::Routed(router), Message::Pong(epoch)) => router.heard(from, Some(epoch), cx.now),
             (Mode::Routed(router), Message::Response { serial, outcome, context }) => {
@@ -115,10 +115,10 @@ impl Client for LeaderlessClient {
         match &mut self.mode {
             Mode::Direct(coordinator) => {
                 coordinator.unreachable(node, cx.now + self.policy.backoff, clocks(cx));
-                self.act(cx);
+                self.apply_actions(cx);
             }
             Mode::Routed(router) => {
-                router.doubt(node, Time::NEVER);
+                router.suspect(node, Time::NEVER);
                 let (lost, others): (VecDeque<_>, _) =
                     self.attempts.drain(..).partition(|&(_, asked, _)| asked == node);
                 self.attempts = others;
@@ -131,7 +131,7 @@ impl Client for LeaderlessClient {
     fn advance(&mut self, cx: &mut ClientContext<Message>) {
         if let Mode::Direct(coordinator) = &mut self.mode {
             coordinator.advance(clocks(cx));
-            self.act(cx);
+            self.apply_actions(cx);
         }
         while let Some(&attempt @ (_, node, sent)) = self.attempts.front() {
             if self.is_open(attempt) {
@@ -141,7 +141,7 @@ impl Client for LeaderlessClient {
                     break;
                 }
                 if let Mode::Routed(router) = &mut self.mode {
-                    router.doubt(node, sent);
+                    router.suspect(node, sent);
                 }
                 self.abandon(attempt, Reason::Deadline, cx);
             }
@@ -176,7 +176,7 @@ impl Pending {
 }
 
 impl LeaderlessClient {
-    fn act(&mut self, cx: &mut ClientContext<Message>) {
+    fn apply_actions(&mut self, cx: &mut ClientContext<Message>) {
         let Mode::Direct(coordinator) = &mut self.mode else { return };
         let mut actions = std::mem::take(&mut coordinator.actions);
         for action in actions.drain(..) {
@@ -238,7 +238,7 @@ impl LeaderlessClient {
         &mut self,
         serial: u64,
         outcome: Outcome,
-        context: History,
+        context: VersionVector,
         cx: &mut ClientContext<Message>,
     ) {
         let Some(pending) = self.pending.remove(&serial) else { return };

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ring, quorums_overlap};
 use crate::{Consistency, NodeId};
 
 /// A node and its place. Zones are counted within their region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Site {
+pub struct Member {
     pub id: NodeId,
     pub region: u16,
     pub zone: u16,
@@ -18,7 +17,7 @@ pub struct Site {
 /// Who sends a request to the replicas and counts their answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Coordinator {
+pub enum CoordinatorKind {
     /// The first node in the client's order of preference that it can reach.
     #[default]
     Node,
@@ -50,12 +49,12 @@ pub enum ReadRepair {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Config {
-    pub nodes: Vec<Site>,
+    pub nodes: Vec<Member>,
     /// The replication factor, N.
     pub replicas: usize,
     pub w: Consistency,
     pub r: Consistency,
-    pub coordinator: Coordinator,
+    pub coordinator: CoordinatorKind,
     pub versions: Versions,
     pub read_repair: ReadRepair,
     /// Makes reads and writes linearizable (Attiya, Bar-Noy and Dolev): a write first asks R
@@ -82,14 +81,14 @@ impl Config {
     pub const MAX_VIRTUAL_NODES: u16 = 256;
 
     /// Every node holds every key, and reads and writes wait for a majority.
-    pub fn new(nodes: Vec<Site>) -> Self {
+    pub fn new(nodes: Vec<Member>) -> Self {
         const HOUR: Duration = Duration::from_secs(3600);
         Self {
             replicas: nodes.len(),
             nodes,
             w: Consistency::Quorum,
             r: Consistency::Quorum,
-            coordinator: Coordinator::default(),
+            coordinator: CoordinatorKind::default(),
             versions: Versions::default(),
             read_repair: ReadRepair::default(),
             abd: false,
@@ -102,54 +101,6 @@ impl Config {
             virtual_nodes: 16,
         }
     }
-
-    /// Nodes, clients and rings must be given only settings that pass.
-    pub fn validate(&self) -> Result<(), ConfigError> {
-        let (replicas, nodes) = (self.replicas, self.nodes.len());
-        if !(1..=nodes).contains(&replicas) {
-            return Err(ConfigError::Replicas { replicas, nodes });
-        }
-        if !(1..=Self::MAX_VIRTUAL_NODES).contains(&self.virtual_nodes) {
-            return Err(ConfigError::VirtualNodes);
-        }
-        for (name, level) in [("w", self.w), ("r", self.r)] {
-            if matches!(level, Consistency::Count(n) if !(1..=replicas).contains(&n.into())) {
-                return Err(ConfigError::Level { name, replicas });
-            }
-        }
-        let spans =
-            [("replica_timeout", Some(self.replica_timeout)), ("anti_entropy", self.anti_entropy)];
-        if let Some(&(name, _)) = spans.iter().find(|(_, span)| *span == Some(Duration::ZERO)) {
-            return Err(ConfigError::Zero(name));
-        }
-        if self.abd { self.validate_abd() } else { Ok(()) }
-    }
-
-    fn validate_abd(&self) -> Result<(), ConfigError> {
-        if self.versions == Versions::Vectors {
-            Err(ConfigError::Abd("last-write-wins versions, not vectors"))
-        } else if self.sloppy {
-            Err(ConfigError::Abd("strict quorums, not sloppy ones"))
-        } else if !quorums_overlap(&Ring::new(self), self.w, self.r) {
-            Err(ConfigError::Abd("a w and an r that always share a replica, such as quorum"))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ConfigError {
-    #[error("replicas is {replicas}, and must be from 1 to the cluster's size, {nodes}")]
-    Replicas { replicas: usize, nodes: usize },
-    #[error("virtual_nodes must be from 1 to {}", Config::MAX_VIRTUAL_NODES)]
-    VirtualNodes,
-    #[error("{name} must be from 1 to the number of replicas, {replicas}")]
-    Level { name: &'static str, replicas: usize },
-    #[error("{0} must be longer than zero")]
-    Zero(&'static str),
-    #[error("abd needs {0}")]
-    Abd(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use imbl::OrdMap;
 
-use super::message::{MAX_BULK_BYTES, Record};
+use super::MAX_BULK_BYTES;
+use super::message::Record;
 use super::object::Object;
 use super::table::snapshot;
 use crate::{Key, NodeId, Time};
@@ -38,8 +39,7 @@ impl Hints {
         self.by_target.get(&(target, key.clone())).map_or(&Object::Absent, |hint| &hint.object)
     }
 
-    pub(super) fn add(&mut self, target: NodeId, key: Key, mut object: Object, expires: Time) {
-        object.absorb(self.get(target, &key));
+    pub(super) fn set(&mut self, target: NodeId, key: Key, object: Object, expires: Time) {
         self.remove(target, &key);
         self.by_expiry.insert((expires, target, key.clone()));
         self.by_target.insert((target, key), Hint { object, expires });

@@ -3,16 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::anti_entropy::Comparison;
-use super::history::History;
 use super::object::Object;
+use super::version_vector::VersionVector;
 use crate::{Key, NodeId, Outcome, Request, Time};
-
-/// How much of its data a node puts in one message of hints or of anti-entropy.
-pub(super) const MAX_BULK_BYTES: usize = 1 << 20;
 
 /// Matches replicas' replies to one round of one coordinator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Ticket(pub(super) u64);
+pub struct RoundId(pub(super) u64);
 
 /// A stretch of a node's life throughout which it remembers the writes that it has coordinated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,27 +25,27 @@ pub enum Message {
         serial: u64,
         epoch: Epoch,
         request: Request,
-        context: History,
+        context: VersionVector,
     },
     Response {
         serial: u64,
         outcome: Outcome,
-        context: History,
+        context: VersionVector,
     },
 
     /// A coordinator asks a replica.
     Read {
-        ticket: Ticket,
+        round_id: RoundId,
         key: Key,
     },
     /// A background read repair has no ticket, and gets no reply.
     Write {
-        ticket: Option<Ticket>,
+        round_id: Option<RoundId>,
         key: Key,
         object: Object,
         stand_in_for: Option<NodeId>,
     },
-    Reply(Ticket, Reply),
+    Reply(RoundId, Reply),
 
     /// A coordinator asks a node to keep a write for a replica that missed it.
     Hint {

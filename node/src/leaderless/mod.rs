@@ -7,9 +7,8 @@ mod anti_entropy;
 mod client;
 mod config;
 mod coordinator;
-mod gate;
+mod dedup;
 mod hints;
-mod history;
 mod message;
 mod node;
 mod object;
@@ -17,10 +16,16 @@ mod ring;
 mod round;
 mod router;
 mod table;
+mod validate;
+mod version_vector;
 
 pub use client::LeaderlessClient;
-pub use config::{ClientConfig, Config, ConfigError, Coordinator, ReadRepair, Site, Versions};
+pub use config::{ClientConfig, Config, CoordinatorKind, Member, ReadRepair, Versions};
 pub use message::{Message, Record};
 pub use node::Leaderless;
 pub use object::Object;
 pub use ring::{ReplicaSet, Ring, quorums_overlap};
+pub use validate::ConfigError;
+
+/// How much of its data a node puts in one message of hints or of anti-entropy.
+const MAX_BULK_BYTES: usize = 1 << 20;

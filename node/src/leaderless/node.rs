@@ -7,16 +7,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::anti_entropy::{Comparison, Pass};
 use super::coordinator::{Action, Clocks, Coordinator, Identity};
-use super::gate::{Admission, Gate};
+use super::dedup::{Admission, Deduplicator};
 use super::hints::Hints;
-use super::history::{History, Writer};
-use super::message::{Epoch, Message, Record, Reply, Ticket};
+use super::message::{Epoch, Message, Record, Reply, RoundId};
 use super::object::Object;
-use super::table::{Branch, Place, Table};
+use super::table::{Branch, Table, TableKey};
+use super::version_vector::{VersionVector, Writer};
 use super::{Config, LeaderlessClient, ReadRepair};
 use crate::{
-    Address, Checkpoint, Command, Context, Digest, Event, Inconsistent, Key, Mark, NodeId,
-    Operation, Outcome, Protocol, Reason, Request, Rng, Role, Status, Term, Time, Traffic,
+    Address, Checkpoint, Command, Context, Digest, Event, Key, Lsn, NodeId, Operation, Outcome,
+    Protocol, Reason, ReplayError, Request, Rng, Role, Status, Term, Time, Traffic,
 };
 
 /// How often a node tries a replica for which it has hints.
@@ -40,8 +40,8 @@ pub struct Leaderless {
     rng: Rng,
     table: Table,
     hints: Hints,
-    durable: Mark,
-    gate: Gate,
+    durable: Lsn,
+    dedup: Deduplicator,
     /// Its callers are clients, with their serial numbers.
     coordinator: Coordinator<(Address, u64)>,
     /// The replica sets that this node is in.
@@ -60,24 +60,25 @@ impl Protocol for Leaderless {
     type Client = LeaderlessClient;
 
     fn new(id: NodeId, config: Config, rng: Rng) -> Self {
-        let site = config.nodes.iter().find(|site| site.id == id).expect("the node is in the ring");
-        let identity = Identity { writer: Writer(0), region: site.region, node: Some(id) };
+        let member =
+            config.nodes.iter().find(|member| member.id == id).expect("the node is in the ring");
+        let identity = Identity { writer: Writer(0), region: member.region, node: Some(id) };
         let coordinator = Coordinator::new(config, identity);
         let all = coordinator.ring.replica_sets();
-        let holds = |node, set: usize| all[set].replicas.iter().any(|site| site.id == node);
+        let holds = |node, set: usize| all[set].replicas.iter().any(|member| member.id == node);
         let sets: Vec<usize> = (0..all.len()).filter(|&set| holds(id, set)).collect();
-        let peers = coordinator.config.nodes.iter().filter_map(|site| {
+        let peers = coordinator.config.nodes.iter().filter_map(|member| {
             let sets: Vec<usize> =
-                sets.iter().copied().filter(|&set| holds(site.id, set)).collect();
-            (site.id != id && !sets.is_empty()).then_some(Peer { id: site.id, sets, pass: 0 })
+                sets.iter().copied().filter(|&set| holds(member.id, set)).collect();
+            (member.id != id && !sets.is_empty()).then_some(Peer { id: member.id, sets, pass: 0 })
         });
         Self {
             id,
             rng,
             table: Table::default(),
             hints: Hints::default(),
-            durable: Mark::default(),
-            gate: Gate::new(Epoch(0)),
+            durable: Lsn::default(),
+            dedup: Deduplicator::new(Epoch(0)),
             peers: peers.collect(),
             sets,
             coordinator,
@@ -87,17 +88,17 @@ impl Protocol for Leaderless {
         }
     }
 
-    fn replay(&mut self, record: Record) -> Result<(), Inconsistent> {
-        self.apply(record, Mark::default());
+    fn replay(&mut self, record: Record) -> Result<(), ReplayError> {
+        self.apply(record, Lsn::default());
         Ok(())
     }
 
     fn start(&mut self, cx: &mut Context<Self>) {
         // New in every life, even with the same seed, or a disk restored from an old copy.
         let origin = [self.id.0.into(), cx.now.0].map(u64::to_le_bytes);
-        let life = xxh3_64_with_seed(origin.as_flattened(), self.rng.random());
-        self.coordinator.rename(Writer(life));
-        self.gate = Gate::new(Epoch(life));
+        let incarnation = xxh3_64_with_seed(origin.as_flattened(), self.rng.random());
+        self.coordinator.set_writer(Writer(incarnation));
+        self.dedup = Deduplicator::new(Epoch(incarnation));
         if let Some(interval) = self.comparison_interval() {
             self.next_comparison = cx.now + interval.mul_f64(self.rng.random_range(0.5..1.0));
         }
@@ -106,24 +107,24 @@ impl Protocol for Leaderless {
 
     fn receive(&mut self, from: Address, message: Message, cx: &mut Context<Self>) {
         match (message, from) {
-            (Message::Ping, _) => cx.send(from, Message::Pong(self.gate.epoch())),
+            (Message::Ping, _) => cx.send(from, Message::Pong(self.dedup.epoch())),
             (Message::Request { serial, epoch, request, context }, _) => {
                 if self.admit(from, serial, epoch, &request, cx) {
                     self.coordinator.begin((from, serial), request, &context, clocks(cx));
                 }
             }
-            (Message::Reply(ticket, reply), Address::Node(node)) => {
-                self.coordinator.receive(node, ticket, reply, clocks(cx));
+            (Message::Reply(round_id, reply), Address::Node(node)) => {
+                self.coordinator.receive(node, round_id, reply, clocks(cx));
             }
-            (Message::Read { ticket, key }, _) => self.read(from, ticket, key, cx),
-            (Message::Write { ticket, key, object, stand_in_for }, _) => {
+            (Message::Read { round_id, key }, _) => self.read(from, round_id, key, cx),
+            (Message::Write { round_id, key, object, stand_in_for }, _) => {
                 let stored = match stand_in_for {
                     Some(target) => self.keep_hint(target, key, object, cx),
                     None => self.write(key, object, cx),
                 };
-                if let Some(ticket) = ticket {
+                if let Some(round_id) = round_id {
                     let reply = if stored.is_some() { Reply::Stored } else { Reply::Refused };
-                    self.reply(from, ticket, reply, stored.unwrap_or_default(), cx);
+                    self.reply(from, round_id, reply, stored.unwrap_or_default(), cx);
                 }
             }
             (Message::Hint { target, key, object }, _) => {
@@ -145,7 +146,7 @@ impl Protocol for Leaderless {
             }
             (Message::Pong(_) | Message::Response { .. }, _) | (_, Address::Client(_)) => {}
         }
-        self.act(cx);
+        self.apply_actions(cx);
     }
 
     fn command(&mut self, command: Command, cx: &mut Context<Self>) {
@@ -155,19 +156,19 @@ impl Protocol for Leaderless {
         }
     }
 
-    fn durable(&mut self, mark: Mark, _: &mut Context<Self>) {
-        self.durable = mark;
+    fn durable(&mut self, lsn: Lsn, _: &mut Context<Self>) {
+        self.durable = lsn;
     }
 
     fn advance(&mut self, cx: &mut Context<Self>) {
         self.coordinator.advance(clocks(cx));
-        self.act(cx);
+        self.apply_actions(cx);
         self.expire(cx);
         if self.hints.len() > 0 && self.next_handoff <= cx.now {
             self.next_handoff = cx.now + HANDOFF_INTERVAL;
             // One hint tries the target. The rest follow when it answers.
-            for site in &self.config().nodes {
-                self.hand_off(site.id, 1, cx);
+            for member in &self.config().nodes {
+                self.hand_off(member.id, 1, cx);
             }
         }
         if self.next_comparison <= cx.now
@@ -192,7 +193,12 @@ impl Protocol for Leaderless {
     fn status(&self) -> Status {
         let digest = |&set| Digest { part: set as u64, hash: self.table.hash(Branch::root(set)) };
         let digests = self.sets.iter().map(digest).collect();
-        Status { role: Role::Replica, owed: self.hints.len() as u64, digests, ..Status::default() }
+        Status {
+            role: Role::Replica,
+            pending_hints: self.hints.len() as u64,
+            digests,
+            ..Status::default()
+        }
     }
 
     fn traffic(message: &Message) -> Traffic {
@@ -209,7 +215,7 @@ fn clocks(cx: &Context<Leaderless>) -> Clocks {
 }
 
 /// Whether `write` is a single one that takes what is `held` past the limit on siblings.
-fn crowds(held: &Object, write: &Object, merged: &Object) -> bool {
+fn exceeds_sibling_limit(held: &Object, write: &Object, merged: &Object) -> bool {
     let siblings = |object: &Object| object.versions().count();
     let too_many = || siblings(merged) > MAX_SIBLINGS || merged.size() > MAX_SIBLINGS_BYTES;
     siblings(write) == 1 && siblings(merged) > siblings(held).max(1) && too_many()
@@ -220,33 +226,34 @@ impl Leaderless {
         &self.coordinator.config
     }
 
-    fn place(&self, key: Key) -> Place {
+    fn table_key(&self, key: Key) -> TableKey {
         (self.coordinator.ring.slot(&key), key)
     }
 
-    fn apply(&mut self, record: Record, mark: Mark) {
+    fn apply(&mut self, record: Record, lsn: Lsn) {
         match record {
             Record::Merge(key, object) => {
-                let place = self.place(key);
-                if let Some(merged) = self.table.object(&place).merged(&object) {
-                    self.table.set(place, merged, mark);
+                let table_key = self.table_key(key);
+                if let Some(merged) = self.table.object(&table_key).merged(&object) {
+                    self.table.set(table_key, merged, lsn);
                 }
             }
-            Record::Purge(key) => self.table.remove(&self.place(key)),
-            Record::Hint { target, key, object, expires } => {
-                self.hints.add(target, key, object, expires)
+            Record::Purge(key) => self.table.remove(&self.table_key(key)),
+            Record::Hint { target, key, mut object, expires } => {
+                object.absorb(self.hints.get(target, &key));
+                self.hints.set(target, key, object, expires);
             }
             Record::DropHint { target, key } => self.hints.remove(target, &key),
         }
     }
 
-    fn commit(&mut self, record: Record, cx: &mut Context<Self>) -> Mark {
-        let mark = cx.persist(record.clone());
-        self.apply(record, mark);
-        mark
+    fn commit(&mut self, record: Record, cx: &mut Context<Self>) -> Lsn {
+        let lsn = cx.persist(record.clone());
+        self.apply(record, lsn);
+        lsn
     }
 
-    fn act(&mut self, cx: &mut Context<Self>) {
+    fn apply_actions(&mut self, cx: &mut Context<Self>) {
         for action in self.coordinator.actions.drain(..) {
             match action {
                 Action::Send(node, message) => cx.send(node, message),
@@ -268,62 +275,72 @@ impl Leaderless {
         if request.operation == Operation::Get {
             return true;
         }
-        match self.gate.admit(client, epoch, serial) {
+        match self.dedup.admit(client, epoch, serial) {
             Admission::First => return true,
-            Admission::Copy => {}
-            Admission::Forgotten => {
+            Admission::Duplicate => {}
+            Admission::UnknownEpoch => {
                 let outcome = Outcome::Unknown(Reason::SessionExpired);
-                cx.send(client, Message::Pong(self.gate.epoch()));
-                cx.send(client, Message::Response { serial, outcome, context: History::default() });
+                cx.send(client, Message::Pong(self.dedup.epoch()));
+                cx.send(
+                    client,
+                    Message::Response { serial, outcome, context: VersionVector::default() },
+                );
             }
         }
         false
     }
 
-    /// Sends the reply once `mark` is durable.
-    fn reply(&self, to: Address, ticket: Ticket, reply: Reply, mark: Mark, cx: &mut Context<Self>) {
-        if mark <= self.durable {
-            cx.send(to, Message::Reply(ticket, reply));
+    /// Sends the reply once `lsn` is durable.
+    fn reply(
+        &self,
+        to: Address,
+        round_id: RoundId,
+        reply: Reply,
+        lsn: Lsn,
+        cx: &mut Context<Self>,
+    ) {
+        if lsn <= self.durable {
+            cx.send(to, Message::Reply(round_id, reply));
         } else {
-            cx.send_when_durable(to, Message::Reply(ticket, reply));
+            cx.send_when_durable(to, Message::Reply(round_id, reply));
         }
     }
 
-    fn read(&self, from: Address, ticket: Ticket, key: Key, cx: &mut Context<Self>) {
+    fn read(&self, from: Address, round_id: RoundId, key: Key, cx: &mut Context<Self>) {
         let replicas = self.coordinator.ring.replicas(&key);
-        let (mut object, mut mark) = (Object::Absent, Mark::default());
-        if replicas.iter().all(|site| site.id != self.id) {
-            replicas.iter().for_each(|site| object.absorb(self.hints.get(site.id, &key)));
-            mark = Mark(u64::MAX);
-        } else if let Some(entry) = self.table.get(&self.place(key)) {
-            (object, mark) = (entry.object.clone(), entry.mark);
+        let (mut object, mut lsn) = (Object::Absent, Lsn::default());
+        if replicas.iter().all(|member| member.id != self.id) {
+            replicas.iter().for_each(|member| object.absorb(self.hints.get(member.id, &key)));
+            lsn = Lsn(u64::MAX);
+        } else if let Some(entry) = self.table.get(&self.table_key(key)) {
+            (object, lsn) = (entry.object.clone(), entry.lsn);
         }
         // A read that skips its write-back counts this answer as a copy that will last. Other
         // reads promise only completed writes, which are durable already.
         let counts_as_copy = self.config().abd || self.config().read_repair == ReadRepair::Blocking;
-        let mark = if counts_as_copy { mark } else { Mark::default() };
-        self.reply(from, ticket, Reply::Found(object), mark, cx);
+        let lsn = if counts_as_copy { lsn } else { Lsn::default() };
+        self.reply(from, round_id, Reply::Found(object), lsn, cx);
     }
 
     /// Returns the mark at which the write is durable, or `None` if it is refused.
-    fn write(&mut self, key: Key, object: Object, cx: &mut Context<Self>) -> Option<Mark> {
-        let place = self.place(key);
-        let entry = self.table.get(&place);
+    fn write(&mut self, key: Key, object: Object, cx: &mut Context<Self>) -> Option<Lsn> {
+        let table_key = self.table_key(key);
+        let entry = self.table.get(&table_key);
         let held = entry.map_or(&Object::Absent, |entry| &entry.object);
         let Some(merged) = held.merged(&object) else {
-            return Some(entry.map_or(Mark::default(), |entry| entry.mark));
+            return Some(entry.map_or(Lsn::default(), |entry| entry.lsn));
         };
-        if crowds(held, &object, &merged) {
+        if exceeds_sibling_limit(held, &object, &merged) {
             return None;
         }
-        let mark = cx.persist(Record::Merge(place.1.clone(), object));
-        self.table.set(place, merged, mark);
-        Some(mark)
+        let lsn = cx.persist(Record::Merge(table_key.1.clone(), object));
+        self.table.set(table_key, merged, lsn);
+        Some(lsn)
     }
 
     /// Takes what another node holds, which is never refused.
     fn merge(&mut self, key: &Key, object: &Object, cx: &mut Context<Self>) {
-        if self.table.object(&self.place(key.clone())).merged(object).is_some() {
+        if self.table.object(&self.table_key(key.clone())).merged(object).is_some() {
             self.commit(Record::Merge(key.clone(), object.clone()), cx);
         }
     }
@@ -334,12 +351,15 @@ impl Leaderless {
         key: Key,
         object: Object,
         cx: &mut Context<Self>,
-    ) -> Option<Mark> {
+    ) -> Option<Lsn> {
         let expires = self.config().hints.map_or(Time::NEVER, |limit| cx.wall + limit);
         let held = self.hints.get(target, &key);
-        let crowded = held.merged(&object).is_some_and(|merged| crowds(held, &object, &merged));
-        (!self.hints.is_full() && !crowded)
-            .then(|| self.commit(Record::Hint { target, key, object, expires }, cx))
+        let merged = held.merged(&object).unwrap_or_else(|| held.clone());
+        if self.hints.is_full() || exceeds_sibling_limit(held, &object, &merged) {
+            return None;
+        }
+        self.hints.set(target, key.clone(), merged, expires);
+        Some(cx.persist(Record::Hint { target, key, object, expires }))
     }
 
     fn hand_off(&self, target: NodeId, most: usize, cx: &mut Context<Self>) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::history::{Dot, History, Writer};
+use super::version_vector::{Dot, VersionVector, Writer};
 use crate::{Outcome, Time, Value};
 
 /// Merging is commutative, associative and idempotent.
@@ -23,29 +23,31 @@ pub enum Object {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
     /// The coordinator's wall clock.
-    pub(super) stamp: Time,
+    pub(super) timestamp: Time,
     pub(super) writer: Writer,
     /// `None` is a tombstone.
     pub(super) value: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "(Vec<(Dot, Version)>, History)")]
+#[serde(try_from = "(Vec<(Dot, Version)>, VersionVector)")]
 pub struct Siblings {
     /// The writes that nothing has replaced, in order of their dots.
     current: Vec<(Dot, Version)>,
     /// Those, and every write that they replaced.
-    seen: History,
+    seen: VersionVector,
 }
 
 /// Merging is idempotent only for siblings that pass. Others would double with every merge.
-impl TryFrom<(Vec<(Dot, Version)>, History)> for Siblings {
+impl TryFrom<(Vec<(Dot, Version)>, VersionVector)> for Siblings {
     type Error = &'static str;
 
-    fn try_from((current, seen): (Vec<(Dot, Version)>, History)) -> Result<Self, Self::Error> {
-        let sound = current.is_sorted_by(|(dot, _), (next, _)| dot < next)
+    fn try_from(
+        (current, seen): (Vec<(Dot, Version)>, VersionVector),
+    ) -> Result<Self, Self::Error> {
+        let valid = current.is_sorted_by(|(dot, _), (next, _)| dot < next)
             && current.iter().all(|(dot, _)| seen.contains(*dot));
-        if sound { Ok(Self { current, seen }) } else { Err("siblings contradict their history") }
+        if valid { Ok(Self { current, seen }) } else { Err("siblings contradict their history") }
     }
 }
 
@@ -66,9 +68,9 @@ impl Siblings {
 
 impl Object {
     /// A write that replaces those in `context` and no others.
-    pub(super) fn succeeding(context: &History, counter: u64, version: Version) -> Self {
+    pub(super) fn succeeding(context: &VersionVector, counter: u64, version: Version) -> Self {
         let dot = Dot { writer: version.writer, counter };
-        let seen = context.union(&History::of(dot));
+        let seen = context.union(&VersionVector::of(dot));
         Self::Concurrent(Arc::new(Siblings { current: vec![(dot, version)], seen }))
     }
 
@@ -100,8 +102,8 @@ impl Object {
         latest.into_iter().chain(siblings.iter().map(|(_, version)| version))
     }
 
-    pub(super) fn newest_stamp(&self) -> Time {
-        self.versions().map(|version| version.stamp).max().unwrap_or_default()
+    pub(super) fn newest_timestamp(&self) -> Time {
+        self.versions().map(|version| version.timestamp).max().unwrap_or_default()
     }
 
     /// Whether it has a value, and not just tombstones.
@@ -120,19 +122,21 @@ impl Object {
     }
 
     /// What a write passes in order to replace it.
-    pub(super) fn context(&self) -> History {
+    pub(super) fn context(&self) -> VersionVector {
         if let Self::Concurrent(siblings) = self {
             siblings.seen.clone()
         } else {
-            History::default()
+            VersionVector::default()
         }
     }
 
     pub(super) fn fingerprint(&self, key: &[u8]) -> u64 {
         let mut hash = xxh3_64(key);
-        for Version { stamp, writer, value } in self.versions() {
-            hash =
-                xxh3_64_with_seed([stamp.0, writer.0].map(u64::to_le_bytes).as_flattened(), hash);
+        for Version { timestamp, writer, value } in self.versions() {
+            hash = xxh3_64_with_seed(
+                [timestamp.0, writer.0].map(u64::to_le_bytes).as_flattened(),
+                hash,
+            );
             hash = value.as_ref().map_or(hash, |value| xxh3_64_with_seed(value, hash));
         }
         if let Self::Concurrent(siblings) = self {

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Config, Site};
+use super::{Config, Member};
 use crate::{Consistency, Quorum};
 
 /// Nodes that hold the same keys.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReplicaSet {
     /// In order of their ids.
-    pub replicas: Vec<Site>,
+    pub replicas: Vec<Member>,
     /// Their part of all possible keys.
     pub share: f64,
 }
@@ -19,7 +19,7 @@ pub struct ReplicaSet {
 impl ReplicaSet {
     /// The quorum that `level` needs of this set, for a coordinator in `region`.
     pub fn quorum(&self, level: Consistency, region: u16) -> Quorum {
-        level.quorum(region, self.replicas.iter().map(|site| (site.id, site.region)))
+        level.quorum(region, self.replicas.iter().map(|member| (member.id, member.region)))
     }
 }
 
@@ -27,7 +27,7 @@ impl ReplicaSet {
 #[derive(Clone, Debug)]
 struct Point {
     token: u64,
-    preference: Vec<Site>,
+    preference: Vec<Member>,
     set: usize,
 }
 
@@ -41,8 +41,8 @@ pub struct Ring {
 impl Ring {
     pub fn new(config: &Config) -> Self {
         let mut tokens: Vec<(u64, usize)> = Vec::new();
-        for (node, site) in config.nodes.iter().enumerate() {
-            let name = |copy| (u32::from(site.id.0) << 16 | u32::from(copy)).to_le_bytes();
+        for (node, member) in config.nodes.iter().enumerate() {
+            let name = |copy| (u32::from(member.id.0) << 16 | u32::from(copy)).to_le_bytes();
             tokens.extend((0..config.virtual_nodes).map(|copy| (xxh3_64(&name(copy)), node)));
         }
         tokens.sort_unstable();
@@ -54,13 +54,13 @@ impl Ring {
             let clockwise = tokens[position..].iter().chain(&tokens[..position]);
             let mut met = vec![false; config.nodes.len()];
             let distinct = clockwise.filter(|(_, node)| !std::mem::replace(&mut met[*node], true));
-            let sites = distinct.take(config.nodes.len()).map(|&(_, node)| config.nodes[node]);
-            let by_zone = take_turns(sites.collect(), |site| (site.region, site.zone));
-            let preference = take_turns(by_zone, |site| site.region);
+            let members = distinct.take(config.nodes.len()).map(|&(_, node)| config.nodes[node]);
+            let by_zone = interleave(members.collect(), |member| (member.region, member.zone));
+            let preference = interleave(by_zone, |member| member.region);
 
             let mut replicas = preference[..config.replicas].to_vec();
-            replicas.sort_by_key(|site| site.id);
-            let ids: Vec<_> = replicas.iter().map(|site| site.id).collect();
+            replicas.sort_by_key(|member| member.id);
+            let ids: Vec<_> = replicas.iter().map(|member| member.id).collect();
             let set = *numbers.entry(ids).or_insert_with(|| {
                 ring.sets.push(ReplicaSet { replicas, share: 0.0 });
                 ring.sets.len() - 1
@@ -76,11 +76,11 @@ impl Ring {
 
     /// Every node, in the order in which it is given the key: the replicas, then the stand-ins.
     /// Regions take turns, and within a region its zones do.
-    pub fn preference_list(&self, key: &[u8]) -> &[Site] {
+    pub fn preference_list(&self, key: &[u8]) -> &[Member] {
         &self.point(xxh3_64(key)).preference
     }
 
-    pub fn replicas(&self, key: &[u8]) -> &[Site] {
+    pub fn replicas(&self, key: &[u8]) -> &[Member] {
         &self.preference_list(key)[..self.replicas]
     }
 
@@ -105,7 +105,7 @@ impl Ring {
 pub fn quorums_overlap(ring: &Ring, w: Consistency, r: Consistency) -> bool {
     ring.replica_sets().iter().all(|set| {
         let quorums = |level| -> BTreeSet<Quorum> {
-            set.replicas.iter().map(|site| set.quorum(level, site.region)).collect()
+            set.replicas.iter().map(|member| set.quorum(level, member.region)).collect()
         };
         // Two quorums can be disjoint unless together they overfill the whole set, or one region.
         let intersect = |a: &Quorum, b: &Quorum| {
@@ -120,9 +120,10 @@ pub fn quorums_overlap(ring: &Ring, w: Consistency, r: Consistency) -> bool {
 }
 
 /// Reorders so that every group's first comes before any group's second, and so on.
-fn take_turns<G: PartialEq>(sites: Vec<Site>, group: impl Fn(&Site) -> G) -> Vec<Site> {
-    let turn = |at: usize| sites[..at].iter().filter(|&s| group(s) == group(&sites[at])).count();
-    let mut order: Vec<usize> = (0..sites.len()).collect();
+fn interleave<G: PartialEq>(members: Vec<Member>, group: impl Fn(&Member) -> G) -> Vec<Member> {
+    let turn =
+        |at: usize| members[..at].iter().filter(|&s| group(s) == group(&members[at])).count();
+    let mut order: Vec<usize> = (0..members.len()).collect();
     order.sort_by_cached_key(|&at| turn(at));
-    order.into_iter().map(|at| sites[at]).collect()
+    order.into_iter().map(|at| members[at]).collect()
 }

@@ -2,13 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::Site;
-use super::message::{Message, Ticket};
+use super::Member;
+use super::message::{Message, RoundId};
 use super::object::Object;
 use crate::{Consistency, Key, NodeId, Quorum, Time, Value};
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Goal {
+pub(super) enum Phase {
     Read,
     /// The first half of an ABD write: to learn the stamp that it must exceed.
     Query {
@@ -39,20 +39,20 @@ impl State {
     }
 
     /// Whether it has answered, or is expected to.
-    pub(super) fn is_hopeful(&self) -> bool {
+    pub(super) fn may_answer(&self) -> bool {
         matches!(self, Self::Chosen | Self::Asked(_) | Self::Answered(_))
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Member {
+pub(super) struct Participant {
     pub(super) node: NodeId,
     /// The replica that its answer counts for: itself, unless it stands in.
-    pub(super) replica: Site,
+    pub(super) replica: Member,
     pub(super) state: State,
 }
 
-impl Member {
+impl Participant {
     pub(super) fn is_replica(&self) -> bool {
         self.node == self.replica.id
     }
@@ -62,7 +62,7 @@ impl Member {
 pub(super) struct Round<T> {
     /// Who waits for the outcome. The round goes on without one, for repairs and hints.
     pub(super) caller: Option<T>,
-    pub(super) goal: Goal,
+    pub(super) phase: Phase,
     pub(super) level: Consistency,
     /// What `level` needs of this key's replicas.
     pub(super) quorum: Quorum,
@@ -70,45 +70,56 @@ pub(super) struct Round<T> {
     /// What is being written, or the merge of what has been read.
     pub(super) object: Object,
     /// The replicas, and after them any stand-ins.
-    pub(super) members: Vec<Member>,
+    pub(super) participants: Vec<Participant>,
     pub(super) expires: Time,
 }
 
 impl<T> Round<T> {
     /// Whether the members that pass `test` meet `quorum`. A stand-in counts for its replica.
-    pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Member) -> bool) -> bool {
+    pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Participant) -> bool) -> bool {
         let mut passed = SmallVec::<[NodeId; 16]>::new();
-        self.members.iter().filter(|member| test(member)).for_each(|m| passed.push(m.replica.id));
+        self.participants
+            .iter()
+            .filter(|participant| test(participant))
+            .for_each(|m| passed.push(m.replica.id));
         quorum.is_met(|replica| passed.contains(&replica))
     }
 
     /// The replicas for which no member, be it the replica or a stand-in, passes `test`.
-    pub(super) fn uncovered(&self, test: impl Fn(&Member) -> bool) -> impl Iterator<Item = Site> {
-        let replicas = self.members.iter().filter(|member| member.is_replica());
-        replicas.map(|member| member.replica).filter(move |&replica| {
-            !self.members.iter().any(|member| member.replica == replica && test(member))
+    pub(super) fn uncovered(
+        &self,
+        test: impl Fn(&Participant) -> bool,
+    ) -> impl Iterator<Item = Member> {
+        let replicas = self.participants.iter().filter(|participant| participant.is_replica());
+        replicas.map(|participant| participant.replica).filter(move |&replica| {
+            !self
+                .participants
+                .iter()
+                .any(|participant| participant.replica == replica && test(participant))
         })
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.members.iter().any(|member| matches!(member.state, State::Asked(_)))
+        self.participants.iter().any(|participant| matches!(participant.state, State::Asked(_)))
     }
 
     pub(super) fn choose_spares(&mut self) {
-        for member in self.members.iter_mut().filter(|member| member.state == State::Spare) {
-            member.state = State::Chosen;
+        for participant in
+            self.participants.iter_mut().filter(|participant| participant.state == State::Spare)
+        {
+            participant.state = State::Chosen;
         }
     }
 
-    pub(super) fn question(&self, ticket: Ticket, member: &Member) -> Message {
+    pub(super) fn request_for(&self, round_id: RoundId, participant: &Participant) -> Message {
         let key = self.key.clone();
-        match self.goal {
-            Goal::Read | Goal::Query { .. } => Message::Read { ticket, key },
-            Goal::Write | Goal::WriteBack => Message::Write {
-                ticket: Some(ticket),
+        match self.phase {
+            Phase::Read | Phase::Query { .. } => Message::Read { round_id, key },
+            Phase::Write | Phase::WriteBack => Message::Write {
+                round_id: Some(round_id),
                 key,
                 object: self.object.clone(),
-                stand_in_for: (!member.is_replica()).then_some(member.replica.id),
+                stand_in_for: (!participant.is_replica()).then_some(participant.replica.id),
             },
         }
     }

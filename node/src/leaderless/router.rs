@@ -10,7 +10,7 @@ const PING_INTERVAL: Duration = Duration::from_millis(250);
 const MIN_PING_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Liveness {
     /// Not yet heard from. It is waited for, so that the first requests do not go further afield.
     New,
     Up(Epoch),
@@ -19,56 +19,56 @@ enum Standing {
 
 struct Route {
     node: NodeId,
-    standing: Standing,
+    liveness: Liveness,
     heard: Time,
     pinged: Option<Time>,
 }
 
 pub(super) struct Router {
     routes: Vec<Route>,
-    patience: Duration,
+    attempt_timeout: Duration,
     backoff: Duration,
     /// When the nodes that are still new count as down.
-    greeting_ends: Option<Time>,
+    startup_ends: Option<Time>,
 }
 
 impl Router {
     pub(super) fn new(policy: &ClientPolicy) -> Self {
         let route =
-            |&node| Route { node, standing: Standing::New, heard: Time::ZERO, pinged: None };
+            |&node| Route { node, liveness: Liveness::New, heard: Time::ZERO, pinged: None };
         Self {
             routes: policy.nodes.iter().map(route).collect(),
-            patience: policy.attempt_timeout,
+            attempt_timeout: policy.attempt_timeout,
             backoff: policy.backoff.clamp(MIN_PING_INTERVAL, PING_INTERVAL),
-            greeting_ends: None,
+            startup_ends: None,
         }
     }
 
     pub(super) fn choice(&self) -> Option<(NodeId, Epoch)> {
-        let route = self.routes.iter().find(|route| route.standing != Standing::Down)?;
-        if let Standing::Up(epoch) = route.standing { Some((route.node, epoch)) } else { None }
+        let route = self.routes.iter().find(|route| route.liveness != Liveness::Down)?;
+        if let Liveness::Up(epoch) = route.liveness { Some((route.node, epoch)) } else { None }
     }
 
     pub(super) fn heard(&mut self, node: NodeId, epoch: Option<Epoch>, now: Time) {
         if let Some(route) = self.routes.iter_mut().find(|route| route.node == node) {
             route.heard = now;
-            route.standing = epoch.map_or(route.standing, Standing::Up);
+            route.liveness = epoch.map_or(route.liveness, Liveness::Up);
         }
     }
 
     /// Takes the node to be down, unless it has been heard from after `since`.
-    pub(super) fn doubt(&mut self, node: NodeId, since: Time) {
+    pub(super) fn suspect(&mut self, node: NodeId, since: Time) {
         if let Some(route) = self.routes.iter_mut().find(|r| r.node == node && r.heard <= since) {
-            route.standing = Standing::Down;
+            route.liveness = Liveness::Down;
         }
     }
 
     pub(super) fn advance(&mut self, cx: &mut ClientContext<Message>) {
-        let greeting_ends = *self.greeting_ends.get_or_insert(cx.now + self.patience);
+        let startup_ends = *self.startup_ends.get_or_insert(cx.now + self.attempt_timeout);
         let interval = self.ping_interval();
         for route in &mut self.routes {
-            if route.standing == Standing::New && greeting_ends <= cx.now {
-                route.standing = Standing::Down;
+            if route.liveness == Liveness::New && startup_ends <= cx.now {
+                route.liveness = Liveness::Down;
             }
             if route.next_ping(interval) <= cx.now {
                 route.pinged = Some(cx.now);
@@ -79,24 +79,24 @@ impl Router {
 
     pub(super) fn deadline(&self) -> Time {
         let interval = self.ping_interval();
-        let next = |route: &Route| match (route.standing, self.greeting_ends) {
-            (Standing::New, Some(end)) => route.next_ping(interval).min(end),
+        let next = |route: &Route| match (route.liveness, self.startup_ends) {
+            (Liveness::New, Some(end)) => route.next_ping(interval).min(end),
             _ => route.next_ping(interval),
         };
         self.routes.iter().map(next).min().unwrap_or(Time::NEVER)
     }
 
     fn ping_interval(&self) -> Duration {
-        let stranded = self.routes.iter().all(|route| route.standing == Standing::Down);
-        if stranded { self.backoff } else { PING_INTERVAL }
+        let all_down = self.routes.iter().all(|route| route.liveness == Liveness::Down);
+        if all_down { self.backoff } else { PING_INTERVAL }
     }
 }
 
 impl Route {
     fn next_ping(&self, interval: Duration) -> Time {
-        match self.standing {
-            Standing::Up(_) => Time::NEVER,
-            Standing::New | Standing::Down => {
+        match self.liveness {
+            Liveness::Up(_) => Time::NEVER,
+            Liveness::New | Liveness::Down => {
                 self.pinged.map_or(Time::ZERO, |last| last + interval)
             }
         }

@@ -12,13 +12,13 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::object::Object;
-use crate::{Key, Mark, Time};
+use crate::{Key, Lsn, Time};
 
 const BITS_PER_LEVEL: u32 = 4;
 const LEAF_DEPTH: u8 = 4;
 
 /// A key after its [`Ring::slot`](super::Ring::slot), so that a branch is a range of keys.
-pub(super) type Place = (u64, Key);
+pub(super) type TableKey = (u64, Key);
 
 /// The slots that start with one replica set's number and `depth` further digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -54,50 +54,50 @@ impl Branch {
 pub(super) struct Entry {
     pub(super) object: Object,
     /// The object is durable once this is.
-    pub(super) mark: Mark,
+    pub(super) lsn: Lsn,
     /// What it adds to the tree: zero for tombstones.
     pub(super) hash: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Table {
-    entries: OrdMap<Place, Entry>,
+    entries: OrdMap<TableKey, Entry>,
     /// Branches that are left out have a hash of zero.
     tree: FxHashMap<Branch, u64>,
     /// The objects that hold only tombstones, by the time of the last.
-    deleted: BTreeSet<(Time, Place)>,
+    deleted: BTreeSet<(Time, TableKey)>,
 }
 
 impl Table {
-    pub(super) fn get(&self, place: &Place) -> Option<&Entry> {
-        self.entries.get(place)
+    pub(super) fn get(&self, table_key: &TableKey) -> Option<&Entry> {
+        self.entries.get(table_key)
     }
 
-    pub(super) fn object(&self, place: &Place) -> &Object {
-        self.get(place).map_or(&Object::Absent, |entry| &entry.object)
+    pub(super) fn object(&self, table_key: &TableKey) -> &Object {
+        self.get(table_key).map_or(&Object::Absent, |entry| &entry.object)
     }
 
-    pub(super) fn set(&mut self, place: Place, object: Object, mark: Mark) {
+    pub(super) fn set(&mut self, table_key: TableKey, object: Object, lsn: Lsn) {
         let live = object.is_live();
-        let (hash, stamp) =
-            (if live { object.fingerprint(&place.1) } else { 0 }, object.newest_stamp());
-        let old = self.entries.insert(place.clone(), Entry { object, mark, hash });
-        self.replace(&place, old, hash);
+        let (hash, timestamp) =
+            (if live { object.fingerprint(&table_key.1) } else { 0 }, object.newest_timestamp());
+        let old = self.entries.insert(table_key.clone(), Entry { object, lsn, hash });
+        self.replace(&table_key, old, hash);
         if !live {
-            self.deleted.insert((stamp, place));
+            self.deleted.insert((timestamp, table_key));
         }
     }
 
-    pub(super) fn remove(&mut self, place: &Place) {
-        let old = self.entries.remove(place);
-        self.replace(place, old, 0);
+    pub(super) fn remove(&mut self, table_key: &TableKey) {
+        let old = self.entries.remove(table_key);
+        self.replace(table_key, old, 0);
     }
 
     /// Takes what an entry was out of the indexes, and puts its new hash in the tree.
-    fn replace(&mut self, place: &Place, old: Option<Entry>, hash: u64) {
+    fn replace(&mut self, table_key: &TableKey, old: Option<Entry>, hash: u64) {
         let change = hash ^ old.as_ref().map_or(0, |old| old.hash);
         for depth in 0..=LEAF_DEPTH {
-            let branch = Branch::above(place.0, depth);
+            let branch = Branch::above(table_key.0, depth);
             let hash = self.tree.entry(branch).or_default();
             *hash ^= change;
             if *hash == 0 {
@@ -105,11 +105,11 @@ impl Table {
             }
         }
         if let Some(old) = old.filter(|old| !old.object.is_live()) {
-            self.deleted.remove(&(old.object.newest_stamp(), place.clone()));
+            self.deleted.remove(&(old.object.newest_timestamp(), table_key.clone()));
         }
     }
 
-    pub(super) fn oldest_delete(&self) -> Option<&(Time, Place)> {
+    pub(super) fn oldest_delete(&self) -> Option<&(Time, TableKey)> {
         self.deleted.first()
     }
 

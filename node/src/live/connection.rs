@@ -25,7 +25,7 @@ pub(super) enum Closed {
     #[error(transparent)]
     Wire(#[from] WireError),
     #[error("the other end is not a member of this cluster")]
-    Stranger,
+    NotAMember,
 }
 
 /// Frames that wait for room in the socket.
@@ -36,7 +36,7 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn greeting(hello: wire::Hello) -> Self {
+    pub(super) fn with_hello(hello: wire::Hello) -> Self {
         let mut outbox = Self::default();
         hello.encode(&mut outbox.bytes);
         outbox
@@ -59,9 +59,13 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(stream: TcpStream, outbox: Outbox, stuck: Duration) -> io::Result<Self> {
+    pub(super) fn new(
+        stream: TcpStream,
+        outbox: Outbox,
+        stall_timeout: Duration,
+    ) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        give_up_after(&stream, stuck)?;
+        give_up_after(&stream, stall_timeout)?;
         Ok(Self { stream, frames: Frames::default(), outbox })
     }
 
@@ -99,8 +103,8 @@ impl Connection {
 }
 
 #[cfg(target_os = "linux")]
-fn give_up_after(stream: &TcpStream, stuck: Duration) -> io::Result<()> {
-    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(stuck))
+fn give_up_after(stream: &TcpStream, stall_timeout: Duration) -> io::Result<()> {
+    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(stall_timeout))
 }
 
 /// Elsewhere nodes talk only over loopback, where no packet is lost.

@@ -28,7 +28,7 @@ pub struct Connector<C: Client, T> {
     dial: Dial,
     links: BTreeMap<NodeId, Link>,
     /// Whether the client has had an input since its last turn ended.
-    stirred: bool,
+    has_input: bool,
 }
 
 impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T> {
@@ -36,7 +36,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         let now = timer.now();
         let hello = Hello { sender: id.into(), incarnation: now.0 };
         let (cx, links) = (ClientContext::new(now), BTreeMap::new());
-        Self { hello, client, cx, timer, dial, links, stirred: true }
+        Self { hello, client, cx, timer, dial, links, has_input: true }
     }
 
     /// Dials these nodes with the next poll, so that no operation waits for a handshake.
@@ -51,7 +51,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
     pub fn submit(&mut self, id: OpId, request: Request) {
         self.cx.now = self.timer.now();
         self.client.submit(id, request, &mut self.cx);
-        self.stirred = true;
+        self.has_input = true;
     }
 
     /// Sends, receives and runs timers, then appends the operations that have finished. The task is
@@ -70,7 +70,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         self.cx.now = self.timer.now();
         // Replies are taken before timers run, so that one which came in time never counts as late.
         self.exchange(cx);
-        let worked = std::mem::take(&mut self.stirred) || self.client.deadline() <= self.cx.now;
+        let worked = std::mem::take(&mut self.has_input) || self.client.deadline() <= self.cx.now;
         if worked {
             self.client.advance(&mut self.cx);
             for (node, message) in self.cx.sends.drain(..) {
@@ -88,7 +88,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
             let result = link.poll(cx, self.cx.now, || (self.dial)(node)).and_then(|connection| {
                 let Some(connection) = connection else { return Ok(()) };
                 connection.flush(cx)?;
-                self.stirred |= connection.fill(cx)?;
+                self.has_input |= connection.fill(cx)?;
                 while let Some(message) = connection.frames.message()? {
                     self.client.receive(node, message, &mut self.cx);
                 }
@@ -99,7 +99,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
                 // The client takes all that it has sent to that node as lost, so none may follow.
                 self.cx.sends.retain(|&(to, _)| to != node);
                 self.client.disconnected(node, &mut self.cx);
-                self.stirred = true;
+                self.has_input = true;
             }
             result.is_ok()
         });

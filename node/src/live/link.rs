@@ -31,19 +31,19 @@ pub(super) struct Dialling {
     handshakes: Vec<Handshake>,
     next_handshake: Time,
     give_up: Time,
-    stuck: Duration,
+    stall_timeout: Duration,
     outbox: Outbox,
 }
 
 impl Link {
     /// The first handshake begins with the next [`poll`](Self::poll).
-    pub(super) fn new(hello: Hello, now: Time, stuck: Duration) -> Self {
+    pub(super) fn new(hello: Hello, now: Time, stall_timeout: Duration) -> Self {
         Self::Dialling(Dialling {
             handshakes: Vec::new(),
             next_handshake: now,
-            give_up: now + stuck,
-            stuck,
-            outbox: Outbox::greeting(hello),
+            give_up: now + stall_timeout,
+            stall_timeout,
+            outbox: Outbox::with_hello(hello),
         })
     }
 
@@ -56,11 +56,11 @@ impl Link {
 
     /// The other end is known to be up, so unless a handshake has succeeded, another begins now.
     /// An earlier one may still win, but its refusal is old news and must not cost the outbox.
-    pub(super) fn hurry(&mut self) {
+    pub(super) fn redial_now(&mut self) {
         if let Self::Dialling(dialling) = self {
-            let excuse =
+            let ignore_error =
                 |earlier: Handshake| -> Handshake { Box::pin(earlier.or_else(|_| pending())) };
-            dialling.handshakes = dialling.handshakes.drain(..).map(excuse).collect();
+            dialling.handshakes = dialling.handshakes.drain(..).map(ignore_error).collect();
             dialling.next_handshake = Time::ZERO;
         }
     }
@@ -83,7 +83,7 @@ impl Link {
             && let Poll::Ready(stream) = dialling.poll(cx, now, dial)?
         {
             let outbox = std::mem::take(&mut dialling.outbox);
-            *self = Self::Open(Connection::new(stream, outbox, dialling.stuck)?);
+            *self = Self::Open(Connection::new(stream, outbox, dialling.stall_timeout)?);
         }
         Ok(if let Self::Open(connection) = self { Some(connection) } else { None })
     }
@@ -130,7 +130,7 @@ mod tests {
         let mut link = Link::new(hello, Time::ZERO, Duration::from_secs(1));
         let Link::Dialling(dialling) = &mut link else { unreachable!() };
         dialling.handshakes.push(Box::pin(refusal));
-        link.hurry();
+        link.redial_now();
         let dial = || Err(io::Error::other("it dialled again"));
         let closed = link.poll(&mut Context::from_waker(Waker::noop()), Time::ZERO, dial).err();
         assert!(closed.unwrap().to_string().contains("it dialled again"));

@@ -40,11 +40,11 @@ impl Peer {
     }
 
     /// The peer has dialled us, so it is up. If it has restarted, our connection leads nowhere.
-    pub(super) fn heard(&mut self, incarnation: u64, now: Time) {
+    pub(super) fn on_hello(&mut self, incarnation: u64, now: Time) {
         let restarted = self.incarnation.replace(incarnation).is_some_and(|old| old != incarnation);
         self.backoff = FIRST_BACKOFF;
         match &mut self.link {
-            Some(link) if !restarted => link.hurry(),
+            Some(link) if !restarted => link.redial_now(),
             _ => self.dial(now),
         }
     }
@@ -64,7 +64,7 @@ impl Peer {
             let Some(connection) = connection else { return Ok(()) };
             connection.flush(cx)?;
             // A node never writes on a peer's connection, so whatever did is not that node.
-            if connection.fill(cx)? { Err(Closed::Stranger) } else { Ok(()) }
+            if connection.fill(cx)? { Err(Closed::NotAMember) } else { Ok(()) }
         });
         if let Err(error) = result {
             tracing::debug!("no connection to {}: {error}", self.id);

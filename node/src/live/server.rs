@@ -29,7 +29,7 @@ pub enum ServerError {
 }
 
 /// A connection that a peer or a client dialled.
-struct Caller {
+struct Inbound {
     /// Known once it has said hello.
     sender: Option<Address>,
     connection: Connection,
@@ -40,13 +40,13 @@ pub struct Server<P: Protocol, D, T> {
     listener: TcpListener,
     peers: Vec<Peer>,
     /// Oldest first.
-    callers: Vec<Caller>,
+    inbound: Vec<Inbound>,
     disk: D,
     timer: T,
     /// Whether the host has had an input since its last turn ended.
-    stirred: bool,
+    has_input: bool,
     /// One turn's new senders, jobs and events.
-    greeted: Vec<Address>,
+    new_senders: Vec<Address>,
     jobs: Vec<Job>,
     events: VecDeque<(Time, Event)>,
 }
@@ -67,11 +67,11 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
             peers: others.map(|(id, address)| Peer::new(id, address, hello, now)).collect(),
             host,
             listener,
-            callers: Vec::new(),
+            inbound: Vec::new(),
             disk,
             timer,
-            stirred: true,
-            greeted: Vec::new(),
+            has_input: true,
+            new_senders: Vec::new(),
             jobs: Vec::new(),
             events: VecDeque::new(),
         }
@@ -93,7 +93,7 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
 
     /// The next call of [`next_event`](Self::next_event) ends the turn of any input given here.
     pub fn host_mut(&mut self) -> &mut Host<P> {
-        self.stirred = true;
+        self.has_input = true;
         &mut self.host
     }
 
@@ -106,9 +106,9 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
             if let Some(event) = self.events.pop_front() {
                 return Poll::Ready(Ok(event));
             }
-            let read = self.gather(cx)?;
+            let read = self.read_inputs(cx)?;
             let now = self.timer.now();
-            let worked = std::mem::take(&mut self.stirred) || self.host.deadline() <= now;
+            let worked = std::mem::take(&mut self.has_input) || self.host.deadline() <= now;
             if worked {
                 self.host.advance(now);
                 self.route(now);
@@ -129,21 +129,21 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
     }
 
     /// Hands the host its inputs, and says whether any socket had bytes.
-    fn gather(&mut self, cx: &mut Context<'_>) -> Result<bool, ServerError> {
+    fn read_inputs(&mut self, cx: &mut Context<'_>) -> Result<bool, ServerError> {
         while let Poll::Ready(lane) = self.disk.poll_done(cx)? {
             self.host.disk_done(self.timer.now(), lane);
-            self.stirred = true;
+            self.has_input = true;
         }
         self.accept(cx)?;
         let mut any = false;
         let mut position = 0;
-        while position < self.callers.len() {
+        while position < self.inbound.len() {
             match self.read(cx, position) {
                 Ok(read) => {
                     any |= read;
                     position += 1;
                 }
-                Err(reason) => report(self.callers.remove(position).sender, &reason),
+                Err(reason) => log_closed(self.inbound.remove(position).sender, &reason),
             }
         }
         self.drop_replaced();
@@ -157,21 +157,21 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
                 Err(error) => return Err(ServerError::Accept(error)),
             };
-            if self.callers.len() == MAX_CONNECTIONS {
-                let silent = self.callers.iter().position(|caller| caller.sender.is_none());
+            if self.inbound.len() == MAX_CONNECTIONS {
+                let silent = self.inbound.iter().position(|inbound| inbound.sender.is_none());
                 let Some(silent) = silent else { continue };
-                self.callers.remove(silent);
+                self.inbound.remove(silent);
             }
             match Connection::new(stream, Outbox::default(), CLIENT_STUCK_AFTER) {
-                Ok(connection) => self.callers.push(Caller { sender: None, connection }),
-                Err(error) => report(None, &error.into()),
+                Ok(connection) => self.inbound.push(Inbound { sender: None, connection }),
+                Err(error) => log_closed(None, &error.into()),
             }
         }
         Ok(())
     }
 
     fn read(&mut self, cx: &mut Context<'_>, position: usize) -> Result<bool, Closed> {
-        let Caller { sender, connection } = &mut self.callers[position];
+        let Inbound { sender, connection } = &mut self.inbound[position];
         if !connection.fill(cx)? {
             return Ok(false);
         }
@@ -182,15 +182,15 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
         {
             if let Address::Node(id) = hello.sender {
                 let peer = self.peers.iter_mut().find(|peer| peer.id == id);
-                peer.ok_or(Closed::Stranger)?.heard(hello.incarnation, now);
+                peer.ok_or(Closed::NotAMember)?.on_hello(hello.incarnation, now);
             }
             *sender = Some(hello.sender);
-            self.greeted.push(hello.sender);
+            self.new_senders.push(hello.sender);
         }
         if let Some(sender) = *sender {
             while let Some(message) = connection.frames.message()? {
                 self.host.receive(now, sender, message);
-                self.stirred = true;
+                self.has_input = true;
             }
         }
         Ok(true)
@@ -198,11 +198,11 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
 
     /// A sender that dials again has given its older connection up, perhaps without a word.
     fn drop_replaced(&mut self) {
-        for sender in self.greeted.drain(..).map(Some) {
-            let mut left = self.callers.iter().filter(|caller| caller.sender == sender).count();
-            self.callers.retain(|caller| {
-                left -= usize::from(caller.sender == sender);
-                caller.sender != sender || left == 0
+        for sender in self.new_senders.drain(..).map(Some) {
+            let mut left = self.inbound.iter().filter(|inbound| inbound.sender == sender).count();
+            self.inbound.retain(|inbound| {
+                left -= usize::from(inbound.sender == sender);
+                inbound.sender != sender || left == 0
             });
         }
     }
@@ -216,10 +216,10 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
                     }
                 }
                 Output::Send(client, message) => {
-                    if let Some(caller) =
-                        self.callers.iter_mut().rfind(|c| c.sender == Some(client))
+                    if let Some(inbound) =
+                        self.inbound.iter_mut().rfind(|c| c.sender == Some(client))
                     {
-                        caller.connection.outbox.push(&message);
+                        inbound.connection.outbox.push(&message);
                     }
                 }
                 Output::Disk(job) => self.jobs.push(job),
@@ -231,8 +231,8 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
     /// Clients go first: their replies end an operation, while what peers are sent in the same
     /// turn is mostly news of that.
     fn flush(&mut self, cx: &mut Context<'_>, now: Time) {
-        self.callers.retain_mut(|Caller { sender, connection }| {
-            connection.flush(cx).inspect_err(|reason| report(*sender, reason)).is_ok()
+        self.inbound.retain_mut(|Inbound { sender, connection }| {
+            connection.flush(cx).inspect_err(|reason| log_closed(*sender, reason)).is_ok()
         });
         for peer in &mut self.peers {
             peer.poll(cx, now);
@@ -240,10 +240,10 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
     }
 }
 
-fn report(sender: Option<Address>, reason: &Closed) {
+fn log_closed(sender: Option<Address>, reason: &Closed) {
     match reason {
         Closed::Ended | Closed::Io(_) => tracing::debug!(?sender, "a connection ended: {reason}"),
-        Closed::Wire(_) | Closed::Stranger => {
+        Closed::Wire(_) | Closed::NotAMember => {
             tracing::warn!(?sender, "closed a connection: {reason}");
         }
     }

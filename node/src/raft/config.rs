@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::NodeId;
+use crate::{NodeId, ReadMode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Config {
@@ -35,22 +35,8 @@ pub struct Config {
     /// How many uncommitted entries, or waiting reads, a node holds before it refuses more.
     pub max_backlog: usize,
     #[cfg(feature = "planted-bugs")]
-    pub mistake: Option<super::Mistake>,
-}
-
-/// How a node answers a read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ReadMode {
-    /// As an entry in the log.
-    Log,
-    /// After a quorum confirms the leader (§6.4).
-    #[default]
-    ReadIndex,
-    /// At once while the leader holds a lease (§6.4.1), and otherwise as `ReadIndex`.
-    Lease,
-    /// At once, from the state of whichever node is asked. Not linearizable.
-    Local,
+    #[serde(rename = "mistake")]
+    pub planted_bug: Option<super::PlantedBug>,
 }
 
 impl Config {
@@ -71,7 +57,7 @@ impl Config {
             max_sessions: 65_536,
             max_backlog: 65_536,
             #[cfg(feature = "planted-bugs")]
-            mistake: None,
+            planted_bug: None,
         }
     }
 

@@ -5,17 +5,16 @@ use std::time::Duration;
 
 use rand::RngExt;
 
-use super::config::ReadMode;
 use super::entry::Position;
 use super::leader::Leader;
-use super::message::{Ballot, Message};
-use super::mistake::planted;
+use super::message::{Message, VoteKind};
+use super::planted::planted;
 use super::{Cx, Raft, State};
-use crate::{NodeId, Term, Time};
+use crate::{NodeId, ReadMode, Term, Time};
 
 pub(super) struct Candidate {
     /// Whether it is only asking for pre-votes.
-    pub(super) trial: bool,
+    pub(super) pre_vote: bool,
     /// The other nodes that said yes.
     pub(super) granted: Vec<NodeId>,
 }
@@ -25,20 +24,21 @@ impl Raft {
         let range = &self.replica.config.election_timeout;
         let spread = Time::from(range.end.saturating_sub(range.start)).0;
         let extra = if spread == 0 { 0 } else { self.rng.random_range(0..spread) };
-        self.election_at = now + range.start + Duration::from_nanos(extra);
+        self.election_deadline = now + range.start + Duration::from_nanos(extra);
     }
 
     /// Promises to help elect nobody for the least election timeout. Leases rest on this.
-    pub(super) fn hold_off(&mut self, now: Time) {
-        self.held_until = now + self.replica.config.election_timeout.start;
+    pub(super) fn suspend_voting(&mut self, now: Time) {
+        self.no_votes_until = now + self.replica.config.election_timeout.start;
         self.reset_election_timer(now);
     }
 
     pub(super) fn election_timeout(&mut self, cx: &mut Cx) {
         // A node whose disk has stalled would collect votes that it cannot use.
-        if self.may_stand() && !self.replica.vote_is_stalled(cx.now) {
-            let kind = if self.replica.config.pre_vote { Ballot::Trial } else { Ballot::Regular };
-            self.stand(kind, cx);
+        if self.may_campaign() && !self.replica.vote_is_stalled(cx.now) {
+            let kind =
+                if self.replica.config.pre_vote { VoteKind::PreVote } else { VoteKind::Regular };
+            self.start_election(kind, cx);
         } else {
             self.follow(None, cx);
             self.reset_election_timer(cx.now);
@@ -49,68 +49,75 @@ impl Raft {
     pub(super) fn campaign(&mut self, cx: &mut Cx) {
         let idle = matches!(
             self.state,
-            State::Follower(_) | State::Candidate(Candidate { trial: true, .. })
+            State::Follower(_) | State::Candidate(Candidate { pre_vote: true, .. })
         );
-        if !idle || !self.may_stand() {
+        if !idle || !self.may_campaign() {
             return;
         }
         if self.replica.config.reads != ReadMode::Lease {
-            self.stand(Ballot::Transfer, cx);
-        } else if cx.now >= self.held_until {
-            self.stand(Ballot::Regular, cx);
+            self.start_election(VoteKind::Transfer, cx);
+        } else if cx.now >= self.no_votes_until {
+            self.start_election(VoteKind::Regular, cx);
         }
     }
 
-    pub(super) fn may_stand(&self) -> bool {
-        self.replica.membership.may_stand(self.replica.id, self.replica.commit)
+    pub(super) fn may_campaign(&self) -> bool {
+        self.replica.membership.may_campaign(self.replica.id, self.replica.commit_index)
     }
 
-    pub(super) fn stand(&mut self, kind: Ballot, cx: &mut Cx) {
-        let (id, term, trial) =
-            (self.replica.id, Term(self.replica.term.0 + 1), kind == Ballot::Trial);
-        if !trial {
+    pub(super) fn start_election(&mut self, kind: VoteKind, cx: &mut Cx) {
+        let (id, term, pre_vote) =
+            (self.replica.id, Term(self.replica.term.0 + 1), kind == VoteKind::PreVote);
+        if !pre_vote {
             self.replica.set_vote(term, Some(id), cx);
         }
-        self.enter(State::Candidate(Candidate { trial, granted: Vec::new() }), None, cx);
+        self.enter(State::Candidate(Candidate { pre_vote, granted: Vec::new() }), None, cx);
         self.reset_election_timer(cx.now);
         // These leave while the vote is being synced, so they claim only what a crash would leave.
-        let last = self.replica.log.position(self.replica.durable()).unwrap_or_default();
+        let last_log = self.replica.log.position(self.replica.durable_index()).unwrap_or_default();
         for voter in self.replica.members().all_voters().filter(|&voter| voter != id) {
-            cx.send(voter, Message::Canvass { term, last, kind });
+            cx.send(voter, Message::RequestVote { term, last_log, kind });
         }
-        self.tally(cx);
+        self.count_votes(cx);
     }
 
-    pub(super) fn canvassed(
+    pub(super) fn on_request_vote(
         &mut self,
         from: NodeId,
         term: Term,
-        last: Position,
-        kind: Ballot,
+        last_log: Position,
+        kind: VoteKind,
         cx: &mut Cx,
     ) {
         let (config, own) = (&self.replica.config, self.replica.log.last());
-        let up_to_date =
-            if planted!(config, VoteByLength) { last.index >= own.index } else { last >= own };
-        let held = cx.now < self.held_until || matches!(self.state, State::Leader(_));
-        if kind == Ballot::Trial {
-            let granted = term > self.replica.term && up_to_date && !held;
+        let up_to_date = if planted!(config, VoteByLength) {
+            last_log.index >= own.index
+        } else {
+            last_log >= own
+        };
+        let has_leader = cx.now < self.no_votes_until || matches!(self.state, State::Leader(_));
+        if kind == VoteKind::PreVote {
+            let granted = term > self.replica.term && up_to_date && !has_leader;
             // A refusal teaches the term, or the best log could stay behind in term for ever.
             let term = if granted { term } else { self.replica.term };
-            return cx.send(from, Message::PreVote { term, granted });
+            return cx.send(from, Message::PreVoteResponse { term, granted });
         }
         // A node that missed its own removal must not depose leaders that it could never replace.
         let removed = !up_to_date && !self.replica.members().votes(from);
-        if removed || (held && config.check_quorum && kind == Ballot::Regular) {
+        if removed || (has_leader && config.check_quorum && kind == VoteKind::Regular) {
             return;
         }
         let free = term > self.replica.term
-            || (term == self.replica.term && self.replica.vote.is_none_or(|vote| vote == from));
+            || (term == self.replica.term
+                && self.replica.voted_for.is_none_or(|vote| vote == from));
         if !(free && up_to_date) {
             self.observe_term(term, cx);
-            return cx.send(from, Message::Vote { term: self.replica.term, granted: false });
+            return cx.send(
+                from,
+                Message::RequestVoteResponse { term: self.replica.term, granted: false },
+            );
         }
-        if (self.replica.term, self.replica.vote) != (term, Some(from)) {
+        if (self.replica.term, self.replica.voted_for) != (term, Some(from)) {
             let newer = term > self.replica.term;
             self.replica.set_vote(term, Some(from), cx);
             if newer || matches!(self.state, State::Candidate(_)) {
@@ -119,31 +126,37 @@ impl Raft {
         }
         self.reset_election_timer(cx.now);
         if planted!(self.replica.config, VoteBeforeSync) {
-            return cx.send(from, Message::Vote { term, granted: true });
+            return cx.send(from, Message::RequestVoteResponse { term, granted: true });
         }
-        cx.send_when_durable(from, Message::Vote { term, granted: true });
+        cx.send_when_durable(from, Message::RequestVoteResponse { term, granted: true });
     }
 
-    /// Counts a vote, or with `trial` a pre-vote, that was granted for `term`.
-    pub(super) fn granted(&mut self, from: NodeId, term: Term, trial: bool, cx: &mut Cx) {
+    /// Counts a vote, or with `pre_vote` a pre-vote, that was granted for `term`.
+    pub(super) fn on_vote_granted(
+        &mut self,
+        from: NodeId,
+        term: Term,
+        pre_vote: bool,
+        cx: &mut Cx,
+    ) {
         if let State::Candidate(candidate) = &mut self.state
-            && candidate.trial == trial
-            && term.0 == self.replica.term.0 + u64::from(trial)
+            && candidate.pre_vote == pre_vote
+            && term.0 == self.replica.term.0 + u64::from(pre_vote)
             && !candidate.granted.contains(&from)
         {
             candidate.granted.push(from);
-            self.tally(cx);
+            self.count_votes(cx);
         }
     }
 
-    pub(super) fn tally(&mut self, cx: &mut Cx) {
-        let State::Candidate(Candidate { trial, granted }) = &mut self.state else { return };
+    pub(super) fn count_votes(&mut self, cx: &mut Cx) {
+        let State::Candidate(Candidate { pre_vote, granted }) = &mut self.state else { return };
         let id = self.replica.id;
         if !self.replica.membership.quorum.is_met(|voter| voter == id || granted.contains(&voter)) {
             return;
         }
-        if *trial {
-            self.stand(Ballot::Regular, cx);
+        if *pre_vote {
+            self.start_election(VoteKind::Regular, cx);
         } else if self.replica.vote_is_durable() {
             let leader = Leader::new(&self.replica, std::mem::take(granted), cx.now);
             self.enter(State::Leader(Box::new(leader)), Some(id), cx);

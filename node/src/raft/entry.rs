@@ -1,33 +1,18 @@
 //! What a log holds, in runs that the log, the disk and every follower's messages share.
 
-use std::ops::{Add, Deref, Range, Sub};
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{ClientId, Index, Key, Members, Operation, Term};
+use crate::kv::Proposal;
+use crate::{Index, Key, Members, Operation, Term};
 
 /// Names an entry. Positions are ordered as an election compares logs: by term, then index (§5.4.1).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub term: Term,
     pub index: Index,
-}
-
-impl Add<u64> for Index {
-    type Output = Self;
-
-    fn add(self, count: u64) -> Self {
-        Self(self.0 + count)
-    }
-}
-
-impl Sub<u64> for Index {
-    type Output = Self;
-
-    fn sub(self, count: u64) -> Self {
-        Self(self.0 - count)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,30 +27,6 @@ pub enum Payload {
     Noop,
     Members(Members),
     Proposal(Proposal),
-}
-
-/// A client's operation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Proposal {
-    pub ticket: Ticket,
-    /// An index that was applied before any copy of this proposal could enter a log.
-    pub after: Index,
-    pub key: Key,
-    pub operation: Operation,
-}
-
-/// Names one operation, however often it is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Ticket {
-    pub session: SessionId,
-    pub sequence: u64,
-}
-
-/// A client has one session for each operation that it has in flight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SessionId {
-    pub client: ClientId,
-    pub slot: u32,
 }
 
 /// What an entry weighs beside its key and values.

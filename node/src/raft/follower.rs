@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Cx;
 use super::entry::{Entries, Position};
 use super::follower_reads::FollowerReads;
-use super::message::{Message, Order, Report, Staged, Stamp};
-use super::mistake::planted;
+use super::message::{FollowerMessage, LeaderMessage, Message, Seq, SnapshotProgress};
+use super::planted::planted;
 use super::replica::Replica;
 use super::snapshot::{Chunk, Incoming};
 use crate::Index;
@@ -15,129 +15,158 @@ use crate::Index;
 #[derive(Default)]
 pub(super) struct Follower {
     /// The log is known to match the leader's up to here.
-    held: Index,
+    match_index: Index,
     /// The highest commit index that the leader has told of.
-    commit: Index,
+    leader_commit: Index,
     /// The latest order received.
-    stamp: Stamp,
+    seq: Seq,
     /// The durable index last reported.
     reported: Index,
     /// Whether the leader waits for a report even if nothing more is durable.
-    asked: bool,
+    must_reply: bool,
     pub(super) reads: FollowerReads,
 }
 
 impl Follower {
-    pub(super) fn obey(&mut self, replica: &mut Replica, stamp: Stamp, order: Order, cx: &mut Cx) {
-        self.stamp = self.stamp.max(stamp);
-        match order {
-            Order::Append { previous, entries, commit } => {
-                if self.check(replica, previous, stamp, cx) {
-                    self.append(replica, previous.index, entries, cx);
+    pub(super) fn handle(
+        &mut self,
+        replica: &mut Replica,
+        seq: Seq,
+        body: LeaderMessage,
+        cx: &mut Cx,
+    ) {
+        self.seq = self.seq.max(seq);
+        match body {
+            LeaderMessage::AppendEntries { prev_log, entries, leader_commit } => {
+                if self.check_prev_log(replica, prev_log, seq, cx) {
+                    self.append(replica, prev_log.index, entries, cx);
                 }
-                self.commit = self.commit.max(commit);
+                self.leader_commit = self.leader_commit.max(leader_commit);
             }
-            Order::Heartbeat { previous, commit } => {
-                self.asked |= self.check(replica, previous, stamp, cx);
-                self.commit = self.commit.max(commit);
+            LeaderMessage::Heartbeat { prev_log, leader_commit } => {
+                self.must_reply |= self.check_prev_log(replica, prev_log, seq, cx);
+                self.leader_commit = self.leader_commit.max(leader_commit);
             }
-            Order::Snapshot { transfer, last, chunk } => {
+            LeaderMessage::InstallSnapshot { snapshot_id, last, chunk } => {
                 // Any other snapshot would take back entries that it has vouched for.
-                if !replica.matches(last) && last.index > self.held && chunk.belongs_to(last) {
-                    self.take_chunk(replica, transfer, chunk, cx);
+                if !replica.matches(last) && last.index > self.match_index && chunk.belongs_to(last)
+                {
+                    self.take_chunk(replica, snapshot_id, chunk, cx);
                 }
                 if replica.matches(last) {
-                    self.held = self.held.max(last.index);
-                    self.commit = self.commit.max(last.index);
-                    self.asked = true;
+                    self.match_index = self.match_index.max(last.index);
+                    self.leader_commit = self.leader_commit.max(last.index);
+                    self.must_reply = true;
                 }
             }
-            Order::ReadAt { batch, index } => {
+            LeaderMessage::ReadIndexResponse { batch, index } => {
                 self.reads.confirmed(batch, index);
-                self.commit = self.commit.max(index);
+                self.leader_commit = self.leader_commit.max(index);
             }
-            Order::TakeOver => {}
+            LeaderMessage::TimeoutNow => {}
         }
-        replica.commit = replica.commit.max(self.commit.min(self.held));
+        replica.commit_index = replica.commit_index.max(self.leader_commit.min(self.match_index));
     }
 
     /// The consistency check. A failure is reported at once.
-    fn check(&mut self, replica: &Replica, previous: Position, stamp: Stamp, cx: &mut Cx) -> bool {
-        if replica.matches(previous) {
-            self.held = self.held.max(previous.index);
+    fn check_prev_log(
+        &mut self,
+        replica: &Replica,
+        prev_log: Position,
+        seq: Seq,
+        cx: &mut Cx,
+    ) -> bool {
+        if replica.matches(prev_log) {
+            self.match_index = self.match_index.max(prev_log.index);
             return true;
         }
-        let hint = replica.log.last_within(previous).unwrap_or(replica.log.base());
-        let report = Report::Rejected { missing: previous.index, hint, staged: staged(replica) };
-        send(replica, stamp, report, cx);
+        let hint = replica.log.last_within(prev_log).unwrap_or(replica.log.base());
+        let body = FollowerMessage::AppendRejected {
+            rejected_index: prev_log.index,
+            hint,
+            received: snapshot_progress(replica),
+        };
+        send(replica, seq, body, cx);
         // The last receipt may have been lost.
-        self.report_staged(replica, cx);
+        self.report_snapshot(replica, cx);
         false
     }
 
-    fn append(&mut self, replica: &mut Replica, previous: Index, entries: Entries, cx: &mut Cx) {
+    fn append(
+        &mut self,
+        replica: &mut Replica,
+        prev_log_index: Index,
+        entries: Entries,
+        cx: &mut Cx,
+    ) {
         let count = entries.len();
         // Entries that match stay, and so does what follows them: this append may be a late one.
-        let known = (previous.0 + 1..)
+        let known = (prev_log_index.0 + 1..)
             .zip(entries.iter())
             .map(|(index, entry)| Position { term: entry.term, index: Index(index) })
             .take_while(|at| {
-                !planted!(replica.config, TruncateMatching) || at.index <= replica.commit
+                !planted!(replica.config, TruncateMatching) || at.index <= replica.commit_index
             })
             .take_while(|&at| replica.matches(at))
             .count();
-        let end = previous + count as u64;
+        let end = prev_log_index + count as u64;
         if known < count {
-            replica.write(previous + (known as u64 + 1), entries.slice(known..count), cx);
-            self.held = end;
+            replica.write(prev_log_index + (known as u64 + 1), entries.slice(known..count), cx);
+            self.match_index = end;
         } else {
-            self.held = self.held.max(end);
-            self.asked = true;
+            self.match_index = self.match_index.max(end);
+            self.must_reply = true;
         }
     }
 
-    fn take_chunk(&self, replica: &mut Replica, transfer: Stamp, chunk: Arc<Chunk>, cx: &mut Cx) {
-        let mut current = staged(replica);
-        if chunk.number == 0 && current.is_none_or(|staged| staged.transfer < transfer) {
-            replica.incoming = Some((replica.term, transfer, Incoming::default()));
-            current = staged(replica);
+    fn take_chunk(&self, replica: &mut Replica, snapshot_id: Seq, chunk: Arc<Chunk>, cx: &mut Cx) {
+        let mut current = snapshot_progress(replica);
+        if chunk.number == 0 && current.is_none_or(|received| received.snapshot_id < snapshot_id) {
+            replica.incoming = Some((replica.term, snapshot_id, Incoming::default()));
+            current = snapshot_progress(replica);
         }
-        if current == Some(Staged { transfer, chunks: chunk.number }) {
+        if current == Some(SnapshotProgress { snapshot_id, chunks: chunk.number }) {
             replica.write_chunk(chunk, cx);
         }
-        self.report_staged(replica, cx);
+        self.report_snapshot(replica, cx);
     }
 
     /// Waits for the disk, so that the leader sends chunks no faster than it takes them.
-    fn report_staged(&self, replica: &Replica, cx: &mut Cx) {
-        if let Some((leader, staged)) = replica.leader.zip(staged(replica)) {
-            let (term, report) = (replica.term, Report::Staged(staged));
-            cx.send_when_durable(leader, Message::Follow { term, stamp: self.stamp, report });
+    fn report_snapshot(&self, replica: &Replica, cx: &mut Cx) {
+        if let Some((leader, received)) = replica.leader.zip(snapshot_progress(replica)) {
+            let (term, body) = (replica.term, FollowerMessage::InstallSnapshotResponse(received));
+            cx.send_when_durable(leader, Message::FromFollower { term, seq: self.seq, body });
         }
     }
 
     pub(super) fn advance(&mut self, replica: &mut Replica, cx: &mut Cx) {
-        let synced = if replica.vote_is_durable() { replica.durable() } else { Index(0) };
-        let durable = synced.min(self.held);
-        if std::mem::take(&mut self.asked) || durable > self.reported {
-            self.reported = durable;
-            send(replica, self.stamp, Report::Accepted { held: self.held, durable }, cx);
+        let synced = if replica.vote_is_durable() { replica.durable_index() } else { Index(0) };
+        let durable_index = synced.min(self.match_index);
+        if std::mem::take(&mut self.must_reply) || durable_index > self.reported {
+            self.reported = durable_index;
+            send(
+                replica,
+                self.seq,
+                FollowerMessage::AppendResponse { match_index: self.match_index, durable_index },
+                cx,
+            );
         }
         replica.apply(cx);
         if let Some(batch) = self.reads.advance(replica, cx) {
-            send(replica, self.stamp, Report::Reads(batch), cx);
+            send(replica, self.seq, FollowerMessage::ReadIndex(batch), cx);
         }
     }
 }
 
 /// How much has arrived of a snapshot from this term's leader.
-fn staged(replica: &Replica) -> Option<Staged> {
-    let (term, transfer, incoming) = replica.incoming.as_ref()?;
-    (*term == replica.term).then_some(Staged { transfer: *transfer, chunks: incoming.chunks })
+fn snapshot_progress(replica: &Replica) -> Option<SnapshotProgress> {
+    let (term, snapshot_id, incoming) = replica.incoming.as_ref()?;
+    (*term == replica.term)
+        .then_some(SnapshotProgress { snapshot_id: *snapshot_id, chunks: incoming.chunks })
 }
 
-fn send(replica: &Replica, stamp: Stamp, report: Report, cx: &mut Cx) {
+fn send(replica: &Replica, seq: Seq, body: FollowerMessage, cx: &mut Cx) {
     if let Some(leader) = replica.leader {
-        cx.send(leader, Message::Follow { term: replica.term, stamp, report });
+        cx.send(leader, Message::FromFollower { term: replica.term, seq, body });
     }
 }

@@ -4,10 +4,10 @@
 use std::collections::VecDeque;
 
 use super::Cx;
-use super::map::mix;
+use super::caller::Read;
 use super::message::ReadBatch;
 use super::replica::Replica;
-use super::requests::Read;
+use crate::kv::mix;
 use crate::{Index, Reason, Time};
 
 #[derive(Default)]
@@ -56,14 +56,15 @@ impl FollowerReads {
 
     fn answer(&mut self, replica: &Replica, cx: &mut Cx) {
         let now = cx.now;
-        let ready = |batch: &Batch| batch.index.is_some_and(|index| index <= replica.applied());
+        let ready =
+            |batch: &Batch| batch.index.is_some_and(|index| index <= replica.last_applied());
         while let Some(batch) = self.batches.pop_front_if(|b| ready(b) || b.expires <= now) {
             self.count -= batch.reads.len();
             for read in &batch.reads {
                 if ready(&batch) {
-                    read.serve(replica, cx);
+                    replica.serve(read, cx);
                 } else {
-                    read.refuse(Reason::NoLeader, replica, cx);
+                    replica.refuse(read, Reason::NoLeader, cx);
                 }
             }
         }
@@ -74,7 +75,7 @@ impl FollowerReads {
         // restart, and a late answer to the old process could then confirm a newer read.
         let earlier = self.batches.back().map_or(0, |batch| batch.id.0);
         let id = ReadBatch(self.fresh.iter().fold(earlier, |hash, read| {
-            mix([hash, read.caller.ticket.session.client.0.into(), read.caller.attempt.0])
+            mix([hash, read.caller.request_id.session.client.0.into(), read.caller.attempt.0])
         }));
         let expires = now + 2 * replica.config.longest_timeout();
         let reads = std::mem::take(&mut self.fresh);
@@ -84,7 +85,7 @@ impl FollowerReads {
 
     pub(super) fn abandon(self, replica: &Replica, cx: &mut Cx) {
         for read in self.batches.into_iter().flat_map(|batch| batch.reads).chain(self.fresh) {
-            read.refuse(Reason::NoLeader, replica, cx);
+            replica.refuse(&read, Reason::NoLeader, cx);
         }
     }
 }

@@ -4,14 +4,16 @@
 use std::ops::ControlFlow;
 
 use super::Cx;
-use super::entry::{Entry, Payload, Proposal};
+use super::caller::Caller;
+use super::entry::{Entry, Payload};
 use super::leader_reads::{LeaderReads, Reader};
 use super::log::MAX_BATCH_BYTES;
-use super::message::{Answer, Order, Report, Stamp};
-use super::mistake::planted;
-use super::progress::{Orders, Progress};
+use super::message::{FollowerMessage, LeaderMessage, Seq};
+use super::planted::planted;
+use super::progress::{Progress, Sender};
 use super::replica::Replica;
-use super::requests::Caller;
+use crate::client::Answer;
+use crate::kv::Proposal;
 use crate::{Index, Members, NodeId, Quorum, Reason, Time};
 
 /// The weight of uncommitted entries beyond which a leader refuses more.
@@ -21,14 +23,14 @@ pub(super) struct Leader {
     /// Every other member, and those that are leaving until that is applied. Sorted by id.
     pub(super) followers: Vec<Progress>,
     /// The nodes whose votes it counted.
-    pub(super) electors: Vec<NodeId>,
+    pub(super) voters: Vec<NodeId>,
     pub(super) heartbeat_at: Time,
     /// The index of the no-op that opens the term.
-    first: Index,
+    noop_index: Index,
     /// Entries that will join the log, as one run, by the end of this turn.
     batch: Vec<Entry>,
     batch_bytes: usize,
-    orders: Orders,
+    sender: Sender,
     reads: LeaderReads,
     transfer: Option<Transfer>,
     /// Whether a change of membership has steps left.
@@ -38,36 +40,36 @@ pub(super) struct Leader {
 struct Transfer {
     to: NodeId,
     until: Time,
-    ordered: bool,
+    timeout_now_sent: bool,
 }
 
 impl Leader {
-    pub(super) fn new(replica: &Replica, electors: Vec<NodeId>, now: Time) -> Self {
+    pub(super) fn new(replica: &Replica, voters: Vec<NodeId>, now: Time) -> Self {
         let mut leader = Self {
             followers: Vec::new(),
-            electors,
+            voters,
             heartbeat_at: now + replica.config.heartbeat,
-            first: replica.log.last().index + 1,
+            noop_index: replica.log.last().index + 1,
             batch: vec![Entry { term: replica.term, payload: Payload::Noop }],
             batch_bytes: 0,
-            orders: Orders { term: replica.term, last: Stamp::default() },
+            sender: Sender { term: replica.term, last: Seq::default() },
             reads: LeaderReads::new(replica.config.lease()),
             transfer: None,
-            reconfiguring: replica.membership.since > replica.applied()
+            reconfiguring: replica.membership.since > replica.last_applied()
                 || !replica.members().outgoing.is_empty()
                 || !replica.members().votes(replica.id),
         };
-        leader.enrol(replica, leader.first, now);
+        leader.track_members(replica, leader.noop_index, now);
         leader
     }
 
-    /// Starts on the nodes that it does not know yet, from entry `next`. One that is leaving is led
+    /// Starts on the nodes that it does not know yet, from entry `next_index`. One that is leaving is led
     /// like the rest, or it would time out and stand against the leader that must remove it.
-    fn enrol(&mut self, replica: &Replica, next: Index, now: Time) {
-        let nodes = replica.membership.concerned(replica.applied());
+    fn track_members(&mut self, replica: &Replica, next_index: Index, now: Time) {
+        let nodes = replica.membership.nodes_to_replicate(replica.last_applied());
         for node in nodes.filter(|&node| node != replica.id) {
             if let Err(at) = self.find(node) {
-                self.followers.insert(at, Progress::new(node, next, now));
+                self.followers.insert(at, Progress::new(node, next_index, now));
             }
         }
     }
@@ -77,7 +79,7 @@ impl Leader {
     }
 
     /// The greatest value that a quorum has reached, given the leader's `own`.
-    fn quorum<T: Ord + Copy + Default>(
+    fn highest_in_quorum<T: Ord + Copy + Default>(
         &self,
         replica: &Replica,
         own: T,
@@ -91,17 +93,17 @@ impl Leader {
         reached.unwrap_or_default()
     }
 
-    pub(super) fn is_handing_over(&self) -> bool {
+    pub(super) fn is_transferring(&self) -> bool {
         self.transfer.is_some()
     }
 
     /// Why it can take no proposal now, if it cannot.
-    pub(super) fn objection(&self, replica: &Replica) -> Option<Reason> {
+    pub(super) fn refusal_reason(&self, replica: &Replica) -> Option<Reason> {
         let log = &replica.log;
-        let backlog = (log.last().index.0 - replica.commit.0) as usize + self.batch.len();
+        let backlog = (log.last().index.0 - replica.commit_index.0) as usize + self.batch.len();
         let heavy = log.weight() > MAX_BACKLOG_BYTES
-            && log.weight_after(replica.commit) > MAX_BACKLOG_BYTES;
-        if self.is_handing_over() {
+            && log.weight_after(replica.commit_index) > MAX_BACKLOG_BYTES;
+        if self.is_transferring() {
             Some(Reason::NoLeader)
         } else {
             (backlog >= replica.config.max_backlog || heavy).then_some(Reason::Overloaded)
@@ -120,11 +122,11 @@ impl Leader {
         self.batch.push(entry);
         replica.callers.push_back((replica.log.last().index + self.batch.len() as u64, caller));
         if self.batch_bytes >= MAX_BATCH_BYTES {
-            self.seal(replica, cx);
+            self.flush_batch(replica, cx);
         }
     }
 
-    fn seal(&mut self, replica: &mut Replica, cx: &mut Cx) {
+    fn flush_batch(&mut self, replica: &mut Replica, cx: &mut Cx) {
         if !self.batch.is_empty() {
             self.batch_bytes = 0;
             replica.write(replica.log.last().index + 1, self.batch.drain(..).collect(), cx);
@@ -137,39 +139,45 @@ impl Leader {
 
     pub(super) fn read(&mut self, replica: &Replica, reader: Reader, now: Time) {
         // Until its no-op commits, a leader does not know how much was committed before it (§8).
-        let known = if planted!(replica.config, ReadBeforeCommit) { Index(0) } else { self.first };
-        self.reads.push(replica, reader, replica.commit.max(known), self.next_stamp(), now);
+        let known =
+            if planted!(replica.config, ReadBeforeCommit) { Index(0) } else { self.noop_index };
+        self.reads.push(replica, reader, replica.commit_index.max(known), self.next_seq(), now);
     }
 
-    fn next_stamp(&self) -> Stamp {
-        Stamp(self.orders.last.0 + 1)
+    fn next_seq(&self) -> Seq {
+        Seq(self.sender.last.0 + 1)
     }
 
-    pub(super) fn reported(
+    pub(super) fn on_follower_message(
         &mut self,
         replica: &Replica,
         from: NodeId,
-        stamp: Stamp,
-        report: Report,
+        seq: Seq,
+        body: FollowerMessage,
         cx: &mut Cx,
     ) {
         let Ok(at) = self.find(from) else { return };
-        let (follower, last_order) = (&mut self.followers[at], self.orders.last);
-        let echoed = if planted!(replica.config, ConfirmWithOldReply) { last_order } else { stamp };
-        follower.echoed = follower.echoed.max(echoed);
-        follower.heard = cx.now;
-        match report {
-            Report::Accepted { held, durable } => {
-                let held = held.min(replica.log.last().index);
-                follower.accepted(held, durable.min(held), last_order);
+        let (follower, last_seq) = (&mut self.followers[at], self.sender.last);
+        let acked_seq = if planted!(replica.config, ConfirmWithOldReply) { last_seq } else { seq };
+        follower.acked_seq = follower.acked_seq.max(acked_seq);
+        follower.last_heard = cx.now;
+        match body {
+            FollowerMessage::AppendResponse { match_index, durable_index } => {
+                let match_index = match_index.min(replica.log.last().index);
+                follower.on_append_response(match_index, durable_index.min(match_index), last_seq);
             }
-            Report::Rejected { missing, .. } if follower.knows_better(stamp, missing) => {}
-            Report::Rejected { hint, staged, .. } => {
-                follower.rejected(replica, stamp, hint, staged, &mut self.orders, cx);
+            FollowerMessage::AppendRejected { rejected_index, .. }
+                if follower.is_stale_rejection(seq, rejected_index) => {}
+            FollowerMessage::AppendRejected { hint, received, .. } => {
+                follower.on_append_rejected(replica, seq, hint, received, &mut self.sender, cx);
             }
-            Report::Staged(staged) => follower.staged(staged, last_order),
-            Report::Reads(_) if self.reads.len() >= replica.config.max_backlog => {}
-            Report::Reads(batch) => self.read(replica, Reader::Follower(from, batch), cx.now),
+            FollowerMessage::InstallSnapshotResponse(received) => {
+                follower.on_snapshot_progress(received, last_seq)
+            }
+            FollowerMessage::ReadIndex(_) if self.reads.len() >= replica.config.max_backlog => {}
+            FollowerMessage::ReadIndex(batch) => {
+                self.read(replica, Reader::Follower(from, batch), cx.now)
+            }
         }
     }
 
@@ -182,13 +190,14 @@ impl Leader {
     pub(super) fn transfer(&mut self, replica: &Replica, to: NodeId, now: Time) {
         if self.transfer.is_none() && to != replica.id && replica.members().voters.contains(&to) {
             let until = now + replica.config.longest_timeout();
-            self.transfer = Some(Transfer { to, until, ordered: false });
+            self.transfer = Some(Transfer { to, until, timeout_now_sent: false });
         }
     }
 
     /// One change at a time, and none before the term's first commit.
     fn may_reconfigure(&self, replica: &Replica) -> bool {
-        replica.applied() >= self.first.max(replica.membership.since) && !self.is_handing_over()
+        replica.last_applied() >= self.noop_index.max(replica.membership.since)
+            && !self.is_transferring()
     }
 
     pub(super) fn reconfigure(&mut self, replica: &mut Replica, mut target: Members, cx: &mut Cx) {
@@ -204,8 +213,8 @@ impl Leader {
 
     fn append_members(&mut self, replica: &mut Replica, members: Members, cx: &mut Cx) {
         self.batch.push(Entry { term: replica.term, payload: Payload::Members(members) });
-        self.seal(replica, cx);
-        self.enrol(replica, replica.log.last().index, cx.now);
+        self.flush_batch(replica, cx);
+        self.track_members(replica, replica.log.last().index, cx.now);
         self.reconfiguring = true;
     }
 
@@ -221,30 +230,30 @@ impl Leader {
         }
         // The last that a removed node hears is that its removal is committed.
         self.heartbeats(replica, cx);
-        self.followers.retain(|follower| members.everyone().any(|node| node == follower.node));
+        self.followers.retain(|follower| members.all_nodes().any(|node| node == follower.node));
         self.reconfiguring = false;
         if members.votes(replica.id) {
             return ControlFlow::Continue(());
         }
         let voters = self.followers.iter().filter(|follower| members.votes(follower.node));
-        if let Some(heir) = voters.max_by_key(|follower| follower.durable) {
-            self.orders.send(heir.node, Order::TakeOver, cx);
+        if let Some(successor) = voters.max_by_key(|follower| follower.durable_index) {
+            self.sender.send(successor.node, LeaderMessage::TimeoutNow, cx);
         }
         ControlFlow::Break(())
     }
 
     /// The index after which some follower that is answering still needs entries.
     pub(super) fn needed(&self, replica: &Replica, now: Time) -> Index {
-        let answering = self.followers.iter().filter(|f| f.is_answering(replica, now));
-        answering.map(Progress::needs_after).min().unwrap_or(replica.commit)
+        let answering = self.followers.iter().filter(|f| f.is_active(replica, now));
+        answering.map(Progress::needs_after).min().unwrap_or(replica.commit_index)
     }
 
     /// Ends a turn. Breaks if the node must step down.
     pub(super) fn advance(&mut self, replica: &mut Replica, cx: &mut Cx) -> ControlFlow<()> {
-        self.seal(replica, cx);
-        self.commit(replica);
+        self.flush_batch(replica, cx);
+        self.advance_commit_index(replica);
         for follower in &mut self.followers {
-            follower.replicate(replica, &mut self.orders, cx);
+            follower.replicate(replica, &mut self.sender, cx);
         }
         replica.apply(cx);
         let last = replica.log.last();
@@ -257,30 +266,32 @@ impl Leader {
         } else if self.reads.wants_round {
             self.heartbeats(replica, cx);
         }
-        self.hand_over(replica, cx);
+        self.send_timeout_now(replica, cx);
         self.serve_reads(replica, cx);
         ControlFlow::Continue(())
     }
 
-    fn commit(&self, replica: &mut Replica) {
+    fn advance_commit_index(&self, replica: &mut Replica) {
         // Most turns bring too few new copies to be worth sorting.
-        let ahead = self.followers.iter().filter(|follower| follower.durable > replica.commit);
-        let copies = ahead.count() + usize::from(replica.durable() > replica.commit);
+        let ahead =
+            self.followers.iter().filter(|follower| follower.durable_index > replica.commit_index);
+        let copies = ahead.count() + usize::from(replica.durable_index() > replica.commit_index);
         if copies < Quorum::majority_size(replica.members().voters.len()) {
             return;
         }
-        let stored = self.quorum(replica, replica.durable(), |follower| follower.durable);
+        let stored = self
+            .highest_in_quorum(replica, replica.durable_index(), |follower| follower.durable_index);
         // An entry of an earlier term can be overwritten even when a quorum holds it (Figure 8).
-        if stored >= self.first || planted!(replica.config, CommitOldTerm) {
-            replica.commit = replica.commit.max(stored);
+        if stored >= self.noop_index || planted!(replica.config, CommitOldTerm) {
+            replica.commit_index = replica.commit_index.max(stored);
         }
     }
 
     fn tick(&mut self, replica: &Replica, cx: &mut Cx) -> ControlFlow<()> {
         let now = cx.now;
-        let in_touch =
-            || self.quorum(replica, true, |follower| follower.is_answering(replica, now));
-        if replica.config.check_quorum && !in_touch() {
+        let quorum_is_active =
+            || self.highest_in_quorum(replica, true, |follower| follower.is_active(replica, now));
+        if replica.config.check_quorum && !quorum_is_active() {
             return ControlFlow::Break(());
         }
         let period = replica.config.heartbeat;
@@ -289,51 +300,52 @@ impl Leader {
         self.heartbeats(replica, cx);
         self.transfer.take_if(|transfer| transfer.until <= now);
         if let Some(transfer) = &mut self.transfer {
-            transfer.ordered = false;
+            transfer.timeout_now_sent = false;
         }
         ControlFlow::Continue(())
     }
 
     fn heartbeats(&mut self, replica: &Replica, cx: &mut Cx) {
-        self.reads.round_starts(self.next_stamp(), cx.now);
+        self.reads.round_starts(self.next_seq(), cx.now);
         for follower in &self.followers {
-            follower.heartbeat(replica, &mut self.orders, cx);
+            follower.heartbeat(replica, &mut self.sender, cx);
         }
     }
 
     /// Orders the heir to take over once it holds the whole log, and again with each heartbeat.
-    fn hand_over(&mut self, replica: &Replica, cx: &mut Cx) {
+    fn send_timeout_now(&mut self, replica: &Replica, cx: &mut Cx) {
         let last = replica.log.last().index;
-        if let Some(transfer) = self.transfer.as_mut().filter(|transfer| !transfer.ordered)
-            && self.followers.iter().any(|f| f.node == transfer.to && f.durable == last)
+        if let Some(transfer) = self.transfer.as_mut().filter(|transfer| !transfer.timeout_now_sent)
+            && self.followers.iter().any(|f| f.node == transfer.to && f.durable_index == last)
         {
-            transfer.ordered = true;
-            self.reads.forfeit_lease();
-            self.orders.send(transfer.to, Order::TakeOver, cx);
+            transfer.timeout_now_sent = true;
+            self.reads.give_up_lease();
+            self.sender.send(transfer.to, LeaderMessage::TimeoutNow, cx);
         }
     }
 
     fn serve_reads(&mut self, replica: &Replica, cx: &mut Cx) {
-        let own = Stamp(u64::MAX);
-        if self.reads.awaits_promises() {
+        let own = Seq(u64::MAX);
+        if self.reads.has_unconfirmed_rounds() {
             // A node with nothing on disk would not hold off after a restart.
-            let promise = |f: &Progress| if f.durable > Index(0) { f.echoed } else { Stamp(0) };
-            self.reads.renew_lease(self.quorum(replica, own, promise));
+            let promise =
+                |f: &Progress| if f.durable_index > Index(0) { f.acked_seq } else { Seq(0) };
+            self.reads.renew_lease(self.highest_in_quorum(replica, own, promise));
         }
         if self.reads.len() > 0 {
-            let confirmed = self.quorum(replica, own, |follower| follower.echoed);
-            self.reads.serve(replica, confirmed, &mut self.orders, cx);
+            let confirmed = self.highest_in_quorum(replica, own, |follower| follower.acked_seq);
+            self.reads.serve(replica, confirmed, &mut self.sender, cx);
         }
     }
 
     /// Tells all who wait that no answer will come, so that they ask the next leader at once.
     pub(super) fn abandon(self, replica: &mut Replica, cx: &mut Cx) {
         self.reads.abandon(replica, cx);
-        let view = replica.view();
+        let info = replica.info();
         let failed = planted!(replica.config, FailAppended);
         let answer = if failed { Answer::Refused } else { Answer::Abandoned };
         for (_, caller) in replica.callers.drain(..) {
-            caller.answer(answer(Reason::NoLeader), view, cx);
+            caller.answer(answer(Reason::NoLeader), info, cx);
         }
     }
 }

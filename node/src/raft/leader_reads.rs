@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Cx;
-use super::message::{Order, ReadBatch, Stamp};
-use super::mistake::planted;
-use super::progress::Orders;
+use super::caller::Read;
+use super::message::{LeaderMessage, ReadBatch, Seq};
+use super::planted::planted;
+use super::progress::Sender;
 use super::replica::Replica;
-use super::requests::Read;
 use crate::{Index, NodeId, Reason, Time};
 
 pub(super) enum Reader {
@@ -19,7 +19,7 @@ pub(super) enum Reader {
 struct Waiting {
     reader: Reader,
     /// It is safe once a quorum has echoed this stamp, and `index` is applied.
-    stamp: Stamp,
+    seq: Seq,
     index: Index,
 }
 
@@ -35,7 +35,7 @@ struct Lease {
     until: Time,
     /// The first stamp and the time of each round of heartbeats that no quorum has answered.
     /// Check-quorum ends the term before this grows long.
-    rounds: VecDeque<(Stamp, Time)>,
+    rounds: VecDeque<(Seq, Time)>,
 }
 
 impl LeaderReads {
@@ -55,30 +55,30 @@ impl LeaderReads {
         replica: &Replica,
         reader: Reader,
         index: Index,
-        next: Stamp,
+        next: Seq,
         now: Time,
     ) {
         let leased = self.lease.as_ref().is_some_and(|lease| {
             now < lease.until || (planted!(replica.config, KeepLease) && lease.until > Time::ZERO)
         });
         self.wants_round |= !leased;
-        let stamp = if leased { Stamp::default() } else { next };
-        self.waiting.push_back(Waiting { reader, stamp, index });
+        let seq = if leased { Seq::default() } else { next };
+        self.waiting.push_back(Waiting { reader, seq, index });
     }
 
-    pub(super) fn round_starts(&mut self, first: Stamp, now: Time) {
+    pub(super) fn round_starts(&mut self, first: Seq, now: Time) {
         self.wants_round = false;
         if let Some(lease) = &mut self.lease {
             lease.rounds.push_back((first, now));
         }
     }
 
-    pub(super) fn awaits_promises(&self) -> bool {
+    pub(super) fn has_unconfirmed_rounds(&self) -> bool {
         self.lease.as_ref().is_some_and(|lease| !lease.rounds.is_empty())
     }
 
     /// Extends the lease from the start of the latest round that a quorum has `promised` on.
-    pub(super) fn renew_lease(&mut self, promised: Stamp) {
+    pub(super) fn renew_lease(&mut self, promised: Seq) {
         let Some(lease) = &mut self.lease else { return };
         while let Some((_, sent)) = lease.rounds.pop_front_if(|(first, _)| *first <= promised) {
             lease.until = sent + lease.length;
@@ -87,23 +87,24 @@ impl LeaderReads {
 
     /// An order to take over frees voters from their promise, and may arrive at any later time, so
     /// the rest of the term has no lease.
-    pub(super) fn forfeit_lease(&mut self) {
+    pub(super) fn give_up_lease(&mut self) {
         self.lease = None;
     }
 
     pub(super) fn serve(
         &mut self,
         replica: &Replica,
-        confirmed: Stamp,
-        orders: &mut Orders,
+        confirmed: Seq,
+        sender: &mut Sender,
         cx: &mut Cx,
     ) {
-        let safe = |read: &mut Waiting| read.stamp <= confirmed && read.index <= replica.applied();
+        let safe =
+            |read: &mut Waiting| read.seq <= confirmed && read.index <= replica.last_applied();
         while let Some(Waiting { reader, index, .. }) = self.waiting.pop_front_if(safe) {
             match reader {
-                Reader::Client(read) => read.serve(replica, cx),
+                Reader::Client(read) => replica.serve(&read, cx),
                 Reader::Follower(node, batch) => {
-                    orders.send(node, Order::ReadAt { batch, index }, cx)
+                    sender.send(node, LeaderMessage::ReadIndexResponse { batch, index }, cx)
                 }
             }
         }
@@ -112,7 +113,7 @@ impl LeaderReads {
     pub(super) fn abandon(self, replica: &Replica, cx: &mut Cx) {
         for waiting in self.waiting {
             if let Reader::Client(read) = waiting.reader {
-                read.refuse(Reason::NoLeader, replica, cx);
+                replica.refuse(&read, Reason::NoLeader, cx);
             }
         }
     }

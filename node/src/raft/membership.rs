@@ -32,21 +32,21 @@ impl Membership {
     }
 
     /// The members and, until the change is applied, those that it removes. Some may come twice.
-    pub(super) fn concerned(&self, applied: Index) -> impl Iterator<Item = NodeId> {
-        let leaving = (self.since > applied).then(|| self.previous.everyone());
-        self.members.everyone().chain(leaving.into_iter().flatten())
+    pub(super) fn nodes_to_replicate(&self, applied: Index) -> impl Iterator<Item = NodeId> {
+        let leaving = (self.since > applied).then(|| self.previous.all_nodes());
+        self.members.all_nodes().chain(leaving.into_iter().flatten())
     }
 
     /// A voter that is being removed may hold the only log that can win, so it stands until it
     /// knows that its removal is committed (dissertation §4.2.2).
-    pub(super) fn may_stand(&self, node: NodeId, commit: Index) -> bool {
-        self.members.votes(node) || (self.since > commit && self.previous.votes(node))
+    pub(super) fn may_campaign(&self, node: NodeId, commit_index: Index) -> bool {
+        self.members.votes(node) || (self.since > commit_index && self.previous.votes(node))
     }
 }
 
 impl Members {
     /// A membership that is not joint, with each list in order and no node twice.
-    pub(super) fn settled(mut voters: Vec<NodeId>, mut learners: Vec<NodeId>) -> Self {
+    pub(super) fn new(mut voters: Vec<NodeId>, mut learners: Vec<NodeId>) -> Self {
         learners.retain(|node| !voters.contains(node));
         for list in [&mut voters, &mut learners] {
             list.sort_unstable();
@@ -64,7 +64,7 @@ impl Members {
         self.voters.iter().chain(leaving).copied()
     }
 
-    pub(super) fn everyone(&self) -> impl Iterator<Item = NodeId> {
+    pub(super) fn all_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.all_voters().chain(self.learners.iter().copied().filter(|&node| !self.votes(node)))
     }
 

@@ -4,60 +4,87 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entries, Position, Proposal, Ticket};
+use super::entry::{Entries, Position};
 use super::snapshot::Chunk;
-use crate::{Index, NodeId, Outcome, Reason, Term};
+use crate::client::{ClientMessage, ClientRequest, ClientResponse, ClusterInfo};
+use crate::{Index, NodeId, Term};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// Asks for a vote in `term`, from a candidate whose durable log ends at `last`.
-    Canvass {
+    /// Asks for a vote in `term`, from a candidate whose durable log ends at `last_log`.
+    RequestVote {
         term: Term,
-        last: Position,
-        kind: Ballot,
+        last_log: Position,
+        kind: VoteKind,
     },
     /// Whether the sender would vote in `term`. A refusal carries the sender's own term instead.
-    PreVote {
+    PreVoteResponse {
         term: Term,
         granted: bool,
     },
-    Vote {
+    RequestVoteResponse {
         term: Term,
         granted: bool,
     },
     /// From a leader to a follower.
-    Lead {
+    FromLeader {
         term: Term,
-        stamp: Stamp,
-        order: Order,
+        seq: Seq,
+        body: LeaderMessage,
     },
     /// From a follower to its leader, with the stamp of an order that it has received.
-    Follow {
+    FromFollower {
         term: Term,
-        stamp: Stamp,
-        report: Report,
+        seq: Seq,
+        body: FollowerMessage,
     },
     /// Tells a leader that its term is over.
-    Stale {
+    StaleTerm {
         term: Term,
     },
 
     /// Boxed, since it is twice the size of any other and every message is moved many times.
-    Request(Box<Call>),
-    Response(Response),
+    Request(Box<ClientRequest>),
+    Response(ClientResponse),
     /// A request that a follower passes to its leader.
-    Forward(Box<Call>),
+    Forward(Box<ClientRequest>),
     /// The leader's answer to that, for the follower to pass on.
-    Relay(Response),
+    Relay(ClientResponse),
     /// A client asks who leads.
-    Locate,
-    Located(View),
+    FindLeader,
+    FindLeaderResponse(ClusterInfo),
+}
+
+impl From<ClientMessage> for Message {
+    #[inline]
+    fn from(message: ClientMessage) -> Self {
+        match message {
+            ClientMessage::Request(request) => Self::Request(request),
+            ClientMessage::Response(response) => Self::Response(response),
+            ClientMessage::FindLeader => Self::FindLeader,
+            ClientMessage::FindLeaderResponse(info) => Self::FindLeaderResponse(info),
+        }
+    }
+}
+
+/// Succeeds for the messages that a client receives.
+impl TryFrom<Message> for ClientMessage {
+    type Error = ();
+
+    #[inline]
+    fn try_from(message: Message) -> Result<Self, ()> {
+        match message {
+            Message::Response(response) => Ok(Self::Response(response)),
+            Message::FindLeaderResponse(info) => Ok(Self::FindLeaderResponse(info)),
+            _ => Err(()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ballot {
+pub enum VoteKind {
     /// Changes nothing on any node.
-    Trial,
+    PreVote,
     Regular,
     /// Is answered even by a node that has just heard from a leader.
     Transfer,
@@ -66,93 +93,71 @@ pub enum Ballot {
 /// Counts a leader's orders within its term. A report that echoes a stamp was written after that
 /// order was sent, which is how a leader tells news from a late or repeated message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Stamp(pub u64);
+pub struct Seq(pub u64);
 
 /// Names a batch of reads that wait at a follower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadBatch(pub u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Order {
-    Append {
-        previous: Position,
+pub enum LeaderMessage {
+    AppendEntries {
+        prev_log: Position,
         entries: Entries,
-        commit: Index,
+        leader_commit: Index,
     },
-    /// Is answered at once. `previous` is the last entry sent, so a lost tail is noticed.
+    /// Is answered at once. `prev_log` is the last entry sent, so a lost tail is noticed.
     Heartbeat {
-        previous: Position,
-        commit: Index,
+        prev_log: Position,
+        leader_commit: Index,
     },
-    /// Part of the state as of `last`. `transfer` tells one snapshot from another.
-    Snapshot {
-        transfer: Stamp,
+    /// Part of the state as of `last`. `snapshot_id` tells one snapshot from another.
+    InstallSnapshot {
+        snapshot_id: Seq,
         last: Position,
         chunk: Arc<Chunk>,
     },
     /// These reads may be answered once `index`, which is committed, has been applied.
-    ReadAt {
+    ReadIndexResponse {
         batch: ReadBatch,
         index: Index,
     },
     /// Stand for election now (dissertation §3.10).
-    TakeOver,
+    TimeoutNow,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Report {
-    /// The follower's log matches the leader's up to `held`, and up to `durable` it is on disk.
-    Accepted { held: Index, durable: Index },
-    /// The follower lacks the entry at `missing`, and can match the leader no later than `hint`.
-    Rejected { missing: Index, hint: Position, staged: Option<Staged> },
+pub enum FollowerMessage {
+    /// The follower's log matches the leader's up to `match_index`, and up to `durable_index` it is on disk.
+    AppendResponse { match_index: Index, durable_index: Index },
+    /// The follower lacks the entry at `rejected_index`, and can match the leader no later than `hint`.
+    AppendRejected { rejected_index: Index, hint: Position, received: Option<SnapshotProgress> },
     /// These chunks are on disk.
-    Staged(Staged),
-    /// Asks for an [`Order::ReadAt`].
-    Reads(ReadBatch),
+    InstallSnapshotResponse(SnapshotProgress),
+    /// Asks for an [`LeaderMessage::ReadIndexResponse`].
+    ReadIndex(ReadBatch),
 }
 
 /// How much of a snapshot a follower has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Staged {
-    pub transfer: Stamp,
+pub struct SnapshotProgress {
+    pub snapshot_id: Seq,
     pub chunks: u64,
 }
 
-/// Counts the requests of one client, every retry included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Attempt(pub u64);
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Call {
-    pub attempt: Attempt,
-    /// Whether a follower should serve it through the leader, instead of naming the leader.
-    pub forward: bool,
-    pub proposal: Proposal,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Response {
-    pub ticket: Ticket,
-    pub attempt: Attempt,
-    pub answer: Answer,
-    pub view: View,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Answer {
-    Done(Outcome),
-    /// This attempt had no effect, and never will.
-    Refused(Reason),
-    /// The node will say no more about this attempt, which may yet take effect.
-    Abandoned(Reason),
-}
-
-/// What a node tells clients about the cluster.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct View {
-    pub term: Term,
-    pub leader: Option<NodeId>,
-    pub applied: Index,
-    /// Whether it answers reads even without a leader.
-    pub local_reads: bool,
+pub enum Record {
+    Vote {
+        term: Term,
+        voted_for: Option<NodeId>,
+    },
+    /// Replaces the log from `first` on. What was committed before it lets recovery apply entries
+    /// as it reads them, instead of holding them all.
+    Entries {
+        first: Index,
+        entries: Entries,
+        commit_index: Index,
+    },
+    /// Part of a snapshot, which replaces the state and the log once its last chunk is read.
+    Chunk(Arc<Chunk>),
 }

@@ -4,7 +4,7 @@
 //! A bare § cites Ongaro and Ousterhout, "In Search of an Understandable Consensus Algorithm"
 //! (extended version); the dissertation is Ongaro's "Consensus: Bridging Theory and Practice".
 
-mod client;
+mod caller;
 mod config;
 mod election;
 mod entry;
@@ -14,41 +14,39 @@ mod leader;
 mod leader_reads;
 mod log;
 mod machine;
-mod map;
 mod membership;
 mod message;
-mod mistake;
+mod planted;
 mod progress;
-mod record;
+mod recovery;
 mod replica;
 mod requests;
 mod safety;
-mod sessions;
 mod snapshot;
+mod snapshot_sender;
 #[cfg(test)]
 mod tests;
 
-pub use client::RaftClient;
-pub use config::{Config, ReadMode};
-pub use entry::{ENTRY_WEIGHT, Entries, Entry, Payload, Position, Proposal, SessionId, Ticket};
+pub use config::Config;
+pub use entry::{ENTRY_WEIGHT, Entries, Entry, Payload, Position};
 pub use log::MAX_BATCH_BYTES;
-pub use message::{Answer, Attempt, Call, Message, Response, View};
+pub use message::{FollowerMessage, LeaderMessage, Message, Record, VoteKind};
 #[cfg(feature = "planted-bugs")]
-pub use mistake::Mistake;
+pub use planted::PlantedBug;
 pub use progress::MAX_BYTES_IN_FLIGHT;
-pub use record::Record;
 pub use safety::{Safety, Violation};
 
+use crate::client::LeaderClient;
 use crate::{
-    Address, Checkpoint, Command, Context, Digest, Event, Inconsistent, Mark, Members, NodeId,
-    Operation, Protocol, Rng, Role, Status, Term, Time, Traffic,
+    Address, Checkpoint, Command, Context, Digest, Event, Lsn, Members, NodeId, Operation,
+    Protocol, ReplayError, Rng, Role, Status, Term, Time, Traffic,
 };
 use election::Candidate;
 use follower::Follower;
 use leader::Leader;
-use message::{Ballot, Order, Stamp};
+use message::Seq;
 use replica::Replica;
-use requests::Gate;
+use requests::AttemptTable;
 
 type Cx = Context<Raft>;
 
@@ -56,12 +54,12 @@ type Cx = Context<Raft>;
 pub struct Raft {
     replica: Replica,
     state: State,
-    gate: Gate,
+    attempts: AttemptTable,
     rng: Rng,
     /// When it stands for election, unless it leads.
-    election_at: Time,
+    election_deadline: Time,
     /// Until then it has promised to help elect nobody.
-    held_until: Time,
+    no_votes_until: Time,
     last_turn: Time,
     /// The role and term of the latest [`Event::Role`].
     announced: Option<(Role, Term)>,
@@ -80,7 +78,7 @@ impl Raft {
         match self.state {
             State::Follower(_) if self.replica.members().votes(self.replica.id) => Role::Follower,
             State::Follower(_) => Role::Learner,
-            State::Candidate(Candidate { trial: true, .. }) => Role::PreCandidate,
+            State::Candidate(Candidate { pre_vote: true, .. }) => Role::PreCandidate,
             State::Candidate(_) => Role::Candidate,
             State::Leader(_) => Role::Leader,
         }
@@ -122,35 +120,53 @@ impl Raft {
 
     fn receive_from_node(&mut self, from: NodeId, message: Message, cx: &mut Cx) {
         match message {
-            Message::Lead { term, stamp, order } => self.led(from, term, stamp, order, cx),
-            Message::Follow { term, stamp, report } => match &mut self.state {
+            Message::FromLeader { term, seq, body } => {
+                self.on_leader_message(from, term, seq, body, cx)
+            }
+            Message::FromFollower { term, seq, body } => match &mut self.state {
                 State::Leader(leader) if term == self.replica.term => {
-                    leader.reported(&self.replica, from, stamp, report, cx);
+                    leader.on_follower_message(&self.replica, from, seq, body, cx);
                 }
                 _ => {}
             },
-            Message::Canvass { term, last, kind } => self.canvassed(from, term, last, kind, cx),
-            Message::PreVote { term, granted: true } => self.granted(from, term, true, cx),
-            Message::Vote { term, granted: true } => self.granted(from, term, false, cx),
-            Message::PreVote { term, .. }
-            | Message::Vote { term, .. }
-            | Message::Stale { term } => {
+            Message::RequestVote { term, last_log, kind } => {
+                self.on_request_vote(from, term, last_log, kind, cx)
+            }
+            Message::PreVoteResponse { term, granted: true } => {
+                self.on_vote_granted(from, term, true, cx)
+            }
+            Message::RequestVoteResponse { term, granted: true } => {
+                self.on_vote_granted(from, term, false, cx)
+            }
+            Message::PreVoteResponse { term, .. }
+            | Message::RequestVoteResponse { term, .. }
+            | Message::StaleTerm { term } => {
                 let removed = matches!(&self.state, State::Leader(l) if l.find(from).is_err());
                 if !removed {
                     self.observe_term(term, cx);
                 }
             }
-            Message::Forward(call) => self.called(call, Some(from), cx),
+            Message::Forward(request) => self.on_request(request, Some(from), cx),
             Message::Relay(response) => {
-                cx.send(response.ticket.session.client, Message::Response(response));
+                cx.send(response.request_id.session.client, Message::Response(response));
             }
-            Message::Request(_) | Message::Response(_) | Message::Locate | Message::Located(_) => {}
+            Message::Request(_)
+            | Message::Response(_)
+            | Message::FindLeader
+            | Message::FindLeaderResponse(_) => {}
         }
     }
 
-    fn led(&mut self, leader: NodeId, term: Term, stamp: Stamp, order: Order, cx: &mut Cx) {
+    fn on_leader_message(
+        &mut self,
+        leader: NodeId,
+        term: Term,
+        seq: Seq,
+        body: LeaderMessage,
+        cx: &mut Cx,
+    ) {
         if term < self.replica.term {
-            return cx.send(leader, Message::Stale { term: self.replica.term });
+            return cx.send(leader, Message::StaleTerm { term: self.replica.term });
         }
         if term > self.replica.term {
             self.replica.set_vote(term, None, cx);
@@ -164,11 +180,11 @@ impl Raft {
         if std::mem::replace(&mut self.followed, term) != term {
             cx.emit(Event::Follows { leader, term });
         }
-        self.hold_off(cx.now);
-        if matches!(order, Order::TakeOver) && self.may_stand() {
-            self.stand(Ballot::Transfer, cx);
+        self.suspend_voting(cx.now);
+        if matches!(body, LeaderMessage::TimeoutNow) && self.may_campaign() {
+            self.start_election(VoteKind::Transfer, cx);
         } else if let State::Follower(follower) = &mut self.state {
-            follower.obey(&mut self.replica, stamp, order, cx);
+            follower.handle(&mut self.replica, seq, body, cx);
         }
     }
 }
@@ -177,23 +193,23 @@ impl Protocol for Raft {
     type Config = Config;
     type Message = Message;
     type Record = Record;
-    type Client = RaftClient;
+    type Client = LeaderClient<Message>;
 
     fn new(id: NodeId, config: Config, rng: Rng) -> Self {
         Self {
             replica: Replica::new(id, config),
             state: State::Follower(Follower::default()),
-            gate: Gate::default(),
+            attempts: AttemptTable::default(),
             rng,
-            election_at: Time::NEVER,
-            held_until: Time::ZERO,
+            election_deadline: Time::NEVER,
+            no_votes_until: Time::ZERO,
             last_turn: Time::ZERO,
             announced: None,
             followed: Term(0),
         }
     }
 
-    fn replay(&mut self, record: Record) -> Result<(), Inconsistent> {
+    fn replay(&mut self, record: Record) -> Result<(), ReplayError> {
         self.replica.replay(record)
     }
 
@@ -204,7 +220,7 @@ impl Protocol for Raft {
             self.reset_election_timer(cx.now);
         } else {
             // It may have made that promise just before it went down.
-            self.hold_off(cx.now);
+            self.suspend_voting(cx.now);
         }
         self.announce(cx);
     }
@@ -212,8 +228,10 @@ impl Protocol for Raft {
     fn receive(&mut self, from: Address, message: Message, cx: &mut Cx) {
         match (from, message) {
             (Address::Node(node), message) => self.receive_from_node(node, message, cx),
-            (Address::Client(_), Message::Request(call)) => self.called(call, None, cx),
-            (Address::Client(_), Message::Locate) => cx.send(from, Message::Located(self.view())),
+            (Address::Client(_), Message::Request(request)) => self.on_request(request, None, cx),
+            (Address::Client(_), Message::FindLeader) => {
+                cx.send(from, Message::FindLeaderResponse(self.info()))
+            }
             (Address::Client(_), _) => {}
         }
     }
@@ -225,27 +243,27 @@ impl Protocol for Raft {
                 leader.transfer(&self.replica, to, cx.now);
             }
             (Command::Reconfigure { voters, learners }, State::Leader(leader)) => {
-                leader.reconfigure(&mut self.replica, Members::settled(voters, learners), cx);
+                leader.reconfigure(&mut self.replica, Members::new(voters, learners), cx);
             }
             (Command::Withhold(nodes), State::Leader(leader)) => leader.withhold(&nodes),
             _ => {}
         }
     }
 
-    fn durable(&mut self, mark: Mark, cx: &mut Cx) {
-        self.replica.synced(mark);
-        self.tally(cx);
+    fn durable(&mut self, lsn: Lsn, cx: &mut Cx) {
+        self.replica.synced(lsn);
+        self.count_votes(cx);
     }
 
     fn advance(&mut self, cx: &mut Cx) {
         self.last_turn = cx.now;
-        if cx.now >= self.election_at && !matches!(self.state, State::Leader(_)) {
+        if cx.now >= self.election_deadline && !matches!(self.state, State::Leader(_)) {
             self.election_timeout(cx);
         }
         // Compacting first leaves what this turn applies in the log, for `Safety` to see.
         self.replica.compact(|replica| match &self.state {
             State::Leader(leader) => leader.needed(replica, cx.now),
-            _ => replica.commit,
+            _ => replica.commit_index,
         });
         match &mut self.state {
             State::Follower(follower) => follower.advance(&mut self.replica, cx),
@@ -262,9 +280,9 @@ impl Protocol for Raft {
     #[inline]
     fn deadline(&self) -> Time {
         match &self.state {
-            _ if self.replica.applied() < self.replica.commit => self.last_turn,
+            _ if self.replica.last_applied() < self.replica.commit_index => self.last_turn,
             State::Leader(leader) => leader.heartbeat_at,
-            _ => self.election_at,
+            _ => self.election_deadline,
         }
     }
 
@@ -279,18 +297,20 @@ impl Protocol for Raft {
             term: replica.term,
             leader: replica.leader,
             last_index: replica.log.last().index,
-            commit: replica.commit,
-            applied: replica.applied(),
+            commit_index: replica.commit_index,
+            last_applied: replica.last_applied(),
             members: replica.machine.members.clone(),
-            owed: 0,
+            pending_hints: 0,
             digests: vec![Digest { part: 0, hash: replica.machine.digest() }],
         }
     }
 
     fn traffic(message: &Message) -> Traffic {
         match message {
-            Message::Lead { order: Order::Append { .. }, .. } => Traffic::Write,
-            Message::Request(call) if call.proposal.operation == Operation::Get => Traffic::Read,
+            Message::FromLeader { body: LeaderMessage::AppendEntries { .. }, .. } => Traffic::Write,
+            Message::Request(request) if request.proposal.operation == Operation::Get => {
+                Traffic::Read
+            }
             Message::Request(_) => Traffic::Write,
             _ => Traffic::Other,
         }

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use super::Cx;
 use super::entry::Position;
 use super::log::MAX_BATCH_BYTES;
-use super::message::{Message, Order, Staged, Stamp};
+use super::message::{LeaderMessage, Message, Seq, SnapshotProgress};
 use super::replica::Replica;
-use super::snapshot::Outgoing;
+use super::snapshot_sender::SnapshotSender;
 use crate::{Index, NodeId, Term, Time};
 
 /// The weight of entries that may be on their way to one follower's disk. It is counted in bytes,
@@ -19,38 +19,38 @@ pub const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
 const REPAIR_BATCH_BYTES: usize = 2 << 10;
 
 /// Stamps and sends a leader's orders.
-pub(super) struct Orders {
+pub(super) struct Sender {
     pub(super) term: Term,
-    pub(super) last: Stamp,
+    pub(super) last: Seq,
 }
 
-impl Orders {
+impl Sender {
     #[inline]
-    pub(super) fn send(&mut self, to: NodeId, order: Order, cx: &mut Cx) {
+    pub(super) fn send(&mut self, to: NodeId, body: LeaderMessage, cx: &mut Cx) {
         self.last.0 += 1;
-        cx.send(to, Message::Lead { term: self.term, stamp: self.last, order });
+        cx.send(to, Message::FromLeader { term: self.term, seq: self.last, body });
     }
 }
 
 pub(super) struct Progress {
     pub(super) node: NodeId,
     /// The follower's log matches the leader's, on disk, up to here.
-    pub(super) durable: Index,
-    pub(super) heard: Time,
+    pub(super) durable_index: Index,
+    pub(super) last_heard: Time,
     /// The latest order that it is known to have received.
-    pub(super) echoed: Stamp,
+    pub(super) acked_seq: Seq,
     pub(super) withheld: bool,
     /// Its log matches, perhaps only in memory, up to here.
-    held: Index,
-    /// The last order sent before `held` was learnt. A reply to a later one knows better.
-    held_as_of: Stamp,
+    match_index: Index,
+    /// The last order sent before `match_index` was learnt. A reply to a later one knows better.
+    match_seq: Seq,
     /// The next entry to send.
-    next: Index,
+    next_index: Index,
     flow: Flow,
     /// Whether it has rejected an order, and has not been sent the whole log since.
     behind: bool,
     /// Rejections of orders up to this one have been dealt with.
-    fence: Stamp,
+    handled_seq: Seq,
     /// The last index and the weight of each append that is not yet on its disk.
     in_flight: VecDeque<(Index, usize)>,
     bytes_in_flight: usize,
@@ -58,162 +58,185 @@ pub(super) struct Progress {
 
 enum Flow {
     /// Entries leave as they come, on the assumption that those before them arrive.
-    Stream,
+    Replicate,
     /// Only heartbeats leave, until one finds where the logs agree.
     Probe,
-    Snapshot(Box<Outgoing>),
+    Snapshot(Box<SnapshotSender>),
 }
 
 impl Progress {
-    pub(super) fn new(node: NodeId, next: Index, now: Time) -> Self {
+    pub(super) fn new(node: NodeId, next_index: Index, now: Time) -> Self {
         Self {
             node,
-            durable: Index(0),
-            heard: now,
-            echoed: Stamp::default(),
+            durable_index: Index(0),
+            last_heard: now,
+            acked_seq: Seq::default(),
             withheld: false,
-            held: Index(0),
-            held_as_of: Stamp::default(),
-            next,
-            flow: Flow::Stream,
+            match_index: Index(0),
+            match_seq: Seq::default(),
+            next_index,
+            flow: Flow::Replicate,
             behind: false,
-            fence: Stamp::default(),
+            handled_seq: Seq::default(),
             in_flight: VecDeque::new(),
             bytes_in_flight: 0,
         }
     }
 
-    pub(super) fn is_answering(&self, replica: &Replica, now: Time) -> bool {
-        now < self.heard + replica.config.longest_timeout()
+    pub(super) fn is_active(&self, replica: &Replica, now: Time) -> bool {
+        now < self.last_heard + replica.config.longest_timeout()
     }
 
     /// The index after which it may yet need entries.
     pub(super) fn needs_after(&self) -> Index {
-        if let Flow::Snapshot(snapshot) = &self.flow { snapshot.last.index } else { self.held }
+        if let Flow::Snapshot(snapshot) = &self.flow {
+            snapshot.last.index
+        } else {
+            self.match_index
+        }
     }
 
-    pub(super) fn heartbeat(&self, replica: &Replica, orders: &mut Orders, cx: &mut Cx) {
-        let previous = match &self.flow {
+    pub(super) fn heartbeat(&self, replica: &Replica, sender: &mut Sender, cx: &mut Cx) {
+        let prev_log = match &self.flow {
             Flow::Snapshot(snapshot) => snapshot.last,
-            _ => replica.log.position(self.next - 1).unwrap_or(replica.log.base()),
+            _ => replica.log.position(self.next_index - 1).unwrap_or(replica.log.base()),
         };
-        orders.send(self.node, Order::Heartbeat { previous, commit: replica.commit }, cx);
+        sender.send(
+            self.node,
+            LeaderMessage::Heartbeat { prev_log, leader_commit: replica.commit_index },
+            cx,
+        );
     }
 
     /// Sends all that flow control allows.
     #[inline]
-    pub(super) fn replicate(&mut self, replica: &Replica, orders: &mut Orders, cx: &mut Cx) {
+    pub(super) fn replicate(&mut self, replica: &Replica, sender: &mut Sender, cx: &mut Cx) {
         match self.flow {
             _ if self.withheld => {}
-            Flow::Stream if self.next <= replica.log.last().index => {
-                self.stream(replica, orders, cx)
+            Flow::Replicate if self.next_index <= replica.log.last().index => {
+                self.send_entries(replica, sender, cx)
             }
-            Flow::Stream | Flow::Probe => {}
-            Flow::Snapshot(_) => self.send_chunks(replica, orders, cx),
+            Flow::Replicate | Flow::Probe => {}
+            Flow::Snapshot(_) => self.send_chunks(replica, sender, cx),
         }
     }
 
-    fn send_chunks(&mut self, replica: &Replica, orders: &mut Orders, cx: &mut Cx) {
-        if !self.is_answering(replica, cx.now) && self.needs_after() < replica.log.base().index {
+    fn send_chunks(&mut self, replica: &Replica, sender: &mut Sender, cx: &mut Cx) {
+        if !self.is_active(replica, cx.now) && self.needs_after() < replica.log.base().index {
             self.flow = Flow::Probe;
         }
         while let Flow::Snapshot(snapshot) = &mut self.flow
-            && let Some(order) = snapshot.next_order()
+            && let Some(body) = snapshot.next_chunk()
         {
-            orders.send(self.node, order, cx);
-            self.fence = orders.last;
+            sender.send(self.node, body, cx);
+            self.handled_seq = sender.last;
         }
     }
 
-    fn stream(&mut self, replica: &Replica, orders: &mut Orders, cx: &mut Cx) {
+    fn send_entries(&mut self, replica: &Replica, sender: &mut Sender, cx: &mut Cx) {
         let (log, config) = (&replica.log, &replica.config);
         let window = if config.pipelining { MAX_BYTES_IN_FLIGHT } else { 1 };
         // Without pipelining, each further append would cost a round trip.
         let bytes =
             if self.behind && config.pipelining { REPAIR_BATCH_BYTES } else { MAX_BATCH_BYTES };
-        while self.next <= log.last().index && self.bytes_in_flight < window {
-            let Some(previous) = log.position(self.next - 1) else {
+        while self.next_index <= log.last().index && self.bytes_in_flight < window {
+            let Some(prev_log) = log.position(self.next_index - 1) else {
                 // A snapshot starts only on a rejection, so a dead follower is never sent one.
                 self.flow = Flow::Probe;
                 return;
             };
-            let (entries, weight) = log.batch(self.next, config.entries_per_append(), bytes);
-            self.next = self.next + entries.len() as u64;
-            self.in_flight.push_back((self.next - 1, weight));
+            let (entries, weight) = log.batch(self.next_index, config.entries_per_append(), bytes);
+            self.next_index = self.next_index + entries.len() as u64;
+            self.in_flight.push_back((self.next_index - 1, weight));
             self.bytes_in_flight += weight;
-            orders.send(self.node, Order::Append { previous, entries, commit: replica.commit }, cx);
+            sender.send(
+                self.node,
+                LeaderMessage::AppendEntries {
+                    prev_log,
+                    entries,
+                    leader_commit: replica.commit_index,
+                },
+                cx,
+            );
         }
-        self.behind &= self.next <= log.last().index;
+        self.behind &= self.next_index <= log.last().index;
     }
 
-    pub(super) fn accepted(&mut self, held: Index, durable: Index, last_order: Stamp) {
-        if held > self.held {
-            (self.held, self.held_as_of) = (held, last_order);
+    pub(super) fn on_append_response(
+        &mut self,
+        match_index: Index,
+        durable_index: Index,
+        last_seq: Seq,
+    ) {
+        if match_index > self.match_index {
+            (self.match_index, self.match_seq) = (match_index, last_seq);
         }
-        self.durable = self.durable.max(durable);
-        while let Some((_, weight)) = self.in_flight.pop_front_if(|(last, _)| *last <= durable) {
+        self.durable_index = self.durable_index.max(durable_index);
+        while let Some((_, weight)) =
+            self.in_flight.pop_front_if(|(last, _)| *last <= durable_index)
+        {
             self.bytes_in_flight -= weight;
         }
         let awaited = match &self.flow {
             Flow::Snapshot(snapshot) => snapshot.last.index,
-            _ => self.next - 1,
+            _ => self.next_index - 1,
         };
-        if held >= awaited {
-            (self.flow, self.next) = (Flow::Stream, held + 1);
+        if match_index >= awaited {
+            (self.flow, self.next_index) = (Flow::Replicate, match_index + 1);
         }
     }
 
-    pub(super) fn staged(&mut self, staged: Staged, last_order: Stamp) {
+    pub(super) fn on_snapshot_progress(&mut self, received: SnapshotProgress, last_seq: Seq) {
         if let Flow::Snapshot(snapshot) = &mut self.flow
-            && snapshot.stored(staged)
+            && snapshot.stored(received)
         {
-            self.fence = last_order;
+            self.handled_seq = last_seq;
         }
     }
 
-    /// Whether the rejection of the order `stamp`, for lack of entry `missing`, is old news.
-    pub(super) fn knows_better(&self, stamp: Stamp, missing: Index) -> bool {
-        stamp <= self.fence || (stamp <= self.held_as_of && missing <= self.held)
+    /// Whether the rejection of the order `seq`, for lack of entry `rejected_index`, is old news.
+    pub(super) fn is_stale_rejection(&self, seq: Seq, rejected_index: Index) -> bool {
+        seq <= self.handled_seq || (seq <= self.match_seq && rejected_index <= self.match_index)
     }
 
-    pub(super) fn rejected(
+    pub(super) fn on_append_rejected(
         &mut self,
         replica: &Replica,
-        stamp: Stamp,
+        seq: Seq,
         hint: Position,
-        staged: Option<Staged>,
-        orders: &mut Orders,
+        received: Option<SnapshotProgress>,
+        sender: &mut Sender,
         cx: &mut Cx,
     ) {
-        self.fence = orders.last;
+        self.handled_seq = sender.last;
         if let Flow::Snapshot(snapshot) = &mut self.flow
-            && snapshot.resume(staged)
+            && snapshot.resume(received)
         {
             return;
         }
-        if stamp > self.held_as_of && hint.index < self.held {
+        if seq > self.match_seq && hint.index < self.match_index {
             // It lost what it had not synced or, if its disk was tampered with, more.
-            self.durable = self.durable.min(hint.index);
-            self.held = self.durable;
+            self.durable_index = self.durable_index.min(hint.index);
+            self.match_index = self.durable_index;
         }
         self.behind = true;
         self.in_flight.clear();
         self.bytes_in_flight = 0;
         let (agreed, guess) = match replica.log.last_within(hint) {
-            _ if hint.index < self.held => (true, replica.log.position(self.held)),
+            _ if hint.index < self.match_index => (true, replica.log.position(self.match_index)),
             // Two logs with entries of one term agree up to the earlier of them (§5.3).
             guess => (guess.is_some_and(|guess| guess.term == hint.term), guess),
         };
         let Some(guess) = guess else {
             let chunk_bytes = replica.config.snapshot_chunk_bytes;
-            let snapshot = Outgoing::new(&replica.machine, chunk_bytes, orders.last);
+            let snapshot = SnapshotSender::new(&replica.machine, chunk_bytes, sender.last);
             self.flow = Flow::Snapshot(Box::new(snapshot));
             return;
         };
-        self.next = guess.index + 1;
-        self.flow = if agreed { Flow::Stream } else { Flow::Probe };
+        self.next_index = guess.index + 1;
+        self.flow = if agreed { Flow::Replicate } else { Flow::Probe };
         if !agreed {
-            self.heartbeat(replica, orders, cx);
+            self.heartbeat(replica, sender, cx);
         }
     }
 }

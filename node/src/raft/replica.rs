@@ -5,17 +5,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Cx;
-use super::config::{Config, ReadMode};
+use super::caller::{Caller, Read};
+use super::config::Config;
 use super::entry::{Entries, Payload, Position};
 use super::log::Log;
-use super::machine::Machine;
+use super::machine::StateMachine;
 use super::membership::Membership;
-use super::message::{Answer, Stamp, View};
-use super::mistake::planted;
-use super::record::Record;
-use super::requests::Caller;
+use super::message::{Record, Seq};
+use super::planted::planted;
 use super::snapshot::{Chunk, Incoming};
-use crate::{Event, Index, Mark, Members, NodeId, Reason, Term, Time};
+use crate::client::{Answer, ClusterInfo};
+use crate::{Event, Index, Lsn, Members, NodeId, ReadMode, Reason, Term, Time};
 
 /// Applied entries are kept up to this weight, for followers that come back.
 const RETAINED_BYTES: u64 = 8 << 20;
@@ -28,23 +28,23 @@ pub(super) struct Replica {
     pub(super) id: NodeId,
     pub(super) config: Config,
     pub(super) term: Term,
-    pub(super) vote: Option<NodeId>,
+    pub(super) voted_for: Option<NodeId>,
     /// The leader of `term`, while this node has faith in it.
     pub(super) leader: Option<NodeId>,
     pub(super) log: Log,
     /// Never beyond the log, and never before what is applied.
-    pub(super) commit: Index,
-    pub(super) machine: Machine,
+    pub(super) commit_index: Index,
+    pub(super) machine: StateMachine,
     pub(super) membership: Membership,
     /// The snapshot that is arriving, and the term and transfer that it belongs to.
-    pub(super) incoming: Option<(Term, Stamp, Incoming)>,
+    pub(super) incoming: Option<(Term, Seq, Incoming)>,
     /// Whom to answer when an entry is applied, in the order of the log. Only a leader has any.
     pub(super) callers: VecDeque<(Index, Caller)>,
     /// The record of `term` and `vote`, until it is on disk.
-    unsynced_vote: Option<Mark>,
+    unsynced_vote: Option<Lsn>,
     vote_unsynced_since: Time,
     /// How far the log will be on disk at each mark.
-    unsynced_log: VecDeque<(Mark, Index)>,
+    unsynced_log: VecDeque<(Lsn, Index)>,
     synced: Index,
     /// With this much applied, the log was found to have nothing more to drop.
     compacted: Index,
@@ -52,17 +52,17 @@ pub(super) struct Replica {
 
 impl Replica {
     pub(super) fn new(id: NodeId, config: Config) -> Self {
-        let members = Members::settled(config.voters.clone(), Vec::new());
+        let members = Members::new(config.voters.clone(), Vec::new());
         Self {
             id,
             config,
             term: Term(0),
-            vote: None,
+            voted_for: None,
             leader: None,
             log: Log::default(),
-            commit: Index(0),
+            commit_index: Index(0),
             membership: Membership::applied(&members, Index(0)),
-            machine: Machine { members, ..Machine::default() },
+            machine: StateMachine { members, ..StateMachine::default() },
             incoming: None,
             callers: VecDeque::new(),
             unsynced_vote: None,
@@ -77,26 +77,39 @@ impl Replica {
         &self.membership.members
     }
 
-    pub(super) fn applied(&self) -> Index {
-        self.machine.applied.index
+    pub(super) fn last_applied(&self) -> Index {
+        self.machine.last_applied.index
     }
 
-    pub(super) fn view(&self) -> View {
+    pub(super) fn info(&self) -> ClusterInfo {
         let local_reads = self.config.reads == ReadMode::Local;
-        View { term: self.term, leader: self.leader, applied: self.applied(), local_reads }
+        ClusterInfo {
+            term: self.term,
+            leader: self.leader,
+            last_applied: self.last_applied(),
+            local_reads,
+        }
+    }
+
+    pub(super) fn serve(&self, read: &Read, cx: &mut Cx) {
+        read.caller.answer(Answer::Done(self.machine.kv.read(&read.key)), self.info(), cx);
+    }
+
+    pub(super) fn refuse(&self, read: &Read, reason: Reason, cx: &mut Cx) {
+        read.caller.answer(Answer::Refused(reason), self.info(), cx);
     }
 
     /// Every leader holds the committed entries, so those match whatever is known of their terms.
     pub(super) fn matches(&self, position: Position) -> bool {
-        position.index <= self.commit || self.log.contains(position)
+        position.index <= self.commit_index || self.log.contains(position)
     }
 
-    pub(super) fn set_vote(&mut self, term: Term, vote: Option<NodeId>, cx: &mut Cx) {
-        (self.term, self.vote) = (term, vote);
+    pub(super) fn set_vote(&mut self, term: Term, voted_for: Option<NodeId>, cx: &mut Cx) {
+        (self.term, self.voted_for) = (term, voted_for);
         if self.vote_is_durable() {
             self.vote_unsynced_since = cx.now;
         }
-        self.unsynced_vote = Some(cx.persist(Record::Vote { term, vote }));
+        self.unsynced_vote = Some(cx.persist(Record::Vote { term, voted_for }));
     }
 
     pub(super) fn vote_is_durable(&self) -> bool {
@@ -110,7 +123,7 @@ impl Replica {
     }
 
     /// How much of the log would survive a crash.
-    pub(super) fn durable(&self) -> Index {
+    pub(super) fn durable_index(&self) -> Index {
         if planted!(self.config, AckBeforeSync) { self.log.last().index } else { self.synced }
     }
 
@@ -119,16 +132,17 @@ impl Replica {
         self.synced = self.log.last().index;
     }
 
-    pub(super) fn synced(&mut self, mark: Mark) {
-        self.unsynced_vote.take_if(|vote| *vote <= mark);
-        while let Some((_, index)) = self.unsynced_log.pop_front_if(|(at, _)| *at <= mark) {
+    pub(super) fn synced(&mut self, lsn: Lsn) {
+        self.unsynced_vote.take_if(|vote| *vote <= lsn);
+        while let Some((_, index)) = self.unsynced_log.pop_front_if(|(at, _)| *at <= lsn) {
             self.synced = index;
         }
     }
 
     /// Makes `entries` the log from `first` on, in memory and on disk.
     pub(super) fn write(&mut self, first: Index, entries: Entries, cx: &mut Cx) {
-        let record = Record::Entries { first, entries: entries.clone(), commit: self.commit };
+        let record =
+            Record::Entries { first, entries: entries.clone(), commit_index: self.commit_index };
         self.splice(first, entries);
         // A node that can take entries has no use for the rest of a snapshot.
         self.incoming = None;
@@ -137,7 +151,7 @@ impl Replica {
 
     pub(super) fn splice(&mut self, first: Index, entries: Entries) {
         if first <= self.log.last().index {
-            assert!(first > self.commit, "a committed entry is never overwritten");
+            assert!(first > self.commit_index, "a committed entry is never overwritten");
             self.log.truncate_after(first - 1);
             self.discarded_after(first - 1);
         }
@@ -148,11 +162,11 @@ impl Replica {
     /// Adds the next chunk to the incoming snapshot. The last one replaces the state and the log.
     pub(super) fn write_chunk(&mut self, chunk: Arc<Chunk>, cx: &mut Cx) {
         let members = self.machine.members.clone();
-        let installed = self.stage(&chunk);
-        let mark = cx.persist(Record::Chunk(chunk));
+        let installed = self.add_chunk(&chunk);
+        let lsn = cx.persist(Record::Chunk(chunk));
         if installed {
-            self.unsynced_log.push_back((mark, self.applied()));
-            cx.emit(Event::SnapshotInstalled { index: self.applied() });
+            self.unsynced_log.push_back((lsn, self.last_applied()));
+            cx.emit(Event::SnapshotInstalled { index: self.last_applied() });
             if members != self.machine.members {
                 cx.emit(Event::Members(self.machine.members.clone()));
             }
@@ -160,15 +174,15 @@ impl Replica {
     }
 
     /// Returns whether the chunk completed a snapshot.
-    pub(super) fn stage(&mut self, chunk: &Chunk) -> bool {
+    pub(super) fn add_chunk(&mut self, chunk: &Chunk) -> bool {
         let (.., incoming) = self.incoming.as_mut().expect("a snapshot has begun");
         let Some(machine) = incoming.add(chunk) else { return false };
         // The log either ends before the snapshot or conflicts with it, so none of it may stay.
-        self.log = Log::after(machine.applied);
+        self.log = Log::after(machine.last_applied);
         self.machine = machine;
         self.incoming = None;
-        self.discarded_after(self.commit);
-        self.commit = self.applied();
+        self.discarded_after(self.commit_index);
+        self.commit_index = self.last_applied();
         true
     }
 
@@ -179,31 +193,39 @@ impl Replica {
             *unsynced = index.min(*unsynced);
         }
         if !(planted!(self.config, KeepMembership) && self.membership.since > index) {
-            self.membership = Membership::applied(&self.machine.members, self.applied());
-            self.membership.appended(self.log.iter_from(self.machine.applied.index + 1));
+            self.membership = Membership::applied(&self.machine.members, self.last_applied());
+            self.membership.appended(self.log.iter_from(self.machine.last_applied.index + 1));
         }
     }
 
     /// Applies committed entries, and answers whoever waits for them.
     #[inline]
     pub(super) fn apply(&mut self, cx: &mut Cx) {
-        if self.commit > self.applied() {
-            self.apply_next((self.commit.0 - self.applied().0).min(MAX_APPLIED_PER_TURN), cx);
+        if self.commit_index > self.last_applied() {
+            self.apply_next(
+                (self.commit_index.0 - self.last_applied().0).min(MAX_APPLIED_PER_TURN),
+                cx,
+            );
         }
     }
 
     fn apply_next(&mut self, count: u64, cx: &mut Cx) {
-        let view = self.view();
-        for (index, entry) in self.log.iter_from(view.applied + 1).take(count as usize) {
+        let info = self.info();
+        for (index, entry) in self.log.iter_from(info.last_applied + 1).take(count as usize) {
             let applied = self.machine.apply(entry, &self.config);
             if let Payload::Members(members) = &entry.payload {
                 cx.emit(Event::Members(members.clone()));
             }
-            if let Some((_, caller)) = self.callers.pop_front_if(|(at, _)| *at == index) {
+            if let (Payload::Proposal(proposal), Some(applied)) = (&entry.payload, applied)
+                && let Some((_, caller)) = self.callers.pop_front_if(|(at, _)| *at == index)
+            {
                 let expired = || caller.refusal(Reason::SessionExpired);
-                let answer =
-                    self.machine.outcome(entry, applied).map_or_else(expired, Answer::Done);
-                caller.answer(answer, View { applied: index, ..view }, cx);
+                let answer = self
+                    .machine
+                    .kv
+                    .outcome(&proposal.key, applied)
+                    .map_or_else(expired, Answer::Done);
+                caller.answer(answer, ClusterInfo { last_applied: index, ..info }, cx);
             }
         }
     }
@@ -212,7 +234,7 @@ impl Replica {
     /// is answering still lacks entries.
     #[inline]
     pub(super) fn compact(&mut self, needed: impl Fn(&Self) -> Index) {
-        let applied = self.applied();
+        let applied = self.last_applied();
         if applied == self.compacted {
             return;
         }
@@ -222,7 +244,7 @@ impl Replica {
             if applied.0 - end.0 < self.config.snapshot_entries && weight <= RETAINED_BYTES {
                 break;
             }
-            if end > needed(self) && weight <= PINNED_BYTES + self.machine.store.weight {
+            if end > needed(self) && weight <= PINNED_BYTES + self.machine.kv.weight() {
                 return;
             }
             self.log.compact();

@@ -56,7 +56,7 @@ struct Slot {
 #[derive(Default)]
 struct Node {
     /// `None` until it is first seen. A node that is down counts as it last was.
-    seen: Option<Glance>,
+    seen: Option<Observation>,
     restarted: bool,
     members: Members,
     /// Its latest vote that a candidate counted.
@@ -67,13 +67,13 @@ struct Node {
 
 /// Little enough to compare on every turn.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Glance {
+struct Observation {
     role: Role,
     term: Term,
-    vote: Option<NodeId>,
+    voted_for: Option<NodeId>,
     last: Position,
-    commit: Index,
-    applied: Index,
+    commit_index: Index,
+    last_applied: Index,
 }
 
 impl Safety {
@@ -85,13 +85,13 @@ impl Safety {
     /// Call this after each turn of each node.
     pub fn observe(&mut self, raft: &Raft) -> Result<(), Violation> {
         let replica = &raft.replica;
-        let now = Glance {
+        let now = Observation {
             role: raft.announced.unwrap_or_default().0,
             term: replica.term,
-            vote: replica.vote,
+            voted_for: replica.voted_for,
             last: replica.log.last(),
-            commit: replica.commit,
-            applied: replica.applied(),
+            commit_index: replica.commit_index,
+            last_applied: replica.last_applied(),
         };
         let node = self.node(replica.id);
         if node.seen == Some(now) && !node.restarted {
@@ -103,17 +103,17 @@ impl Safety {
         self.check_log(replica, grew.map_or(Index(0), |before| before.last.index))?;
         let advanced = self.check_commits(replica, before.unwrap_or_default())?;
         if let State::Leader(leader) = &raft.state {
-            let led = before.is_some_and(|b| (b.role, b.term) == (Role::Leader, now.term));
-            if !led {
-                self.check_new_leader(replica, &leader.electors)?;
+            let was_leader = before.is_some_and(|b| (b.role, b.term) == (Role::Leader, now.term));
+            if !was_leader {
+                self.check_new_leader(replica, &leader.voters)?;
             } else if grew.is_none()
                 && before.is_some_and(|b| b.last.index >= replica.log.base().index)
             {
                 return Err(Violation::LeaderAppendOnly { node: replica.id, term: now.term });
             }
-            for follower in leader.followers.iter().filter(|f| f.durable > Index(0)) {
+            for follower in leader.followers.iter().filter(|f| f.durable_index > Index(0)) {
                 let node = self.node(follower.node);
-                node.acknowledged = node.acknowledged.max((now.term, follower.durable));
+                node.acknowledged = node.acknowledged.max((now.term, follower.durable_index));
                 node.check_promises(follower.node)?;
             }
         }
@@ -158,11 +158,12 @@ impl Safety {
     }
 
     /// Returns whether more is known to be committed than before.
-    fn check_commits(&mut self, replica: &Replica, before: Glance) -> Result<bool, Violation> {
+    fn check_commits(&mut self, replica: &Replica, before: Observation) -> Result<bool, Violation> {
         let differs = |index| Violation::StateMachineSafety { node: replica.id, index };
         let known = self.committed;
-        let first = (before.commit + 1).max(replica.log.base().index);
-        for at in (first.0..=replica.commit.0).filter_map(|i| replica.log.position(Index(i))) {
+        let first = (before.commit_index + 1).max(replica.log.base().index);
+        for at in (first.0..=replica.commit_index.0).filter_map(|i| replica.log.position(Index(i)))
+        {
             if *self.slot(at.index).committed.get_or_insert(at.term) != at.term {
                 return Err(differs(at.index));
             }
@@ -170,8 +171,8 @@ impl Safety {
                 self.committed = (at, replica.term);
             }
         }
-        let applied = replica.applied();
-        if applied > before.applied {
+        let applied = replica.last_applied();
+        if applied > before.last_applied {
             let digest = replica.machine.digest();
             if *self.slot(applied).digest.get_or_insert(digest) != digest {
                 return Err(differs(applied));
@@ -180,11 +181,7 @@ impl Safety {
         Ok(self.committed != known)
     }
 
-    fn check_new_leader(
-        &mut self,
-        replica: &Replica,
-        electors: &[NodeId],
-    ) -> Result<(), Violation> {
+    fn check_new_leader(&mut self, replica: &Replica, voters: &[NodeId]) -> Result<(), Violation> {
         let (node, term) = (replica.id, replica.term);
         if let Some(first) = self.leaders.insert(term, node) {
             return Err(Violation::ElectionSafety { term, first, second: node });
@@ -194,10 +191,10 @@ impl Safety {
         if term > committed_in && !holds {
             return Err(Violation::LeaderCompleteness { node, term, index: entry.index });
         }
-        for &elector in electors {
-            let voter = self.node(elector);
+        for &id in voters {
+            let voter = self.node(id);
             voter.voted = voter.voted.max(Some((term, node)));
-            voter.check_promises(elector)?;
+            voter.check_promises(id)?;
         }
         Ok(())
     }
@@ -218,7 +215,7 @@ impl Safety {
         let entry = self.committed.0;
         let last_of = |id: NodeId| Some(self.nodes.get(id.position())?.seen?.last);
         for (position, node) in self.nodes.iter().enumerate() {
-            let Some(Glance { last, .. }) = node.seen else { continue };
+            let Some(Observation { last, .. }) = node.seen else { continue };
             if !self.holds(last, entry)
                 && node
                     .members
@@ -240,7 +237,7 @@ impl Node {
     fn check_promises(&self, node: NodeId) -> Result<(), Violation> {
         let Some(seen) = self.seen else { return Ok(()) };
         if let Some((term, candidate)) = self.voted
-            && (seen.term < term || (seen.term == term && seen.vote != Some(candidate)))
+            && (seen.term < term || (seen.term == term && seen.voted_for != Some(candidate)))
         {
             return Err(Violation::ForgottenVote { node, candidate, term });
         }
@@ -253,7 +250,7 @@ impl Node {
 }
 
 fn check_membership(replica: &Replica) -> Result<(), Violation> {
-    let unapplied = replica.log.iter_from(replica.applied() + 1);
+    let unapplied = replica.log.iter_from(replica.last_applied() + 1);
     let latest = unapplied.fold(&replica.machine.members, |latest, (_, entry)| {
         if let Payload::Members(members) = &entry.payload { members } else { latest }
     });

@@ -30,12 +30,12 @@ pub(super) fn file_version(header: &[u8; FILE_HEADER_BYTES]) -> Option<u32> {
 
 /// A place in a file.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Position {
+pub(super) struct Location {
     pub(super) file: FileName,
     pub(super) offset: u64,
 }
 
-impl Position {
+impl Location {
     pub(super) fn first_batch(file: FileName) -> Self {
         Self { file, offset: FILE_HEADER_BYTES as u64 }
     }
@@ -52,7 +52,7 @@ pub(super) struct BatchHeader {
 impl BatchHeader {
     /// The header's own checksum also covers its position, so a copy of a header elsewhere, in a
     /// user's value or in a reused disk block, is not a header.
-    fn encode(self, at: Position) -> [u8; BATCH_HEADER_BYTES] {
+    fn encode(self, at: Location) -> [u8; BATCH_HEADER_BYTES] {
         let number = match at.file {
             FileName::Log(number) => number,
             FileName::Checkpoint(number) => !number,
@@ -68,7 +68,7 @@ impl BatchHeader {
         header
     }
 
-    pub(super) fn decode(bytes: &[u8; BATCH_HEADER_BYTES], at: Position) -> Option<Self> {
+    pub(super) fn decode(bytes: &[u8; BATCH_HEADER_BYTES], at: Location) -> Option<Self> {
         let last = bytes.starts_with(&TAG_LAST);
         let header = Self { last, length: word(bytes, 4), checksum: word(bytes, 8) };
         ((last || bytes.starts_with(&TAG_MORE)) && header.encode(at) == *bytes).then_some(header)
@@ -97,7 +97,7 @@ impl Batch {
     }
 
     /// Leaves the finished batch in `bytes`, and starts the next in the space that `bytes` had.
-    pub(super) fn finish(&mut self, at: Position, last: bool, bytes: &mut Vec<u8>) {
+    pub(super) fn finish(&mut self, at: Location, last: bool, bytes: &mut Vec<u8>) {
         let (header, records) = self.0.split_at_mut(BATCH_HEADER_BYTES);
         let length = u32::try_from(records.len()).expect("the host bounds unsynced bytes");
         let checksum = crc32fast::hash(records);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::{Rng as _, RngExt};
 
-use super::format::{self, Position};
+use super::format::{self, Location};
 use super::{FileName, MemoryStore, StorageError, Store};
 use crate::Rng;
 
@@ -28,7 +28,7 @@ pub enum Durability {
 #[derive(Clone, Debug)]
 pub struct Job {
     /// For a draft, this names the file that it will become.
-    pub(super) at: Position,
+    pub(super) at: Location,
     /// Shared so that the host can reuse the space once the job is dropped.
     pub(super) bytes: Arc<Vec<u8>>,
     pub(super) step: Step,
@@ -46,7 +46,7 @@ pub(super) enum Step {
 impl Job {
     /// Creates an empty log segment.
     pub(super) fn new_segment(number: u64) -> Self {
-        let at = Position::first_batch(FileName::Log(number));
+        let at = Location::first_batch(FileName::Log(number));
         Self { at, bytes: Arc::default(), step: Step::Publish }
     }
 
@@ -103,7 +103,7 @@ impl Job {
                 }
             }
             _ => {
-                let torn = mangle(&self.bytes, rng);
+                let torn = tear_bytes(&self.bytes, rng);
                 store.write(self.target(), self.at.offset, &torn).expect("memory does not fail");
             }
         }
@@ -123,7 +123,7 @@ pub(super) fn remove_superseded(
 }
 
 /// A disk writes sectors in any order, so any stretch may be zeros or garbage.
-fn mangle(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+fn tear_bytes(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let length = if rng.random() { bytes.len() } else { rng.random_range(0..=bytes.len()) };
     let mut torn = bytes[..length].to_vec();
     let stretch = rng.random_range(1..=length.max(1));

@@ -2,16 +2,31 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::format::{Batch, Position};
+use super::format::{Batch, Location};
 use super::job::Step;
 use super::{FileName, Job, Lane};
-use crate::host::HostConfig;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JournalConfig {
+    /// A checkpoint begins when the log since the last one outgrows this...
+    pub checkpoint_bytes: u64,
+    /// ...and this many times the size of the last one, which bounds the share of such writes.
+    pub checkpoint_multiple: u64,
+    /// How much of a checkpoint one turn encodes and one job writes.
+    pub piece_bytes: usize,
+}
+
+impl Default for JournalConfig {
+    fn default() -> Self {
+        Self { checkpoint_bytes: 16 << 20, checkpoint_multiple: 2, piece_bytes: 256 << 10 }
+    }
+}
 
 /// The writing end of a store. It touches no file: it hands out [`Job`]s.
 pub(crate) struct Journal<R> {
-    config: HostConfig,
+    config: JournalConfig,
     segment: u64,
     /// Where the next batch goes in that segment.
     offset: u64,
@@ -47,7 +62,7 @@ pub(super) struct Extent {
 }
 
 impl<R: Serialize> Journal<R> {
-    pub(super) fn resume(extent: Extent, config: HostConfig) -> Self {
+    pub(super) fn resume(extent: Extent, config: JournalConfig) -> Self {
         let Extent { segment, offset, log_bytes, checkpoint_bytes } = extent;
         Self {
             config,
@@ -83,12 +98,12 @@ impl<R: Serialize> Journal<R> {
             return None;
         }
         self.log_busy = true;
-        let at = Position { file: FileName::Log(self.segment), offset: self.offset };
+        let at = Location { file: FileName::Log(self.segment), offset: self.offset };
         let last = matches!(self.compaction, Compaction::Created);
         self.batch.finish(at, last, Arc::make_mut(&mut self.written));
         if last {
             self.segment += 1;
-            self.offset = Position::first_batch(FileName::Log(self.segment)).offset;
+            self.offset = Location::first_batch(FileName::Log(self.segment)).offset;
             self.log_bytes = 0;
             self.checkpoint_bytes = 0;
             self.compaction = Compaction::Sealing(checkpoint());
@@ -112,7 +127,7 @@ impl<R: Serialize> Journal<R> {
                 Job::new_segment(self.segment + 1)
             }
             Compaction::Writing(records) => {
-                let mut at = Position::first_batch(FileName::Checkpoint(self.segment));
+                let mut at = Location::first_batch(FileName::Checkpoint(self.segment));
                 at.offset += self.checkpoint_bytes;
                 let job = checkpoint_piece(records, at, self.config.piece_bytes);
                 self.checkpoint_bytes += job.size() as u64;
@@ -144,7 +159,7 @@ impl<R: Serialize> Journal<R> {
 /// Takes records until they fill `piece_bytes`. The piece that takes the last one publishes.
 pub(super) fn checkpoint_piece(
     records: &mut impl Iterator<Item: Serialize>,
-    at: Position,
+    at: Location,
     piece_bytes: usize,
 ) -> Job {
     let mut batch = Batch::new();

@@ -18,6 +18,7 @@ use crate::ids::COUNT_LIMIT;
 pub use file::FileStore;
 pub use job::{Durability, Job, Lane};
 pub(crate) use journal::Journal;
+pub use journal::JournalConfig;
 pub use memory::MemoryStore;
 pub use recovery::{read_records, rewrite_records};
 

@@ -9,12 +9,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::format::{self, BATCH_HEADER_BYTES, BatchHeader, FILE_HEADER_BYTES, Position};
+use super::format::{self, BATCH_HEADER_BYTES, BatchHeader, FILE_HEADER_BYTES, Location};
 use super::job::{Step, remove_superseded};
-use super::journal::{Extent, checkpoint_piece};
+use super::journal::{Extent, JournalConfig, checkpoint_piece};
 use super::{Durability, FileName, Job, Journal, StorageError, Store};
-use crate::Inconsistent;
-use crate::host::HostConfig;
+use crate::ReplayError;
 
 const FIRST_SEGMENT: u64 = 1;
 const SCAN_BYTES: u64 = 64 << 10;
@@ -23,8 +22,8 @@ impl<R: Serialize + DeserializeOwned> Journal<R> {
     /// Replays every stored record, then cuts off a torn tail. On an error, no file has changed.
     pub(crate) fn recover(
         store: &mut impl Store,
-        config: HostConfig,
-        replay: impl FnMut(R) -> Result<(), Inconsistent>,
+        config: JournalConfig,
+        replay: impl FnMut(R) -> Result<(), ReplayError>,
     ) -> Result<Self, StorageError> {
         remove_draft_if(store, |files| files.len() == 1)?;
         if store.list()?.is_empty() {
@@ -67,9 +66,9 @@ pub fn rewrite_records<R: Serialize>(
     let number = newest_segment(&store.list()?).map_or(FIRST_SEGMENT, |newest| newest + 1);
     Job::new_segment(number).apply(store, Durability::Sync)?;
     let mut records = records.into_iter();
-    let mut at = Position::first_batch(FileName::Checkpoint(number));
+    let mut at = Location::first_batch(FileName::Checkpoint(number));
     loop {
-        let job = checkpoint_piece(&mut records, at, HostConfig::default().piece_bytes);
+        let job = checkpoint_piece(&mut records, at, JournalConfig::default().piece_bytes);
         job.apply(store, Durability::Sync)?;
         at.offset += job.size() as u64;
         if job.step == Step::Publish {
@@ -104,7 +103,7 @@ fn newest_segment(files: &[FileName]) -> Option<u64> {
 /// Replays the newest checkpoint and the segments after it.
 fn scan<R: DeserializeOwned>(
     store: &impl Store,
-    mut replay: impl FnMut(R) -> Result<(), Inconsistent>,
+    mut replay: impl FnMut(R) -> Result<(), ReplayError>,
 ) -> Result<Extent, StorageError> {
     let files = store.list()?;
     if let Some(&file) = files.iter().find(|file| !file.has_possible_number()) {
@@ -136,16 +135,16 @@ fn scan<R: DeserializeOwned>(
             extent.segment += 1;
             continue;
         };
-        let mut overtaken = match claimed_end {
+        let mut has_later_writes = match claimed_end {
             Some(end) => reader.has_data_from(end)?,
             None => reader.has_later_header()?,
         };
         // The next segment is created ahead of need, and stays empty until this one is sealed.
         for &file in files.iter().filter(|&&file| file > reader.at.file && file != FileName::Draft)
         {
-            overtaken |= open(file)?.has_data_from(FILE_HEADER_BYTES as u64)?;
+            has_later_writes |= open(file)?.has_data_from(FILE_HEADER_BYTES as u64)?;
         }
-        if overtaken {
+        if has_later_writes {
             return Err(reader.damaged("a batch is incomplete or corrupt, and later writes follow"));
         }
         return Ok(extent);
@@ -162,17 +161,17 @@ enum Ending {
 struct Reader<F> {
     input: io::BufReader<F>,
     /// The start of the first batch that has not been replayed.
-    at: Position,
+    at: Location,
     path: PathBuf,
     bytes: Vec<u8>,
 }
 
 impl<F: Read + Seek> Reader<F> {
     fn new(input: F, file: FileName, path: PathBuf) -> Result<Self, StorageError> {
-        let at = Position { file, offset: 0 };
+        let at = Location { file, offset: 0 };
         let mut reader = Self { input: io::BufReader::new(input), at, path, bytes: Vec::new() };
         match reader.next(FILE_HEADER_BYTES as u64)?.first_chunk().and_then(format::file_version) {
-            Some(format::VERSION) => Ok(Self { at: Position::first_batch(file), ..reader }),
+            Some(format::VERSION) => Ok(Self { at: Location::first_batch(file), ..reader }),
             Some(found) if found > format::VERSION => {
                 Err(StorageError::NewerFormat { path: reader.path, found })
             }
@@ -182,7 +181,7 @@ impl<F: Read + Seek> Reader<F> {
 
     fn replay<R: DeserializeOwned>(
         &mut self,
-        replay: &mut impl FnMut(R) -> Result<(), Inconsistent>,
+        replay: &mut impl FnMut(R) -> Result<(), ReplayError>,
     ) -> Result<Ending, StorageError> {
         loop {
             let at = self.at;
@@ -221,7 +220,7 @@ impl<F: Read + Seek> Reader<F> {
         let file = self.at.file;
         self.search(self.at.offset + 1, |start, bytes| {
             (start..).zip(bytes.array_windows()).any(|(offset, candidate)| {
-                BatchHeader::decode(candidate, Position { file, offset }).is_some()
+                BatchHeader::decode(candidate, Location { file, offset }).is_some()
             })
         })
     }

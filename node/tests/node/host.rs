@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use quorumbox_node::host::{Clock, Fate, Host, HostConfig, Lane, Output, Shaper};
-use quorumbox_node::storage::MemoryStore;
+use quorumbox_node::host::{Clock, Delivery, Host, Output, Shaper};
+use quorumbox_node::storage::{JournalConfig, Lane, MemoryStore};
 use quorumbox_node::*;
 
 use crate::toy::{self, CLIENT, Message, Toy, put, turn};
 
 fn host() -> Host<Toy> {
-    toy::recover(1, &mut MemoryStore::new(), HostConfig::default()).unwrap()
+    toy::recover(1, &mut MemoryStore::new(), JournalConfig::default()).unwrap()
 }
 
 fn get(id: u64) -> Message {
@@ -21,12 +21,12 @@ fn get(id: u64) -> Message {
 struct Script(std::vec::IntoIter<(u8, u64, u64)>);
 
 impl Shaper for Script {
-    fn fate(&mut self, traffic: Traffic) -> Fate {
+    fn delivery(&mut self, traffic: Traffic) -> Delivery {
         if traffic == Traffic::Other {
-            return Fate::UNTOUCHED;
+            return Delivery::NORMAL;
         }
         let (copies, delay, reply) = self.0.next().unwrap();
-        Fate {
+        Delivery {
             copies,
             delay: Duration::from_nanos(delay),
             reply_delay: Duration::from_nanos(reply),

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use quorumbox_node::host::HostConfig;
 use quorumbox_node::live::{self, CoarseTimer, Connector, RealDisk, Server};
 use quorumbox_node::storage::FileStore;
+use quorumbox_node::storage::JournalConfig;
 use quorumbox_node::wire::{self, Hello};
 use quorumbox_node::*;
 use tempfile::TempDir;
@@ -42,7 +42,7 @@ impl Site {
 
     fn start(&self, id: u16) -> Node {
         let mut store = FileStore::open(self.folder.path().join(id.to_string())).unwrap();
-        let config = HostConfig { checkpoint_bytes: 1 << 20, ..HostConfig::default() };
+        let config = JournalConfig { checkpoint_bytes: 1 << 20, ..JournalConfig::default() };
         let host = toy::recover(id, &mut store, config).unwrap();
         let peers = [1, 2].map(|id| (NodeId(id), self.address(id))).to_vec();
         let (disk, timer) = (RealDisk::new(store).unwrap(), CoarseTimer::since(self.origin));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::{prop_assert, proptest};
-use quorumbox_node::host::HostConfig;
+use quorumbox_node::storage::JournalConfig;
 use quorumbox_node::storage::*;
 use quorumbox_node::{Key, Rng, Time, Value};
 use rand::{RngExt, SeedableRng};
@@ -11,11 +11,11 @@ use rand::{RngExt, SeedableRng};
 use crate::toy::{CLIENT, put, recover, turn};
 
 const LOG: FileName = FileName::Log(1);
-const SMALL: HostConfig =
-    HostConfig { checkpoint_bytes: 200, checkpoint_multiple: 1, piece_bytes: 30 };
+const SMALL: JournalConfig =
+    JournalConfig { checkpoint_bytes: 200, checkpoint_multiple: 1, piece_bytes: 30 };
 
 /// Writes one record a batch, over twenty keys, and lets every job finish.
-fn fill(store: &mut impl Store, config: HostConfig, writes: u64) {
+fn fill(store: &mut impl Store, config: JournalConfig, writes: u64) {
     let mut host = recover(1, store, config).unwrap();
     for id in 0..writes {
         host.receive(Time::ZERO, CLIENT, put(id, format!("k{}", id % 20), format!("v{id}")));
@@ -28,7 +28,7 @@ fn fill(store: &mut impl Store, config: HostConfig, writes: u64) {
     }
 }
 
-fn filled(config: HostConfig, writes: u64) -> MemoryStore {
+fn filled(config: JournalConfig, writes: u64) -> MemoryStore {
     let mut store = MemoryStore::new();
     fill(&mut store, config, writes);
     store
@@ -79,9 +79,9 @@ fn any_crash_keeps_a_prefix_with_every_acknowledged_write() {
 
 #[test]
 fn a_flipped_bit_is_damage_unless_it_is_in_the_last_write() {
-    let whole = filled(HostConfig::default(), 4);
+    let whole = filled(JournalConfig::default(), 4);
     let starts: Vec<usize> =
-        (0..4).map(|n| filled(HostConfig::default(), n).files[&LOG].len()).collect();
+        (0..4).map(|n| filled(JournalConfig::default(), n).files[&LOG].len()).collect();
     for bit in 0..8 * whole.files[&LOG].len() {
         let mut store = whole.clone();
         store.files.get_mut(&LOG).unwrap()[bit / 8] ^= 1 << (bit % 8);
@@ -131,7 +131,7 @@ fn a_file_with_an_impossible_number_is_refused() {
 
 #[test]
 fn a_newer_format_is_refused() {
-    let mut store = filled(HostConfig::default(), 1);
+    let mut store = filled(JournalConfig::default(), 1);
     let header = b"quorumbx\x02\0\0\0";
     store.write(LOG, 0, &[&header[..], &crc32fast::hash(header).to_le_bytes()].concat()).unwrap();
     assert!(matches!(contents(&mut store), Err(StorageError::NewerFormat { found: 2, .. })));
@@ -140,11 +140,11 @@ fn a_newer_format_is_refused() {
 #[test]
 fn a_log_stored_in_a_value_does_not_make_a_tear_look_like_damage() {
     let mut store = MemoryStore::new();
-    let mut host = recover(1, &mut store, HostConfig::default()).unwrap();
+    let mut host = recover(1, &mut store, JournalConfig::default()).unwrap();
     host.receive(
         Time::ZERO,
         CLIENT,
-        put(0, "k", filled(HostConfig::default(), 9).files[&LOG].clone()),
+        put(0, "k", filled(JournalConfig::default(), 9).files[&LOG].clone()),
     );
     turn(&mut host, Time::ZERO).1[0].apply(&mut store, Durability::Sync).unwrap();
     store.write(LOG, 16, &[0; 16]).unwrap();

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use quorumbox_node::host::{Host, HostConfig, Output};
+use quorumbox_node::host::{Host, Output};
+use quorumbox_node::storage::JournalConfig;
 use quorumbox_node::storage::{Job, StorageError, Store};
 use quorumbox_node::*;
 use rand::SeedableRng;
@@ -25,7 +26,7 @@ pub(crate) enum Message {
 #[derive(Default)]
 pub(crate) struct Toy {
     pub(crate) map: BTreeMap<Key, Value>,
-    pub(crate) durable: Mark,
+    pub(crate) durable: Lsn,
     alarm: Option<Time>,
     /// The monotonic and the wall clock.
     pub(crate) rang: Option<(Time, Time)>,
@@ -41,7 +42,7 @@ impl Protocol for Toy {
         Self::default()
     }
 
-    fn replay(&mut self, (key, value): (Key, Value)) -> Result<(), Inconsistent> {
+    fn replay(&mut self, (key, value): (Key, Value)) -> Result<(), ReplayError> {
         self.map.insert(key, value);
         Ok(())
     }
@@ -70,8 +71,8 @@ impl Protocol for Toy {
 
     fn command(&mut self, _: Command, _: &mut Context<Self>) {}
 
-    fn durable(&mut self, mark: Mark, _: &mut Context<Self>) {
-        self.durable = mark;
+    fn durable(&mut self, lsn: Lsn, _: &mut Context<Self>) {
+        self.durable = lsn;
     }
 
     fn advance(&mut self, cx: &mut Context<Self>) {
@@ -135,7 +136,7 @@ impl Client for ToyClient {
 pub(crate) fn recover(
     id: u16,
     store: &mut impl Store,
-    config: HostConfig,
+    config: JournalConfig,
 ) -> Result<Host<Toy>, StorageError> {
     Host::recover(NodeId(id), (), Rng::seed_from_u64(0), store, config, Time::ZERO)
 }

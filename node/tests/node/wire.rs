@@ -29,7 +29,7 @@ fn a_hello_is_checked() {
     assert_eq!(bytes, b"\0\0\0\x0cquorumbx\x01\x01\x01\x09");
     assert_eq!(frames(&bytes).hello().unwrap(), Some(hello));
     assert!(matches!(frames(b"\0\0\0\x09quorumbx\x02").hello(), Err(WireError::Version(2))));
-    assert!(matches!(frames(b"\0\0\0\x02hi").hello(), Err(WireError::Foreign)));
+    assert!(matches!(frames(b"\0\0\0\x02hi").hello(), Err(WireError::BadMagic)));
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_frame_holds_exactly_one_message() {
 fn a_term_with_no_room_to_grow_is_malformed() {
     let passes = |term| {
         let mut bytes = Vec::new();
-        wire::encode(&raft::Message::Stale { term: Term(term) }, &mut bytes).unwrap();
+        wire::encode(&raft::Message::StaleTerm { term: Term(term) }, &mut bytes).unwrap();
         frames(&bytes).message::<raft::Message>().is_ok()
     };
     assert_eq!([(1 << 62) - 1, 1 << 62, u64::MAX].map(passes), [true, false, false]);

@@ -60,7 +60,7 @@ fn after_a_kill_all_waiting_writes_go_within_a_backoff_and_are_sent_once() {
         cluster.run_until(|cluster| cluster.leader().is_some());
         cluster.run_for(ms(10));
         assert!(writes.iter().all(|&write| cluster.outcome(write) == Some(Outcome::Written)));
-        assert!(cluster.count(|packet| matches!(packet.message, Message::Locate)) <= 3 * 32);
+        assert!(cluster.count(|packet| matches!(packet.message, Message::FindLeader)) <= 3 * 32);
         if follow_leader {
             assert_eq!(cluster.count(is_request), 1000);
         }
@@ -134,7 +134,7 @@ fn a_retry_whose_session_has_expired_is_unknown_and_does_not_apply_again() {
     let write = cluster.submit(client, put("x", "first"));
     for _ in 0..20 {
         assert_eq!(cluster.ask(N1, put("x", "later")), Outcome::Written);
-        assert!(cluster.raft(N1).replica.machine.sessions.open.len() <= 4);
+        assert!(cluster.raft(N1).replica.machine.kv.session_count() <= 4);
     }
     cluster.heal();
     cluster.run_for(ms(600));

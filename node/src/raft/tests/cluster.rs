@@ -6,9 +6,13 @@ use std::time::Duration;
 
 use rand::SeedableRng;
 
-pub(super) use crate::raft::message::{Answer, Ballot, Order, Report};
-pub(super) use crate::raft::{Config, Message, Raft, RaftClient, ReadMode, Record, Safety};
+pub(super) use crate::client::Answer;
+pub(super) use crate::raft::{
+    Config, FollowerMessage, LeaderMessage, Message, Raft, Record, Safety, VoteKind,
+};
 pub(super) use crate::*;
+
+type RaftClient = <Raft as Protocol>::Client;
 
 pub(super) const N1: NodeId = NodeId(1);
 pub(super) const N2: NodeId = NodeId(2);
@@ -48,20 +52,20 @@ impl Packet {
         self.from == node.into()
     }
 
-    pub(super) fn order(&self) -> Option<&Order> {
-        if let Message::Lead { order, .. } = &self.message { Some(order) } else { None }
+    pub(super) fn leader_message(&self) -> Option<&LeaderMessage> {
+        if let Message::FromLeader { body, .. } = &self.message { Some(body) } else { None }
     }
 
     pub(super) fn is_append(&self) -> bool {
-        matches!(self.order(), Some(Order::Append { .. }))
+        matches!(self.leader_message(), Some(LeaderMessage::AppendEntries { .. }))
     }
 
     pub(super) fn is_chunk(&self) -> bool {
-        matches!(self.order(), Some(Order::Snapshot { .. }))
+        matches!(self.leader_message(), Some(LeaderMessage::InstallSnapshot { .. }))
     }
 
     pub(super) fn is_heartbeat(&self) -> bool {
-        matches!(self.order(), Some(Order::Heartbeat { .. }))
+        matches!(self.leader_message(), Some(LeaderMessage::Heartbeat { .. }))
     }
 }
 
@@ -73,7 +77,7 @@ pub(super) struct Node {
     pub(super) events: Vec<Event>,
     unsynced: Vec<Record>,
     held: Vec<(Address, Message)>,
-    written: Mark,
+    written: Lsn,
 }
 
 pub(super) struct Cluster {
@@ -98,7 +102,7 @@ impl Cluster {
     pub(super) fn new(size: usize, tweak: impl FnOnce(&mut Config)) -> Self {
         let mut config = Config::new((0..size).map(NodeId::at).collect());
         #[cfg(feature = "planted-bugs")]
-        (config.mistake = super::planted::MISTAKE.get());
+        (config.planted_bug = super::planted::PLANTED_BUG.get());
         tweak(&mut config);
         let mut cluster = Self {
             now: Time::ZERO,
@@ -249,9 +253,9 @@ impl Cluster {
         let node = self.node(id);
         node.written.0 += node.unsynced.len() as u64;
         node.disk.append(&mut node.unsynced);
-        let (mark, held) = (node.written, std::mem::take(&mut node.held));
+        let (lsn, held) = (node.written, std::mem::take(&mut node.held));
         held.into_iter().for_each(|(to, message)| self.send(id.into(), to, message));
-        self.turn(id, |raft, cx| raft.durable(mark, cx));
+        self.turn(id, |raft, cx| raft.durable(lsn, cx));
     }
 
     fn send(&mut self, from: Address, to: Address, message: Message) {
@@ -414,8 +418,8 @@ impl Cluster {
     pub(super) fn converge(&mut self) {
         self.run_until(|cluster| {
             let Some(leader) = cluster.leader().map(|id| cluster.status(id)) else { return false };
-            let mut up = leader.members.everyone().filter(|&id| cluster.is_up(id));
-            leader.applied == leader.last_index
+            let mut up = leader.members.all_nodes().filter(|&id| cluster.is_up(id));
+            leader.last_applied == leader.last_index
                 && up.all(|id| cluster.status(id).digests == leader.digests)
         });
     }

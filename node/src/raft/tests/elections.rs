@@ -93,7 +93,10 @@ fn a_candidate_canvasses_during_its_sync_but_leads_only_after_it() {
     let mut cluster = Cluster::new(3, |_| ());
     cluster.node(N1).stalled = true;
     cluster.command(N1, Command::Campaign);
-    assert_eq!(cluster.count(|p| matches!(p.message, Message::Vote { granted: true, .. })), 2);
+    assert_eq!(
+        cluster.count(|p| matches!(p.message, Message::RequestVoteResponse { granted: true, .. })),
+        2
+    );
     assert_eq!(cluster.status(N1).role, Role::Candidate);
     cluster.sync(N1);
     assert_eq!(cluster.status(N1).role, Role::Leader);
@@ -105,12 +108,12 @@ fn a_candidate_advertises_only_its_durable_log() {
     cluster.node(N2).stalled = true;
     cluster.fill(N1, 3);
     cluster.command(N2, Command::Campaign);
-    let Message::Canvass { last, .. } =
+    let Message::RequestVote { last_log, .. } =
         cluster.sent.iter().rfind(|p| p.is_from(N2)).unwrap().message
     else {
         panic!("it did not stand")
     };
-    assert_eq!((last.index, cluster.status(N2).last_index), (Index(1), Index(4)));
+    assert_eq!((last_log.index, cluster.status(N2).last_index), (Index(1), Index(4)));
 }
 
 #[test]
@@ -198,8 +201,8 @@ fn a_restarted_node_holds_its_vote_for_the_least_timeout() {
     cluster.partition(&[N2]);
     cluster.run_for(ms(1000));
     cluster.restart(N2);
-    let last = cluster.raft(N2).replica.log.last();
-    let message = Message::Canvass { term: Term(2), last, kind: Ballot::Regular };
+    let last_log = cluster.raft(N2).replica.log.last();
+    let message = Message::RequestVote { term: Term(2), last_log, kind: VoteKind::Regular };
     for (wait, term) in [(149, 1), (1, 2)] {
         cluster.run_for(ms(wait));
         cluster.deliver(vec![Packet { from: N3.into(), to: N2.into(), message: message.clone() }]);

@@ -61,7 +61,7 @@ fn joint_consensus_needs_a_majority_of_the_old_and_of_the_new() {
         cluster.command(N1, reconfigure(&[N1], &[]));
         cluster.run_for(ms(100));
         assert_eq!(
-            (cluster.status(N1).commit, cluster.status(N1).last_index),
+            (cluster.status(N1).commit_index, cluster.status(N1).last_index),
             (Index(1), Index(2))
         );
         cluster.heal();
@@ -77,7 +77,7 @@ fn the_next_leader_finishes_a_change() {
     cluster.command(N1, reconfigure(&[N2, N3, N4], &[]));
     cluster.crash(N1);
     cluster.converge();
-    assert_eq!(cluster.status(N4).members, Members::settled(vec![N2, N3, N4], vec![]));
+    assert_eq!(cluster.status(N4).members, Members::new(vec![N2, N3, N4], vec![]));
 }
 
 #[test]
@@ -85,16 +85,16 @@ fn a_leader_that_removes_itself_hands_over_at_once() {
     let mut cluster = Cluster::led(3, |_| ());
     cluster.command(N1, reconfigure(&[N2, N3], &[]));
     assert_eq!(cluster.status(N1).role, Role::Learner);
-    let heir = cluster.leader().unwrap();
+    let successor = cluster.leader().unwrap();
     cluster.run_for(ms(2000));
-    assert_eq!((cluster.leader(), cluster.status(heir).term), (Some(heir), Term(2)));
+    assert_eq!((cluster.leader(), cluster.status(successor).term), (Some(successor), Term(2)));
 }
 
 #[test]
 fn a_removed_leader_stands_again_while_only_it_can_win() {
     let mut cluster = Cluster::led(2, |_| ());
     cluster.drop_if(
-        |p| matches!(p.order(), Some(Order::Append { previous, .. }) if previous.index.0 == 2),
+        |p| matches!(p.leader_message(), Some(LeaderMessage::AppendEntries { prev_log, .. }) if prev_log.index.0 == 2),
     );
     cluster.command(N1, reconfigure(&[N2], &[]));
     cluster.restart(N1);
@@ -108,7 +108,7 @@ fn a_leader_that_inherits_a_removal_leads_the_node_that_is_leaving() {
     // n2 never gets the entry that ends joint consensus, so n3 remains a voter to it.
     cluster.drop_if(|p| {
         p.is_to(N2)
-            && matches!(p.order(), Some(Order::Append { previous, .. }) if previous.index.0 >= 2)
+            && matches!(p.leader_message(), Some(LeaderMessage::AppendEntries { prev_log, .. }) if prev_log.index.0 >= 2)
     });
     cluster.command(N1, reconfigure(&[N1, N2], &[]));
     cluster.restart(N1);

@@ -4,36 +4,42 @@ use std::cell::Cell;
 use std::panic::catch_unwind;
 
 use super::{client, elections, membership, reads, replication};
-use crate::raft::Mistake;
+use crate::raft::PlantedBug;
 
 thread_local! {
     /// What the clusters made on this thread get wrong.
-    pub(super) static MISTAKE: Cell<Option<Mistake>> = const { Cell::new(None) };
+    pub(super) static PLANTED_BUG: Cell<Option<PlantedBug>> = const { Cell::new(None) };
 }
 
 #[test]
 fn each_mistake_fails_its_script() {
-    for mistake in Mistake::ALL {
-        let script: fn() = match mistake {
-            Mistake::CommitOldTerm => {
+    for planted_bug in PlantedBug::ALL {
+        let script: fn() = match planted_bug {
+            PlantedBug::CommitOldTerm => {
                 replication::figure_8_an_earlier_terms_entry_is_not_committed_by_counting_copies
             }
-            Mistake::VoteBeforeSync => elections::a_vote_is_granted_only_once_it_is_durable,
-            Mistake::AckBeforeSync => replication::a_copy_counts_only_once_it_is_durable,
-            Mistake::VoteByLength => elections::a_longer_log_with_an_earlier_last_term_gets_no_vote,
-            Mistake::TruncateMatching => {
+            PlantedBug::VoteBeforeSync => elections::a_vote_is_granted_only_once_it_is_durable,
+            PlantedBug::AckBeforeSync => replication::a_copy_counts_only_once_it_is_durable,
+            PlantedBug::VoteByLength => {
+                elections::a_longer_log_with_an_earlier_last_term_gets_no_vote
+            }
+            PlantedBug::TruncateMatching => {
                 replication::a_late_append_does_not_truncate_entries_that_match
             }
-            Mistake::ReadBeforeCommit => {
+            PlantedBug::ReadBeforeCommit => {
                 reads::a_new_leader_reads_only_after_committing_in_its_term
             }
-            Mistake::ConfirmWithOldReply => reads::a_reply_to_an_earlier_heartbeat_confirms_no_read,
-            Mistake::KeepLease => reads::a_lease_ends_a_drift_before_any_voter_is_free,
-            Mistake::ApplyTwice => client::a_retried_write_applies_once,
-            Mistake::FailAppended => client::a_write_that_was_appended_is_never_reported_as_failed,
-            Mistake::KeepMembership => membership::an_uncommitted_membership_goes_with_its_entry,
+            PlantedBug::ConfirmWithOldReply => {
+                reads::a_reply_to_an_earlier_heartbeat_confirms_no_read
+            }
+            PlantedBug::KeepLease => reads::a_lease_ends_a_drift_before_any_voter_is_free,
+            PlantedBug::ApplyTwice => client::a_retried_write_applies_once,
+            PlantedBug::FailAppended => {
+                client::a_write_that_was_appended_is_never_reported_as_failed
+            }
+            PlantedBug::KeepMembership => membership::an_uncommitted_membership_goes_with_its_entry,
         };
-        MISTAKE.set(Some(mistake));
-        assert!(catch_unwind(script).is_err(), "{mistake:?} went unnoticed");
+        PLANTED_BUG.set(Some(planted_bug));
+        assert!(catch_unwind(script).is_err(), "{planted_bug:?} went unnoticed");
     }
 }

@@ -56,7 +56,10 @@ fn a_read_index_from_before_a_restart_confirms_no_later_read() {
     let mut cluster = reading(ReadMode::ReadIndex);
     let client = cluster.client(&[N3], |policy| policy.follow_leader = false);
     cluster.submit(client, get("x"));
-    let old = cluster.sent.iter().rfind(|p| matches!(p.order(), Some(Order::ReadAt { .. })));
+    let old = cluster
+        .sent
+        .iter()
+        .rfind(|p| matches!(p.leader_message(), Some(LeaderMessage::ReadIndexResponse { .. })));
     let old = old.unwrap().clone();
     cluster.restart(N3);
     cluster.run_for(ms(50));
@@ -130,7 +133,7 @@ pub(super) fn a_lease_ends_a_drift_before_any_voter_is_free() {
 #[test]
 fn a_transfer_forfeits_the_lease_even_if_it_seems_to_fail() {
     let mut cluster = reading(ReadMode::Lease);
-    cluster.drop_if(|packet| matches!(packet.order(), Some(Order::TakeOver)));
+    cluster.drop_if(|packet| matches!(packet.leader_message(), Some(LeaderMessage::TimeoutNow)));
     cluster.command(N1, Command::Transfer(N2));
     cluster.run_for(ms(1000));
     let late = cluster.dropped.pop().unwrap();

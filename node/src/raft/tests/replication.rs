@@ -82,18 +82,18 @@ pub(super) fn figure_8_an_earlier_terms_entry_is_not_committed_by_counting_copie
     cluster.offer(N1, put("x", "overwritten"));
     cluster.crash(N1);
     // (b) n5 wins term 2, and puts an entry 2 in its own log alone.
-    cluster.drop_if(|packet| packet.order().is_some());
+    cluster.drop_if(|packet| packet.leader_message().is_some());
     cluster.elect(N5);
     cluster.crash(N5);
     // (c) n1 wins term 3. Its entry 2 reaches a majority, but its entry 3 does not.
-    cluster.drop_if(|packet| matches!(packet.order(), Some(Order::Append { entries, .. }) if entries[0].term == Term(3)));
+    cluster.drop_if(|packet| matches!(packet.leader_message(), Some(LeaderMessage::AppendEntries { entries, .. }) if entries[0].term == Term(3)));
     for _ in 0..2 {
         cluster.restart(N1);
         cluster.command(N1, Command::Campaign);
     }
     cluster.run_for(ms(100));
     assert_eq!([N1, N2, N3].map(|id| cluster.status(id).last_index.0), [3, 2, 2]);
-    assert!(cluster.status(N1).commit < Index(2));
+    assert!(cluster.status(N1).commit_index < Index(2));
     // (d) n5 wins again, and overwrites it.
     cluster.crash(N1);
     cluster.heal();
@@ -163,8 +163,12 @@ fn a_conflicting_suffix_is_found_a_term_at_a_time_and_overwritten() {
     cluster.sent.clear();
     cluster.heal();
     cluster.converge();
-    let rejected =
-        |p: &Packet| matches!(p.message, Message::Follow { report: Report::Rejected { .. }, .. });
+    let rejected = |p: &Packet| {
+        matches!(
+            p.message,
+            Message::FromFollower { body: FollowerMessage::AppendRejected { .. }, .. }
+        )
+    };
     assert_eq!(cluster.count(rejected), 1);
     cluster.restart(N1);
     cluster.converge();
@@ -196,8 +200,8 @@ fn only_a_follower_that_is_behind_is_sent_small_appends() {
     };
     let sizes = |cluster: &mut Cluster| -> Vec<usize> {
         let to_n3 = cluster.sent.drain(..).filter(|packet| packet.is_to(N3));
-        let size = |packet: Packet| match packet.order()? {
-            Order::Append { entries, .. } => Some(entries.len()),
+        let size = |packet: Packet| match packet.leader_message()? {
+            LeaderMessage::AppendEntries { entries, .. } => Some(entries.len()),
             _ => None,
         };
         to_n3.filter_map(size).collect()
@@ -214,9 +218,9 @@ fn only_a_follower_that_is_behind_is_sent_small_appends() {
 
 #[test]
 fn heartbeats_repair_a_lost_tail_and_a_lost_acknowledgement() {
-    for lost in
-        [Packet::is_append, |packet: &Packet| matches!(packet.message, Message::Follow { .. })]
-    {
+    for lost in [Packet::is_append, |packet: &Packet| {
+        matches!(packet.message, Message::FromFollower { .. })
+    }] {
         let mut cluster = Cluster::led(3, |_| ());
         cluster.drop_if(lost);
         let write = cluster.offer(N1, put("x", "1"));
@@ -327,8 +331,10 @@ fn records_that_cannot_follow_each_other_are_refused() {
     let mut cluster = Cluster::led(1, |_| ());
     cluster.fill(N1, 3);
     let entries =
-        |first| Record::Entries { first, entries: Entries::from_iter([]), commit: Index(0) };
-    for bad in [Record::Vote { term: Term(0), vote: None }, entries(Index(9)), entries(Index(1))] {
+        |first| Record::Entries { first, entries: Entries::from_iter([]), commit_index: Index(0) };
+    for bad in
+        [Record::Vote { term: Term(0), voted_for: None }, entries(Index(9)), entries(Index(1))]
+    {
         let mut raft = Raft::new(N1, cluster.config.clone(), cluster.rng.clone());
         cluster.node(N1).disk.iter().for_each(|record| raft.replay(record.clone()).unwrap());
         assert!(raft.replay(bad).is_err());

@@ -56,7 +56,10 @@ fn lost_chunks_and_receipts_are_made_good_with_several_heartbeats_in_flight() {
     cluster.delay = ms(60);
     let (mut chunks, mut receipts) = (0, 0);
     cluster.drop_if(move |packet| {
-        let receipt = matches!(packet.message, Message::Follow { report: Report::Staged(_), .. });
+        let receipt = matches!(
+            packet.message,
+            Message::FromFollower { body: FollowerMessage::InstallSnapshotResponse(_), .. }
+        );
         chunks += usize::from(packet.is_chunk());
         receipts += usize::from(receipt);
         (packet.is_chunk() && chunks % 13 == 0) || (receipt && receipts <= 10)

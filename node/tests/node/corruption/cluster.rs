@@ -4,9 +4,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use quorumbox_node::host::{Host, HostConfig, Output};
-use quorumbox_node::leaderless::{self, Coordinator, Leaderless, ReadRepair, Site, Versions};
-use quorumbox_node::raft::{self, Raft, ReadMode};
+use quorumbox_node::host::{Host, Output};
+use quorumbox_node::leaderless::{self, CoordinatorKind, Leaderless, Member, ReadRepair, Versions};
+use quorumbox_node::raft::{self, Raft};
+use quorumbox_node::storage::JournalConfig;
 use quorumbox_node::storage::{Durability, FileName, MemoryStore, read_records, rewrite_records};
 use quorumbox_node::wire::{self, Frames};
 use quorumbox_node::*;
@@ -15,8 +16,8 @@ use rand::SeedableRng;
 const NODES: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
 const CLIENT: ClientId = ClientId(1);
 const ROUND: Duration = Duration::from_millis(25);
-const HOST: HostConfig =
-    HostConfig { checkpoint_bytes: 400, checkpoint_multiple: 1, piece_bytes: 100 };
+const HOST: JournalConfig =
+    JournalConfig { checkpoint_bytes: 400, checkpoint_multiple: 1, piece_bytes: 100 };
 const PREFIX_BYTES: usize = 4;
 /// More than this in one round means that messages are multiplying.
 const MAX_FRAMES_IN_FLIGHT: usize = 2_000;
@@ -52,14 +53,18 @@ pub(crate) fn leaderless(settings: u8, script: &[u8]) -> Reached {
         sloppy: settings & 1 != 0,
         abd: settings & 7 == 4,
         versions: if settings & 2 == 0 { Versions::LastWriteWins } else { Versions::Vectors },
-        coordinator: if settings & 8 == 0 { Coordinator::Node } else { Coordinator::Client },
+        coordinator: if settings & 8 == 0 {
+            CoordinatorKind::Node
+        } else {
+            CoordinatorKind::Client
+        },
         read_repair: if settings & 16 == 0 { ReadRepair::Background } else { ReadRepair::Blocking },
         hedge: (settings & 32 != 0).then_some(ROUND),
         anti_entropy: Some(8 * ROUND),
         tombstone_grace: 20 * ROUND,
         replica_timeout: 4 * ROUND,
         virtual_nodes: 2,
-        ..leaderless::Config::new(NODES.map(|id| Site { id, region: 0, zone: id.0 }).to_vec())
+        ..leaderless::Config::new(NODES.map(|id| Member { id, region: 0, zone: id.0 }).to_vec())
     };
     let client = leaderless::ClientConfig { store: store.clone(), region: 0 };
     Cluster::<Leaderless>::new(store, client, true).follow(script)
@@ -247,7 +252,10 @@ impl<P: Protocol> Cluster<P> {
                 }
             }
             let status = host.protocol().status();
-            assert!(status.applied <= status.commit && status.commit <= status.last_index);
+            assert!(
+                status.last_applied <= status.commit_index
+                    && status.commit_index <= status.last_index
+            );
         }
         assert!(self.in_flight.len() < MAX_FRAMES_IN_FLIGHT);
     }
@@ -264,9 +272,9 @@ impl<P: Protocol> Cluster<P> {
             (from, to) if from == to || [Some(from), Some(to)].contains(&self.isolated) => return,
             (from, Address::Node(to)) if NODES.contains(&to) => {
                 let (host, _) = &mut self.nodes[to.position()];
-                let applied = host.protocol().status().applied;
+                let applied = host.protocol().status().last_applied;
                 host.receive(self.cx.now, from, message);
-                assert!(host.protocol().status().applied >= applied);
+                assert!(host.protocol().status().last_applied >= applied);
             }
             (Address::Node(from), Address::Client(CLIENT)) => {
                 self.client.receive(from, message, &mut self.cx);

@@ -10,7 +10,7 @@ use super::cluster::*;
 
 /// Clients coordinate, and all replicas hold `old`.
 fn settled(config: Config) -> Cluster {
-    let mut cluster = Cluster::new(Config { coordinator: Coordinator::Client, ..config });
+    let mut cluster = Cluster::new(Config { coordinator: CoordinatorKind::Client, ..config });
     assert_eq!(cluster.ask_at(All, put("old")), Written);
     cluster
 }

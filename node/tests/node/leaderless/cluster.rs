@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use quorumbox_node::host::{Clock, Host, HostConfig, Job, Output};
+use quorumbox_node::host::{Clock, Host, Output};
 use quorumbox_node::leaderless::*;
-use quorumbox_node::storage::{Durability, MemoryStore};
+use quorumbox_node::storage::JournalConfig;
+use quorumbox_node::storage::{Durability, Job, MemoryStore};
 use quorumbox_node::*;
 use rand::SeedableRng;
 
@@ -19,13 +20,13 @@ pub(super) type Network = Box<dyn FnMut(Address, Address, &Message) -> Vec<Durat
 
 /// Nodes in these regions, with nothing that repairs.
 pub(super) fn config(regions: &[u16]) -> Config {
-    let site = |(at, &region)| Site { id: NodeId::at(at), region, zone: 0 };
+    let member = |(at, &region)| Member { id: NodeId::at(at), region, zone: 0 };
     Config {
         read_repair: ReadRepair::Off,
         hints: None,
         anti_entropy: None,
         replica_timeout: TIMEOUT,
-        ..Config::new(regions.iter().enumerate().map(site).collect())
+        ..Config::new(regions.iter().enumerate().map(member).collect())
     }
 }
 
@@ -65,7 +66,7 @@ pub(super) struct Cluster {
     pub(super) ops: Vec<Op>,
     /// Every message that left its sender.
     pub(super) sent: Vec<(Address, Message)>,
-    pub(super) host_config: HostConfig,
+    pub(super) journal_config: JournalConfig,
     clients: Vec<(LeaderlessClient, ClientContext<Message>)>,
     in_flight: BTreeMap<Time, Vec<(Address, Address, Message)>>,
     rng: Rng,
@@ -77,7 +78,7 @@ impl Cluster {
         config.validate().unwrap();
         let now = Time::ZERO + Duration::from_secs(1000);
         let client = |number| {
-            let mut nodes: Vec<NodeId> = config.nodes.iter().map(|site| site.id).collect();
+            let mut nodes: Vec<NodeId> = config.nodes.iter().map(|member| member.id).collect();
             if number == 1 {
                 nodes.reverse();
             }
@@ -102,7 +103,7 @@ impl Cluster {
             network: Box::new(|_, _, _| vec![MS]),
             ops: Vec::new(),
             sent: Vec::new(),
-            host_config: HostConfig::default(),
+            journal_config: JournalConfig::default(),
             in_flight: BTreeMap::new(),
             rng: Rng::seed_from_u64(0),
         };
@@ -133,9 +134,9 @@ impl Cluster {
     /// Every life gets the same seed, which must not make two lives alike.
     pub(super) fn restart(&mut self, id: u16) {
         self.kill(id);
-        let (config, host_config, now) = (self.config.clone(), self.host_config, self.now);
+        let (config, journal_config, now) = (self.config.clone(), self.journal_config, self.now);
         let (node, rng) = (self.node(id), Rng::seed_from_u64(id.into()));
-        let host = Host::recover(NodeId(id), config, rng, &mut node.store, host_config, now);
+        let host = Host::recover(NodeId(id), config, rng, &mut node.store, journal_config, now);
         node.host = Some(host.unwrap());
     }
 
@@ -208,8 +209,8 @@ impl Cluster {
         self.nodes.iter().flat_map(|node| &node.host).map(|host| host.protocol().status())
     }
 
-    pub(super) fn owed(&self) -> u64 {
-        self.statuses().map(|status| status.owed).sum()
+    pub(super) fn pending_hints(&self) -> u64 {
+        self.statuses().map(|status| status.pending_hints).sum()
     }
 
     pub(super) fn has_converged(&self) -> bool {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use quorumbox_node::Consistency::*;
 use quorumbox_node::Operation::{Delete, Get, Put};
 use quorumbox_node::Outcome::{Failed, Read, Siblings, Written};
-use quorumbox_node::host::HostConfig;
 use quorumbox_node::leaderless::*;
+use quorumbox_node::storage::JournalConfig;
 use quorumbox_node::*;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -30,7 +30,7 @@ fn any_config(rng: &mut Rng) -> Config {
         w,
         r,
         replicas: rng.random_range(3..=regions.len()),
-        coordinator: *[Coordinator::Node, Coordinator::Client].choose(rng).unwrap(),
+        coordinator: *[CoordinatorKind::Node, CoordinatorKind::Client].choose(rng).unwrap(),
         read_repair: *[ReadRepair::Off, ReadRepair::Background, ReadRepair::Blocking]
             .choose(rng)
             .unwrap(),
@@ -46,8 +46,8 @@ fn any_config(rng: &mut Rng) -> Config {
 fn storm(seed: u64, adjust: impl Fn(Config, &mut Rng) -> Config) -> Cluster {
     let mut rng = Rng::seed_from_u64(seed);
     let mut cluster = Cluster::new(adjust(any_config(&mut rng), &mut rng));
-    cluster.host_config =
-        HostConfig { checkpoint_bytes: 300, checkpoint_multiple: 1, piece_bytes: 100 };
+    cluster.journal_config =
+        JournalConfig { checkpoint_bytes: 300, checkpoint_multiple: 1, piece_bytes: 100 };
     cluster.nodes.iter_mut().for_each(|node| node.sync = MS * rng.random_range(1..20));
     let mut dice = Rng::seed_from_u64(rng.random());
     cluster.network = Box::new(move |_, _, _| {
@@ -75,7 +75,7 @@ fn storm(seed: u64, adjust: impl Fn(Config, &mut Rng) -> Config) -> Cluster {
     (1..=cluster.nodes.len() as u16).for_each(|id| cluster.restart(id));
     cluster.run(20 * TIMEOUT);
     (0..2).for_each(|_| cluster.repair());
-    assert!(cluster.has_converged() && cluster.owed() == 0, "seed {seed}");
+    assert!(cluster.has_converged() && cluster.pending_hints() == 0, "seed {seed}");
     assert!(matches!(cluster.ask_at(All, Get), Read(_) | Siblings(_)), "seed {seed}");
     let failed = puts(&cluster, |outcome| matches!(outcome, Failed(_)));
     for op in &cluster.ops {

@@ -56,23 +56,23 @@ fn background_repair_also_mends_a_replica_that_answers_after_the_quorum() {
 
 #[test]
 fn a_hint_outlives_its_keepers_restart_and_is_handed_over() {
-    for coordinator in [Coordinator::Node, Coordinator::Client] {
+    for coordinator in [CoordinatorKind::Node, CoordinatorKind::Client] {
         let mut cluster = behind(Config { coordinator, hints: Some(10 * SECOND), ..three() });
         (1..=2).for_each(|id| cluster.restart(id));
-        assert_eq!(cluster.owed(), 1);
+        assert_eq!(cluster.pending_hints(), 1);
         cluster.heal();
         cluster.run(SECOND);
         (1..=3).for_each(|id| cluster.restart(id));
-        assert!(cluster.has_converged() && cluster.owed() == 0);
+        assert!(cluster.has_converged() && cluster.pending_hints() == 0);
     }
 }
 
 #[test]
 fn a_hint_is_dropped_at_its_time_limit() {
     let mut cluster = behind(Config { hints: Some(SECOND), ..three() });
-    assert_eq!(cluster.owed(), 1);
+    assert_eq!(cluster.pending_hints(), 1);
     cluster.run(SECOND);
-    assert_eq!(cluster.owed(), 0);
+    assert_eq!(cluster.pending_hints(), 0);
     cluster.heal();
     cluster.run(SECOND);
     assert!(!cluster.has_converged());
@@ -82,17 +82,17 @@ fn a_hint_is_dropped_at_its_time_limit() {
 fn many_hints_flow_at_the_pace_of_their_target() {
     let mut cluster = behind(Config { hints: Some(10 * SECOND), ..three() });
     write_keys(&mut cluster, 0..500, vec![0; 10_000].into());
-    assert_eq!(cluster.owed(), 501);
+    assert_eq!(cluster.pending_hints(), 501);
     cluster.heal();
     cluster.run(3 * TIMEOUT);
-    assert!(cluster.has_converged() && cluster.owed() == 0);
+    assert!(cluster.has_converged() && cluster.pending_hints() == 0);
 }
 
 #[test]
 fn a_sloppy_quorum_outlasts_a_strict_one_and_hands_the_write_back() {
     for sloppy in [false, true] {
         let config =
-            Config { sloppy, replicas: 3, coordinator: Coordinator::Client, ..config(&[0; 5]) };
+            Config { sloppy, replicas: 3, coordinator: CoordinatorKind::Client, ..config(&[0; 5]) };
         let replicas: Vec<u16> =
             Ring::new(&config).replicas(KEY.as_bytes()).iter().map(|s| s.id.0).collect();
         let mut cluster = Cluster::new(config);
@@ -104,10 +104,10 @@ fn a_sloppy_quorum_outlasts_a_strict_one_and_hands_the_write_back() {
         assert_eq!((cluster.ask(0, put("a")), cluster.latency()), (Written, TIMEOUT + 3 * MS));
         assert_eq!((cluster.ask(0, put("b")), cluster.latency()), (Written, 3 * MS));
         cluster.isolate(&replicas);
-        assert_eq!((cluster.ask(1, Get), cluster.owed()), (found("b"), 2));
+        assert_eq!((cluster.ask(1, Get), cluster.pending_hints()), (found("b"), 2));
         cluster.heal();
         cluster.run(SECOND);
-        assert!(cluster.has_converged() && cluster.owed() == 0);
+        assert!(cluster.has_converged() && cluster.pending_hints() == 0);
     }
 }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 use quorumbox_node::Consistency::*;
 use quorumbox_node::Operation::{Cas, Delete, Get};
 use quorumbox_node::Outcome::{Failed, Read, Siblings, Unknown, Written};
-use quorumbox_node::host::{Fate, Shaper};
+use quorumbox_node::host::{Delivery, Shaper};
 use quorumbox_node::leaderless::*;
 use quorumbox_node::*;
 
 use super::cluster::*;
 
 fn direct(config: Config) -> Cluster {
-    Cluster::new(Config { coordinator: Coordinator::Client, ..config })
+    Cluster::new(Config { coordinator: CoordinatorKind::Client, ..config })
 }
 
 /// Makes a message to or from node `k` take `k` milliseconds.
@@ -197,7 +197,7 @@ fn hints_do_not_take_a_replica_past_the_bound_on_siblings() {
     (0..150).for_each(|n| drop(cluster.ask(0, put(&n.to_string()))));
     cluster.heal();
     cluster.run(1000 * MS);
-    assert_eq!(cluster.owed(), 0);
+    assert_eq!(cluster.pending_hints(), 0);
     cluster.isolate(&[1]);
     assert_eq!(siblings(cluster.ask(0, Get)).len(), 100);
 }
@@ -227,9 +227,9 @@ fn only_an_abd_read_waits_for_what_it_returns_to_be_durable() {
 fn a_shaper_slows_a_coordinators_own_replica_and_not_its_clients() {
     struct SlowWrites;
     impl Shaper for SlowWrites {
-        fn fate(&mut self, traffic: Traffic) -> Fate {
+        fn delivery(&mut self, traffic: Traffic) -> Delivery {
             let delay = if traffic == Traffic::Write { 10 * MS } else { Duration::ZERO };
-            Fate { copies: 1, delay, reply_delay: delay }
+            Delivery { copies: 1, delay, reply_delay: delay }
         }
     }
     let mut cluster = Cluster::new(config(&[0]));

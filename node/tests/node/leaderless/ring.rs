@@ -8,11 +8,12 @@ use super::cluster::{config, three};
 
 #[test]
 fn replicas_spread_over_regions_and_then_zones() {
-    let site = |at: u16| Site { id: NodeId(at + 1), region: at % 2, zone: at / 2 % 3 };
-    let ring = Ring::new(&Config { replicas: 6, ..Config::new((0..12).map(site).collect()) });
+    let member = |at: u16| Member { id: NodeId(at + 1), region: at % 2, zone: at / 2 % 3 };
+    let ring = Ring::new(&Config { replicas: 6, ..Config::new((0..12).map(member).collect()) });
     for key in 0..200u8 {
         let list = ring.preference_list(&[key]);
-        let mut zones: Vec<_> = list[..6].iter().map(|site| (site.region, site.zone)).collect();
+        let mut zones: Vec<_> =
+            list[..6].iter().map(|member| (member.region, member.zone)).collect();
         zones.sort();
         zones.dedup();
         assert_eq!((list.len(), zones.len()), (12, 6));

@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-use crate::raft::message::{Attempt, Message, View};
-use crate::{ClientContext, ClientPolicy, NodeId, Term, Time};
+use super::ClientPolicy;
+use super::message::{AttemptId, ClusterInfo};
+use crate::{NodeId, Term, Time};
 
 /// Keeps a search from spinning when the policy has no backoff.
 const MIN_BACKOFF: Duration = Duration::from_millis(1);
@@ -25,7 +26,7 @@ pub(super) struct Route {
     /// The latest term known to have a leader. Hints from earlier terms are stale.
     term: Term,
     /// The last attempt made before `target` was chosen. What befalls those says nothing about it.
-    chosen_after: Attempt,
+    chosen_after: AttemptId,
     /// When the target last completed an operation.
     served: Option<Time>,
     search: Search,
@@ -48,7 +49,7 @@ impl Route {
             target: policy.nodes.first().map(|&node| Target { node, forward }),
             reader: None,
             term: Term(0),
-            chosen_after: Attempt::default(),
+            chosen_after: AttemptId::default(),
             served: None,
             search: Search::Idle,
             asked: None,
@@ -68,12 +69,18 @@ impl Route {
     }
 
     /// Takes in what `from` says of the cluster. `last` is the latest attempt made.
-    pub(super) fn learn(&mut self, policy: &ClientPolicy, from: NodeId, view: View, last: Attempt) {
-        if view.local_reads {
+    pub(super) fn learn(
+        &mut self,
+        policy: &ClientPolicy,
+        from: NodeId,
+        info: ClusterInfo,
+        last: AttemptId,
+    ) {
+        if info.local_reads {
             self.reader.get_or_insert(from);
         }
-        let Some(leader) = view.leader.filter(|_| view.term >= self.term) else { return };
-        let newer = std::mem::replace(&mut self.term, view.term) < view.term;
+        let Some(leader) = info.leader.filter(|_| info.term >= self.term) else { return };
+        let newer = std::mem::replace(&mut self.term, info.term) < info.term;
         if !newer && self.target.is_some_and(|target| target.node == from) {
             return;
         }
@@ -102,14 +109,14 @@ impl Route {
     }
 
     /// `node` turned `attempt` away.
-    pub(super) fn refused(&mut self, node: NodeId, attempt: Attempt) {
+    pub(super) fn refused(&mut self, node: NodeId, attempt: AttemptId) {
         if attempt > self.chosen_after && self.target.take_if(|t| t.node == node).is_some() {
             self.search = Search::Due;
         }
     }
 
     /// `node` has not answered `attempt`. If it has served others since, only a message was lost.
-    pub(super) fn timed_out(&mut self, node: NodeId, attempt: Attempt, sent: Time, now: Time) {
+    pub(super) fn timed_out(&mut self, node: NodeId, attempt: AttemptId, sent: Time, now: Time) {
         self.search = Search::Due;
         self.reader.take_if(|reader| *reader == node);
         let halfway = sent + (now - sent) / 2;
@@ -124,11 +131,11 @@ impl Route {
 
     pub(super) fn disconnected(&mut self, node: NodeId) {
         self.reader.take_if(|reader| *reader == node);
-        self.refused(node, Attempt(u64::MAX));
+        self.refused(node, AttemptId(u64::MAX));
     }
 
     /// When to ask who leads, given that operations are outstanding.
-    pub(super) fn ask_at(&self, policy: &ClientPolicy) -> Time {
+    pub(super) fn next_search_at(&self, policy: &ClientPolicy) -> Time {
         let pause = match self.target {
             _ if self.search != Search::Idle => policy.backoff,
             None => policy.backoff,
@@ -141,11 +148,10 @@ impl Route {
         self.asked.map_or(Time::ZERO, |asked| asked + pause.max(MIN_BACKOFF))
     }
 
-    pub(super) fn ask(&mut self, policy: &ClientPolicy, cx: &mut ClientContext<Message>) {
-        self.asked = Some(cx.now);
+    pub(super) fn asked(&mut self, now: Time) {
+        self.asked = Some(now);
         if self.search == Search::Due {
             self.search = Search::Running;
         }
-        cx.sends.extend(policy.nodes.iter().map(|&node| (node, Message::Locate)));
     }
 }

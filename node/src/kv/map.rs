@@ -7,7 +7,7 @@ use std::rc::Rc;
 use hashbrown::HashTable;
 use rapidhash::v3::rapidhash_v3;
 
-use super::entry::SessionId;
+use super::SessionId;
 use crate::Key;
 
 /// The mean size of a table, which is what a write may have to copy.
@@ -34,7 +34,7 @@ impl StableHash for SessionId {
 
 /// Hashes a few words, in one multiplication each. It tells replicas apart, and resists no attack.
 #[inline]
-pub(super) fn mix<const N: usize>(words: [u64; N]) -> u64 {
+pub(crate) fn mix<const N: usize>(words: [u64; N]) -> u64 {
     /// 2^64 over the golden ratio, as in Fibonacci hashing.
     const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
     words.into_iter().fold(SPREAD, |hash, word| {
@@ -83,20 +83,20 @@ impl<K: StableHash + Eq + Clone, V: Clone> Map<K, V> {
     pub(super) fn get(&self, key: &K) -> Option<&V> {
         let hash = key.stable_hash();
         let table = &self.tables[table_of(hash, self.tables.len())];
-        table.find(hash, |(held, _)| held == key).map(|(_, value)| value)
+        table.find(hash, |(stored, _)| stored == key).map(|(_, value)| value)
     }
 
     #[inline]
     pub(super) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         let hash = key.stable_hash();
-        self.table_mut(hash).find_mut(hash, |(held, _)| held == key).map(|(_, value)| value)
+        self.table_mut(hash).find_mut(hash, |(stored, _)| stored == key).map(|(_, value)| value)
     }
 
     /// Returns the value that it replaced.
     #[inline]
     pub(super) fn insert(&mut self, key: &K, value: V) -> Option<V> {
-        if let Some(held) = self.get_mut(key) {
-            return Some(std::mem::replace(held, value));
+        if let Some(stored) = self.get_mut(key) {
+            return Some(std::mem::replace(stored, value));
         }
         self.len += 1;
         if self.len > self.tables.len() * TABLE_ENTRIES {
@@ -108,7 +108,7 @@ impl<K: StableHash + Eq + Clone, V: Clone> Map<K, V> {
 
     pub(super) fn remove(&mut self, key: &K) -> Option<V> {
         let hash = key.stable_hash();
-        let found = self.table_mut(hash).find_entry(hash, |(held, _)| held == key).ok()?;
+        let found = self.table_mut(hash).find_entry(hash, |(stored, _)| stored == key).ok()?;
         let ((_, value), _) = found.remove();
         self.len -= 1;
         Some(value)

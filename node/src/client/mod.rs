@@ -1,9 +1,17 @@
-//! The seam between a protocol's client and the driver that gives it a network.
+//! The interface between a protocol's client and the driver that gives it a network, and the
+//! client that leader-based protocols share.
+
+mod leader;
+mod message;
+mod route;
 
 use std::fmt::Debug;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use leader::LeaderClient;
+pub use message::{Answer, AttemptId, ClientMessage, ClientRequest, ClientResponse, ClusterInfo};
 
 use crate::{ClientId, NodeId, OpId, Outcome, Request, Rng, Time};
 

@@ -33,19 +33,19 @@ impl Run {
 /// Runs are sorted and never touch, so equal sets are equal values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Vec<Run>")]
-pub struct History(Vec<Run>);
+pub struct VersionVector(Vec<Run>);
 
-impl TryFrom<Vec<Run>> for History {
+impl TryFrom<Vec<Run>> for VersionVector {
     type Error = &'static str;
 
     fn try_from(runs: Vec<Run>) -> Result<Self, Self::Error> {
-        let sound = runs.iter().all(|run| run.first.counter <= run.last)
+        let valid = runs.iter().all(|run| run.first.counter <= run.last)
             && runs.is_sorted_by(|run, next| run < next && !run.touches(next));
-        if sound { Ok(Self(runs)) } else { Err("a history's runs are out of order") }
+        if valid { Ok(Self(runs)) } else { Err("a history's runs are out of order") }
     }
 }
 
-impl History {
+impl VersionVector {
     pub(super) fn of(dot: Dot) -> Self {
         Self(vec![Run { first: dot, last: dot.counter }])
     }

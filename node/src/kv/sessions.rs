@@ -7,17 +7,28 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Proposal, SessionId};
-use super::machine::Applied;
 use super::map::Map;
-use crate::Index;
+use super::{Proposal, SessionId};
+use crate::{Index, Value};
+
+/// Every node computes this and only the leader needs an `Outcome`, so it is kept small.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum WriteResult {
+    /// The stored format does not use tag 0.
+    Unused(Never),
+    Written,
+    Mismatch(Box<Option<Value>>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Never {}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Session {
     sequence: u64,
     /// The index of its latest write.
     used: Index,
-    applied: Applied,
+    result: WriteResult,
 }
 
 #[derive(Clone, Default)]
@@ -26,43 +37,38 @@ pub(super) struct Sessions {
     /// No session that has expired was used after this index.
     pub(super) expired: Index,
     /// The sum of the indexes at which the open sessions were last used.
-    hash: u64,
+    pub(super) hash: u64,
 }
 
 impl Session {
+    /// Roughly its size in memory.
     pub(super) fn weight(&self) -> usize {
-        let seen = match &self.applied {
-            Applied::Mismatch(found) => found.as_deref().map_or(0, <[u8]>::len),
-            _ => 0,
-        };
-        size_of::<(SessionId, Self)>() + seen
+        const FIXED: usize = 40;
+        let WriteResult::Mismatch(found) = &self.result else { return FIXED };
+        FIXED + found.as_deref().map_or(0, <[u8]>::len)
     }
 }
 
 impl Sessions {
-    pub(super) fn hash(&self) -> u64 {
-        self.hash
-    }
-
-    /// Runs `write` unless it has run before, and returns what became of it. Once that is
-    /// [`Applied::Expired`], no later copy runs either.
+    /// Runs `write` unless it has run before, and returns its result. `None` means that the
+    /// session can no longer tell whether it has run, and then no later copy runs either.
     #[inline]
     pub(super) fn once(
         &mut self,
         proposal: &Proposal,
         index: Index,
-        write: impl FnOnce() -> Applied,
-    ) -> Applied {
-        let (id, sequence) = (proposal.ticket.session, proposal.ticket.sequence);
+        write: impl FnOnce() -> WriteResult,
+    ) -> Option<WriteResult> {
+        let (id, sequence) = (proposal.request_id.session, proposal.request_id.sequence);
         let session = self.open.get_mut(&id);
         match &session {
-            Some(session) if sequence == session.sequence => return session.applied.clone(),
-            Some(session) if sequence < session.sequence => return Applied::Expired,
-            None if proposal.after < self.expired => return Applied::Expired,
+            Some(session) if sequence == session.sequence => return Some(session.result.clone()),
+            Some(session) if sequence < session.sequence => return None,
+            None if proposal.sent_after < self.expired => return None,
             _ => {}
         }
-        let applied = write();
-        let latest = Session { sequence, used: index, applied: applied.clone() };
+        let result = write();
+        let latest = Session { sequence, used: index, result: result.clone() };
         match session {
             Some(session) => {
                 self.hash = self.hash.wrapping_add(index.0).wrapping_sub(session.used.0);
@@ -70,7 +76,7 @@ impl Sessions {
             }
             None => self.insert(id, latest),
         }
-        applied
+        Some(result)
     }
 
     pub(super) fn insert(&mut self, id: SessionId, session: Session) {

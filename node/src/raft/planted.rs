@@ -3,9 +3,9 @@
 
 /// Whether this mistake is switched on. Without the feature it is the constant `false`.
 macro_rules! planted {
-    ($config:expr, $mistake:ident) => {{
+    ($config:expr, $planted_bug:ident) => {{
         #[cfg(feature = "planted-bugs")]
-        let planted = $config.mistake == Some($crate::raft::Mistake::$mistake);
+        let planted = $config.planted_bug == Some($crate::raft::PlantedBug::$planted_bug);
         #[cfg(not(feature = "planted-bugs"))]
         let planted = {
             let _ = &$config;
@@ -19,7 +19,7 @@ pub(super) use planted;
 #[cfg(feature = "planted-bugs")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mistake {
+pub enum PlantedBug {
     /// Commits an earlier term's entry by counting copies (Figure 8).
     CommitOldTerm,
     /// Grants a vote before it is durable.
@@ -45,7 +45,7 @@ pub enum Mistake {
 }
 
 #[cfg(feature = "planted-bugs")]
-impl Mistake {
+impl PlantedBug {
     pub const ALL: [Self; 11] = [
         Self::CommitOldTerm,
         Self::VoteBeforeSync,

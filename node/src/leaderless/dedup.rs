@@ -15,18 +15,18 @@ const MAX_CLIENTS: usize = 4096;
 
 pub(super) enum Admission {
     First,
-    Copy,
+    Duplicate,
     /// The write names an epoch of which nothing is remembered.
-    Forgotten,
+    UnknownEpoch,
 }
 
-pub(super) struct Gate {
+pub(super) struct Deduplicator {
     epoch: Epoch,
     /// Each client's highest serial numbers, in order.
     admitted: FxHashMap<Address, VecDeque<u64>>,
 }
 
-impl Gate {
+impl Deduplicator {
     pub(super) fn new(epoch: Epoch) -> Self {
         Self { epoch, admitted: FxHashMap::default() }
     }
@@ -40,13 +40,13 @@ impl Gate {
             *self = Self::new(Epoch(self.epoch.0.wrapping_add(1)));
         }
         if epoch != self.epoch {
-            return Admission::Forgotten;
+            return Admission::UnknownEpoch;
         }
         let serials = self.admitted.entry(client).or_default();
         let full = serials.len() == MAX_REMEMBERED_WRITES;
-        let Err(position) = serials.binary_search(&serial) else { return Admission::Copy };
+        let Err(position) = serials.binary_search(&serial) else { return Admission::Duplicate };
         if full && position == 0 {
-            return Admission::Copy;
+            return Admission::Duplicate;
         }
         serials.insert(position, serial);
         if full {

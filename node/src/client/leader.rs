@@ -1,0 +1,362 @@
+//! The Raft client: a pool of sessions with one operation in flight on each, and their deadlines
+//! and retries. A retry carries the same ticket, so that the cluster applies it once.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use super::message::{
+    Answer, AttemptId, ClientMessage, ClientRequest, ClientResponse, ClusterInfo,
+};
+use super::route::{Route, Target};
+use super::{Client, ClientContext, ClientPolicy};
+use crate::kv::{Proposal, RequestId, SessionId};
+use crate::{ClientId, Index, NodeId, OpId, Operation, Outcome, Reason, Request, Rng, Term, Time};
+
+/// Beyond this many operations in flight, a further one fails at once.
+const MAX_IN_FLIGHT: usize = 65_536;
+
+/// `M` is the protocol's message type.
+pub struct LeaderClient<M = ClientMessage> {
+    id: ClientId,
+    policy: ClientPolicy,
+    route: Route,
+    /// Whether the cluster applies a write once however often it is sent.
+    deduplicated: bool,
+    sessions: Vec<Session>,
+    /// The sessions with no operation. The latest used goes first, which keeps the pool small.
+    idle: Vec<u32>,
+    /// The highest index that any node has said it applied.
+    last_applied: Index,
+    last_attempt: AttemptId,
+    /// When an attempt was last answered in its turn, with no older one under way.
+    queue_moved: Time,
+    // Timeouts are constant, so these queues are in order of time. What has ended stays in a queue
+    // until it reaches the front.
+    deadlines: VecDeque<(Time, RequestId)>,
+    attempts: VecDeque<(Time, RequestId, AttemptId)>,
+    /// Operations that wait for a node to send them to.
+    waiting_writes: VecDeque<RequestId>,
+    waiting_reads: VecDeque<RequestId>,
+    message: PhantomData<M>,
+}
+
+#[derive(Default)]
+struct Session {
+    sequence: u64,
+    pending: Option<Pending>,
+}
+
+struct Pending {
+    id: OpId,
+    proposal: Proposal,
+    /// The attempt that is under way.
+    sent: Option<(Target, AttemptId)>,
+    /// Whether an earlier attempt may yet take effect.
+    in_doubt: bool,
+}
+
+impl Pending {
+    fn is_read(&self) -> bool {
+        self.proposal.operation == Operation::Get
+    }
+}
+
+impl<M: From<ClientMessage>> LeaderClient<M> {
+    /// A client for a server that keeps no sessions, such as etcd. It never sends a write again
+    /// unless every earlier attempt was refused.
+    pub fn without_sessions(self) -> Self {
+        Self { deduplicated: false, ..self }
+    }
+
+    fn may_repeat(&mut self, request_id: RequestId) -> bool {
+        let is_idempotent =
+            self.deduplicated || self.pending(request_id).is_some_and(|op| op.is_read());
+        self.policy.retry && is_idempotent
+    }
+
+    fn pending(&mut self, request_id: RequestId) -> Option<&mut Pending> {
+        let pending = self.sessions.get_mut(request_id.session.slot as usize)?.pending.as_mut();
+        pending.filter(|pending| pending.proposal.request_id == request_id)
+    }
+
+    /// Where `attempt` went, if it is still under way.
+    fn in_flight_target(&mut self, request_id: RequestId, attempt: AttemptId) -> Option<Target> {
+        let (target, current) = self.pending(request_id)?.sent?;
+        (current == attempt).then_some(target)
+    }
+
+    fn finish(&mut self, request_id: RequestId, outcome: Outcome, cx: &mut ClientContext<M>) {
+        let Some(pending) = self.pending(request_id) else { return };
+        cx.outcomes.push((pending.id, outcome));
+        self.sessions[request_id.session.slot as usize].pending = None;
+        self.idle.push(request_id.session.slot);
+    }
+
+    fn give_up(&mut self, request_id: RequestId, reason: Reason, cx: &mut ClientContext<M>) {
+        let Some(pending) = self.pending(request_id) else { return };
+        let may_take_effect = !pending.is_read() && (pending.in_doubt || pending.sent.is_some());
+        let outcome =
+            if may_take_effect { Outcome::Unknown(reason) } else { Outcome::Failed(reason) };
+        self.finish(request_id, outcome, cx);
+    }
+
+    fn wait(&mut self, request_id: RequestId) {
+        let Some(pending) = self.pending(request_id) else { return };
+        let queue =
+            if pending.is_read() { &mut self.waiting_reads } else { &mut self.waiting_writes };
+        queue.push_back(request_id);
+    }
+
+    /// Ends an attempt that may have arrived.
+    fn abandon_attempt(
+        &mut self,
+        request_id: RequestId,
+        reason: Reason,
+        cx: &mut ClientContext<M>,
+    ) {
+        let Some(pending) = self.pending(request_id) else { return };
+        (pending.sent, pending.in_doubt) = (None, true);
+        if self.may_repeat(request_id) {
+            self.wait(request_id);
+        } else if !self.policy.retry || reason == Reason::Disconnected {
+            self.give_up(request_id, reason, cx);
+        }
+        // Otherwise the answer to its only attempt may still come before the deadline.
+    }
+
+    fn abandon_attempts(
+        &mut self,
+        lost: impl Fn(Target) -> bool,
+        reason: Reason,
+        cx: &mut ClientContext<M>,
+    ) {
+        for (sent, request_id, attempt) in std::mem::take(&mut self.attempts) {
+            match self.in_flight_target(request_id, attempt) {
+                Some(target) if lost(target) => self.abandon_attempt(request_id, reason, cx),
+                Some(_) => self.attempts.push_back((sent, request_id, attempt)),
+                None => {}
+            }
+        }
+    }
+
+    fn send(&mut self, request_id: RequestId, target: Target, cx: &mut ClientContext<M>) {
+        let (applied, attempt) = (self.last_applied, AttemptId(self.last_attempt.0 + 1));
+        let Some(pending) = self.pending(request_id) else { return };
+        if !pending.in_doubt {
+            pending.proposal.sent_after = applied;
+        }
+        pending.sent = Some((target, attempt));
+        let request =
+            ClientRequest { attempt, forward: target.forward, proposal: pending.proposal.clone() };
+        cx.sends.push((target.node, ClientMessage::Request(Box::new(request)).into()));
+        self.last_attempt = attempt;
+        self.attempts.push_back((cx.now, request_id, attempt));
+    }
+
+    fn learn(&mut self, from: NodeId, info: ClusterInfo, cx: &mut ClientContext<M>) {
+        self.last_applied = self.last_applied.max(info.last_applied);
+        let known = self.route.term();
+        self.route.learn(&self.policy, from, info, self.last_attempt);
+        if self.policy.retry && self.route.term() > known {
+            // What went to an earlier leader, directly or not, need not wait for its timeout.
+            // `from` itself is evidently there to answer for what it was sent.
+            let sent_to_old_leader =
+                |to: Target| to.node != from || (to.forward && known > Term(0));
+            self.abandon_attempts(sent_to_old_leader, Reason::NoLeader, cx);
+        }
+    }
+
+    fn on_response(&mut self, from: NodeId, response: ClientResponse, cx: &mut ClientContext<M>) {
+        let ClientResponse { request_id, attempt, answer, info } = response;
+        let (reason, certain) = match answer {
+            Answer::Done(outcome) => {
+                if self.attempts.front().is_some_and(|&(.., oldest)| attempt <= oldest) {
+                    self.queue_moved = cx.now;
+                }
+                self.finish(request_id, outcome, cx);
+                self.learn(from, info, cx);
+                return self.route.served(from, cx.now);
+            }
+            Answer::Refused(reason) => (reason, true),
+            Answer::Abandoned(reason) => (reason, false),
+        };
+        if self.in_flight_target(request_id, attempt).is_some() {
+            self.on_refusal(request_id, reason, certain, cx);
+            if reason == Reason::NoLeader {
+                self.route.refused(from, attempt);
+            }
+        }
+        // A node that has just refused may name a leader, but does not get to recommend itself.
+        if info.term > self.route.term() || reason != Reason::NoLeader {
+            self.learn(from, info, cx);
+        } else {
+            self.learn(from, ClusterInfo { leader: None, ..info }, cx);
+        }
+    }
+
+    fn on_refusal(
+        &mut self,
+        request_id: RequestId,
+        reason: Reason,
+        certain: bool,
+        cx: &mut ClientContext<M>,
+    ) {
+        let retry = self.may_repeat(request_id);
+        let Some(pending) = self.pending(request_id) else { return };
+        pending.sent = None;
+        pending.in_doubt |= !certain;
+        let again = match reason {
+            Reason::NoLeader => certain || retry,
+            // A write that certainly never ran can open the session anew.
+            Reason::SessionExpired => !pending.in_doubt,
+            _ => false,
+        };
+        if again { self.wait(request_id) } else { self.give_up(request_id, reason, cx) }
+    }
+
+    fn expire(&mut self, cx: &mut ClientContext<M>) {
+        while let Some(&(deadline, request_id)) = self.deadlines.front() {
+            if let Some(pending) = self.pending(request_id) {
+                if deadline > cx.now {
+                    break;
+                }
+                let unserved = pending.sent.is_none() && !pending.in_doubt;
+                self.give_up(
+                    request_id,
+                    if unserved { Reason::NoLeader } else { Reason::Deadline },
+                    cx,
+                );
+                self.route.missed_deadline();
+            }
+            self.deadlines.pop_front();
+        }
+    }
+
+    fn time_out(&mut self, cx: &mut ClientContext<M>) {
+        while let Some(&(sent, request_id, attempt)) = self.attempts.front() {
+            if let Some(target) = self.in_flight_target(request_id, attempt) {
+                if self.attempt_deadline(sent) > cx.now {
+                    break;
+                }
+                self.route.timed_out(target.node, attempt, sent, cx.now);
+                self.abandon_attempt(request_id, Reason::Deadline, cx);
+            }
+            self.attempts.pop_front();
+        }
+    }
+
+    /// An attempt is given up by then even under a longer attempt timeout, since its operation is.
+    ///
+    /// While older attempts are still being answered it is not lost but queued, and a retry would
+    /// only lengthen the queue. The timer then restarts, as TCP's does (RFC 6298, section 5.3).
+    fn attempt_deadline(&self, sent: Time) -> Time {
+        let timeout = self.policy.attempt_timeout.min(self.policy.deadline);
+        let is_queued = self.queue_moved > sent + timeout / 2;
+        (if is_queued { self.queue_moved } else { sent }) + timeout
+    }
+
+    /// Sends what is in a queue if there is a target, and otherwise drops what has ended.
+    fn flush(
+        &mut self,
+        queue: impl Fn(&mut Self) -> &mut VecDeque<RequestId>,
+        target: Option<Target>,
+        cx: &mut ClientContext<M>,
+    ) {
+        while let Some(&request_id) = queue(self).front() {
+            match target {
+                Some(target) => self.send(request_id, target, cx),
+                None if self.pending(request_id).is_some() => break,
+                None => {}
+            }
+            queue(self).pop_front();
+        }
+    }
+
+    fn next_search_at(&self) -> Time {
+        if self.idle.len() == self.sessions.len() {
+            Time::NEVER
+        } else {
+            self.route.next_search_at(&self.policy)
+        }
+    }
+}
+
+impl<M: From<ClientMessage> + TryInto<ClientMessage> + 'static> Client for LeaderClient<M> {
+    type Config = ();
+    type Message = M;
+
+    fn new(id: ClientId, (): (), policy: ClientPolicy, _: Rng) -> Self {
+        Self {
+            id,
+            route: Route::new(&policy),
+            policy,
+            deduplicated: true,
+            sessions: Vec::new(),
+            idle: Vec::new(),
+            last_applied: Index(0),
+            last_attempt: AttemptId::default(),
+            queue_moved: Time::ZERO,
+            deadlines: VecDeque::new(),
+            attempts: VecDeque::new(),
+            waiting_writes: VecDeque::new(),
+            waiting_reads: VecDeque::new(),
+            message: PhantomData,
+        }
+    }
+
+    fn submit(
+        &mut self,
+        id: OpId,
+        Request { key, operation, .. }: Request,
+        cx: &mut ClientContext<M>,
+    ) {
+        if self.idle.is_empty() && self.sessions.len() < MAX_IN_FLIGHT {
+            self.idle.push(self.sessions.len() as u32);
+            self.sessions.push(Session::default());
+        }
+        let Some(slot) = self.idle.pop() else {
+            return cx.outcomes.push((id, Outcome::Failed(Reason::Overloaded)));
+        };
+        let session = &mut self.sessions[slot as usize];
+        session.sequence += 1;
+        let request_id =
+            RequestId { session: SessionId { client: self.id, slot }, sequence: session.sequence };
+        let proposal = Proposal { request_id, sent_after: self.last_applied, key, operation };
+        session.pending = Some(Pending { id, proposal, sent: None, in_doubt: false });
+        self.deadlines.push_back((cx.now + self.policy.deadline, request_id));
+        self.wait(request_id);
+    }
+
+    fn receive(&mut self, from: NodeId, message: M, cx: &mut ClientContext<M>) {
+        match message.try_into() {
+            Ok(ClientMessage::Response(response)) => self.on_response(from, response, cx),
+            Ok(ClientMessage::FindLeaderResponse(info)) => self.learn(from, info, cx),
+            _ => {}
+        }
+    }
+
+    fn disconnected(&mut self, node: NodeId, cx: &mut ClientContext<M>) {
+        self.route.disconnected(node);
+        self.abandon_attempts(|target| target.node == node, Reason::Disconnected, cx);
+    }
+
+    fn advance(&mut self, cx: &mut ClientContext<M>) {
+        self.time_out(cx);
+        self.expire(cx);
+        self.flush(|client| &mut client.waiting_writes, self.route.for_writes(), cx);
+        self.flush(|client| &mut client.waiting_reads, self.route.for_reads(), cx);
+        if self.next_search_at() <= cx.now {
+            self.route.asked(cx.now);
+            cx.sends.extend(
+                self.policy.nodes.iter().map(|&node| (node, ClientMessage::FindLeader.into())),
+            );
+        }
+    }
+
+    fn deadline(&self) -> Time {
+        let operation = self.deadlines.front().map_or(Time::NEVER, |&(deadline, _)| deadline);
+        let attempt =
+            self.attempts.front().map_or(Time::NEVER, |&(sent, ..)| self.attempt_deadline(sent));
+        operation.min(attempt).min(self.next_search_at())
+    }
+}
