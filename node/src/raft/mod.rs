@@ -24,8 +24,6 @@ mod requests;
 mod safety;
 mod snapshot;
 mod snapshot_sender;
-#[cfg(test)]
-mod tests;
 
 pub use config::Config;
 pub use entry::{ENTRY_WEIGHT, Entries, Entry, Payload, Position};
@@ -38,7 +36,7 @@ pub use safety::{Safety, Violation};
 
 use crate::client::LeaderClient;
 use crate::{
-    Address, Checkpoint, Command, Context, Digest, Event, Lsn, Members, NodeId, Operation,
+    Address, Checkpoint, Command, Context, Digest, Event, Index, Lsn, Members, NodeId, Operation,
     Protocol, ReplayError, Rng, Role, Status, Term, Time, Traffic,
 };
 use election::Candidate;
@@ -73,7 +71,22 @@ enum State {
     Leader(Box<Leader>),
 }
 
+/// What a node holds in memory, of the things that [`Config`] bounds.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryUse {
+    /// Entries up to this one have been dropped.
+    pub log_base: Index,
+    pub log_bytes: u64,
+    pub sessions: usize,
+}
+
 impl Raft {
+    pub fn memory_use(&self) -> MemoryUse {
+        let Replica { log, machine, .. } = &self.replica;
+        let sessions = machine.kv.session_count();
+        MemoryUse { log_base: log.base().index, log_bytes: log.weight(), sessions }
+    }
+
     fn role(&self) -> Role {
         match self.state {
             State::Follower(_) if self.replica.members().votes(self.replica.id) => Role::Follower,

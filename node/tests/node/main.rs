@@ -1,10 +1,12 @@
 //! Tests of the node crate through its public interface.
 
+mod cluster;
 mod corruption;
 mod host;
 mod leaderless;
 mod live;
 mod quorum;
+mod raft;
 mod storage;
 mod toy;
 mod wire;

@@ -1,7 +1,7 @@
 //! Real traffic and real logs, damaged. Neither protocol promises right answers once it is lied to,
 //! but no node or client may panic, hang or flood the network.
 
-mod cluster;
+mod script;
 
 use proptest::prelude::*;
 
@@ -10,13 +10,13 @@ const ISOLATE_OR_HEAL: [u8; 5] = [7, 0, 0, 0, 0];
 
 /// Isolates n1 for long enough to need a snapshot, then damages a frame and a file.
 #[test]
-fn scripts_reach_snapshots_forgeries_and_refusals() {
+fn scripts_reach_snapshots_damaged_messages_and_refused_stores() {
     let (frame, file) = ([7, 9, 0, 2, 1], [7, 6, 0, 9, 1]);
     let script = [WAIT, ISOLATE_OR_HEAL, WAIT, WAIT, ISOLATE_OR_HEAL, WAIT, frame, file];
-    let raft = cluster::raft(0, script.as_flattened());
+    let raft = script::raft(0, script.as_flattened());
     assert!(raft.writes > 10 && raft.snapshots > 0, "{raft:?}");
-    assert_eq!((raft.forgeries, raft.refused_stores), (1, 1));
-    let leaderless = cluster::leaderless(0, script.as_flattened());
+    assert_eq!((raft.damaged_messages, raft.refused_stores), (1, 1));
+    let leaderless = script::leaderless(0, script.as_flattened());
     assert!(leaderless.writes > 10 && leaderless.refused_stores == 1, "{leaderless:?}");
 }
 
@@ -25,7 +25,7 @@ fn no_number_in_a_snapshot_takes_a_follower_back_or_overflows() {
     let (zero, highest) = (0, 16);
     for (at, how) in (0..100).flat_map(|at| [(at, zero), (at, highest)]) {
         let script = [WAIT, ISOLATE_OR_HEAL, WAIT, ISOLATE_OR_HEAL, [2, 13, 3, at, how]];
-        cluster::raft(32, script.as_flattened());
+        script::raft(32, script.as_flattened());
     }
 }
 
@@ -38,7 +38,7 @@ fn a_stored_session_may_claim_to_be_from_the_future() {
         [7, 22, 183, 70, 143],
         [6, 36, 134, 119, 219],
     ];
-    cluster::raft(116, script.as_flattened());
+    script::raft(116, script.as_flattened());
 }
 
 proptest! {
@@ -46,13 +46,13 @@ proptest! {
 
     #[test]
     fn raft_survives(settings: u8, script in prop::collection::vec(any::<[u8; 5]>(), 1..40)) {
-        cluster::raft(settings, script.as_flattened());
+        script::raft(settings, script.as_flattened());
     }
 
     #[test]
     fn the_leaderless_store_survives(
         settings: u8, script in prop::collection::vec(any::<[u8; 5]>(), 1..40),
     ) {
-        cluster::leaderless(settings, script.as_flattened());
+        script::leaderless(settings, script.as_flattened());
     }
 }

@@ -6,7 +6,7 @@ use quorumbox_node::Outcome::{Unknown, Written};
 use quorumbox_node::leaderless::*;
 use quorumbox_node::*;
 
-use super::cluster::*;
+use super::setup::*;
 
 /// Clients coordinate, and all replicas hold `old`.
 fn settled(config: Config) -> Cluster {
@@ -22,16 +22,16 @@ fn modes() -> [(Config, bool); 3] {
 }
 
 /// Begins a write that reaches `n1` alone.
-fn write_to_one(cluster: &mut Cluster) -> usize {
-    cluster.lose(|_, to, m| Leaderless::traffic(m) == Traffic::Write && to != NodeId(1).into());
-    let write = cluster.submit(0, Request::new(KEY, put("new")));
-    cluster.run(10 * MS);
+fn write_to_one(cluster: &mut Cluster) -> OpId {
+    cluster.drop_if(|p| Leaderless::traffic(&p.message) == Traffic::Write && !p.is_to(N1));
+    let write = cluster.submit(C1, Request::new(KEY, put("new")));
+    cluster.run_for(10 * MS);
     write
 }
 
-fn read_without(cluster: &mut Cluster, id: u16) -> Outcome {
+fn read_without(cluster: &mut Cluster, id: NodeId) -> Outcome {
     cluster.isolate(&[id]);
-    cluster.ask(1, Get)
+    cluster.ask(C2, Get)
 }
 
 #[test]
@@ -39,9 +39,9 @@ fn a_read_during_a_write_sees_it_and_the_next_does_not() {
     for (config, linearizable) in modes() {
         let mut cluster = settled(config);
         let write = write_to_one(&mut cluster);
-        assert_eq!(read_without(&mut cluster, 3), found("new"));
-        assert_eq!(read_without(&mut cluster, 1), found(if linearizable { "new" } else { "old" }));
-        assert_eq!(cluster.ops[write].ended, None);
+        assert_eq!(read_without(&mut cluster, N3), found("new"));
+        assert_eq!(read_without(&mut cluster, N1), found(if linearizable { "new" } else { "old" }));
+        assert_eq!(cluster.outcome(write), None);
         assert_eq!(cluster.is_linearizable(), linearizable);
     }
 }
@@ -52,9 +52,9 @@ fn a_write_that_missed_its_quorum_survives_and_comes_and_goes() {
         let mut cluster = settled(config);
         let write = write_to_one(&mut cluster);
         assert_eq!(cluster.wait(write), Unknown(Reason::Unavailable));
-        assert_eq!(read_without(&mut cluster, 1), found("old"));
-        assert_eq!(read_without(&mut cluster, 3), found("new"));
-        read_without(&mut cluster, 1);
+        assert_eq!(read_without(&mut cluster, N1), found("old"));
+        assert_eq!(read_without(&mut cluster, N3), found("new"));
+        read_without(&mut cluster, N1);
         assert_eq!(cluster.is_linearizable(), linearizable);
     }
 }
@@ -63,9 +63,9 @@ fn a_write_that_missed_its_quorum_survives_and_comes_and_goes() {
 fn a_coordinator_whose_clock_is_ahead_beats_a_later_write() {
     for (abd, winner) in [(false, "first"), (true, "second")] {
         let mut cluster = Cluster::new(Config { abd, ..three() });
-        cluster.skew(1, TIMEOUT);
-        assert_eq!(cluster.ask(0, put("first")), Written);
-        assert_eq!(cluster.ask(1, put("second")), Written);
+        cluster.skew(N1, TIMEOUT);
+        assert_eq!(cluster.ask(C1, put("first")), Written);
+        assert_eq!(cluster.ask(C2, put("second")), Written);
         assert_eq!(cluster.ask_at(All, Get), found(winner));
         assert_eq!(cluster.is_linearizable(), abd);
     }
@@ -74,13 +74,13 @@ fn a_coordinator_whose_clock_is_ahead_beats_a_later_write() {
 #[test]
 fn a_sloppy_write_quorum_need_not_meet_a_read_quorum() {
     let config = Config { sloppy: true, replicas: 3, ..config(&[0; 5]) };
-    let list: Vec<u16> =
-        Ring::new(&config).preference_list(KEY.as_bytes()).iter().map(|s| s.id.0).collect();
+    let list: Vec<NodeId> =
+        Ring::new(&config).preference_list(KEY.as_bytes()).iter().map(|m| m.id).collect();
     let mut cluster = settled(config);
     cluster.isolate(&list[..2]);
-    assert_eq!(cluster.ask(0, put("new")), Written);
+    assert_eq!(cluster.ask(C1, put("new")), Written);
     cluster.isolate(&list[2..]);
-    assert_eq!(cluster.ask(1, Get), found("old"));
+    assert_eq!(cluster.ask(C2, Get), found("old"));
     assert!(!cluster.is_linearizable());
 }
 
@@ -88,12 +88,12 @@ fn a_sloppy_write_quorum_need_not_meet_a_read_quorum() {
 fn a_replica_rebuilt_from_an_old_copy_shrinks_a_completed_writes_quorum() {
     for (config, _) in modes() {
         let mut cluster = settled(config);
-        let backup = cluster.node(2).store.clone();
-        cluster.isolate(&[3]);
-        assert_eq!(cluster.ask(0, put("new")), Written);
-        cluster.node(2).store = backup;
-        cluster.restart(2);
-        assert_eq!(read_without(&mut cluster, 1), found("old"));
+        let backup = cluster.node(N2).store.clone();
+        cluster.isolate(&[N3]);
+        assert_eq!(cluster.ask(C1, put("new")), Written);
+        cluster.node(N2).store = backup;
+        cluster.restart(N2);
+        assert_eq!(read_without(&mut cluster, N1), found("old"));
         assert!(!cluster.is_linearizable());
     }
 }

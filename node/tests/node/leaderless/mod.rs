@@ -1,8 +1,8 @@
 //! The leaderless store, on real hosts and logs in virtual time.
 
 mod anomalies;
-mod cluster;
 mod random;
 mod repair;
 mod requests;
 mod ring;
+mod setup;

@@ -11,7 +11,7 @@ use quorumbox_node::*;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::cluster::*;
+use super::setup::*;
 
 const SEEDS: u64 = 60;
 
@@ -50,17 +50,19 @@ fn storm(seed: u64, adjust: impl Fn(Config, &mut Rng) -> Config) -> Cluster {
         JournalConfig { checkpoint_bytes: 300, checkpoint_multiple: 1, piece_bytes: 100 };
     cluster.nodes.iter_mut().for_each(|node| node.sync = MS * rng.random_range(1..20));
     let mut dice = Rng::seed_from_u64(rng.random());
-    cluster.network = Box::new(move |_, _, _| {
+    cluster.network = Box::new(move |_, _| {
         let copies = *[0, 1, 1, 1, 1, 1, 1, 1, 1, 2].choose(&mut dice).unwrap();
         let longest = |dice: &mut Rng| if dice.random_bool(0.1) { 150 } else { 5 };
         (0..copies).map(|_| MS * longest(&mut dice) / dice.random_range(1..10)).collect()
     });
     for step in 0..200 {
-        let (id, client) =
-            (rng.random_range(1..=cluster.nodes.len() as u16), rng.random_range(0..2));
+        let (id, client) = (
+            NodeId::at(rng.random_range(0..cluster.nodes.len())),
+            [C1, C2][rng.random_range(0..2)],
+        );
         let other = rng.random_range(0..5u8).to_string();
         match rng.random_range(0..40) {
-            0 => cluster.kill(id),
+            0 => cluster.crash(id),
             1 => cluster.reset(id),
             2..6 => cluster.restart(id),
             6 if cluster.config.abd => cluster.skew(id, MS * rng.random_range(0..500)),
@@ -69,11 +71,11 @@ fn storm(seed: u64, adjust: impl Fn(Config, &mut Rng) -> Config) -> Cluster {
             14..22 => _ = cluster.submit(client, Request::new(KEY, put(&step.to_string()))),
             _ => _ = cluster.submit(client, Request::new(KEY, Get)),
         }
-        cluster.run(MS * rng.random_range(1..15));
+        cluster.run_for(MS * rng.random_range(1..15));
     }
     cluster.heal();
-    (1..=cluster.nodes.len() as u16).for_each(|id| cluster.restart(id));
-    cluster.run(20 * TIMEOUT);
+    cluster.ids().into_iter().for_each(|id| cluster.restart(id));
+    cluster.run_for(20 * TIMEOUT);
     (0..2).for_each(|_| cluster.repair());
     assert!(cluster.has_converged() && cluster.pending_hints() == 0, "seed {seed}");
     assert!(matches!(cluster.ask_at(All, Get), Read(_) | Siblings(_)), "seed {seed}");

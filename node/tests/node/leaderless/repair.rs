@@ -9,25 +9,25 @@ use quorumbox_node::leaderless::*;
 use quorumbox_node::storage::MemoryStore;
 use quorumbox_node::*;
 
-use super::cluster::*;
+use super::setup::*;
 
 const SECOND: Duration = Duration::from_secs(1);
 
 /// `n3` has missed a write, and is still cut off.
 fn behind(config: Config) -> Cluster {
     let mut cluster = Cluster::new(config);
-    cluster.isolate(&[3]);
-    assert_eq!(cluster.ask(0, put("a")), Written);
-    cluster.run(2 * TIMEOUT);
+    cluster.isolate(&[N3]);
+    assert_eq!(cluster.ask(C1, put("a")), Written);
+    cluster.run_for(2 * TIMEOUT);
     assert!(!cluster.has_converged());
     cluster
 }
 
 fn write_keys(cluster: &mut Cluster, keys: std::ops::Range<u32>, value: Value) {
     let request = |key: u32| Request::new(key.to_string(), Put(value.clone()));
-    let last = keys.map(|key| cluster.submit(0, request(key))).max().unwrap();
+    let last = keys.map(|key| cluster.enqueue(C1, request(key))).max().unwrap();
     assert_eq!(cluster.wait(last), Written);
-    cluster.run(2 * TIMEOUT);
+    cluster.run_for(2 * TIMEOUT);
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn read_repair_mends_a_replica_after_the_read_or_before_it_or_never() {
     ];
     for (read_repair, millis, mended) in modes {
         let mut cluster = behind(Config { read_repair, ..three() });
-        cluster.isolate(&[2]);
-        assert_eq!((cluster.ask(0, Get), cluster.latency()), (found("a"), millis * MS));
+        cluster.isolate(&[N2]);
+        assert_eq!((cluster.ask(C1, Get), cluster.latency()), (found("a"), millis * MS));
         assert_eq!(cluster.has_converged(), mended);
     }
 }
@@ -50,7 +50,7 @@ fn background_repair_also_mends_a_replica_that_answers_after_the_quorum() {
     let mut cluster = behind(Config { read_repair: ReadRepair::Background, ..three() });
     cluster.heal();
     assert_eq!(cluster.ask_at(Count(1), Get), found("a"));
-    cluster.run(5 * MS);
+    cluster.run_for(5 * MS);
     assert!(cluster.has_converged());
 }
 
@@ -58,11 +58,11 @@ fn background_repair_also_mends_a_replica_that_answers_after_the_quorum() {
 fn a_hint_outlives_its_keepers_restart_and_is_handed_over() {
     for coordinator in [CoordinatorKind::Node, CoordinatorKind::Client] {
         let mut cluster = behind(Config { coordinator, hints: Some(10 * SECOND), ..three() });
-        (1..=2).for_each(|id| cluster.restart(id));
+        [N1, N2].into_iter().for_each(|id| cluster.restart(id));
         assert_eq!(cluster.pending_hints(), 1);
         cluster.heal();
-        cluster.run(SECOND);
-        (1..=3).for_each(|id| cluster.restart(id));
+        cluster.run_for(SECOND);
+        cluster.ids().into_iter().for_each(|id| cluster.restart(id));
         assert!(cluster.has_converged() && cluster.pending_hints() == 0);
     }
 }
@@ -71,10 +71,10 @@ fn a_hint_outlives_its_keepers_restart_and_is_handed_over() {
 fn a_hint_is_dropped_at_its_time_limit() {
     let mut cluster = behind(Config { hints: Some(SECOND), ..three() });
     assert_eq!(cluster.pending_hints(), 1);
-    cluster.run(SECOND);
+    cluster.run_for(SECOND);
     assert_eq!(cluster.pending_hints(), 0);
     cluster.heal();
-    cluster.run(SECOND);
+    cluster.run_for(SECOND);
     assert!(!cluster.has_converged());
 }
 
@@ -84,7 +84,7 @@ fn many_hints_flow_at_the_pace_of_their_target() {
     write_keys(&mut cluster, 0..500, vec![0; 10_000].into());
     assert_eq!(cluster.pending_hints(), 501);
     cluster.heal();
-    cluster.run(3 * TIMEOUT);
+    cluster.run_for(3 * TIMEOUT);
     assert!(cluster.has_converged() && cluster.pending_hints() == 0);
 }
 
@@ -93,20 +93,20 @@ fn a_sloppy_quorum_outlasts_a_strict_one_and_hands_the_write_back() {
     for sloppy in [false, true] {
         let config =
             Config { sloppy, replicas: 3, coordinator: CoordinatorKind::Client, ..config(&[0; 5]) };
-        let replicas: Vec<u16> =
-            Ring::new(&config).replicas(KEY.as_bytes()).iter().map(|s| s.id.0).collect();
+        let replicas: Vec<NodeId> =
+            Ring::new(&config).replicas(KEY.as_bytes()).iter().map(|m| m.id).collect();
         let mut cluster = Cluster::new(config);
         cluster.isolate(&replicas[..2]);
         if !sloppy {
-            assert_eq!(cluster.ask(0, put("a")), Unknown(Reason::Unavailable));
+            assert_eq!(cluster.ask(C1, put("a")), Unknown(Reason::Unavailable));
             continue;
         }
-        assert_eq!((cluster.ask(0, put("a")), cluster.latency()), (Written, TIMEOUT + 3 * MS));
-        assert_eq!((cluster.ask(0, put("b")), cluster.latency()), (Written, 3 * MS));
+        assert_eq!((cluster.ask(C1, put("a")), cluster.latency()), (Written, TIMEOUT + 3 * MS));
+        assert_eq!((cluster.ask(C1, put("b")), cluster.latency()), (Written, 3 * MS));
         cluster.isolate(&replicas);
-        assert_eq!((cluster.ask(1, Get), cluster.pending_hints()), (found("b"), 2));
+        assert_eq!((cluster.ask(C2, Get), cluster.pending_hints()), (found("b"), 2));
         cluster.heal();
-        cluster.run(SECOND);
+        cluster.run_for(SECOND);
         assert!(cluster.has_converged() && cluster.pending_hints() == 0);
     }
 }
@@ -115,7 +115,7 @@ fn a_sloppy_quorum_outlasts_a_strict_one_and_hands_the_write_back() {
 fn anti_entropy_runs_within_its_period() {
     let mut cluster = behind(Config { anti_entropy: Some(SECOND), ..three() });
     cluster.heal();
-    cluster.run(SECOND);
+    cluster.run_for(SECOND);
     assert!(cluster.has_converged());
 }
 
@@ -125,14 +125,14 @@ fn anti_entropy_traffic_follows_the_differences_and_not_the_data() {
         let mut cluster = Cluster::new(Config { w: Count(1), ..config(&[0; 2]) });
         write_keys(&mut cluster, 0..keys, vec![0; 256].into());
         if differences > 0 {
-            cluster.isolate(&[2]);
+            cluster.isolate(&[N2]);
             write_keys(&mut cluster, 0..differences, vec![1; 256].into());
             cluster.heal();
         }
         cluster.sent.clear();
         cluster.repair();
         assert!(cluster.has_converged());
-        cluster.sent.iter().map(|(_, m)| postcard::to_stdvec(m).unwrap().len()).sum::<usize>()
+        cluster.sent.iter().map(|p| postcard::to_stdvec(&p.message).unwrap().len()).sum::<usize>()
     };
     assert!(traffic(10_000, 0) < 64);
     let (small, large, more) = (traffic(200, 4), traffic(10_000, 4), traffic(10_000, 200));
@@ -144,13 +144,13 @@ fn anti_entropy_traffic_follows_the_differences_and_not_the_data() {
 fn one_repair_refills_a_wiped_node_in_bounded_messages() {
     let mut cluster = Cluster::new(Config { replicas: 3, ..config(&[0; 4]) });
     write_keys(&mut cluster, 0..3000, vec![0; 2000].into());
-    cluster.kill(2);
-    cluster.node(2).store = MemoryStore::new();
-    cluster.restart(2);
+    cluster.crash(N2);
+    cluster.node(N2).store = MemoryStore::new();
+    cluster.restart(N2);
     cluster.sent.clear();
     cluster.repair();
     assert!(cluster.has_converged());
-    let largest = cluster.sent.iter().map(|(_, m)| postcard::to_stdvec(m).unwrap().len()).max();
+    let largest = cluster.sent.iter().map(|p| postcard::to_stdvec(&p.message).unwrap().len()).max();
     assert!((1 << 19..1 << 21).contains(&largest.unwrap()));
 }
 
@@ -159,17 +159,17 @@ fn a_missed_delete_comes_back_after_the_grace_time_unless_repair_ran_before() {
     for (repaired_in_time, expected) in [(true, Read(None)), (false, found("a"))] {
         let mut cluster = Cluster::new(Config { tombstone_grace: SECOND, ..three() });
         cluster.ask_at(All, put("a"));
-        cluster.isolate(&[3]);
-        cluster.ask(0, Delete);
+        cluster.isolate(&[N3]);
+        cluster.ask(C1, Delete);
         cluster.heal();
         if repaired_in_time {
             cluster.repair();
         }
-        cluster.run(SECOND);
+        cluster.run_for(SECOND);
         cluster.repair();
-        (1..=3).for_each(|id| cluster.restart(id));
+        cluster.ids().into_iter().for_each(|id| cluster.restart(id));
         assert!(cluster.has_converged());
-        assert_eq!(cluster.ask(0, Get), expected);
+        assert_eq!(cluster.ask(C1, Get), expected);
     }
 }
 
@@ -178,9 +178,9 @@ fn replicas_that_purge_at_different_times_have_the_same_digests() {
     let mut cluster = Cluster::new(Config { tombstone_grace: SECOND, ..three() });
     cluster.ask_at(All, put("a"));
     cluster.ask_at(All, Delete);
-    cluster.skew(3, 2 * SECOND);
-    cluster.run(MS);
-    let records = |id| cluster.node(id).host.as_ref().unwrap().protocol().checkpoint().count();
-    assert_eq!([1, 2, 3].map(records), [1, 1, 0]);
+    cluster.skew(N3, 2 * SECOND);
+    cluster.run_for(MS);
+    let records = |id| cluster.protocol(id).checkpoint().count();
+    assert_eq!([N1, N2, N3].map(records), [1, 1, 0]);
     assert!(cluster.has_converged());
 }

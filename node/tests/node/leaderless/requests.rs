@@ -9,7 +9,7 @@ use quorumbox_node::host::{Delivery, Shaper};
 use quorumbox_node::leaderless::*;
 use quorumbox_node::*;
 
-use super::cluster::*;
+use super::setup::*;
 
 fn direct(config: Config) -> Cluster {
     Cluster::new(Config { coordinator: CoordinatorKind::Client, ..config })
@@ -18,7 +18,7 @@ fn direct(config: Config) -> Cluster {
 /// Makes a message to or from node `k` take `k` milliseconds.
 fn spread_out(cluster: &mut Cluster) {
     let way = |end| if let Address::Node(NodeId(id)) = end { MS * id.into() } else { MS };
-    cluster.network = Box::new(move |from, to, _| vec![way(from).max(way(to))]);
+    cluster.network = Box::new(move |p, _| vec![way(p.from).max(way(p.to))]);
 }
 
 fn siblings(outcome: Outcome) -> Vec<Option<Value>> {
@@ -30,13 +30,13 @@ fn siblings(outcome: Outcome) -> Vec<Option<Value>> {
 #[test]
 fn both_coordinators_put_get_and_delete_and_refuse_a_cas() {
     for mut cluster in [Cluster::new(three()), direct(three())] {
-        assert_eq!(cluster.ask(0, Get), Read(None));
-        assert_eq!(cluster.ask(0, put("a")), Written);
+        assert_eq!(cluster.ask(C1, Get), Read(None));
+        assert_eq!(cluster.ask(C1, put("a")), Written);
         let cas = Cas { expect: None, value: "b".into() };
-        assert_eq!(cluster.ask(0, cas), Failed(Reason::NeedsConsensus));
-        assert_eq!(cluster.ask(1, Get), found("a"));
-        assert_eq!(cluster.ask(1, Delete), Written);
-        assert_eq!(cluster.ask(0, Get), Read(None));
+        assert_eq!(cluster.ask(C1, cas), Failed(Reason::NeedsConsensus));
+        assert_eq!(cluster.ask(C2, Get), found("a"));
+        assert_eq!(cluster.ask(C2, Delete), Written);
+        assert_eq!(cluster.ask(C1, Get), Read(None));
     }
 }
 
@@ -57,7 +57,7 @@ fn a_request_waits_for_the_fastest_replicas_that_satisfy_its_level() {
 #[test]
 fn with_a_region_cut_off_only_local_quorum_works_and_a_missed_write_is_unknown() {
     let mut cluster = Cluster::new(config(&[0, 0, 0, 1, 1, 1]));
-    cluster.isolate(&[4, 5, 6]);
+    cluster.isolate(&[N4, N5, NodeId(6)]);
     assert_eq!(cluster.ask_at(LocalQuorum, put("a")), Written);
     assert_eq!(cluster.ask_at(Quorum, put("b")), Unknown(Reason::Unavailable));
     assert_eq!(cluster.ask_at(EachQuorum, Get), Failed(Reason::Unavailable));
@@ -66,14 +66,14 @@ fn with_a_region_cut_off_only_local_quorum_works_and_a_missed_write_is_unknown()
 #[test]
 fn a_coordinating_client_gives_up_as_soon_as_too_many_connections_close() {
     let mut cluster = direct(three());
-    cluster.kill(3);
-    let op = cluster.submit(0, Request { consistency: Some(All), ..Request::new(KEY, put("a")) });
-    cluster.reset(3);
+    cluster.crash(N3);
+    let op = cluster.submit(C1, Request { consistency: Some(All), ..Request::new(KEY, put("a")) });
+    cluster.reset(N3);
     assert_eq!(
         (cluster.wait(op), cluster.latency()),
         (Unknown(Reason::Unavailable), Duration::ZERO)
     );
-    assert_eq!(cluster.ask(0, put("b")), Written);
+    assert_eq!(cluster.ask(C1, put("b")), Written);
 }
 
 #[test]
@@ -81,43 +81,42 @@ fn a_hedged_read_asks_the_quickest_and_the_rest_only_after_the_delay() {
     let mut cluster = direct(Config { hedge: Some(20 * MS), ..three() });
     spread_out(&mut cluster);
     cluster.ask_at(All, put("a"));
-    let mut read_after = |kill: Option<u16>| {
-        kill.into_iter().for_each(|id| cluster.kill(id));
+    let mut read_after = |kill: Option<NodeId>| {
+        kill.into_iter().for_each(|id| cluster.crash(id));
         cluster.sent.clear();
-        assert_eq!(cluster.ask(0, Get), found("a"));
-        let asked =
-            cluster.sent.iter().filter(|(_, m)| Leaderless::traffic(m) == Traffic::Read).count();
-        cluster.run(TIMEOUT);
+        assert_eq!(cluster.ask(C1, Get), found("a"));
+        let asked = cluster.count(|p| Leaderless::traffic(&p.message) == Traffic::Read);
+        cluster.run_for(TIMEOUT);
         (asked, cluster.latency())
     };
     assert_eq!(read_after(None), (2, 4 * MS));
-    assert_eq!(read_after(Some(1)), (3, 26 * MS));
+    assert_eq!(read_after(Some(N1)), (3, 26 * MS));
     assert_eq!(read_after(None), (3, 6 * MS), "a suspected replica is not waited for");
 }
 
 #[test]
 fn a_client_leaves_a_silent_node_retrying_reads_but_not_writes_and_comes_back() {
     let mut cluster = Cluster::new(three());
-    cluster.isolate(&[1]);
-    let write = cluster.submit(0, Request::new(KEY, put("a")));
-    assert_eq!(cluster.ask(0, Get), Read(None));
+    cluster.isolate(&[N1]);
+    let write = cluster.submit(C1, Request::new(KEY, put("a")));
+    assert_eq!(cluster.ask(C1, Get), Read(None));
     assert_eq!(cluster.wait(write), Unknown(Reason::Deadline));
-    assert_eq!((cluster.ask(0, put("b")), cluster.latency()), (Written, 5 * MS));
+    assert_eq!((cluster.ask(C1, put("b")), cluster.latency()), (Written, 5 * MS));
 
     cluster.heal();
-    cluster.run(3 * TIMEOUT);
+    cluster.run_for(3 * TIMEOUT);
     cluster.sent.clear();
-    cluster.ask(0, Get);
-    assert_eq!(cluster.sent[0].0, NodeId(1).into());
+    cluster.ask(C1, Get);
+    assert!(cluster.sent[0].is_to(N1));
 }
 
 #[test]
 fn a_write_that_was_never_sent_has_certainly_failed() {
     let mut cluster = Cluster::new(three());
-    cluster.isolate(&[1, 2, 3]);
-    (1..=3).for_each(|id| cluster.reset(id));
+    cluster.isolate(&[N1, N2, N3]);
+    cluster.ids().into_iter().for_each(|id| cluster.reset(id));
     assert_eq!(
-        (cluster.ask(0, put("a")), cluster.latency()),
+        (cluster.ask(C1, put("a")), cluster.latency()),
         (Failed(Reason::Deadline), 10 * TIMEOUT)
     );
 }
@@ -126,14 +125,14 @@ fn a_write_that_was_never_sent_has_certainly_failed() {
 fn a_late_copy_of_a_request_does_not_write_again_even_after_a_restart() {
     for restart in [false, true] {
         let mut cluster = Cluster::new(three());
-        cluster.network = Box::new(|_, _, _| vec![MS, TIMEOUT]);
-        cluster.ask(0, put("a"));
+        cluster.network = Box::new(|_, _| vec![MS, TIMEOUT]);
+        cluster.ask(C1, put("a"));
         cluster.heal();
-        cluster.ask(1, put("b"));
+        cluster.ask(C2, put("b"));
         if restart {
-            cluster.restart(1);
+            cluster.restart(N1);
         }
-        cluster.run(2 * TIMEOUT);
+        cluster.run_for(2 * TIMEOUT);
         assert_eq!(cluster.ask_at(All, Get), found("b"));
     }
 }
@@ -141,74 +140,74 @@ fn a_late_copy_of_a_request_does_not_write_again_even_after_a_restart() {
 #[test]
 fn vectors_keep_concurrent_writes_until_a_writer_has_read_them() {
     let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
-    cluster.ask(0, put("a"));
-    assert_eq!([0, 1].map(|client| cluster.ask(client, Get)), [found("a"), found("a")]);
-    cluster.ask(0, put("b"));
-    cluster.ask(1, Delete);
-    assert_eq!(siblings(cluster.ask(0, Get)), [None, Some("b".into())]);
-    cluster.ask(0, put("c"));
-    assert_eq!(cluster.ask(1, Get), found("c"));
+    cluster.ask(C1, put("a"));
+    assert_eq!([C1, C2].map(|client| cluster.ask(client, Get)), [found("a"), found("a")]);
+    cluster.ask(C1, put("b"));
+    cluster.ask(C2, Delete);
+    assert_eq!(siblings(cluster.ask(C1, Get)), [None, Some("b".into())]);
+    cluster.ask(C1, put("c"));
+    assert_eq!(cluster.ask(C2, Get), found("c"));
 }
 
 #[test]
 fn a_context_does_not_cover_a_coordinators_earlier_write_that_the_read_missed() {
     let mut cluster = direct(Config { versions: Versions::Vectors, w: Count(1), ..three() });
-    cluster.isolate(&[2, 3]);
-    cluster.ask(0, put("missed"));
-    cluster.isolate(&[1]);
-    cluster.ask(0, put("seen"));
-    assert_eq!(cluster.ask(1, Get), found("seen"));
+    cluster.isolate(&[N2, N3]);
+    cluster.ask(C1, put("missed"));
+    cluster.isolate(&[N1]);
+    cluster.ask(C1, put("seen"));
+    assert_eq!(cluster.ask(C2, Get), found("seen"));
     cluster.heal();
-    cluster.ask(1, put("next"));
+    cluster.ask(C2, put("next"));
     assert_eq!(siblings(cluster.ask_at(All, Get)), [Some("missed".into()), Some("next".into())]);
 }
 
 #[test]
 fn a_restarted_coordinator_reuses_no_version() {
     let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
-    cluster.ask(0, put("a"));
-    cluster.restart(1);
-    cluster.reset(1);
-    cluster.run(3 * TIMEOUT);
-    cluster.ask(0, put("b"));
-    assert_eq!(siblings(cluster.ask(0, Get)).len(), 2);
+    cluster.ask(C1, put("a"));
+    cluster.restart(N1);
+    cluster.reset(N1);
+    cluster.run_for(3 * TIMEOUT);
+    cluster.ask(C1, put("b"));
+    assert_eq!(siblings(cluster.ask(C1, Get)).len(), 2);
 }
 
 #[test]
 fn siblings_are_bounded_and_a_read_makes_room() {
     let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
-    (0..100).for_each(|n| assert_eq!(cluster.ask(0, put(&n.to_string())), Written));
-    assert_eq!(cluster.ask(0, put("more")), Unknown(Reason::Overloaded));
-    assert_eq!(siblings(cluster.ask(0, Get)).len(), 100);
-    assert_eq!(cluster.ask(0, put("merged")), Written);
+    (0..100).for_each(|n| assert_eq!(cluster.ask(C1, put(&n.to_string())), Written));
+    assert_eq!(cluster.ask(C1, put("more")), Unknown(Reason::Overloaded));
+    assert_eq!(siblings(cluster.ask(C1, Get)).len(), 100);
+    assert_eq!(cluster.ask(C1, put("merged")), Written);
 }
 
 #[test]
 fn large_siblings_are_bounded_by_their_size() {
     let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
-    let outcomes = [(); 4].map(|()| cluster.ask(0, put(&"x".repeat(1 << 20))));
+    let outcomes = [(); 4].map(|()| cluster.ask(C1, put(&"x".repeat(1 << 20))));
     assert_eq!(outcomes, [Written, Written, Written, Unknown(Reason::Overloaded)]);
 }
 
 #[test]
 fn hints_do_not_take_a_replica_past_the_bound_on_siblings() {
     let mut cluster = Cluster::new(Config { versions: Versions::Vectors, ..three() });
-    cluster.isolate(&[2]);
-    (0..150).for_each(|n| drop(cluster.ask(0, put(&n.to_string()))));
+    cluster.isolate(&[N2]);
+    (0..150).for_each(|n| drop(cluster.ask(C1, put(&n.to_string()))));
     cluster.heal();
-    cluster.run(1000 * MS);
+    cluster.run_for(1000 * MS);
     assert_eq!(cluster.pending_hints(), 0);
-    cluster.isolate(&[1]);
-    assert_eq!(siblings(cluster.ask(0, Get)).len(), 100);
+    cluster.isolate(&[N1]);
+    assert_eq!(siblings(cluster.ask(C1, Get)).len(), 100);
 }
 
 #[test]
 fn abd_takes_two_round_trips_to_write_and_one_to_read_a_settled_key() {
     let mut cluster = direct(Config { abd: true, ..three() });
-    assert_eq!((cluster.ask(0, put("a")), cluster.latency()), (Written, 5 * MS));
-    assert_eq!((cluster.ask(1, Get), cluster.latency()), (found("a"), 2 * MS));
-    cluster.isolate(&[1, 2]);
-    assert_eq!(cluster.ask(0, put("b")), Failed(Reason::Unavailable));
+    assert_eq!((cluster.ask(C1, put("a")), cluster.latency()), (Written, 5 * MS));
+    assert_eq!((cluster.ask(C2, Get), cluster.latency()), (found("a"), 2 * MS));
+    cluster.isolate(&[N1, N2]);
+    assert_eq!(cluster.ask(C1, put("b")), Failed(Reason::Unavailable));
 }
 
 #[test]
@@ -216,9 +215,9 @@ fn only_an_abd_read_waits_for_what_it_returns_to_be_durable() {
     for abd in [false, true] {
         let mut cluster = direct(Config { abd, ..three() });
         cluster.nodes.iter_mut().for_each(|node| node.sync = 50 * MS);
-        cluster.submit(0, Request::new(KEY, put("a")));
-        cluster.run(10 * MS);
-        assert_eq!(cluster.ask(1, Get), found("a"));
+        cluster.submit(C1, Request::new(KEY, put("a")));
+        cluster.run_for(10 * MS);
+        assert_eq!(cluster.ask(C2, Get), found("a"));
         assert_eq!(cluster.latency() > 40 * MS, abd);
     }
 }
@@ -233,7 +232,7 @@ fn a_shaper_slows_a_coordinators_own_replica_and_not_its_clients() {
         }
     }
     let mut cluster = Cluster::new(config(&[0]));
-    cluster.node(1).host.as_mut().unwrap().set_shaper(Some(Box::new(SlowWrites)));
-    assert_eq!((cluster.ask(0, put("a")), cluster.latency()), (Written, 23 * MS));
-    assert_eq!((cluster.ask(0, Get), cluster.latency()), (found("a"), 2 * MS));
+    cluster.host(N1).set_shaper(Some(Box::new(SlowWrites)));
+    assert_eq!((cluster.ask(C1, put("a")), cluster.latency()), (Written, 23 * MS));
+    assert_eq!((cluster.ask(C1, Get), cluster.latency()), (found("a"), 2 * MS));
 }

@@ -4,7 +4,7 @@ use quorumbox_node::Consistency::{self, *};
 use quorumbox_node::NodeId;
 use quorumbox_node::leaderless::*;
 
-use super::cluster::{config, three};
+use super::setup::{config, three};
 
 #[test]
 fn replicas_spread_over_regions_and_then_zones() {

@@ -4,7 +4,7 @@
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::cluster::*;
+use super::setup::*;
 
 #[test]
 fn random_faults_break_nothing_and_the_cluster_recovers() {
@@ -103,14 +103,12 @@ struct Counter {
     /// The writer of each count, and the writes said to have had no effect.
     raised: std::collections::BTreeMap<u64, OpId>,
     failed: Vec<OpId>,
-    submitted: u64,
 }
 
 impl Counter {
     fn submit(&mut self, cluster: &mut Cluster, client: ClientId, cas: bool) {
-        self.submitted += 1;
         let encode = |value: Count| Value::from(postcard::to_stdvec(&value).unwrap());
-        let next = (self.latest.map_or(1, |(count, _)| count + 1), OpId(self.submitted));
+        let next = (self.latest.map_or(1, |(count, _)| count + 1), OpId(cluster.ops.len() as u64));
         let raise = Operation::Cas { expect: self.latest.map(encode), value: encode(next) };
         let id =
             cluster.enqueue(client, Request::new("x", if cas { raise } else { Operation::Get }));

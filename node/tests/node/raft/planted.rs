@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::catch_unwind;
 
 use super::{client, elections, membership, reads, replication};
-use crate::raft::PlantedBug;
+use quorumbox_node::raft::PlantedBug;
 
 thread_local! {
     /// What the clusters made on this thread get wrong.

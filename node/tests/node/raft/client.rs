@@ -1,6 +1,6 @@
 //! The client, its sessions, and what it may claim of an operation.
 
-use super::cluster::*;
+use super::setup::*;
 
 const ALL: [NodeId; 3] = [N1, N2, N3];
 
@@ -10,7 +10,7 @@ fn is_request(packet: &Packet) -> bool {
 
 fn kill(cluster: &mut Cluster, node: NodeId, client: ClientId) {
     cluster.crash(node);
-    cluster.client_turn(client, |client, cx| client.disconnected(node, cx));
+    cluster.disconnect(client, node);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn one_lost_request_does_not_hold_up_the_others() {
     for _ in 0..200 {
         assert_eq!(cluster.timed(client, put("y", "1")).0, ms(4));
     }
-    assert_eq!(cluster.outcomes[&lost], (ms(504).into(), Outcome::Written));
+    assert_eq!(cluster.result(lost), Some((ms(504), Outcome::Written)));
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn a_retry_whose_session_has_expired_is_unknown_and_does_not_apply_again() {
     let write = cluster.submit(client, put("x", "first"));
     for _ in 0..20 {
         assert_eq!(cluster.ask(N1, put("x", "later")), Outcome::Written);
-        assert!(cluster.raft(N1).replica.machine.kv.session_count() <= 4);
+        assert!(cluster.protocol(N1).memory_use().sessions <= 4);
     }
     cluster.heal();
     cluster.run_for(ms(600));

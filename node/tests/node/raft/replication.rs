@@ -1,7 +1,6 @@
 //! Appends, commits, repair and flow control.
 
-use super::cluster::*;
-use crate::raft::Entries;
+use super::setup::*;
 
 #[test]
 fn a_commit_waits_for_the_qth_fastest_durable_copy() {
@@ -256,7 +255,9 @@ fn a_shortened_or_wiped_log_is_repaired() {
         let mut cluster = Cluster::led(3, |config| config.snapshot_entries = snapshot_entries);
         cluster.fill(N1, 30);
         cluster.converge();
-        cluster.restart_with_less(N3, records);
+        // Losing synced records is outside Raft's model, so the safety checks no longer apply.
+        cluster.checker = None;
+        cluster.restart_from(N3, cluster.records(N3)[..records].to_vec());
         assert!(cluster.status(N3).last_index < Index(10));
         cluster.run_for(cluster.config.heartbeat);
         assert_eq!(cluster.status(N3).digests, cluster.status(N1).digests);
@@ -271,11 +272,11 @@ fn a_far_link_is_not_throttled() {
     let writes: Vec<_> = (0..500)
         .map(|_| {
             cluster.run_for(ms(2));
-            (cluster.now, cluster.submit(client, put("x", "1")))
+            cluster.submit(client, put("x", "1"))
         })
         .collect();
     cluster.run_for(ms(600));
-    assert!(writes.iter().all(|(start, write)| cluster.outcomes[write].0 - *start == ms(600)));
+    assert!(writes.iter().all(|&write| cluster.result(write).unwrap().0 == ms(600)));
 }
 
 #[test]
@@ -308,7 +309,7 @@ fn batching_and_pipelining_each_switch_off() {
             }
             cluster.run_for(ms(1));
         }
-        cluster.run_until(|cluster| cluster.outcomes.len() == 10);
+        cluster.run_until(|cluster| cluster.ops.iter().all(|op| op.ended.is_some()));
         assert_eq!((cluster.count(Packet::is_append), cluster.now), (appends, ms(millis).into()));
     }
 }
@@ -336,7 +337,7 @@ fn records_that_cannot_follow_each_other_are_refused() {
         [Record::Vote { term: Term(0), voted_for: None }, entries(Index(9)), entries(Index(1))]
     {
         let mut raft = Raft::new(N1, cluster.config.clone(), cluster.rng.clone());
-        cluster.node(N1).disk.iter().for_each(|record| raft.replay(record.clone()).unwrap());
+        cluster.records(N1).into_iter().for_each(|record| raft.replay(record).unwrap());
         assert!(raft.replay(bad).is_err());
     }
 }

@@ -1,7 +1,6 @@
 //! Scripted traces of small clusters, named after the claims that they check.
 
 mod client;
-mod cluster;
 mod elections;
 mod membership;
 #[cfg(feature = "planted-bugs")]
@@ -9,4 +8,5 @@ mod planted;
 mod random;
 mod reads;
 mod replication;
+mod setup;
 mod snapshots;

@@ -4,19 +4,20 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use quorumbox_node::host::{Host, Output};
 use quorumbox_node::leaderless::{self, CoordinatorKind, Leaderless, Member, ReadRepair, Versions};
 use quorumbox_node::raft::{self, Raft};
-use quorumbox_node::storage::JournalConfig;
-use quorumbox_node::storage::{Durability, FileName, MemoryStore, read_records, rewrite_records};
+use quorumbox_node::storage::{
+    FileName, JournalConfig, MemoryStore, read_records, rewrite_records,
+};
 use quorumbox_node::wire::{self, Frames};
 use quorumbox_node::*;
-use rand::SeedableRng;
 
-const NODES: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
+use crate::cluster::{Cluster, N1, N2, N3, Packet};
+
+const NODES: [NodeId; 3] = [N1, N2, N3];
 const CLIENT: ClientId = ClientId(1);
 const ROUND: Duration = Duration::from_millis(25);
-const HOST: JournalConfig =
+const JOURNAL: JournalConfig =
     JournalConfig { checkpoint_bytes: 400, checkpoint_multiple: 1, piece_bytes: 100 };
 const PREFIX_BYTES: usize = 4;
 /// More than this in one round means that messages are multiplying.
@@ -25,15 +26,15 @@ const EDGES: [u64; 8] = [0, 1, 0xffff, 0xffff_ffff, (1 << 62) - 1, 1 << 63, u64:
 
 /// How far a script got.
 #[derive(Debug, Default)]
-pub(crate) struct Reached {
+pub(crate) struct Coverage {
     pub(crate) writes: usize,
     pub(crate) snapshots: usize,
     /// Damaged frames that were still messages.
-    pub(crate) forgeries: usize,
+    pub(crate) damaged_messages: usize,
     pub(crate) refused_stores: usize,
 }
 
-pub(crate) fn raft(settings: u8, script: &[u8]) -> Reached {
+pub(crate) fn raft(settings: u8, script: &[u8]) -> Coverage {
     let reads = [ReadMode::Log, ReadMode::ReadIndex, ReadMode::Lease, ReadMode::Local];
     let config = raft::Config {
         reads: reads[usize::from(settings % 4)],
@@ -44,10 +45,10 @@ pub(crate) fn raft(settings: u8, script: &[u8]) -> Reached {
         max_sessions: 4,
         ..raft::Config::new(NODES.to_vec())
     };
-    Cluster::<Raft>::new(config, (), settings & 64 == 0).follow(script)
+    Corrupter::<Raft>::new(config, (), settings & 64 == 0).run(script)
 }
 
-pub(crate) fn leaderless(settings: u8, script: &[u8]) -> Reached {
+pub(crate) fn leaderless(settings: u8, script: &[u8]) -> Coverage {
     let store = leaderless::Config {
         replicas: if settings & 1 == 0 { 3 } else { 2 },
         sloppy: settings & 1 != 0,
@@ -67,7 +68,7 @@ pub(crate) fn leaderless(settings: u8, script: &[u8]) -> Reached {
         ..leaderless::Config::new(NODES.map(|id| Member { id, region: 0, zone: id.0 }).to_vec())
     };
     let client = leaderless::ClientConfig { store: store.clone(), region: 0 };
-    Cluster::<Leaderless>::new(store, client, true).follow(script)
+    Corrupter::<Leaderless>::new(store, client, true).run(script)
 }
 
 /// Changes one number of a postcard value, where every integer, length and variant is a varint.
@@ -93,10 +94,10 @@ struct Frame {
 }
 
 impl Frame {
-    fn new(from: impl Into<Address>, to: Address, message: &impl serde::Serialize) -> Self {
+    fn new(Packet { from, to, message }: Packet<impl serde::Serialize>) -> Self {
         let mut bytes = Vec::new();
-        wire::encode(message, &mut bytes).unwrap();
-        Self { from: from.into(), to, body: bytes.split_off(PREFIX_BYTES) }
+        wire::encode(&message, &mut bytes).unwrap();
+        Self { from, to, body: bytes.split_off(PREFIX_BYTES) }
     }
 
     fn decode<P: Protocol>(&self) -> Option<P::Message> {
@@ -107,23 +108,20 @@ impl Frame {
     }
 }
 
-struct Cluster<P: Protocol> {
-    config: P::Config,
-    nodes: Vec<(Host<P>, MemoryStore)>,
-    client: P::Client,
-    cx: ClientContext<P::Message>,
-    submitted: u64,
+/// Acts as the network of a cluster, which it runs in lockstep rounds.
+struct Corrupter<P: Protocol> {
+    cluster: Cluster<P>,
     in_flight: Vec<Frame>,
     delivered: Vec<Frame>,
     isolated: Option<Address>,
     /// Each variant and rough length of frame so far.
     shapes: BTreeSet<(Option<u8>, usize)>,
     /// Damage for the next frames of a new shape, so that rare messages get their share.
-    ambush: Option<(u8, u8, u8)>,
-    reached: Reached,
+    pending_damage: Option<(u8, u8, u8)>,
+    coverage: Coverage,
 }
 
-impl<P: Protocol> Cluster<P> {
+impl<P: Protocol> Corrupter<P> {
     fn new(config: P::Config, client: <P::Client as Client>::Config, follow_leader: bool) -> Self {
         let policy = ClientPolicy {
             nodes: NODES.to_vec(),
@@ -133,37 +131,24 @@ impl<P: Protocol> Cluster<P> {
             retry: true,
             backoff: ROUND,
         };
-        let start = |id| Self::boot(id, &config, MemoryStore::new(), Time::ZERO).unwrap();
-        let mut nodes = Vec::from(NODES.map(start));
-        nodes[1].0.command(Time::ZERO, Command::Campaign);
+        let mut cluster = Cluster::empty(config);
+        (cluster.journal_config, cluster.reuse_seeds) = (JOURNAL, true);
+        NODES.iter().for_each(|_| _ = cluster.add_node());
+        cluster.add_client(client, policy);
+        cluster.host(N2).command(Time::ZERO, Command::Campaign);
         Self {
-            nodes,
-            config,
-            client: P::Client::new(CLIENT, client, policy, Rng::seed_from_u64(0)),
-            cx: ClientContext::new(Time::ZERO),
-            submitted: 0,
+            cluster,
             in_flight: Vec::new(),
             delivered: Vec::new(),
             isolated: None,
             shapes: BTreeSet::new(),
-            ambush: None,
-            reached: Reached::default(),
+            pending_damage: None,
+            coverage: Coverage::default(),
         }
     }
 
-    fn boot(
-        id: NodeId,
-        config: &P::Config,
-        mut store: MemoryStore,
-        now: Time,
-    ) -> Option<(Host<P>, MemoryStore)> {
-        let rng = Rng::seed_from_u64(id.0.into());
-        let host = Host::recover(id, config.clone(), rng, &mut store, HOST, now).ok()?;
-        Some((host, store))
-    }
-
     /// Each five bytes are some rounds of honest traffic, an act, and its three arguments.
-    fn follow(mut self, script: &[u8]) -> Reached {
+    fn run(mut self, script: &[u8]) -> Coverage {
         for &[rounds, act, which, at, how] in script.as_chunks().0 {
             (0..rounds % 8).for_each(|_| self.round());
             let node = NODES[usize::from(act / 16) % NODES.len()];
@@ -175,33 +160,35 @@ impl<P: Protocol> Cluster<P> {
                 6 => self.restart(node, |store| damage_file(store, which, at, how)),
                 7 | 8 => self.repeat(which, (how & 1 == 0).then_some(node)),
                 9..=12 => self.damage_frame(which, at, how),
-                _ => self.ambush = Some((which % 4, at, how)),
+                _ => self.pending_damage = Some((which % 4, at, how)),
             }
         }
         (0..16).for_each(|_| self.round());
-        self.reached
+        let events = self.cluster.nodes.iter().flat_map(|node| &node.events);
+        let snapshots = events.filter(|e| matches!(e, Event::SnapshotInstalled { .. })).count();
+        let ended = self.cluster.ops.iter().flat_map(|op| &op.ended);
+        let writes = ended.filter(|(_, outcome)| *outcome == Outcome::Written).count();
+        Coverage { writes, snapshots, ..self.coverage }
     }
 
     fn command(&mut self, node: NodeId, how: u8) {
         let (learners, voters) = NODES.iter().partition(|&&other| other == node);
+        let now = self.cluster.now;
         let command = match how % 5 {
-            0 => return self.nodes[node.position()].0.command(self.cx.now, Command::Campaign),
+            0 => return self.cluster.host(node).command(now, Command::Campaign),
             1 => Command::Transfer(node),
             2 => Command::Reconfigure { voters, learners },
             3 => Command::Reconfigure { voters: NODES.to_vec(), learners: Vec::new() },
             _ => Command::Repair,
         };
-        self.nodes.iter_mut().for_each(|(host, _)| host.command(self.cx.now, command.clone()));
+        NODES.iter().for_each(|&id| self.cluster.host(id).command(now, command.clone()));
     }
 
     /// A node that refuses the damaged copy of its store carries on with the original.
     fn restart(&mut self, node: NodeId, damage: impl FnOnce(&mut MemoryStore)) {
-        let mut store = self.nodes[node.position()].1.clone();
+        let mut store = self.cluster.node(node).store.clone();
         damage(&mut store);
-        match Self::boot(node, &self.config, store, self.cx.now) {
-            Some(restarted) => self.nodes[node.position()] = restarted,
-            None => self.reached.refused_stores += 1,
-        }
+        self.coverage.refused_stores += usize::from(self.cluster.recover(node, store).is_err());
     }
 
     /// The checksums are made anew, so the damage reaches the protocol.
@@ -225,80 +212,59 @@ impl<P: Protocol> Cluster<P> {
         if let Some(which) = usize::from(which).checked_rem(self.in_flight.len()) {
             let frame = &mut self.in_flight[which];
             damage(&mut frame.body, at, how);
-            self.reached.forgeries += usize::from(frame.decode::<P>().is_some());
+            self.coverage.damaged_messages += usize::from(frame.decode::<P>().is_some());
         }
     }
 
     fn round(&mut self) {
-        self.cx.now += ROUND;
+        self.cluster.now += ROUND;
         for frame in std::mem::take(&mut self.in_flight) {
             self.deliver(frame);
         }
-        self.client_turn();
-        let now = self.cx.now;
-        for (host, store) in &mut self.nodes {
-            host.advance(now);
-            for output in host.outputs().collect::<Vec<_>>() {
-                match output {
-                    Output::Send(to, message) => {
-                        self.in_flight.push(Frame::new(host.id(), to, &message));
-                    }
-                    Output::Disk(job) => {
-                        job.apply(store, Durability::Sync).unwrap();
-                        host.disk_done(now, job.lane());
-                    }
-                    Output::Event(Event::SnapshotInstalled { .. }) => self.reached.snapshots += 1,
-                    Output::Event(_) => {}
-                }
-            }
-            let status = host.protocol().status();
-            assert!(
-                status.last_applied <= status.commit_index
-                    && status.commit_index <= status.last_index
-            );
+        self.submit();
+        for id in NODES {
+            self.cluster.turn(id, |_, _| ());
+            self.cluster.complete_jobs(id, Time::NEVER);
+            let Status { last_applied, commit_index, last_index, .. } = self.cluster.status(id);
+            assert!(last_applied <= commit_index && commit_index <= last_index);
         }
+        let sent = std::mem::take(&mut self.cluster.in_flight).into_values();
+        self.in_flight.extend(sent.map(Frame::new));
         assert!(self.in_flight.len() < MAX_FRAMES_IN_FLIGHT);
     }
 
     fn deliver(&mut self, mut frame: Frame) {
         if self.shapes.insert((frame.body.first().copied(), frame.body.len() / 4))
-            && let Some((more, at, how)) = self.ambush
+            && let Some((more, at, how)) = self.pending_damage
         {
             damage(&mut frame.body, at, how);
-            self.ambush = more.checked_sub(1).map(|more| (more, at, how));
+            self.pending_damage = more.checked_sub(1).map(|more| (more, at, how));
         }
         let Some(message) = frame.decode::<P>() else { return };
+        let packet = Packet { from: frame.from, to: frame.to, message };
         match (frame.from, frame.to) {
             (from, to) if from == to || [Some(from), Some(to)].contains(&self.isolated) => return,
-            (from, Address::Node(to)) if NODES.contains(&to) => {
-                let (host, _) = &mut self.nodes[to.position()];
-                let applied = host.protocol().status().last_applied;
-                host.receive(self.cx.now, from, message);
-                assert!(host.protocol().status().last_applied >= applied);
+            (_, Address::Node(to)) if NODES.contains(&to) => {
+                let before = self.cluster.status(to).last_applied;
+                self.cluster.receive(packet);
+                assert!(self.cluster.status(to).last_applied >= before);
             }
-            (Address::Node(from), Address::Client(CLIENT)) => {
-                self.client.receive(from, message, &mut self.cx);
-            }
+            (Address::Node(_), Address::Client(CLIENT)) => self.cluster.receive(packet),
             _ => {}
         }
         self.delivered.push(frame);
     }
 
-    fn client_turn(&mut self) {
-        self.submitted += 1;
-        let (key, value) = (vec![self.submitted as u8 % 3], vec![self.submitted as u8 % 2].into());
-        let operation = match self.submitted % 7 {
+    fn submit(&mut self) {
+        let number = self.cluster.ops.len() + 1;
+        let (key, value) = (vec![number as u8 % 3], vec![number as u8 % 2].into());
+        let operation = match number % 7 {
             0 | 3 => Operation::Get,
             1 => Operation::Delete,
             2 => Operation::Cas { expect: None, value },
             _ => Operation::Put(value),
         };
-        self.client.submit(OpId(self.submitted), Request::new(key, operation), &mut self.cx);
-        self.client.advance(&mut self.cx);
-        let sends = self.cx.sends.drain(..);
-        self.in_flight.extend(sends.map(|(to, message)| Frame::new(CLIENT, to.into(), &message)));
-        let outcomes = self.cx.outcomes.drain(..);
-        self.reached.writes += outcomes.filter(|(_, outcome)| *outcome == Outcome::Written).count();
+        self.cluster.enqueue(CLIENT, Request::new(key, operation));
     }
 }
 

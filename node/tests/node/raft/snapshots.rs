@@ -1,6 +1,6 @@
 //! Compaction, snapshots and checkpoints.
 
-use super::cluster::*;
+use super::setup::*;
 
 pub(super) fn tiny(config: &mut Config) {
     (config.snapshot_entries, config.snapshot_chunk_bytes) = (4, 100);
@@ -28,14 +28,14 @@ fn the_log_in_memory_is_bounded_in_entries_and_in_bytes() {
     let mut cluster = Cluster::led(3, tiny);
     cluster.fill(N1, 100);
     cluster.run_for(ms(100));
-    assert_eq!([N1, N2].map(|id| cluster.raft(id).replica.log.base().index.0), [97, 97]);
+    assert_eq!([N1, N2].map(|id| cluster.protocol(id).memory_use().log_base.0), [97, 97]);
 
     let mut cluster = Cluster::led(1, |_| ());
     let write = Request::new("x", Operation::Put(vec![0; 1 << 20].into()));
     for _ in 0..30 {
         cluster.ask(N1, write.clone());
     }
-    assert!(cluster.raft(N1).replica.log.weight() < 10 << 20);
+    assert!(cluster.protocol(N1).memory_use().log_bytes < 10 << 20);
 }
 
 #[test]
@@ -113,18 +113,17 @@ fn a_checkpoint_is_the_state_when_it_was_asked_for_and_as_small_as_that() {
     for value in 0..100 {
         cluster.submit(client, put("x", &value.to_string()));
     }
-    let (checkpoint, before) = (cluster.raft(N2).checkpoint(), cluster.status(N2));
-    let mark = cluster.node(N2).disk.len();
+    let (checkpoint, before) = (cluster.protocol(N2).checkpoint(), cluster.status(N2));
+    let covered = cluster.records(N2).len();
     cluster.fill(N1, 10);
-    let later = cluster.node(N2).disk.split_off(mark);
-    cluster.node(N2).disk = checkpoint.collect();
-    assert_eq!(cluster.node(N2).disk.len(), 3);
+    let mut records: Vec<_> = checkpoint.collect();
+    assert_eq!(records.len(), 3);
 
     let mut raft = Raft::new(N2, cluster.config.clone(), cluster.rng.clone());
-    cluster.node(N2).disk.iter().for_each(|record| raft.replay(record.clone()).unwrap());
+    records.iter().for_each(|record| raft.replay(record.clone()).unwrap());
     assert_eq!(raft.status(), Status { leader: None, ..before });
-    cluster.node(N2).disk.extend(later);
-    cluster.restart(N2);
+    records.extend(cluster.records(N2).split_off(covered));
+    cluster.restart_from(N2, records);
     assert_eq!(cluster.status(N2).last_index, Index(111));
     cluster.converge();
 }

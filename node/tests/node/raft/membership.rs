@@ -1,6 +1,6 @@
 //! Learners and joint consensus.
 
-use super::cluster::*;
+use super::setup::*;
 use super::snapshots::tiny;
 
 fn reconfigure(voters: &[NodeId], learners: &[NodeId]) -> Command {
@@ -77,7 +77,10 @@ fn the_next_leader_finishes_a_change() {
     cluster.command(N1, reconfigure(&[N2, N3, N4], &[]));
     cluster.crash(N1);
     cluster.converge();
-    assert_eq!(cluster.status(N4).members, Members::new(vec![N2, N3, N4], vec![]));
+    assert_eq!(
+        cluster.status(N4).members,
+        Members { voters: vec![N2, N3, N4], ..Members::default() }
+    );
 }
 
 #[test]

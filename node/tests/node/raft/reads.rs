@@ -1,6 +1,6 @@
 //! The four ways to read.
 
-use super::cluster::*;
+use super::setup::*;
 
 fn reading(reads: ReadMode) -> Cluster {
     let mut cluster = Cluster::led(3, |config| config.reads = reads);

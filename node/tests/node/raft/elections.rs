@@ -1,6 +1,6 @@
 //! Elections, pre-vote, check-quorum and transfer.
 
-use super::cluster::*;
+use super::setup::*;
 
 #[test]
 fn a_cluster_elects_one_leader_and_keeps_it() {
@@ -140,10 +140,10 @@ fn a_refused_vote_does_not_reset_the_election_timer() {
     cluster.fill(N1, 1);
     cluster.crash(N1);
     cluster.heal();
-    let deadline = cluster.raft(N2).deadline();
+    let deadline = cluster.protocol(N2).deadline();
     cluster.run_for(ms(100));
     cluster.command(N3, Command::Campaign);
-    assert_eq!((cluster.status(N2).term, cluster.raft(N2).deadline()), (Term(2), deadline));
+    assert_eq!((cluster.status(N2).term, cluster.protocol(N2).deadline()), (Term(2), deadline));
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn a_restarted_node_holds_its_vote_for_the_least_timeout() {
     cluster.partition(&[N2]);
     cluster.run_for(ms(1000));
     cluster.restart(N2);
-    let last_log = cluster.raft(N2).replica.log.last();
+    let last_log = Position { term: Term(1), index: cluster.status(N2).last_index };
     let message = Message::RequestVote { term: Term(2), last_log, kind: VoteKind::Regular };
     for (wait, term) in [(149, 1), (1, 2)] {
         cluster.run_for(ms(wait));
