@@ -9,13 +9,14 @@ use crate::{Index, NodeId, Term};
 /// operator repeats a command until [`Status`] shows its effect.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
-    /// Stand for election now.
+    /// Start an election now.
     Campaign,
-    /// Hand leadership to this voter.
+    /// Transfer leadership to this voter.
     Transfer(NodeId),
     /// Move to this membership, by joint consensus if the voters change.
     Reconfigure { voters: Vec<NodeId>, learners: Vec<NodeId> },
-    /// Send these followers, and no others, heartbeats but no entries, while this term lasts.
+    /// For the rest of the term, send these followers heartbeats but no entries. Replaces any
+    /// earlier list.
     Withhold(Vec<NodeId>),
     /// Run anti-entropy with every peer now.
     Repair,
@@ -54,7 +55,7 @@ pub struct Members {
     pub learners: Vec<NodeId>,
 }
 
-/// A protocol leaves the fields that mean nothing to it at their defaults.
+/// A protocol leaves the fields that it does not use at their defaults.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     pub role: Role,
@@ -65,7 +66,7 @@ pub struct Status {
     pub last_applied: Index,
     /// The membership as of `last_applied`.
     pub members: Members,
-    /// Writes that this node still owes to another, such as hints.
+    /// Writes that this node stores for another node and has not yet delivered.
     pub pending_hints: u64,
     pub digests: Vec<Digest>,
 }

@@ -1,11 +1,11 @@
-//! Names for nodes, clients, operations and positions in a replicated log.
+//! Identifiers of nodes, clients and operations, and terms and indexes of a replicated log.
 
 use std::fmt;
 use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-/// No count of terms, entries or files gets this far, and one that is below it has room to grow.
+/// Terms, indexes and file numbers must be below this, so that adding to them cannot overflow.
 pub(crate) const COUNT_LIMIT: u64 = 1 << 62;
 
 fn count<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
@@ -38,17 +38,17 @@ newtype!(
     "c{}"
 );
 newtype!(
-    /// An operation, named by whoever submits it to a client.
+    /// An operation. Whoever submits it to a client chooses the id.
     OpId(u64),
     "{}"
 );
 newtype!(
-    /// A Raft term. No leader ever has term 0.
+    /// A leader's term. No leader ever has term 0.
     Term(#[serde(deserialize_with = "count")] u64),
     "{}"
 );
 newtype!(
-    /// A position in the Raft log. The first entry has index 1.
+    /// A position in a replicated log. The first entry has index 1.
     Index(#[serde(deserialize_with = "count")] u64),
     "{}"
 );

@@ -1,8 +1,8 @@
-//! What runs in a node process, and the clients that talk to it.
+//! The replication protocols, the process that runs them, and their clients.
 //!
-//! A [`Protocol`] and its [`Client`] are pure state machines: they are told the time and what
-//! arrived, and they answer with effects. Only a driver touches clocks, sockets and files, so real
-//! processes and the simulator run the same code.
+//! A [`Protocol`] and its [`Client`] are pure state machines: they take the time and incoming
+//! messages, and return effects. Only a driver touches clocks, sockets and files, so real processes
+//! and the simulator run the same code.
 
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod client;
@@ -34,6 +34,5 @@ pub use protocol::{Checkpoint, Context, Effect, Lsn, Protocol, ReplayError, Traf
 pub use quorum::Quorum;
 pub use time::Time;
 
-/// The one generator in use: its output for a seed is the same on every platform and in every
-/// version.
+/// The only random generator used. Its output for a seed is the same on every platform and version.
 pub type Rng = rand::rngs::Xoshiro256PlusPlus;

@@ -1,4 +1,4 @@
-//! What goes into a store and what comes out. This is all that an experiment sees of any system.
+//! Requests to a store and their outcomes. An experiment sees every system through these types.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -51,9 +51,9 @@ pub enum ReadMode {
     /// After a quorum confirms the leader (Ongaro's dissertation, §6.4).
     #[default]
     ReadIndex,
-    /// At once while the leader holds a lease (§6.4.1), and otherwise as `ReadIndex`.
+    /// Immediately while the leader holds a lease (§6.4.1), and otherwise as `ReadIndex`.
     Lease,
-    /// At once, from the state of whichever node is asked. Not linearizable.
+    /// Immediately, from the state of whichever node is asked. Not linearizable.
     Local,
 }
 
@@ -64,7 +64,7 @@ pub enum Outcome {
     Read(Option<Value>),
     /// A read found two or more concurrent versions.
     Siblings(Vec<Option<Value>>),
-    /// A cas met this value instead of the one that it expected.
+    /// A cas found this value instead of the expected one.
     Mismatch(Option<Value>),
     /// The operation certainly had no effect, and never will.
     Failed(Reason),

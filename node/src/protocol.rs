@@ -1,4 +1,4 @@
-//! The seam between a replication protocol and the host that runs it.
+//! The interface between a replication protocol and the host that runs it.
 
 use std::fmt::Debug;
 
@@ -11,12 +11,12 @@ use crate::{Address, Client, Command, Event, NodeId, Rng, Status, Time};
 ///
 /// A host calls [`new`](Self::new), [`replay`](Self::replay) for each stored record, and
 /// [`start`](Self::start). From then on it works in turns: any number of inputs, then one
-/// [`advance`](Self::advance), which is where a protocol batches what the inputs left to do.
+/// [`advance`](Self::advance), in which the protocol does the work of those inputs as a batch.
 pub trait Protocol: Sized + 'static {
     type Config: Clone + Debug + Serialize + DeserializeOwned + Send;
     /// Everything that crosses the network, between nodes and to and from clients.
     type Message: Clone + Debug + Serialize + DeserializeOwned;
-    /// A durable fact. Replaying any prefix of the records must give a sound state.
+    /// What is written to the log. Replaying any prefix of the records must give a valid state.
     type Record: Debug + Serialize + DeserializeOwned;
     type Client: Client<Message = Self::Message>;
 
@@ -34,25 +34,25 @@ pub trait Protocol: Sized + 'static {
     /// Every record up to and including `lsn` is now on disk.
     fn durable(&mut self, lsn: Lsn, cx: &mut Context<Self>);
 
-    /// Ends a turn: fires the timers that are due and sends what has piled up.
+    /// Ends a turn: fires the timers that are due and sends the messages that are waiting.
     fn advance(&mut self, cx: &mut Context<Self>);
 
     /// When the next turn is needed if no input comes first, on the clock of [`Context::now`].
     fn deadline(&self) -> Time;
 
-    /// Records that can stand in for all that were persisted so far. The host draws on them over
-    /// many turns, so this call must be cheap, and each record small.
+    /// Records that replace all those persisted so far. The host reads them over many turns, so
+    /// this call must be cheap, and each record small.
     fn checkpoint(&self) -> Checkpoint<Self>;
 
     fn status(&self) -> Status;
 
-    /// The kind of work that a message asks of a replica.
+    /// Whether a message is a read or a write for the replica that receives it.
     fn traffic(message: &Self::Message) -> Traffic;
 }
 
 pub type Checkpoint<P> = Box<dyn Iterator<Item = <P as Protocol>::Record>>;
 
-/// Lets a host slow down or lose a replica's reads and writes, and leave the rest alone.
+/// Lets a host delay or drop a replica's reads and writes without affecting other messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Traffic {
     Read,
@@ -65,21 +65,21 @@ pub enum Traffic {
 #[error("{0}")]
 pub struct ReplayError(pub String);
 
-/// Counts the records persisted since the node started.
+/// A log sequence number: counts the records persisted since the node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lsn(pub u64);
 
 #[derive(Debug)]
 pub enum Effect<M, R> {
-    /// Leaves at once. A node may send to itself.
+    /// Sent immediately. A node may send to itself.
     Send(Address, M),
-    /// Claims durability, so leaves only when every earlier record is on disk.
+    /// Sent once every earlier record is on disk.
     SendWhenDurable(Address, M),
     Persist(R),
     Emit(Event),
 }
 
-/// What a protocol knows of the world during one call, and the effects that it asks for.
+/// The clocks during one call to a protocol, and the effects that it returns.
 pub struct Context<P: Protocol> {
     /// The node's monotonic clock, which may run fast.
     pub now: Time,
@@ -103,7 +103,7 @@ impl<P: Protocol> Context<P> {
         self.effects.push(Effect::SendWhenDurable(to.into(), message));
     }
 
-    /// Returns the mark that [`Protocol::durable`] will reach once the record is on disk.
+    /// Returns the number that [`Protocol::durable`] will reach once the record is on disk.
     #[inline]
     pub fn persist(&mut self, record: P::Record) -> Lsn {
         self.effects.push(Effect::Persist(record));

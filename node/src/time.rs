@@ -1,4 +1,4 @@
-//! Time as the state machines see it: a number that the driver hands them.
+//! Time as a plain number, which the driver passes to the state machines.
 
 use std::ops::{Add, AddAssign, Sub};
 use std::time::Duration;
@@ -13,7 +13,7 @@ pub struct Time(pub u64);
 
 impl Time {
     pub const ZERO: Self = Self(0);
-    /// Later than any deadline: what a state machine with nothing to wait for asks to be woken at.
+    /// The deadline of a state machine that has no timer running.
     pub const NEVER: Self = Self(u64::MAX);
 }
 

@@ -1,4 +1,4 @@
-//! What crosses a connection: a hello, then messages, each in a length-prefixed postcard frame.
+//! The wire format: a hello, then messages, each in a length-prefixed postcard frame.
 
 use bytes::BytesMut;
 use serde::de::DeserializeOwned;
@@ -26,11 +26,11 @@ pub enum WireError {
     Version(u16),
 }
 
-/// The first frame from whoever dialled.
+/// The first frame on a connection, sent by the side that dialled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     pub sender: Address,
-    /// Differs between two lives of one sender.
+    /// Changes when the sender restarts.
     pub incarnation: u64,
 }
 
@@ -54,8 +54,8 @@ pub fn encode(message: &impl Serialize, output: &mut Vec<u8>) -> Result<(), Wire
     Ok(())
 }
 
-/// Takes frames off the front of a stream's bytes. `Ok(None)` asks for more bytes, and after an
-/// error the stream is of no further use.
+/// Splits a byte stream into frames. `Ok(None)` means that more bytes are needed. After an error
+/// the stream must be closed.
 #[derive(Debug)]
 pub struct Frames {
     pub input: BytesMut,

@@ -1,5 +1,5 @@
-//! The Raft client: a pool of sessions with one operation in flight on each, and their deadlines
-//! and retries. A retry carries the same ticket, so that the cluster applies it once.
+//! The client of a leader-based protocol: a pool of sessions with one operation in flight on each.
+//! A retry carries the same [`RequestId`], so that the cluster applies it once.
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
@@ -12,7 +12,7 @@ use super::{Client, ClientContext, ClientPolicy};
 use crate::kv::{Proposal, RequestId, SessionId};
 use crate::{ClientId, Index, NodeId, OpId, Operation, Outcome, Reason, Request, Rng, Term, Time};
 
-/// Beyond this many operations in flight, a further one fails at once.
+/// With this many operations in flight, a new one fails immediately.
 const MAX_IN_FLIGHT: usize = 65_536;
 
 /// `M` is the protocol's message type.
@@ -23,18 +23,19 @@ pub struct LeaderClient<M = ClientMessage> {
     /// Whether the cluster applies a write once however often it is sent.
     deduplicated: bool,
     sessions: Vec<Session>,
-    /// The sessions with no operation. The latest used goes first, which keeps the pool small.
+    /// The sessions with no operation. The most recently used is reused first, to keep the pool
+    /// small.
     idle: Vec<u32>,
     /// The highest index that any node has said it applied.
     last_applied: Index,
     last_attempt: AttemptId,
-    /// When an attempt was last answered in its turn, with no older one under way.
+    /// When the oldest attempt in flight was last answered.
     queue_moved: Time,
-    // Timeouts are constant, so these queues are in order of time. What has ended stays in a queue
-    // until it reaches the front.
+    // Timeouts are constant, so these queues are sorted by time. Finished items are removed only
+    // when they reach the front.
     deadlines: VecDeque<(Time, RequestId)>,
     attempts: VecDeque<(Time, RequestId, AttemptId)>,
-    /// Operations that wait for a node to send them to.
+    /// Operations that are waiting for a target node.
     waiting_writes: VecDeque<RequestId>,
     waiting_reads: VecDeque<RequestId>,
     message: PhantomData<M>,
@@ -49,7 +50,7 @@ struct Session {
 struct Pending {
     id: OpId,
     proposal: Proposal,
-    /// The attempt that is under way.
+    /// The attempt that is in flight.
     sent: Option<(Target, AttemptId)>,
     /// Whether an earlier attempt may yet take effect.
     in_doubt: bool,
@@ -79,7 +80,7 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
         pending.filter(|pending| pending.proposal.request_id == request_id)
     }
 
-    /// Where `attempt` went, if it is still under way.
+    /// Where `attempt` was sent, if it is still in flight.
     fn in_flight_target(&mut self, request_id: RequestId, attempt: AttemptId) -> Option<Target> {
         let (target, current) = self.pending(request_id)?.sent?;
         (current == attempt).then_some(target)
@@ -158,8 +159,8 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
         let known = self.route.term();
         self.route.learn(&self.policy, from, info, self.last_attempt);
         if self.policy.retry && self.route.term() > known {
-            // What went to an earlier leader, directly or not, need not wait for its timeout.
-            // `from` itself is evidently there to answer for what it was sent.
+            // Retry what was sent to an earlier leader, directly or through a follower, without
+            // waiting for its timeout. `from` is up, so it will answer what it was sent.
             let sent_to_old_leader =
                 |to: Target| to.node != from || (to.forward && known > Term(0));
             self.abandon_attempts(sent_to_old_leader, Reason::NoLeader, cx);
@@ -186,7 +187,7 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
                 self.route.refused(from, attempt);
             }
         }
-        // A node that has just refused may name a leader, but does not get to recommend itself.
+        // The node has just refused, so ignore the leader that it names, unless the term is new.
         if info.term > self.route.term() || reason != Reason::NoLeader {
             self.learn(from, info, cx);
         } else {
@@ -207,7 +208,7 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
         pending.in_doubt |= !certain;
         let again = match reason {
             Reason::NoLeader => certain || retry,
-            // A write that certainly never ran can open the session anew.
+            // A write that certainly never ran can reopen the session.
             Reason::SessionExpired => !pending.in_doubt,
             _ => false,
         };
@@ -245,17 +246,17 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
         }
     }
 
-    /// An attempt is given up by then even under a longer attempt timeout, since its operation is.
+    /// When an attempt times out. The operation's deadline caps the attempt timeout.
     ///
-    /// While older attempts are still being answered it is not lost but queued, and a retry would
-    /// only lengthen the queue. The timer then restarts, as TCP's does (RFC 6298, section 5.3).
+    /// While older attempts are still being answered, this one is queued rather than lost, and a
+    /// retry would only lengthen the queue. So the timer restarts, as in TCP (RFC 6298, §5.3).
     fn attempt_deadline(&self, sent: Time) -> Time {
         let timeout = self.policy.attempt_timeout.min(self.policy.deadline);
         let is_queued = self.queue_moved > sent + timeout / 2;
         (if is_queued { self.queue_moved } else { sent }) + timeout
     }
 
-    /// Sends what is in a queue if there is a target, and otherwise drops what has ended.
+    /// Sends the queued operations if there is a target, and otherwise drops the finished ones.
     fn flush(
         &mut self,
         queue: impl Fn(&mut Self) -> &mut VecDeque<RequestId>,

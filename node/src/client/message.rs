@@ -21,7 +21,7 @@ pub struct AttemptId(pub u64);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClientRequest {
     pub attempt: AttemptId,
-    /// Whether a follower should serve it through the leader, instead of naming the leader.
+    /// Whether a follower should forward it to the leader instead of redirecting the client.
     pub forward: bool,
     pub proposal: Proposal,
 }
@@ -39,7 +39,7 @@ pub enum Answer {
     Done(Outcome),
     /// This attempt had no effect, and never will.
     Refused(Reason),
-    /// The node will say no more about this attempt, which may yet take effect.
+    /// The node will not answer this attempt again, and it may still take effect.
     Abandoned(Reason),
 }
 

@@ -42,25 +42,25 @@ pub trait Client: Sized + 'static {
     fn deadline(&self) -> Time;
 }
 
-/// How long a client waits, and whom it asks.
+/// A client's timeouts, retries and choice of node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClientPolicy {
     /// The nodes that it may ask, in order of preference.
     pub nodes: Vec<NodeId>,
-    /// Whether it moves to the leader when told of one. If not, the node that it asks forwards.
+    /// Whether it follows redirects to the leader. If not, the node that it asks forwards.
     pub follow_leader: bool,
-    /// How long an operation may take in all.
+    /// How long an operation may take, retries included.
     pub deadline: Duration,
-    /// How long it waits for one node before it gives that attempt up. The Raft client waits on
-    /// while the node works through older attempts.
+    /// How long it waits for one node to answer. A [`LeaderClient`] waits longer while the node is
+    /// still answering older attempts.
     pub attempt_timeout: Duration,
-    /// Whether an attempt that may have arrived is followed by another, where that is safe.
+    /// Whether it retries an attempt that may have arrived, where that is safe.
     pub retry: bool,
-    /// The pause before it asks again when nobody could serve it.
+    /// The pause before it tries again when no node could serve it.
     pub backoff: Duration,
 }
 
-/// What a client knows of the world during one call, and what it has to send and to report.
+/// The time during one call to a client, and the messages and outcomes that it returns.
 pub struct ClientContext<M> {
     pub now: Time,
     pub sends: Vec<(NodeId, M)>,

@@ -1,7 +1,7 @@
-//! Which node a client asks, and how it finds another when that one fails it.
+//! Chooses the node that a client sends to, and searches for another when that one fails.
 //!
-//! A search asks every node at once who leads, and again after each backoff. Going round them in
-//! turn would add up their round trips, and spend a whole attempt timeout on each silent one.
+//! A search asks all nodes in parallel who the leader is, and repeats after each backoff. Asking in
+//! turn would add up their round trips, and cost an attempt timeout for each silent node.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const MIN_BACKOFF: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Target {
     pub(super) node: NodeId,
-    /// Whether it is asked to go through the leader on the client's behalf.
+    /// Whether the node should forward requests to the leader.
     pub(super) forward: bool,
 }
 
@@ -25,7 +25,7 @@ pub(super) struct Route {
     reader: Option<NodeId>,
     /// The latest term known to have a leader. Hints from earlier terms are stale.
     term: Term,
-    /// The last attempt made before `target` was chosen. What befalls those says nothing about it.
+    /// The last attempt made before `target` was chosen. Failures up to it do not count against it.
     chosen_after: AttemptId,
     /// When the target last completed an operation.
     served: Option<Time>,
@@ -36,9 +36,9 @@ pub(super) struct Route {
 #[derive(PartialEq, Eq)]
 enum Search {
     Idle,
-    /// Something went wrong, and nobody has been asked since.
+    /// A request failed, and the search has not started yet.
     Due,
-    /// Goes on until an operation succeeds: the first to answer may be a deposed leader.
+    /// Continues until an operation succeeds, since the first to answer may be a deposed leader.
     Running,
 }
 
@@ -68,7 +68,7 @@ impl Route {
         self.target.or(self.reader.map(|node| Target { node, forward: false }))
     }
 
-    /// Takes in what `from` says of the cluster. `last` is the latest attempt made.
+    /// Updates the target from what `from` reports. `last` is the latest attempt made.
     pub(super) fn learn(
         &mut self,
         policy: &ClientPolicy,
@@ -85,7 +85,7 @@ impl Route {
             return;
         }
         let better = if policy.follow_leader && policy.nodes.contains(&leader) {
-            // A leader that has failed this client is trusted again only on its own word.
+            // Go back to a leader that has failed this client only if that leader itself answers.
             (newer || from == leader).then_some(Target { node: leader, forward: false })
         } else {
             let rank = |node| policy.nodes.iter().position(|&listed| listed == node);
@@ -108,7 +108,7 @@ impl Route {
         }
     }
 
-    /// `node` turned `attempt` away.
+    /// `node` refused `attempt`.
     pub(super) fn refused(&mut self, node: NodeId, attempt: AttemptId) {
         if attempt > self.chosen_after && self.target.take_if(|t| t.node == node).is_some() {
             self.search = Search::Due;
@@ -134,12 +134,12 @@ impl Route {
         self.refused(node, AttemptId(u64::MAX));
     }
 
-    /// When to ask who leads, given that operations are outstanding.
+    /// When to ask for the leader next, if operations are outstanding.
     pub(super) fn next_search_at(&self, policy: &ClientPolicy) -> Time {
         let pause = match self.target {
             _ if self.search != Search::Idle => policy.backoff,
             None => policy.backoff,
-            // A client that had to leave its first choice looks now and then for a way back.
+            // A client that had to leave its preferred node checks periodically whether it is back.
             Some(Target { node, forward: true }) if policy.nodes.first() != Some(&node) => {
                 policy.attempt_timeout
             }

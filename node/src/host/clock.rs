@@ -8,7 +8,7 @@ use crate::Time;
 pub struct Clock {
     /// Added to the wall clock, which stops at zero rather than go below it.
     pub offset_nanos: i64,
-    /// The node's seconds in each of the driver's, on both clocks. Positive and finite.
+    /// The speed of both of the node's clocks, relative to the driver's. Positive and finite.
     pub rate: f64,
 }
 
@@ -18,8 +18,8 @@ impl Default for Clock {
     }
 }
 
-/// A [`Clock`] that took over at some moment. The monotonic time ran on without a jump, and the wall
-/// clock was set afresh, so that a fault which has healed leaves no error in it.
+/// A [`Clock`] and when it was set. Setting one keeps the monotonic time continuous but resets the
+/// wall clock, so that a clock fault leaves no error once it has healed.
 #[derive(Debug, Default)]
 pub(super) struct RunningClock {
     clock: Clock,
@@ -50,7 +50,8 @@ impl RunningClock {
         Time(unset.saturating_add_signed(self.clock.offset_nanos))
     }
 
-    /// A driver's time, within rounding of the first, at which the node's has reached `local`.
+    /// The earliest time on the driver's clock, up to rounding, at which the node's reaches
+    /// `local`.
     #[inline]
     pub(super) fn driver(&self, local: Time) -> Time {
         if local == Time::NEVER {

@@ -1,5 +1,5 @@
-//! Runs a protocol: gathers its records into group commits, holds the messages that claim
-//! durability, and gives it its clocks. Pure, so that node processes and the simulator share it.
+//! Runs a protocol: batches its records into group commits, holds messages until the records before
+//! them are durable, and supplies its clocks. It does no I/O, so the simulator uses it too.
 
 mod clock;
 mod shaper;
@@ -14,11 +14,11 @@ use clock::RunningClock;
 use shaper::{DelayLine, Delayed};
 pub use shaper::{Delivery, Shaper};
 
-/// With this much waiting behind a stalled disk, the node drops all that it is sent.
+/// With this many bytes waiting for a stalled disk, the node drops all incoming messages.
 const MAX_WAITING_BYTES: usize = 256 << 20;
 /// Likewise with this many messages held for the disk.
 const MAX_HELD_MESSAGES: usize = 1 << 20;
-/// How often one turn goes round for messages that the node sent to itself.
+/// How many times in one turn the node handles messages that it sent to itself.
 const MAX_LOOPBACK_ROUNDS: usize = 16;
 
 #[derive(Debug)]
@@ -128,7 +128,7 @@ impl<P: Protocol> Host<P> {
         self.clock.set(now, clock);
     }
 
-    /// Messages that are already delayed keep their fates.
+    /// Messages that are already delayed are not affected.
     pub fn set_shaper(&mut self, shaper: Option<Box<dyn Shaper>>) {
         self.shaper = shaper;
     }
@@ -164,7 +164,7 @@ impl<P: Protocol> Host<P> {
         }
     }
 
-    /// What the turns so far ask of the driver. A turn's jobs come after its messages.
+    /// The outputs of the turns so far. A turn's disk jobs come after its messages.
     pub fn outputs(&mut self) -> std::vec::Drain<'_, Output<P::Message>> {
         self.outputs.drain(..)
     }
@@ -213,7 +213,7 @@ impl<P: Protocol> Host<P> {
         }
     }
 
-    /// Acts on the effects of one call. `replies` names a receiver whose messages are delayed.
+    /// Applies the effects of one call. `replies` gives a receiver and the delay of messages to it.
     #[inline]
     fn apply_effects(&mut self, replies: Option<(Address, Duration)>) {
         if !self.cx.effects.is_empty() {

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use crate::{Address, Time, Traffic};
 
-/// Messages past this many are lost.
+/// With this many messages delayed, further ones are dropped.
 const MAX_DELAYED_MESSAGES: usize = 1 << 18;
 
 pub trait Shaper {
-    /// Asked once for each message that reaches the node, including its own to itself.
+    /// Called once for each message that reaches the node, including those that it sent itself.
     fn delivery(&mut self, traffic: Traffic) -> Delivery;
 }
 
@@ -19,7 +19,7 @@ pub struct Delivery {
     /// How many times the protocol sees the message.
     pub copies: u8,
     pub delay: Duration,
-    /// Added to whatever the protocol sends back while handling it, after any wait for the disk.
+    /// Delays the replies that the protocol sends while handling it, after any wait for the disk.
     pub reply_delay: Duration,
 }
 
@@ -32,7 +32,7 @@ pub(super) enum Delayed<M> {
     Outbound { to: Address, message: M },
 }
 
-/// Messages in order of their due times, and of arrival among equals.
+/// Messages ordered by due time, then by arrival.
 pub(super) struct DelayLine<M> {
     waiting: BTreeMap<(Time, u64), Delayed<M>>,
     arrivals: u64,

@@ -32,7 +32,7 @@ impl StableHash for SessionId {
     }
 }
 
-/// Hashes a few words, in one multiplication each. It tells replicas apart, and resists no attack.
+/// Hashes a few words, with one multiplication each. Not collision-resistant against an attacker.
 #[inline]
 pub(crate) fn mix<const N: usize>(words: [u64; N]) -> u64 {
     /// 2^64 over the golden ratio, as in Fibonacci hashing.
@@ -65,7 +65,7 @@ fn table_of(hash: u64, count: usize) -> usize {
     if at < count { at } else { at - span / 2 }
 }
 
-/// [`Rc::make_mut`], with the common case in line.
+/// [`Rc::make_mut`], with the common case inlined.
 #[inline]
 fn unshared<T: Clone>(shared: &mut Rc<T>) -> &mut T {
     if Rc::strong_count(shared) > 1 {
@@ -114,7 +114,7 @@ impl<K: StableHash + Eq + Clone, V: Clone> Map<K, V> {
         Some(value)
     }
 
-    /// The entries as they are now, whatever is written while they are drawn.
+    /// The current entries. Later writes do not affect the iterator.
     pub(super) fn entries(&self) -> impl Iterator<Item = (K, V)> + use<K, V> {
         let tables = self.tables.clone();
         (0..tables.len()).flat_map(move |at| Table::clone(&tables[at]))

@@ -22,7 +22,7 @@ pub struct Proposal {
     pub operation: Operation,
 }
 
-/// Names one operation, however often it is sent.
+/// Identifies one operation across its retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId {
     pub session: SessionId,

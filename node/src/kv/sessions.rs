@@ -1,9 +1,9 @@
-//! The table that makes a retried write apply once (dissertation §6.3). It is part of the
+//! The table that makes a retried write apply once (Ongaro's dissertation, §6.3). It is part of the
 //! replicated state, so every node opens and expires the same sessions at the same index.
 //!
-//! A session opens with its first write. That write could also be a late copy from a session that
-//! has expired, so it names an index from before it was first sent. If no session that was used
-//! after that index has expired, the write is certainly new.
+//! A session opens with its first write. That write could also be a late copy from an expired
+//! session, so it carries an index from before it was first sent. If no session that was used after
+//! that index has expired, the write is certainly new.
 
 use serde::{Deserialize, Serialize};
 
@@ -84,7 +84,8 @@ impl Sessions {
         self.open.insert(&id, session);
     }
 
-    /// Keeps only the sessions used last. Many go at once, so a write pays for no ordering of the table.
+    /// Keeps the `kept` most recently used sessions. Expiring in bulk saves keeping the table
+    /// sorted.
     pub(super) fn expire(&mut self, kept: usize) {
         let mut by_use: Vec<_> =
             self.open.entries().map(|(id, session)| (session.used, id)).collect();

@@ -1,7 +1,7 @@
-//! Finds and mends the differences between two replicas, by descending their Merkle trees.
+//! Finds and repairs the differences between two replicas, by descending their Merkle trees.
 //!
-//! One message goes back and forth, and each side answers from that message alone. Where hashes
-//! differ they are answered with the hashes below, then with lists of keys, then with objects.
+//! The replicas exchange [`Comparison`]s, and keep no state between them. A hash that differs is
+//! answered with its children's hashes, then with lists of keys, then with objects.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +13,12 @@ use super::object::Object;
 use super::table::{Branch, Table};
 use crate::{Key, NodeId};
 
-/// A branch with no more keys than this is listed rather than descended.
+/// A branch with at most this many keys is listed instead of descended.
 const FEW_KEYS: usize = 16;
 const MAX_HASHES: usize = 1 << 13;
 const MAX_LISTED_KEYS: usize = 1 << 12;
 
-/// One descent, named by the node that began it.
+/// One descent of the trees, identified by the node that started it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Pass {
     pub(super) initiator: NodeId,
@@ -28,12 +28,12 @@ pub(super) struct Pass {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Comparison {
     pub(super) pass: Pass,
-    /// Whether differences were left out for lack of room, so that another pass is needed.
+    /// Whether differences were left out to limit the message's size, so another pass is needed.
     pub(super) partial: bool,
     hashes: Vec<(Branch, u64)>,
     /// All of the sender's live keys under a branch, with their hashes.
     listings: Vec<(Branch, BTreeMap<Key, u64>)>,
-    /// Objects to merge, and to answer if the receiver has more.
+    /// Objects to merge. The receiver answers with its own if that has something newer.
     offers: Vec<(Key, Object)>,
     answers: Vec<(Key, Object)>,
 }
@@ -60,7 +60,7 @@ impl Comparison {
         self.offers.iter().chain(&self.answers)
     }
 
-    /// The answer from a table into which [`objects`](Self::objects) have been merged.
+    /// Builds the reply. [`objects`](Self::objects) must already be merged into `table`.
     pub(super) fn answer(&self, table: &Table, ring: &Ring) -> Self {
         let reply = Self::empty(self.pass, self.partial);
         let mut builder = ReplyBuilder { table, ring, reply, listed: 0, bytes: 0 };
@@ -82,7 +82,7 @@ impl Comparison {
     }
 }
 
-/// An answer, and how full it is.
+/// A reply, and its size so far.
 struct ReplyBuilder<'a> {
     table: &'a Table,
     ring: &'a Ring,
@@ -110,7 +110,7 @@ impl<'a> ReplyBuilder<'a> {
         }
     }
 
-    /// Offering a tombstone, or nothing at all, is also how a node asks for an object.
+    /// A node also asks for an object this way, by offering a tombstone or `Object::Absent`.
     fn offer_differences(&mut self, branch: Branch, theirs: &BTreeMap<Key, u64>) {
         let (table, ring) = (self.table, self.ring);
         let hash = |key: &Key| table.get(&(ring.slot(key), key.clone())).map(|entry| entry.hash);
@@ -126,7 +126,7 @@ impl<'a> ReplyBuilder<'a> {
         }
     }
 
-    /// Counts an object in, if there is any room left.
+    /// Adds an object's size to the total, and returns whether it still fits in the reply.
     fn fits(&mut self, key: &Key, object: &Object) -> bool {
         let fits = self.bytes < MAX_BULK_BYTES;
         self.bytes += key.len() + object.size();

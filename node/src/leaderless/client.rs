@@ -1,6 +1,7 @@
-//! The leaderless store's client. It coordinates for itself, or has a node do it.
+//! The leaderless store's client. It coordinates requests itself, or sends them to a node that
+//! does.
 //!
-//! A write is handed to a coordinator at most once, since a second would give it a second version.
+//! A write is sent to at most one coordinator, since a second one would give it a second version.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -24,7 +25,7 @@ const MAX_OPERATIONS: usize = 1 << 18;
 struct Pending {
     id: OpId,
     request: Request,
-    /// That of the client's last read of the key, as of submission.
+    /// The context of the client's last read of the key, when the operation was submitted.
     context: VersionVector,
     deadline: Time,
     stage: Stage,
@@ -48,7 +49,7 @@ pub struct LeaderlessClient {
     last_serial: u64,
     /// By serial number, and so by deadline.
     pending: BTreeMap<u64, Pending>,
-    /// Operations that wait for a node, and attempts, oldest first. Both may name finished ones.
+    /// Operations waiting for a node, and attempts, oldest first. Both may include finished ones.
     queue: VecDeque<u64>,
     attempts: VecDeque<(u64, NodeId, Time)>,
     /// Kept only under version vectors.
@@ -212,7 +213,7 @@ impl LeaderlessClient {
         self.pending.get(&serial).is_some_and(|pending| pending.stage == Stage::Sent(node, sent))
     }
 
-    /// Gives an attempt up. Only a read may be tried again.
+    /// Abandons an attempt. Only a read may be retried.
     fn abandon(
         &mut self,
         attempt: (u64, NodeId, Time),

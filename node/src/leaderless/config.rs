@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Consistency, NodeId};
 
-/// A node and its place. Zones are counted within their region.
+/// A node and its location. Zones are numbered within their region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub id: NodeId,
@@ -40,7 +40,7 @@ pub enum Versions {
 #[serde(rename_all = "kebab-case")]
 pub enum ReadRepair {
     Off,
-    /// Returns at once, and updates every replica that answers with less than the others.
+    /// Returns immediately, and updates every replica that answers with stale data.
     #[default]
     Background,
     /// Returns only when R replicas hold what it returns.
@@ -62,12 +62,12 @@ pub struct Config {
     pub abd: bool,
     /// Lets nodes further along the ring stand in for replicas that do not answer.
     pub sloppy: bool,
-    /// How long a write is kept for a replica that missed it. `None` keeps no hints, except
-    /// that a stand-in keeps what it took until it has handed it over.
+    /// How long a write is kept for a replica that missed it. `None` keeps no hints, except that a
+    /// stand-in keeps the writes that it accepted until it has delivered them.
     pub hints: Option<Duration>,
     /// How often a node compares its data with each peer's. `None` does so only on command.
     pub anti_entropy: Option<Duration>,
-    /// How long a delete is remembered.
+    /// How long a tombstone is kept.
     pub tombstone_grace: Duration,
     /// If set, a read asks only R replicas, and the rest after this delay.
     pub hedge: Option<Duration>,
@@ -106,6 +106,6 @@ impl Config {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClientConfig {
     pub store: Config,
-    /// Where the client is, which decides what is local when it coordinates.
+    /// The client's region, which is the local one when it coordinates.
     pub region: u16,
 }

@@ -1,4 +1,4 @@
-//! Carries out reads and writes over a key's replicas. Nodes and coordinating clients share it.
+//! Runs reads and writes on a key's replicas. Both nodes and coordinating clients use it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -28,7 +28,7 @@ pub(super) struct Clocks {
     pub(super) wall: Time,
 }
 
-/// Who is coordinating, and where.
+/// The coordinator's writer id and location.
 pub(super) struct Identity {
     pub(super) writer: Writer,
     pub(super) region: u16,
@@ -40,14 +40,14 @@ pub(super) struct Identity {
 #[derive(Clone, Copy, Default)]
 struct Health {
     heard: Time,
-    /// Whether it was silent for a whole timeout. It is still asked, and an answer clears it.
+    /// Whether it was silent for a whole timeout. It still gets requests, and a reply clears this.
     suspected: bool,
     min_rtt: Option<Duration>,
     /// It is not dialled again before this.
     unreachable_until: Time,
 }
 
-/// `T` names whoever waits for an operation.
+/// `T` identifies the caller that is waiting for an operation.
 pub(super) struct Coordinator<T> {
     pub(super) config: Config,
     pub(super) ring: Ring,
@@ -81,7 +81,7 @@ impl<T> Coordinator<T> {
         coordinator
     }
 
-    /// Tickets follow from the name, so that a reply meant for an earlier life matches no round.
+    /// Round ids start from the writer id, so that a reply from before a restart matches no round.
     pub(super) fn set_writer(&mut self, writer: Writer) {
         self.identity.writer = writer;
         self.last_round_id = RoundId(writer.0 >> 1);
@@ -178,7 +178,7 @@ impl<T> Coordinator<T> {
         self.hedges.front().map_or(expiry, |&(due, _)| due.min(expiry))
     }
 
-    /// Stamps from one writer only rise, so no two of its writes share one.
+    /// A writer's timestamps strictly increase, so no two of its writes share one.
     fn version(
         &mut self,
         key: &Key,
@@ -232,7 +232,7 @@ impl<T> Coordinator<T> {
         round_id
     }
 
-    /// Does what the round's state now calls for, and keeps it while an answer is awaited.
+    /// Takes the round's next step, and keeps the round while any reply is outstanding.
     fn update_round(&mut self, round_id: RoundId, mut round: Box<Round<T>>, at: Clocks) {
         if round.caller.is_some() {
             if !round.meets(&round.quorum, |participant| participant.state.has_answered()) {
@@ -253,14 +253,14 @@ impl<T> Coordinator<T> {
         }
     }
 
-    /// Asks whoever is needed for a quorum, and gives up if there can be none.
+    /// Asks the nodes that a quorum needs, and fails the operation if it cannot be met.
     fn seek_quorum(&mut self, round_id: RoundId, round: &mut Round<T>, now: Time) {
         let can_succeed = |round: &Round<T>| round.meets(&round.quorum, |m| m.state.may_answer());
         loop {
             if !can_succeed(round) {
                 round.choose_spares();
             }
-            // A stand-in may know nothing of the key, and a read of all must miss nothing.
+            // A stand-in may not have the key, and a read at `All` must see every write.
             if self.config.sloppy
                 && !(round.phase == Phase::Read && round.level == Consistency::All)
             {
@@ -280,7 +280,7 @@ impl<T> Coordinator<T> {
         }
     }
 
-    /// Says whether all of them could be asked.
+    /// Returns whether all the chosen nodes were reachable.
     fn ask_chosen(&mut self, round_id: RoundId, round: &mut Round<T>, now: Time) -> bool {
         let mut all = true;
         for position in 0..round.participants.len() {
@@ -302,7 +302,7 @@ impl<T> Coordinator<T> {
         all
     }
 
-    /// Acts on a quorum of answers. Returns the round unless another has taken over from it.
+    /// Handles a quorum of replies. Returns the round, unless a second phase has replaced it.
     fn finish_round(&mut self, mut round: Box<Round<T>>, at: Clocks) -> Option<Box<Round<T>>> {
         if round.phase == Phase::Read && self.prepare_write_back(&mut round) {
             self.launch(round, at);
@@ -324,7 +324,7 @@ impl<T> Coordinator<T> {
         Some(round)
     }
 
-    /// Turns a read into a write of what it found, if too few replicas hold that for it to return.
+    /// Turns a read into a write-back, if too few replicas have its result for it to return.
     fn prepare_write_back(&self, round: &mut Round<T>) -> bool {
         let level = match self.config.read_repair {
             _ if self.config.abd => self.config.w,
@@ -347,7 +347,7 @@ impl<T> Coordinator<T> {
         true
     }
 
-    /// Brings every replica that has answered a read up to all that the read has seen.
+    /// Read repair: sends the merged object to every replica that answered with a stale one.
     fn repair(&mut self, round: &mut Round<T>) {
         if self.config.read_repair == ReadRepair::Off {
             return;
@@ -366,7 +366,7 @@ impl<T> Coordinator<T> {
         }
     }
 
-    /// A node keeps its own hints. A client leaves them with a replica that took the write.
+    /// A node stores its own hints. A client sends them to a replica that accepted the write.
     fn leave_hints(&mut self, round: &Round<T>) {
         let took = round.participants.iter().find(|participant| participant.state.has_answered());
         let Some(holder) = self.identity.node.or(took.map(|participant| participant.node)) else {
@@ -379,8 +379,8 @@ impl<T> Coordinator<T> {
         }
     }
 
-    /// Leaves the smallest quorum of the quickest replicas. One that was never timed counts as
-    /// quick, so that it is tried.
+    /// For a hedged read, keeps only a minimal quorum of the fastest replicas. A replica with no
+    /// measured round trip counts as fast, so that it gets one.
     fn mark_slowest_as_spares(&self, round: &mut Round<T>) {
         let trusted = |participant: &Participant| !self.health(participant.node).suspected;
         round

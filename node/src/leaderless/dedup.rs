@@ -1,5 +1,5 @@
-//! Lets each of a client's writes through once. A copy that got in would be given a new version,
-//! and could undo a later write.
+//! Accepts each of a client's writes once. A duplicate would be given a new version, and could undo
+//! a later write.
 
 use std::collections::VecDeque;
 
@@ -8,15 +8,15 @@ use rustc_hash::FxHashMap;
 use super::message::Epoch;
 use crate::Address;
 
-/// A write that is overtaken by this many of its client's later ones is taken for a copy.
+/// A write that arrives after this many of its client's later ones is treated as a duplicate.
 const MAX_REMEMBERED_WRITES: usize = 1024;
-/// One more begins a new epoch.
+/// One more client clears the table and starts a new epoch.
 const MAX_CLIENTS: usize = 4096;
 
 pub(super) enum Admission {
     First,
     Duplicate,
-    /// The write names an epoch of which nothing is remembered.
+    /// The write is from another epoch, so it may or may not be a duplicate.
     UnknownEpoch,
 }
 

@@ -19,7 +19,7 @@ struct Hint {
     expires: Time,
 }
 
-/// Writes to one key for one target merge into one hint, which lasts as long as the latest.
+/// Writes to one key for one target merge into one hint, which expires with the latest write.
 #[derive(Default)]
 pub(super) struct Hints {
     by_target: OrdMap<(NodeId, Key), Hint>,
@@ -55,7 +55,7 @@ impl Hints {
         self.by_expiry.first()
     }
 
-    /// A message's worth of the target's hints, less any that have expired.
+    /// As many of the target's unexpired hints as fit in one message.
     pub(super) fn batch(&self, target: NodeId, wall: Time) -> impl Iterator<Item = (Key, Object)> {
         let mut bytes = 0;
         self.by_target

@@ -1,4 +1,4 @@
-//! What the leaderless store sends and what it stores.
+//! The leaderless store's messages, and the records that it stores.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::{Key, NodeId, Outcome, Request, Time};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RoundId(pub(super) u64);
 
-/// A stretch of a node's life throughout which it remembers the writes that it has coordinated.
+/// A period in which a node remembers the writes that it has coordinated. A restart ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch(pub(super) u64);
 
@@ -38,7 +38,7 @@ pub enum Message {
         round_id: RoundId,
         key: Key,
     },
-    /// A background read repair has no ticket, and gets no reply.
+    /// A background read repair has no `round_id`, and gets no reply.
     Write {
         round_id: Option<RoundId>,
         key: Key,

@@ -1,7 +1,7 @@
 //! A Dynamo-style store: any node or client coordinates a request over a key's replicas.
 //!
-//! All that is known of a key is an [`Object`], and objects merge in any order to the same result.
-//! So a write, a read repair, a hint and anti-entropy are each only a way to move one.
+//! A key's state is an [`Object`], and objects merge to the same result in any order. Writes, read
+//! repair, hints and anti-entropy therefore all just send objects to be merged.
 
 mod anti_entropy;
 mod client;
@@ -27,5 +27,5 @@ pub use object::Object;
 pub use ring::{ReplicaSet, Ring, quorums_overlap};
 pub use validate::ConfigError;
 
-/// How much of its data a node puts in one message of hints or of anti-entropy.
+/// The most data in one message of hints or of anti-entropy.
 const MAX_BULK_BYTES: usize = 1 << 20;

@@ -1,4 +1,4 @@
-//! A node of the leaderless store: a replica, a coordinator for clients, and a keeper of hints.
+//! A node of the leaderless store: it is a replica, coordinates for clients, and stores hints.
 
 use std::time::Duration;
 
@@ -21,9 +21,9 @@ use crate::{
 
 /// How often a node tries a replica for which it has hints.
 const HANDOFF_INTERVAL: Duration = Duration::from_millis(250);
-/// A replica, or the keeper of its hints, refuses a write that would add a sibling beyond these.
+/// A write or hint is refused if it would give a key more siblings than this.
 const MAX_SIBLINGS: usize = 100;
-/// Likewise beyond this size. What several replicas hold must fit one frame, or no read could end.
+/// Or more bytes of them. Several replicas' siblings must fit one frame, or reads would fail.
 const MAX_SIBLINGS_BYTES: usize = crate::wire::MAX_FRAME_BYTES / 4;
 const MAX_EXPIRIES_PER_TURN: usize = 1024;
 
@@ -31,7 +31,7 @@ const MAX_EXPIRIES_PER_TURN: usize = 1024;
 struct Peer {
     id: NodeId,
     sets: Vec<usize>,
-    /// The latest pass of anti-entropy that we began with it.
+    /// The number of the latest anti-entropy pass that this node started with it.
     pass: u64,
 }
 
@@ -46,7 +46,7 @@ pub struct Leaderless {
     coordinator: Coordinator<(Address, u64)>,
     /// The replica sets that this node is in.
     sets: Vec<usize>,
-    /// The next to be compared with is first.
+    /// In the order of their next anti-entropy passes.
     peers: Vec<Peer>,
     next_comparison: Time,
     next_handoff: Time,
@@ -94,7 +94,7 @@ impl Protocol for Leaderless {
     }
 
     fn start(&mut self, cx: &mut Context<Self>) {
-        // New in every life, even with the same seed, or a disk restored from an old copy.
+        // Differs after every restart, even with the same seed or a disk restored from a backup.
         let origin = [self.id.0.into(), cx.now.0].map(u64::to_le_bytes);
         let incarnation = xxh3_64_with_seed(origin.as_flattened(), self.rng.random());
         self.coordinator.set_writer(Writer(incarnation));
@@ -166,7 +166,7 @@ impl Protocol for Leaderless {
         self.expire(cx);
         if self.hints.len() > 0 && self.next_handoff <= cx.now {
             self.next_handoff = cx.now + HANDOFF_INTERVAL;
-            // One hint tries the target. The rest follow when it answers.
+            // Send one hint as a probe. The rest follow when the target answers.
             for member in &self.config().nodes {
                 self.hand_off(member.id, 1, cx);
             }
@@ -214,7 +214,7 @@ fn clocks(cx: &Context<Leaderless>) -> Clocks {
     Clocks { now: cx.now, wall: cx.wall }
 }
 
-/// Whether `write` is a single one that takes what is `held` past the limit on siblings.
+/// Whether `write` is a single version that takes `held` past a limit on siblings.
 fn exceeds_sibling_limit(held: &Object, write: &Object, merged: &Object) -> bool {
     let siblings = |object: &Object| object.versions().count();
     let too_many = || siblings(merged) > MAX_SIBLINGS || merged.size() > MAX_SIBLINGS_BYTES;
@@ -315,14 +315,14 @@ impl Leaderless {
         } else if let Some(entry) = self.table.get(&self.table_key(key)) {
             (object, lsn) = (entry.object.clone(), entry.lsn);
         }
-        // A read that skips its write-back counts this answer as a copy that will last. Other
-        // reads promise only completed writes, which are durable already.
+        // A read that skips its write-back counts this reply as a durable copy. Other reads
+        // guarantee only completed writes, which are durable already.
         let counts_as_copy = self.config().abd || self.config().read_repair == ReadRepair::Blocking;
         let lsn = if counts_as_copy { lsn } else { Lsn::default() };
         self.reply(from, round_id, Reply::Found(object), lsn, cx);
     }
 
-    /// Returns the mark at which the write is durable, or `None` if it is refused.
+    /// Returns the record that makes the write durable, or `None` if it is refused.
     fn write(&mut self, key: Key, object: Object, cx: &mut Context<Self>) -> Option<Lsn> {
         let table_key = self.table_key(key);
         let entry = self.table.get(&table_key);
@@ -338,7 +338,7 @@ impl Leaderless {
         Some(lsn)
     }
 
-    /// Takes what another node holds, which is never refused.
+    /// Merges an object from a hint or from anti-entropy, which is never refused.
     fn merge(&mut self, key: &Key, object: &Object, cx: &mut Context<Self>) {
         if self.table.object(&self.table_key(key.clone())).merged(object).is_some() {
             self.commit(Record::Merge(key.clone(), object.clone()), cx);
@@ -372,7 +372,7 @@ impl Leaderless {
     fn handed_off(&mut self, target: NodeId, receipts: Vec<(Key, u64)>, cx: &mut Context<Self>) {
         let before = self.hints.len();
         for (key, fingerprint) in receipts {
-            // A hint that took in another write on the way is still owed.
+            // Keep a hint that another write has changed since it was sent.
             if self.hints.get(target, &key).fingerprint(&key) == fingerprint {
                 self.commit(Record::DropHint { target, key }, cx);
             }
@@ -405,7 +405,7 @@ impl Leaderless {
         }
     }
 
-    /// Peers take turns, so that each comes up once in a period.
+    /// The time between passes, such that each peer gets one in every period.
     fn comparison_interval(&self) -> Option<Duration> {
         self.config().anti_entropy?.checked_div(self.peers.len() as u32)
     }
@@ -425,10 +425,10 @@ impl Leaderless {
         let answer = comparison.answer(&self.table, &self.coordinator.ring);
         let Pass { initiator, number } = answer.pass;
         if !answer.is_empty() || (answer.partial && initiator == from) {
-            // Waiting for the disk keeps a large repair from outrunning it.
+            // Waiting for the sync limits a large repair to the speed of the disk.
             cx.send_when_durable(from, Message::Compare(Box::new(answer)));
         } else if answer.partial
-            // Only the latest pass has a sequel, so that passes never multiply.
+            // Only the latest pass is continued, so that passes never multiply.
             && let Some(peer) = self.peers.iter().position(|peer| (peer.id, peer.pass) == (from, number))
         {
             self.begin_pass(peer, cx);

@@ -1,4 +1,4 @@
-//! What is known of one key, and how two such states merge.
+//! The state of one key, and how two such states merge.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub enum Object {
     Concurrent(Arc<Siblings>),
 }
 
-/// Ordered by its stamp, with ties broken by the writer.
+/// Ordered by timestamp, with ties broken by the writer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
     /// The coordinator's wall clock.
@@ -38,7 +38,7 @@ pub struct Siblings {
     seen: VersionVector,
 }
 
-/// Merging is idempotent only for siblings that pass. Others would double with every merge.
+/// Validates decoded siblings. Invalid ones would double with every merge.
 impl TryFrom<(Vec<(Dot, Version)>, VersionVector)> for Siblings {
     type Error = &'static str;
 
@@ -121,7 +121,7 @@ impl Object {
         }
     }
 
-    /// What a write passes in order to replace it.
+    /// The context that a write must carry to replace this object.
     pub(super) fn context(&self) -> VersionVector {
         if let Self::Concurrent(siblings) = self {
             siblings.seen.clone()

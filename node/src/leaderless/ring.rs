@@ -12,7 +12,7 @@ use crate::{Consistency, Quorum};
 pub struct ReplicaSet {
     /// In order of their ids.
     pub replicas: Vec<Member>,
-    /// Their part of all possible keys.
+    /// Their fraction of the key space.
     pub share: f64,
 }
 
@@ -74,8 +74,8 @@ impl Ring {
         ring
     }
 
-    /// Every node, in the order in which it is given the key: the replicas, then the stand-ins.
-    /// Regions take turns, and within a region its zones do.
+    /// All nodes in the key's order of preference: the replicas, then the stand-ins. The list
+    /// alternates between regions, and within a region between its zones.
     pub fn preference_list(&self, key: &[u8]) -> &[Member] {
         &self.point(xxh3_64(key)).preference
     }

@@ -1,4 +1,4 @@
-//! One question put to a key's replicas, and who has answered it.
+//! One request to a key's replicas, and the replies so far.
 
 use smallvec::SmallVec;
 
@@ -10,23 +10,23 @@ use crate::{Consistency, Key, NodeId, Quorum, Time, Value};
 #[derive(Debug, PartialEq)]
 pub(super) enum Phase {
     Read,
-    /// The first half of an ABD write: to learn the stamp that it must exceed.
+    /// The first phase of an ABD write, which finds the timestamp that it must exceed.
     Query {
         value: Option<Value>,
         w: Consistency,
     },
     Write,
-    /// The second half of a read: to spread what it found before it returns.
+    /// The second phase of a read, which writes back the result before returning it.
     WriteBack,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum State {
-    /// A hedged read may yet ask it.
+    /// Not asked, unless the hedge delay passes.
     Spare,
     Chosen,
     Asked(Time),
-    /// With what it holds, if it was a read.
+    /// With its object, if this is a read.
     Answered(Object),
     Refused,
     /// It timed out, or its connection closed.
@@ -60,7 +60,7 @@ impl Participant {
 
 #[derive(Debug)]
 pub(super) struct Round<T> {
-    /// Who waits for the outcome. The round goes on without one, for repairs and hints.
+    /// `None` once the outcome is reported. The round then continues, for read repair and hints.
     pub(super) caller: Option<T>,
     pub(super) phase: Phase,
     pub(super) level: Consistency,
@@ -75,7 +75,7 @@ pub(super) struct Round<T> {
 }
 
 impl<T> Round<T> {
-    /// Whether the members that pass `test` meet `quorum`. A stand-in counts for its replica.
+    /// Whether the participants that pass `test` meet `quorum`. A stand-in counts for its replica.
     pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Participant) -> bool) -> bool {
         let mut passed = SmallVec::<[NodeId; 16]>::new();
         self.participants
@@ -85,7 +85,7 @@ impl<T> Round<T> {
         quorum.is_met(|replica| passed.contains(&replica))
     }
 
-    /// The replicas for which no member, be it the replica or a stand-in, passes `test`.
+    /// The replicas for which neither the replica nor a stand-in passes `test`.
     pub(super) fn uncovered(
         &self,
         test: impl Fn(&Participant) -> bool,

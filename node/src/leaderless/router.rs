@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::message::{Epoch, Message};
 use crate::{ClientContext, ClientPolicy, NodeId, Time};
 
-/// How often a node that is not known to be up is asked, while another serves.
+/// How often a node that is not known to be up is pinged, while another node is up.
 const PING_INTERVAL: Duration = Duration::from_millis(250);
 const MIN_PING_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Liveness {
-    /// Not yet heard from. It is waited for, so that the first requests do not go further afield.
+    /// Not yet heard from. Requests wait for it, so that they do not go to a less preferred node.
     New,
     Up(Epoch),
     Down,
@@ -56,7 +56,7 @@ impl Router {
         }
     }
 
-    /// Takes the node to be down, unless it has been heard from after `since`.
+    /// Marks the node as down, unless it has been heard from after `since`.
     pub(super) fn suspect(&mut self, node: NodeId, since: Time) {
         if let Some(route) = self.routes.iter_mut().find(|r| r.node == node && r.heard <= since) {
             route.liveness = Liveness::Down;

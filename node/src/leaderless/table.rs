@@ -1,8 +1,8 @@
-//! A replica's objects, with a Merkle tree over each replica set that is kept up on every change.
+//! A replica's objects, with a Merkle tree for each replica set that every change updates.
 //!
-//! A branch's hash is the XOR of the fingerprints of the live objects under it. Tombstones count
-//! for nothing, so replicas that purge them at different moments still agree, while a tombstone
-//! still differs from the value that it deletes.
+//! A branch's hash is the XOR of the fingerprints of the live objects under it. Tombstones hash to
+//! zero, so replicas that purge them at different times still agree, while a tombstone still
+//! differs from the value that it deletes.
 
 use std::collections::BTreeSet;
 use std::ops::Bound;
@@ -17,7 +17,7 @@ use crate::{Key, Lsn, Time};
 const BITS_PER_LEVEL: u32 = 4;
 const LEAF_DEPTH: u8 = 4;
 
-/// A key after its [`Ring::slot`](super::Ring::slot), so that a branch is a range of keys.
+/// A key prefixed with its `Ring::slot`, so that a branch is a range of keys.
 pub(super) type TableKey = (u64, Key);
 
 /// The slots that start with one replica set's number and `depth` further digits.
@@ -53,7 +53,7 @@ impl Branch {
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub(super) object: Object,
-    /// The object is durable once this is.
+    /// The record that makes the object durable.
     pub(super) lsn: Lsn,
     /// What it adds to the tree: zero for tombstones.
     pub(super) hash: u64,
@@ -64,7 +64,7 @@ pub(super) struct Table {
     entries: OrdMap<TableKey, Entry>,
     /// Branches that are left out have a hash of zero.
     tree: FxHashMap<Branch, u64>,
-    /// The objects that hold only tombstones, by the time of the last.
+    /// The objects that have only tombstones, ordered by their newest timestamp.
     deleted: BTreeSet<(Time, TableKey)>,
 }
 
@@ -93,7 +93,7 @@ impl Table {
         self.replace(table_key, old, 0);
     }
 
-    /// Takes what an entry was out of the indexes, and puts its new hash in the tree.
+    /// Removes the old entry from the tree and from `deleted`, and adds the new hash to the tree.
     fn replace(&mut self, table_key: &TableKey, old: Option<Entry>, hash: u64) {
         let change = hash ^ old.as_ref().map_or(0, |old| old.hash);
         for depth in 0..=LEAF_DEPTH {
@@ -130,7 +130,7 @@ impl Table {
     }
 }
 
-/// The map as it is now, at no cost up front. Its own `into_iter` visits every branch at once.
+/// Iterates lazily over the map as it is now. Its own `into_iter` visits every branch up front.
 pub(super) fn snapshot<K: Ord + Clone, V: Clone>(
     map: &OrdMap<K, V>,
 ) -> impl Iterator<Item = (K, V)> + use<K, V> {

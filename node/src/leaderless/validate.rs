@@ -7,7 +7,7 @@ use super::ring::{Ring, quorums_overlap};
 use crate::Consistency;
 
 impl Config {
-    /// Nodes, clients and rings must be given only settings that pass.
+    /// Nodes, clients and rings assume that their settings have passed this.
     pub fn validate(&self) -> Result<(), ConfigError> {
         let (replicas, nodes) = (self.replicas, self.nodes.len());
         if !(1..=nodes).contains(&replicas) {

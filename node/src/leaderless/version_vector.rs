@@ -1,16 +1,16 @@
 //! Sets of writes to one key, as version vectors that may have gaps.
 //!
-//! A plain version vector says "this writer's writes up to the fifth". Here a coordinator need not
-//! be a replica, so a read can meet its fifth write and miss its fourth, and a plain vector would
-//! have the next write replace a value that nobody saw.
+//! A plain version vector covers all of a writer's writes up to some counter. Here a coordinator
+//! need not be a replica, so a read can see its fifth write and miss its fourth. With a plain
+//! vector, the next write would then replace a value that nobody had read.
 
 use serde::{Deserialize, Serialize};
 
-/// One life of one coordinator. A restart takes a new name, so no counter is ever used twice.
+/// Identifies a coordinator. It changes on each restart, so no counter is ever used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Writer(pub(super) u64);
 
-/// Names a write: its coordinator's `counter`-th to that key.
+/// Identifies a write: its coordinator's `counter`-th to that key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Dot {
     pub(super) writer: Writer,

@@ -1,4 +1,4 @@
-//! One TCP connection, with buffers that are filled and emptied without ever waiting.
+//! One TCP connection, with non-blocking read and write buffers.
 
 use std::io;
 use std::pin::{Pin, pin};
@@ -69,7 +69,7 @@ impl Connection {
         Ok(Self { stream, frames: Frames::default(), outbox })
     }
 
-    /// Reads once, and says whether anything came. If not, the waker is registered.
+    /// Reads once, and returns whether any bytes arrived. If not, the waker is registered.
     pub(super) fn fill(&mut self, cx: &mut Context<'_>) -> Result<bool, Closed> {
         if self.stream.poll_read_ready(cx)?.is_pending() {
             return Ok(false);

@@ -17,7 +17,7 @@ use super::{CLIENT_STUCK_AFTER, MAX_TURNS_PER_POLL, Timer};
 use crate::wire::Hello;
 use crate::{Client, ClientContext, ClientId, NodeId, OpId, Outcome, Request, Time};
 
-/// Makes a socket, in whatever network namespace the client lives, and names the node's address.
+/// Returns a socket in the client's network namespace, and the node's address.
 pub type Dial = Box<dyn FnMut(NodeId) -> io::Result<(TcpSocket, SocketAddr)>>;
 
 pub struct Connector<C: Client, T> {
@@ -47,7 +47,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         }
     }
 
-    /// The request leaves with the next poll.
+    /// The request is sent by the next poll.
     pub fn submit(&mut self, id: OpId, request: Request) {
         self.cx.now = self.timer.now();
         self.client.submit(id, request, &mut self.cx);
@@ -65,10 +65,10 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         outcomes.append(&mut self.cx.outcomes);
     }
 
-    /// Says whether another turn is needed. If not, every source has the waker.
+    /// Returns whether another turn is needed. If not, the waker is registered with every source.
     fn turn(&mut self, cx: &mut Context<'_>) -> bool {
         self.cx.now = self.timer.now();
-        // Replies are taken before timers run, so that one which came in time never counts as late.
+        // Read replies before running timers, so that one which came in time never counts as late.
         self.exchange(cx);
         let worked = std::mem::take(&mut self.has_input) || self.client.deadline() <= self.cx.now;
         if worked {
@@ -96,7 +96,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
             });
             if let Err(reason) = &result {
                 tracing::debug!("no connection to {node}: {reason}");
-                // The client takes all that it has sent to that node as lost, so none may follow.
+                // The client treats all that it sent to that node as lost, so drop what is unsent.
                 self.cx.sends.retain(|&(to, _)| to != node);
                 self.client.disconnected(node, &mut self.cx);
                 self.has_input = true;

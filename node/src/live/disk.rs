@@ -1,4 +1,4 @@
-//! Where a host's jobs are carried out, off the event loop.
+//! Executes a host's disk jobs off the event loop.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,11 +15,11 @@ use crate::storage::{Durability, FileStore, Job, Lane, StorageError};
 const MAX_SYNC_TIMES: usize = 1 << 14;
 
 pub trait Disk {
-    /// Never waits. The job's lane has no other in flight.
+    /// Never blocks. No other job may be in flight on the job's lane.
     fn submit(&mut self, job: Job);
 
     /// Ready with the lane of a job that has been applied. A node stops at the first error, since
-    /// after a failed sync nobody knows what the disk holds.
+    /// the contents of the disk are unknown after a failed sync.
     fn poll_done(&mut self, cx: &mut Context<'_>) -> Poll<Result<Lane, StorageError>>;
 }
 
@@ -59,7 +59,7 @@ impl RealDisk {
     }
 }
 
-/// Consumes the job, so that the host finds its buffer free when it hears of the completion.
+/// Consumes the job, so that its buffer is free by the time the host learns of the completion.
 fn timed(job: Job, store: &mut FileStore) -> Completion {
     let start = Instant::now();
     job.apply(store, Durability::Sync)?;
@@ -88,7 +88,7 @@ impl Drop for RealDisk {
     fn drop(&mut self) {
         for (submit, thread) in self.lanes.drain(..) {
             drop(submit);
-            // A thread that panicked has already said why.
+            // A thread that panicked has already printed its message.
             let _ = thread.join();
         }
     }

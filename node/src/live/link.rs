@@ -1,4 +1,4 @@
-//! A connection from the side that dials it, through its handshake and until it closes.
+//! An outgoing connection, from its handshake until it closes.
 
 use std::future::pending;
 use std::io;
@@ -16,7 +16,7 @@ use super::connection::{Closed, Connection, Outbox};
 use crate::Time;
 use crate::wire::Hello;
 
-/// The first handshake is kept, for a long path, beside the newest few.
+/// Beyond this, the second oldest handshake is dropped. The oldest is kept, for slow links.
 const MAX_HANDSHAKES: usize = 4;
 
 type Handshake = Pin<Box<dyn Future<Output = io::Result<TcpStream>>>>;
@@ -26,7 +26,7 @@ pub(super) enum Link {
     Open(Connection),
 }
 
-/// Handshakes race, since the kernel repeats a lost SYN only after a second or more.
+/// Several handshakes run in parallel, since the kernel resends a lost SYN only after a second.
 pub(super) struct Dialling {
     handshakes: Vec<Handshake>,
     next_handshake: Time,
@@ -54,8 +54,8 @@ impl Link {
         }
     }
 
-    /// The other end is known to be up, so unless a handshake has succeeded, another begins now.
-    /// An earlier one may still win, but its refusal is old news and must not cost the outbox.
+    /// Starts another handshake now, because the other end is known to be up. An earlier one may
+    /// still succeed, but its failure is out of date and must not discard the outbox.
     pub(super) fn redial_now(&mut self) {
         if let Self::Dialling(dialling) = self {
             let ignore_error =

@@ -25,11 +25,11 @@ pub use server::{Server, ServerError};
 
 use crate::Time;
 
-/// A node gives up a connection to a peer when data has gone unacknowledged for this long, and
-/// dials a new one, rather than wait for TCP's doubling retransmissions.
+/// A node closes a connection to a peer when data has gone unacknowledged for this long, and dials
+/// a new one, rather than wait for TCP's exponential backoff.
 pub const PEER_STUCK_AFTER: Duration = Duration::from_secs(3);
-/// The same for a client's connection. It is longer, so that the client's own timeouts are what
-/// decide an outage.
+/// The same for a client's connection. It is longer, so that the client's own timeouts determine
+/// the length of an outage.
 pub const CLIENT_STUCK_AFTER: Duration = Duration::from_secs(10);
 /// A connection drops messages while this much is unsent.
 pub const MAX_UNSENT_BYTES: usize = 16 << 20;
@@ -37,11 +37,11 @@ pub const MAX_UNSENT_BYTES: usize = 16 << 20;
 pub const DIAL_INTERVAL: Duration = Duration::from_millis(250);
 
 const LISTEN_BACKLOG: u32 = 1024;
-/// After this many turns in a row, a driver lets the runtime look for other work.
+/// After this many turns in a row, a driver yields to the runtime.
 const MAX_TURNS_PER_POLL: usize = 4;
 
 pub trait Timer {
-    /// Never goes back. Leaderless versions compare these times across processes.
+    /// Monotonic. The leaderless store compares these times across processes.
     fn now(&self) -> Time;
 
     /// Ready once `deadline` has come. Only the latest call's deadline and waker count.

@@ -39,7 +39,7 @@ impl Peer {
         }
     }
 
-    /// The peer has dialled us, so it is up. If it has restarted, our connection leads nowhere.
+    /// The peer has dialled us, so it is up. If it has restarted, our connection to it is dead.
     pub(super) fn on_hello(&mut self, incarnation: u64, now: Time) {
         let restarted = self.incarnation.replace(incarnation).is_some_and(|old| old != incarnation);
         self.backoff = FIRST_BACKOFF;
@@ -63,7 +63,7 @@ impl Peer {
         let result = link.poll(cx, now, dial).and_then(|connection| {
             let Some(connection) = connection else { return Ok(()) };
             connection.flush(cx)?;
-            // A node never writes on a peer's connection, so whatever did is not that node.
+            // A node never writes on a connection from a peer, so the other end is not a node.
             if connection.fill(cx)? { Err(Closed::NotAMember) } else { Ok(()) }
         });
         if let Err(error) = result {
@@ -77,7 +77,7 @@ impl Peer {
         self.dial_at = now;
     }
 
-    /// The backoff counts from the last dial, so a connection that had lasted is replaced at once.
+    /// The backoff counts from the last dial, so a long-lived connection is replaced immediately.
     fn back_off(&mut self, now: Time) {
         self.link = None;
         self.dial_at = now.max(self.dial_at + self.backoff);

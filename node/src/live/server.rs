@@ -1,4 +1,4 @@
-//! A node on the network: feeds a host from its sockets, disk and timer, and carries out its outputs.
+//! A node on the network: feeds a host from its sockets, disk and timer, and executes its outputs.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
@@ -19,7 +19,7 @@ use crate::{Address, Event, NodeId, Protocol, Time};
 /// At this many, a new connection displaces the oldest that has not said hello, or is refused.
 const MAX_CONNECTIONS: usize = 1024;
 
-/// The node cannot go on.
+/// An error that stops the node.
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
     #[error(transparent)]
@@ -115,7 +115,7 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
             }
             self.flush(cx, now);
             self.jobs.drain(..).for_each(|job| self.disk.submit(job));
-            // Only a pass that found nothing to do has left a waker with every source.
+            // The waker is registered with every source only after a pass that found no work.
             if !worked && !read {
                 let deadline =
                     self.peers.iter().map(Peer::deadline).fold(self.host.deadline(), Time::min);
@@ -128,7 +128,7 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
         Poll::Pending
     }
 
-    /// Hands the host its inputs, and says whether any socket had bytes.
+    /// Passes inputs to the host, and returns whether any socket had bytes.
     fn read_inputs(&mut self, cx: &mut Context<'_>) -> Result<bool, ServerError> {
         while let Poll::Ready(lane) = self.disk.poll_done(cx)? {
             self.host.disk_done(self.timer.now(), lane);
@@ -196,7 +196,7 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
         Ok(true)
     }
 
-    /// A sender that dials again has given its older connection up, perhaps without a word.
+    /// Closes a sender's older connections once it has dialled a new one. They may be half-open.
     fn drop_replaced(&mut self) {
         for sender in self.new_senders.drain(..).map(Some) {
             let mut left = self.inbound.iter().filter(|inbound| inbound.sender == sender).count();
@@ -228,8 +228,8 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
         }
     }
 
-    /// Clients go first: their replies end an operation, while what peers are sent in the same
-    /// turn is mostly news of that.
+    /// Clients go first: their replies end an operation, while messages to peers in the same turn
+    /// mostly just report that.
     fn flush(&mut self, cx: &mut Context<'_>, now: Time) {
         self.inbound.retain_mut(|Inbound { sender, connection }| {
             connection.flush(cx).inspect_err(|reason| log_closed(*sender, reason)).is_ok()

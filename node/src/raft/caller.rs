@@ -6,14 +6,14 @@ use crate::client::{Answer, AttemptId, ClientResponse, ClusterInfo};
 use crate::kv::RequestId;
 use crate::{Key, NodeId, Reason};
 
-/// Whom to answer.
+/// Where to send the answer to a request.
 #[derive(Clone, Copy)]
 pub(super) struct Caller {
     pub(super) request_id: RequestId,
     pub(super) attempt: AttemptId,
     /// The follower that forwarded the request.
     pub(super) via: Option<NodeId>,
-    /// Whether no other copy of this attempt can have got further.
+    /// Whether this is the first copy of the attempt, so that no other can have taken effect.
     pub(super) first_copy: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The settings of a Raft node. Every node of a cluster has the same.
+//! The settings of a Raft node. All nodes of a cluster must share them.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -11,26 +11,26 @@ use crate::{NodeId, ReadMode};
 pub struct Config {
     /// The initial voters. A node that is not among them starts empty and waits to be added.
     pub voters: Vec<NodeId>,
-    /// Each timeout is drawn from this range. An empty range means its start, every time.
+    /// Each timeout is drawn from this range. An empty range always gives its start.
     pub election_timeout: Range<Duration>,
     pub heartbeat: Duration,
     /// A node asks whether it could win before it raises its term (dissertation §9.6).
     pub pre_vote: bool,
-    /// A leader that no quorum answers steps down (§6.2), and a node refuses to vote within the
-    /// least election timeout of hearing a leader or restarting (§4.2.3).
+    /// A leader that no quorum answers steps down (dissertation §6.2), and a node refuses to vote
+    /// within the minimum election timeout of hearing a leader or restarting (§4.2.3).
     pub check_quorum: bool,
     pub reads: ReadMode,
     /// The fraction by which one node's clock may run faster than another's. Only leases need it.
     pub max_clock_drift: f64,
     /// Whether an append may carry more than one entry.
     pub batching: bool,
-    /// Whether an append may leave before the one before it is acknowledged.
+    /// Whether an append may be sent before the previous one is acknowledged.
     pub pipelining: bool,
     pub max_batch_entries: usize,
     /// How many applied entries stay in memory. A follower further behind gets a snapshot.
     pub snapshot_entries: u64,
     pub snapshot_chunk_bytes: usize,
-    /// Beyond this many sessions, the idler half expires.
+    /// Beyond this many sessions, the least recently used half expires.
     pub max_sessions: usize,
     /// How many uncommitted entries, or waiting reads, a node holds before it refuses more.
     pub max_backlog: usize,
@@ -70,8 +70,8 @@ impl Config {
         if self.batching { self.max_batch_entries } else { 1 }
     }
 
-    /// How long after a heartbeat leaves no node that answered it will help elect another leader,
-    /// on the leader's clock. `None` if reads use no lease, or nodes make no such promise.
+    /// The length of a lease on the leader's clock: for this long after a heartbeat is sent, no
+    /// node that answered it will vote. `None` unless reads use leases and check-quorum is on.
     pub(super) fn lease(&self) -> Option<Duration> {
         let seconds =
             self.election_timeout.start.as_secs_f64() / (1.0 + self.max_clock_drift.abs());

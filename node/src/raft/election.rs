@@ -1,5 +1,5 @@
-//! Standing for election and voting (§5.2), with pre-vote (dissertation §9.6) and the hold-off that
-//! protects a live leader (dissertation §4.2.3).
+//! Elections (§5.2), with pre-vote (dissertation §9.6) and the refusal to vote while a leader is
+//! active (dissertation §4.2.3).
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::{NodeId, ReadMode, Term, Time};
 pub(super) struct Candidate {
     /// Whether it is only asking for pre-votes.
     pub(super) pre_vote: bool,
-    /// The other nodes that said yes.
+    /// The other nodes that granted their vote.
     pub(super) granted: Vec<NodeId>,
 }
 
@@ -27,7 +27,7 @@ impl Raft {
         self.election_deadline = now + range.start + Duration::from_nanos(extra);
     }
 
-    /// Promises to help elect nobody for the least election timeout. Leases rest on this.
+    /// Grants no votes for the minimum election timeout. Leases depend on this.
     pub(super) fn suspend_voting(&mut self, now: Time) {
         self.no_votes_until = now + self.replica.config.election_timeout.start;
         self.reset_election_timer(now);
@@ -45,7 +45,8 @@ impl Raft {
         }
     }
 
-    /// An operator's call to stand. It overrides the hold-off, unless a lease may rest on that.
+    /// Handles `Command::Campaign`. Nodes vote even if they have a leader, unless leases are in
+    /// use.
     pub(super) fn campaign(&mut self, cx: &mut Cx) {
         let idle = matches!(
             self.state,
@@ -73,7 +74,7 @@ impl Raft {
         }
         self.enter(State::Candidate(Candidate { pre_vote, granted: Vec::new() }), None, cx);
         self.reset_election_timer(cx.now);
-        // These leave while the vote is being synced, so they claim only what a crash would leave.
+        // The requests are sent before the vote is synced, so they advertise only the durable log.
         let last_log = self.replica.log.position(self.replica.durable_index()).unwrap_or_default();
         for voter in self.replica.members().all_voters().filter(|&voter| voter != id) {
             cx.send(voter, Message::RequestVote { term, last_log, kind });
@@ -98,7 +99,8 @@ impl Raft {
         let has_leader = cx.now < self.no_votes_until || matches!(self.state, State::Leader(_));
         if kind == VoteKind::PreVote {
             let granted = term > self.replica.term && up_to_date && !has_leader;
-            // A refusal teaches the term, or the best log could stay behind in term for ever.
+            // A refusal carries our term, or the node with the best log might never catch up with
+            // it.
             let term = if granted { term } else { self.replica.term };
             return cx.send(from, Message::PreVoteResponse { term, granted });
         }

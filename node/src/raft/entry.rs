@@ -1,4 +1,4 @@
-//! What a log holds, in runs that the log, the disk and every follower's messages share.
+//! Log entries, and runs of them that the log, records and messages share without copying.
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::kv::Proposal;
 use crate::{Index, Key, Members, Operation, Term};
 
-/// Names an entry. Positions are ordered as an election compares logs: by term, then index (§5.4.1).
+/// An entry's term and index. Ordered as an election compares logs: by term, then index (§5.4.1).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub term: Term,
@@ -29,7 +29,7 @@ pub enum Payload {
     Proposal(Proposal),
 }
 
-/// What an entry weighs beside its key and values.
+/// The bytes that an entry takes in memory, apart from its key and values.
 pub const ENTRY_WEIGHT: usize = size_of::<Entry>();
 
 impl Entry {

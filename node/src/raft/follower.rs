@@ -1,4 +1,4 @@
-//! Following a leader: taking its entries (§5.3) and snapshots (§7), and reporting on them.
+//! The follower: handles `AppendEntries` (§5.3) and `InstallSnapshot` (§7), and replies to them.
 
 use std::sync::Arc;
 
@@ -11,18 +11,18 @@ use super::replica::Replica;
 use super::snapshot::{Chunk, Incoming};
 use crate::Index;
 
-/// What a node knows of one leader.
+/// A follower's state for one leader.
 #[derive(Default)]
 pub(super) struct Follower {
     /// The log is known to match the leader's up to here.
     match_index: Index,
-    /// The highest commit index that the leader has told of.
+    /// The highest commit index that the leader has sent.
     leader_commit: Index,
-    /// The latest order received.
+    /// The number of the latest message received.
     seq: Seq,
     /// The durable index last reported.
     reported: Index,
-    /// Whether the leader waits for a report even if nothing more is durable.
+    /// Whether the leader expects a reply even if nothing more is durable.
     must_reply: bool,
     pub(super) reads: FollowerReads,
 }
@@ -48,7 +48,7 @@ impl Follower {
                 self.leader_commit = self.leader_commit.max(leader_commit);
             }
             LeaderMessage::InstallSnapshot { snapshot_id, last, chunk } => {
-                // Any other snapshot would take back entries that it has vouched for.
+                // Installing any other snapshot would drop entries that it has acknowledged.
                 if !replica.matches(last) && last.index > self.match_index && chunk.belongs_to(last)
                 {
                     self.take_chunk(replica, snapshot_id, chunk, cx);
@@ -87,7 +87,7 @@ impl Follower {
             received: snapshot_progress(replica),
         };
         send(replica, seq, body, cx);
-        // The last receipt may have been lost.
+        // The last `InstallSnapshotResponse` may have been lost.
         self.report_snapshot(replica, cx);
         false
     }
@@ -100,7 +100,7 @@ impl Follower {
         cx: &mut Cx,
     ) {
         let count = entries.len();
-        // Entries that match stay, and so does what follows them: this append may be a late one.
+        // Keep matching entries and those after them, since this append may be a delayed one.
         let known = (prev_log_index.0 + 1..)
             .zip(entries.iter())
             .map(|(index, entry)| Position { term: entry.term, index: Index(index) })
@@ -131,7 +131,7 @@ impl Follower {
         self.report_snapshot(replica, cx);
     }
 
-    /// Waits for the disk, so that the leader sends chunks no faster than it takes them.
+    /// Waits for the sync, so that the leader sends chunks no faster than the disk writes them.
     fn report_snapshot(&self, replica: &Replica, cx: &mut Cx) {
         if let Some((leader, received)) = replica.leader.zip(snapshot_progress(replica)) {
             let (term, body) = (replica.term, FollowerMessage::InstallSnapshotResponse(received));

@@ -35,7 +35,7 @@ impl FollowerReads {
         self.count += 1;
     }
 
-    /// An index that is good for one batch is good for those that were waiting before it.
+    /// A read index that is valid for one batch is also valid for all earlier ones.
     pub(super) fn confirmed(&mut self, id: ReadBatch, index: Index) {
         if let Some(at) = self.batches.iter().position(|batch| batch.id == id) {
             for batch in self.batches.range_mut(..=at) {
@@ -44,7 +44,7 @@ impl FollowerReads {
         }
     }
 
-    /// Answers what it can. Returns a batch to ask the leader about, if there is a new one.
+    /// Answers the reads that are ready. Returns a new batch that needs a read index, if any.
     #[inline]
     pub(super) fn advance(&mut self, replica: &Replica, cx: &mut Cx) -> Option<ReadBatch> {
         if self.count == 0 {
@@ -71,8 +71,8 @@ impl FollowerReads {
     }
 
     fn seal(&mut self, replica: &Replica, now: Time) -> ReadBatch {
-        // The name is a hash of every read that is waiting. A counter would start again after a
-        // restart, and a late answer to the old process could then confirm a newer read.
+        // The id is a hash of every waiting read. A counter would start again after a restart, and
+        // a late answer to the old process could then confirm a newer read.
         let earlier = self.batches.back().map_or(0, |batch| batch.id.0);
         let id = ReadBatch(self.fresh.iter().fold(earlier, |hash, read| {
             mix([hash, read.caller.request_id.session.client.0.into(), read.caller.attempt.0])

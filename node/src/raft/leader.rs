@@ -1,5 +1,5 @@
-//! Leading for one term: appending, committing (§5.3, §5.4.2), heartbeats, changes of membership
-//! (§6) and transfer (dissertation §3.10). Nothing here outlives the term.
+//! The leader of one term: appending, committing (§5.3, §5.4.2), heartbeats, changes of membership
+//! (§6) and leadership transfer (dissertation §3.10).
 
 use std::ops::ControlFlow;
 
@@ -16,18 +16,18 @@ use crate::client::Answer;
 use crate::kv::Proposal;
 use crate::{Index, Members, NodeId, Quorum, Reason, Time};
 
-/// The weight of uncommitted entries beyond which a leader refuses more.
+/// A leader refuses writes while its uncommitted entries take more memory than this.
 const MAX_BACKLOG_BYTES: u64 = 128 << 20;
 
 pub(super) struct Leader {
-    /// Every other member, and those that are leaving until that is applied. Sorted by id.
+    /// The other members, and removed nodes until their removal is applied. Sorted by id.
     pub(super) followers: Vec<Progress>,
     /// The nodes whose votes it counted.
     pub(super) voters: Vec<NodeId>,
     pub(super) heartbeat_at: Time,
     /// The index of the no-op that opens the term.
     noop_index: Index,
-    /// Entries that will join the log, as one run, by the end of this turn.
+    /// Entries that will be appended to the log together, by the end of this turn.
     batch: Vec<Entry>,
     batch_bytes: usize,
     sender: Sender,
@@ -63,8 +63,8 @@ impl Leader {
         leader
     }
 
-    /// Starts on the nodes that it does not know yet, from entry `next_index`. One that is leaving is led
-    /// like the rest, or it would time out and stand against the leader that must remove it.
+    /// Starts replicating to new members from `next_index`. That includes a node that is being
+    /// removed, which would otherwise time out and start an election against this leader.
     fn track_members(&mut self, replica: &Replica, next_index: Index, now: Time) {
         let nodes = replica.membership.nodes_to_replicate(replica.last_applied());
         for node in nodes.filter(|&node| node != replica.id) {
@@ -97,7 +97,7 @@ impl Leader {
         self.transfer.is_some()
     }
 
-    /// Why it can take no proposal now, if it cannot.
+    /// Why it cannot accept a proposal now, if it cannot.
     pub(super) fn refusal_reason(&self, replica: &Replica) -> Option<Reason> {
         let log = &replica.log;
         let backlog = (log.last().index.0 - replica.commit_index.0) as usize + self.batch.len();
@@ -228,7 +228,7 @@ impl Leader {
             self.append_members(replica, Members { outgoing: Vec::new(), ..members.clone() }, cx);
             return ControlFlow::Continue(());
         }
-        // The last that a removed node hears is that its removal is committed.
+        // One last heartbeat tells removed nodes that their removal is committed.
         self.heartbeats(replica, cx);
         self.followers.retain(|follower| members.all_nodes().any(|node| node == follower.node));
         self.reconfiguring = false;
@@ -242,7 +242,7 @@ impl Leader {
         ControlFlow::Break(())
     }
 
-    /// The index after which some follower that is answering still needs entries.
+    /// The index after which some active follower still needs entries.
     pub(super) fn needed(&self, replica: &Replica, now: Time) -> Index {
         let answering = self.followers.iter().filter(|f| f.is_active(replica, now));
         answering.map(Progress::needs_after).min().unwrap_or(replica.commit_index)
@@ -272,7 +272,8 @@ impl Leader {
     }
 
     fn advance_commit_index(&self, replica: &mut Replica) {
-        // Most turns bring too few new copies to be worth sorting.
+        // In most turns too few nodes are ahead of the commit index for it to move, so skip the
+        // sort.
         let ahead =
             self.followers.iter().filter(|follower| follower.durable_index > replica.commit_index);
         let copies = ahead.count() + usize::from(replica.durable_index() > replica.commit_index);
@@ -312,7 +313,7 @@ impl Leader {
         }
     }
 
-    /// Orders the heir to take over once it holds the whole log, and again with each heartbeat.
+    /// Sends `TimeoutNow` once the successor has the whole log, and again with each heartbeat.
     fn send_timeout_now(&mut self, replica: &Replica, cx: &mut Cx) {
         let last = replica.log.last().index;
         if let Some(transfer) = self.transfer.as_mut().filter(|transfer| !transfer.timeout_now_sent)
@@ -327,7 +328,7 @@ impl Leader {
     fn serve_reads(&mut self, replica: &Replica, cx: &mut Cx) {
         let own = Seq(u64::MAX);
         if self.reads.has_unconfirmed_rounds() {
-            // A node with nothing on disk would not hold off after a restart.
+            // A node with nothing on disk would not suspend voting after a restart.
             let promise =
                 |f: &Progress| if f.durable_index > Index(0) { f.acked_seq } else { Seq(0) };
             self.reads.renew_lease(self.highest_in_quorum(replica, own, promise));
@@ -338,7 +339,7 @@ impl Leader {
         }
     }
 
-    /// Tells all who wait that no answer will come, so that they ask the next leader at once.
+    /// Answers all waiting clients on stepping down, so that they retry at the next leader at once.
     pub(super) fn abandon(self, replica: &mut Replica, cx: &mut Cx) {
         self.reads.abandon(replica, cx);
         let info = replica.info();

@@ -18,7 +18,7 @@ pub(super) enum Reader {
 
 struct Waiting {
     reader: Reader,
-    /// It is safe once a quorum has echoed this stamp, and `index` is applied.
+    /// The read may be served once a quorum has acknowledged `seq`, and `index` is applied.
     seq: Seq,
     index: Index,
 }
@@ -33,7 +33,7 @@ pub(super) struct LeaderReads {
 struct Lease {
     length: Duration,
     until: Time,
-    /// The first stamp and the time of each round of heartbeats that no quorum has answered.
+    /// The first `Seq` and the send time of each round of heartbeats that no quorum has answered.
     /// Check-quorum ends the term before this grows long.
     rounds: VecDeque<(Seq, Time)>,
 }
@@ -49,7 +49,7 @@ impl LeaderReads {
         self.waiting.len()
     }
 
-    /// Takes a read that must see `index`. `next` is the stamp of the next order to leave.
+    /// Queues a read that must see `index`. `next` is the number of the leader's next message.
     pub(super) fn push(
         &mut self,
         replica: &Replica,
@@ -77,7 +77,7 @@ impl LeaderReads {
         self.lease.as_ref().is_some_and(|lease| !lease.rounds.is_empty())
     }
 
-    /// Extends the lease from the start of the latest round that a quorum has `promised` on.
+    /// Extends the lease from the start of the latest round that a quorum has acknowledged.
     pub(super) fn renew_lease(&mut self, promised: Seq) {
         let Some(lease) = &mut self.lease else { return };
         while let Some((_, sent)) = lease.rounds.pop_front_if(|(first, _)| *first <= promised) {
@@ -85,8 +85,8 @@ impl LeaderReads {
         }
     }
 
-    /// An order to take over frees voters from their promise, and may arrive at any later time, so
-    /// the rest of the term has no lease.
+    /// `TimeoutNow` makes nodes vote during a lease, and may arrive at any later time, so the rest
+    /// of the term has no lease.
     pub(super) fn give_up_lease(&mut self) {
         self.lease = None;
     }

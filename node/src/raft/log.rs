@@ -5,16 +5,16 @@ use std::collections::VecDeque;
 use super::entry::{Entries, Entry, Position};
 use crate::Index;
 
-/// An append, or a record, takes no further entry once it weighs this much.
+/// An append or a record gets no further entry once it has reached this size in memory.
 pub const MAX_BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Log {
-    /// The entry before the first that is held. The state machine stands in for all up to it.
+    /// The last entry that was compacted away. The state machine covers everything up to it.
     base: Position,
     last: Position,
     runs: VecDeque<Run>,
-    /// The first entry held of each term, in the order of the log.
+    /// The first entry in memory of each term, in log order.
     terms: VecDeque<Position>,
 }
 
@@ -63,8 +63,8 @@ impl Log {
         self.position(position.index) == Some(position)
     }
 
-    /// The last entry that is later than `limit` in neither index nor term: the last at which this
-    /// log can agree with one that holds `limit`. `None` if that entry was compacted away.
+    /// The last entry whose index and term are both at most `limit`'s: the last at which this log
+    /// can match one that contains `limit`. `None` if that entry was compacted away.
     pub(super) fn last_within(&self, limit: Position) -> Option<Position> {
         let later_term = self.terms.iter().find(|start| start.term > limit.term);
         let end = later_term.map_or(self.last.index, |start| start.index - 1);
@@ -87,7 +87,7 @@ impl Log {
         self.runs.push_back(Run { first, offset, weight: entries.weight() as u64, entries });
     }
 
-    /// Drops the entries after `index`, which must be held or be the base.
+    /// Drops the entries after `index`, which must be in memory or be the base.
     pub(super) fn truncate_after(&mut self, index: Index) {
         self.last = self.position(index).expect("only entries in memory are truncated");
         while self.terms.pop_back_if(|start| start.index > index).is_some() {}
@@ -135,8 +135,8 @@ impl Log {
         })
     }
 
-    /// One append's worth of entries from `first`, which must be held, and their weight. They are
-    /// copied only to join runs, for a follower that is behind.
+    /// The entries for one append, and their weight. `first` must be in memory. They are copied
+    /// only if they span several runs, which happens for a follower that is behind.
     pub(super) fn batch(
         &self,
         first: Index,
@@ -166,7 +166,7 @@ impl Log {
         (entries, weight)
     }
 
-    /// The first run that reaches `index`. The search starts at the end, where the work is.
+    /// The first run that reaches `index`. Most lookups are near the end, so it is tried first.
     fn run_at(&self, index: Index) -> usize {
         const RECENT_RUNS: usize = 8;
         let count = self.runs.len();

@@ -1,4 +1,4 @@
-//! Who votes, and what a quorum of them is, also while consensus is joint (§6).
+//! Voters, learners and their quorum, including during joint consensus (§6).
 
 use super::entry::{Entry, Payload};
 use crate::{Index, Members, NodeId, Quorum};
@@ -7,7 +7,7 @@ use crate::{Index, Members, NodeId, Quorum};
 pub(super) struct Membership {
     pub(super) members: Members,
     pub(super) quorum: Quorum,
-    /// The index of its entry, or one that is applied if that entry is.
+    /// The index of its entry. If that entry is applied, this may be any applied index.
     pub(super) since: Index,
     pub(super) previous: Members,
 }
@@ -31,21 +31,21 @@ impl Membership {
         }
     }
 
-    /// The members and, until the change is applied, those that it removes. Some may come twice.
+    /// The members and, until the change is applied, the nodes that it removes. May repeat nodes.
     pub(super) fn nodes_to_replicate(&self, applied: Index) -> impl Iterator<Item = NodeId> {
         let leaving = (self.since > applied).then(|| self.previous.all_nodes());
         self.members.all_nodes().chain(leaving.into_iter().flatten())
     }
 
-    /// A voter that is being removed may hold the only log that can win, so it stands until it
-    /// knows that its removal is committed (dissertation §4.2.2).
+    /// A voter that is being removed may have the only log that can win, so it starts elections
+    /// until it knows that its removal is committed (dissertation §4.2.2).
     pub(super) fn may_campaign(&self, node: NodeId, commit_index: Index) -> bool {
         self.members.votes(node) || (self.since > commit_index && self.previous.votes(node))
     }
 }
 
 impl Members {
-    /// A membership that is not joint, with each list in order and no node twice.
+    /// A membership that is not joint, with sorted lists and no duplicates.
     pub(super) fn new(mut voters: Vec<NodeId>, mut learners: Vec<NodeId>) -> Self {
         learners.retain(|node| !voters.contains(node));
         for list in [&mut voters, &mut learners] {

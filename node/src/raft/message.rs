@@ -1,4 +1,4 @@
-//! Everything that crosses the network, between nodes and to and from clients.
+//! Raft's messages, and the records that it stores.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub enum Message {
         seq: Seq,
         body: LeaderMessage,
     },
-    /// From a follower to its leader, with the stamp of an order that it has received.
+    /// From a follower to its leader. `seq` is that of a message that it has received.
     FromFollower {
         term: Term,
         seq: Seq,
@@ -48,9 +48,9 @@ pub enum Message {
     Response(ClientResponse),
     /// A request that a follower passes to its leader.
     Forward(Box<ClientRequest>),
-    /// The leader's answer to that, for the follower to pass on.
+    /// The leader's answer to a forwarded request, for the follower to pass on.
     Relay(ClientResponse),
-    /// A client asks who leads.
+    /// A client asks who the leader is.
     FindLeader,
     FindLeaderResponse(ClusterInfo),
 }
@@ -83,19 +83,19 @@ impl TryFrom<Message> for ClientMessage {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum VoteKind {
-    /// Changes nothing on any node.
+    /// Changes no state on any node.
     PreVote,
     Regular,
-    /// Is answered even by a node that has just heard from a leader.
+    /// Answered even by a node that has just heard from a leader.
     Transfer,
 }
 
-/// Counts a leader's orders within its term. A report that echoes a stamp was written after that
-/// order was sent, which is how a leader tells news from a late or repeated message.
+/// Numbers a leader's messages within its term. A reply that echoes a number was sent after that
+/// message, which lets the leader recognize delayed and duplicated replies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Seq(pub u64);
 
-/// Names a batch of reads that wait at a follower.
+/// Identifies a batch of reads that are waiting at a follower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadBatch(pub u64);
 
@@ -106,12 +106,12 @@ pub enum LeaderMessage {
         entries: Entries,
         leader_commit: Index,
     },
-    /// Is answered at once. `prev_log` is the last entry sent, so a lost tail is noticed.
+    /// Answered immediately. `prev_log` is the last entry sent, so that a lost tail is noticed.
     Heartbeat {
         prev_log: Position,
         leader_commit: Index,
     },
-    /// Part of the state as of `last`. `snapshot_id` tells one snapshot from another.
+    /// One chunk of the snapshot that ends at entry `last`.
     InstallSnapshot {
         snapshot_id: Seq,
         last: Position,
@@ -122,19 +122,19 @@ pub enum LeaderMessage {
         batch: ReadBatch,
         index: Index,
     },
-    /// Stand for election now (dissertation §3.10).
+    /// Start an election now (dissertation §3.10).
     TimeoutNow,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FollowerMessage {
-    /// The follower's log matches the leader's up to `match_index`, and up to `durable_index` it is on disk.
+    /// The follower's log matches up to `match_index`, and is on disk up to `durable_index`.
     AppendResponse { match_index: Index, durable_index: Index },
-    /// The follower lacks the entry at `rejected_index`, and can match the leader no later than `hint`.
+    /// The follower lacks the entry at `rejected_index`, and can match only up to `hint`.
     AppendRejected { rejected_index: Index, hint: Position, received: Option<SnapshotProgress> },
     /// These chunks are on disk.
     InstallSnapshotResponse(SnapshotProgress),
-    /// Asks for an [`LeaderMessage::ReadIndexResponse`].
+    /// Asks for a [`LeaderMessage::ReadIndexResponse`].
     ReadIndex(ReadBatch),
 }
 
@@ -151,8 +151,8 @@ pub enum Record {
         term: Term,
         voted_for: Option<NodeId>,
     },
-    /// Replaces the log from `first` on. What was committed before it lets recovery apply entries
-    /// as it reads them, instead of holding them all.
+    /// Replaces the log from `first` on. `commit_index` lets recovery apply entries as it reads
+    /// them, instead of holding them all in memory.
     Entries {
         first: Index,
         entries: Entries,

@@ -1,5 +1,4 @@
-//! Raft, with a key-value state machine and its client. This file routes inputs to the roles and
-//! moves between them.
+//! Raft. This file dispatches inputs to the current role and changes roles.
 //!
 //! A bare § cites Ongaro and Ousterhout, "In Search of an Understandable Consensus Algorithm"
 //! (extended version); the dissertation is Ongaro's "Consensus: Bridging Theory and Practice".
@@ -54,9 +53,9 @@ pub struct Raft {
     state: State,
     attempts: AttemptTable,
     rng: Rng,
-    /// When it stands for election, unless it leads.
+    /// When it starts an election, unless it is the leader.
     election_deadline: Time,
-    /// Until then it has promised to help elect nobody.
+    /// Until then it grants no votes, because it has heard from a leader or restarted.
     no_votes_until: Time,
     last_turn: Time,
     /// The role and term of the latest [`Event::Role`].
@@ -122,8 +121,8 @@ impl Raft {
         self.enter(State::Follower(Follower::default()), leader, cx);
     }
 
-    /// A later term ends any role. The election timer runs on, or a node that cannot win could
-    /// keep one that can from ever standing.
+    /// Steps down on seeing a higher term. The election timer is not reset, or a node that cannot
+    /// win could keep the one that can from ever starting an election.
     fn observe_term(&mut self, term: Term, cx: &mut Cx) {
         if term > self.replica.term {
             self.replica.set_vote(term, None, cx);
@@ -232,7 +231,7 @@ impl Protocol for Raft {
         if self.replica.term == Term(0) {
             self.reset_election_timer(cx.now);
         } else {
-            // It may have made that promise just before it went down.
+            // It may have heard from a leader just before it crashed.
             self.suspend_voting(cx.now);
         }
         self.announce(cx);

@@ -1,7 +1,7 @@
-//! Safety mistakes that Raft implementations have shipped, planted to prove that tests find them.
-//! They exist only under the `planted-bugs` feature.
+//! Safety bugs that Raft implementations have shipped, planted to prove that tests find them. They
+//! exist only under the `planted-bugs` feature.
 
-/// Whether this mistake is switched on. Without the feature it is the constant `false`.
+/// Whether this bug is switched on. Without the feature it is the constant `false`.
 macro_rules! planted {
     ($config:expr, $planted_bug:ident) => {{
         #[cfg(feature = "planted-bugs")]

@@ -1,4 +1,4 @@
-//! A leader's knowledge of one follower, and the flow of entries and snapshots to it.
+//! The leader's state for one follower, and flow control of the entries and snapshots sent to it.
 
 use std::collections::VecDeque;
 
@@ -10,15 +10,15 @@ use super::replica::Replica;
 use super::snapshot_sender::SnapshotSender;
 use crate::{Index, NodeId, Term, Time};
 
-/// The weight of entries that may be on their way to one follower's disk. It is counted in bytes,
-/// not appends, so that a far link with many small appends is not throttled.
+/// How many bytes of entries may be sent to a follower but not yet durable there. A limit on the
+/// number of appends would throttle a long link with many small ones.
 pub const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
-/// The weight at which an append to a follower that is behind is cut. Heartbeats wait behind an
-/// append, and it counts only once it is whole. One that took an election timeout to cross a lossy
-/// link would come too late in every term, while the follower fell further behind.
+/// The size of an append to a follower that is behind. Heartbeats queue behind an append, and a
+/// partly received one is useless. A large one could take an election timeout to cross a lossy
+/// link, and so arrive too late in every term while the follower fell further behind.
 const REPAIR_BATCH_BYTES: usize = 2 << 10;
 
-/// Stamps and sends a leader's orders.
+/// Numbers and sends a leader's messages.
 pub(super) struct Sender {
     pub(super) term: Term,
     pub(super) last: Seq,
@@ -37,19 +37,19 @@ pub(super) struct Progress {
     /// The follower's log matches the leader's, on disk, up to here.
     pub(super) durable_index: Index,
     pub(super) last_heard: Time,
-    /// The latest order that it is known to have received.
+    /// The latest message that the follower is known to have received.
     pub(super) acked_seq: Seq,
     pub(super) withheld: bool,
-    /// Its log matches, perhaps only in memory, up to here.
+    /// The follower's log matches up to here, but perhaps only in memory.
     match_index: Index,
-    /// The last order sent before `match_index` was learnt. A reply to a later one knows better.
+    /// The last message sent before `match_index` rose. Only a reply to a later one can lower it.
     match_seq: Seq,
     /// The next entry to send.
     next_index: Index,
     flow: Flow,
-    /// Whether it has rejected an order, and has not been sent the whole log since.
+    /// Whether it has rejected a message, and has not been sent the whole log since.
     behind: bool,
-    /// Rejections of orders up to this one have been dealt with.
+    /// Rejections of messages up to this one have been handled.
     handled_seq: Seq,
     /// The last index and the weight of each append that is not yet on its disk.
     in_flight: VecDeque<(Index, usize)>,
@@ -57,9 +57,9 @@ pub(super) struct Progress {
 }
 
 enum Flow {
-    /// Entries leave as they come, on the assumption that those before them arrive.
+    /// New entries are sent immediately, on the assumption that earlier ones arrive.
     Replicate,
-    /// Only heartbeats leave, until one finds where the logs agree.
+    /// Only heartbeats are sent, until one finds where the logs agree.
     Probe,
     Snapshot(Box<SnapshotSender>),
 }
@@ -87,7 +87,7 @@ impl Progress {
         now < self.last_heard + replica.config.longest_timeout()
     }
 
-    /// The index after which it may yet need entries.
+    /// The index after which it may still need entries.
     pub(super) fn needs_after(&self) -> Index {
         if let Flow::Snapshot(snapshot) = &self.flow {
             snapshot.last.index
@@ -194,7 +194,7 @@ impl Progress {
         }
     }
 
-    /// Whether the rejection of the order `seq`, for lack of entry `rejected_index`, is old news.
+    /// Whether the rejection of message `seq`, for lack of entry `rejected_index`, is out of date.
     pub(super) fn is_stale_rejection(&self, seq: Seq, rejected_index: Index) -> bool {
         seq <= self.handled_seq || (seq <= self.match_seq && rejected_index <= self.match_index)
     }
@@ -215,7 +215,8 @@ impl Progress {
             return;
         }
         if seq > self.match_seq && hint.index < self.match_index {
-            // It lost what it had not synced or, if its disk was tampered with, more.
+            // The follower lost unsynced entries or, if its disk was tampered with, synced ones
+            // too.
             self.durable_index = self.durable_index.min(hint.index);
             self.match_index = self.durable_index;
         }

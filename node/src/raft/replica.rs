@@ -1,5 +1,5 @@
-//! What a node keeps in every role: its term and vote, its log, how much of those is on disk, and
-//! the state machine that the log drives.
+//! The state that a node has in every role: its term, vote and log, how much of those is durable,
+//! and the state machine.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use super::snapshot::{Chunk, Incoming};
 use crate::client::{Answer, ClusterInfo};
 use crate::{Event, Index, Lsn, Members, NodeId, ReadMode, Reason, Term, Time};
 
-/// Applied entries are kept up to this weight, for followers that come back.
+/// Applied entries are kept in memory up to this size, for followers that come back.
 const RETAINED_BYTES: u64 = 8 << 20;
-/// For a follower that is answering, they are kept up to this much more than a snapshot weighs.
+/// For an active follower, they are kept up to this much more than the size of a snapshot.
 const PINNED_BYTES: u64 = 24 << 20;
 /// A long backlog is applied over several turns, so that heartbeats get through.
 const MAX_APPLIED_PER_TURN: u64 = 8192;
@@ -29,24 +29,24 @@ pub(super) struct Replica {
     pub(super) config: Config,
     pub(super) term: Term,
     pub(super) voted_for: Option<NodeId>,
-    /// The leader of `term`, while this node has faith in it.
+    /// The leader of `term`, if known. An election timeout clears it.
     pub(super) leader: Option<NodeId>,
     pub(super) log: Log,
-    /// Never beyond the log, and never before what is applied.
+    /// At least `last_applied`, and at most the last index of the log.
     pub(super) commit_index: Index,
     pub(super) machine: StateMachine,
     pub(super) membership: Membership,
-    /// The snapshot that is arriving, and the term and transfer that it belongs to.
+    /// The snapshot that is being received, with its term and id.
     pub(super) incoming: Option<(Term, Seq, Incoming)>,
-    /// Whom to answer when an entry is applied, in the order of the log. Only a leader has any.
+    /// The clients to answer as entries are applied, in log order. Only a leader has any.
     pub(super) callers: VecDeque<(Index, Caller)>,
-    /// The record of `term` and `vote`, until it is on disk.
+    /// The record of `term` and `voted_for`, until it is on disk.
     unsynced_vote: Option<Lsn>,
     vote_unsynced_since: Time,
-    /// How far the log will be on disk at each mark.
+    /// How far the log will be durable once each of these records is.
     unsynced_log: VecDeque<(Lsn, Index)>,
     synced: Index,
-    /// With this much applied, the log was found to have nothing more to drop.
+    /// The value of `last_applied` when compaction last found nothing more to drop.
     compacted: Index,
 }
 
@@ -99,7 +99,7 @@ impl Replica {
         read.caller.answer(Answer::Refused(reason), self.info(), cx);
     }
 
-    /// Every leader holds the committed entries, so those match whatever is known of their terms.
+    /// The consistency check (§5.3). Committed entries always match, since every leader has them.
     pub(super) fn matches(&self, position: Position) -> bool {
         position.index <= self.commit_index || self.log.contains(position)
     }
@@ -139,12 +139,12 @@ impl Replica {
         }
     }
 
-    /// Makes `entries` the log from `first` on, in memory and on disk.
+    /// Replaces the log from `first` on with `entries`, in memory and on disk.
     pub(super) fn write(&mut self, first: Index, entries: Entries, cx: &mut Cx) {
         let record =
             Record::Entries { first, entries: entries.clone(), commit_index: self.commit_index };
         self.splice(first, entries);
-        // A node that can take entries has no use for the rest of a snapshot.
+        // A node that accepts entries no longer needs a partly received snapshot.
         self.incoming = None;
         self.unsynced_log.push_back((cx.persist(record), self.log.last().index));
     }
@@ -186,7 +186,7 @@ impl Replica {
         true
     }
 
-    /// Forgets all that rested on the entries after `index`.
+    /// Rolls back the durable index and the membership after entries beyond `index` are dropped.
     fn discarded_after(&mut self, index: Index) {
         self.synced = self.synced.min(index);
         for (_, unsynced) in &mut self.unsynced_log {
@@ -198,7 +198,7 @@ impl Replica {
         }
     }
 
-    /// Applies committed entries, and answers whoever waits for them.
+    /// Applies committed entries, and answers the clients that are waiting for them.
     #[inline]
     pub(super) fn apply(&mut self, cx: &mut Cx) {
         if self.commit_index > self.last_applied() {
@@ -230,8 +230,8 @@ impl Replica {
         }
     }
 
-    /// Drops old applied entries from memory. `needed` is the index after which some follower that
-    /// is answering still lacks entries.
+    /// Drops old applied entries from memory. `needed` gives the index after which some active
+    /// follower still lacks entries.
     #[inline]
     pub(super) fn compact(&mut self, needed: impl Fn(&Self) -> Index) {
         let applied = self.last_applied();

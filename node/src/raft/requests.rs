@@ -1,4 +1,4 @@
-//! A node's dealings with clients: where each request goes, and how it is answered.
+//! Routes a client's request to the log, to a read path or to the leader, or refuses it.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,11 @@ use super::{Cx, Raft, State};
 use crate::client::{AttemptId, ClientRequest, ClusterInfo};
 use crate::{ClientId, NodeId, Operation, ReadMode, Reason};
 
-/// Beyond this many clients, the gate forgets the one with the lowest id.
+/// With this many clients in the table, a new one evicts the one with the lowest id.
 const MAX_CLIENTS: usize = 65_536;
 
-/// Keeps a refusal true when the network repeats a request: a refusal is certain only for the
-/// first copy to arrive, and no later copy is then let in.
+/// Makes refusals safe when the network duplicates a request. Only the first copy to arrive gets a
+/// definite refusal, and no later copy is then accepted.
 #[derive(Default)]
 pub(super) struct AttemptTable(BTreeMap<ClientId, LatestAttempts>);
 
@@ -33,13 +33,13 @@ impl AttemptTable {
 }
 
 impl Raft {
-    /// What clients are told. A leader that is handing over does not invite them.
+    /// What clients are told. During a leadership transfer it names no leader.
     pub(super) fn info(&self) -> ClusterInfo {
         let leaving = matches!(&self.state, State::Leader(leader) if leader.is_transferring());
         ClusterInfo { leader: self.replica.leader.filter(|_| !leaving), ..self.replica.info() }
     }
 
-    /// Takes a request from a client, or `via` a follower.
+    /// Handles a request from a client, or one forwarded `via` a follower.
     pub(super) fn on_request(
         &mut self,
         request: Box<ClientRequest>,

@@ -1,8 +1,8 @@
 //! Checks the five safety properties of the paper's Figure 3 while a cluster runs.
 //!
-//! Most bugs need several more accidents before they break one of the five, so this also checks
-//! what their proofs rest on. Each check holds in every execution of a correct Raft whose disks
-//! keep what they have synced.
+//! Most bugs break one of the five only after several more faults, so this also checks the
+//! invariants that their proofs use. Each check holds in every execution of a correct Raft whose
+//! disks keep what they have synced.
 
 use std::collections::BTreeMap;
 
@@ -55,7 +55,7 @@ struct Slot {
 
 #[derive(Default)]
 struct Node {
-    /// `None` until it is first seen. A node that is down counts as it last was.
+    /// `None` until it is first observed. A node that is down keeps its last observation.
     seen: Option<Observation>,
     restarted: bool,
     members: Members,
@@ -65,7 +65,7 @@ struct Node {
     acknowledged: (Term, Index),
 }
 
-/// Little enough to compare on every turn.
+/// Small enough to compare on every turn.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Observation {
     role: Role,
@@ -199,7 +199,8 @@ impl Safety {
         Ok(())
     }
 
-    /// Whether the log that ends at `last` holds `entry`, by the links between the entries seen.
+    /// Whether the log that ends at `last` contains `entry`, found by following the recorded
+    /// entries.
     fn holds(&self, mut last: Position, entry: Position) -> bool {
         while last.index > entry.index && last.term > entry.term {
             let slot = self.entries.get(last.index.0 as usize - 1);
@@ -210,7 +211,7 @@ impl Safety {
         last.index >= entry.index && last.term == entry.term
     }
 
-    /// A node whose log a quorum would vote for needs only a timeout to lead.
+    /// Checks that no node that lacks a committed entry could get the votes of a quorum.
     fn check_electable(&self) -> Result<(), Violation> {
         let entry = self.committed.0;
         let last_of = |id: NodeId| Some(self.nodes.get(id.position())?.seen?.last);
@@ -233,7 +234,7 @@ impl Safety {
 }
 
 impl Node {
-    /// Only a later term frees a node from a vote or an acknowledgement.
+    /// A node must keep a counted vote or acknowledgement until it reaches a later term.
     fn check_promises(&self, node: NodeId) -> Result<(), Violation> {
         let Some(seen) = self.seen else { return Ok(()) };
         if let Some((term, candidate)) = self.voted

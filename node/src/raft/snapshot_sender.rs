@@ -15,7 +15,7 @@ pub(super) struct SnapshotSender {
     pub(super) last: Position,
     snapshot_id: Seq,
     rest: Box<dyn Iterator<Item = Chunk>>,
-    /// The chunks from number `stored` on that were cut. The first `sent` of them have been sent.
+    /// The chunks from number `stored` on that have been built. The first `sent` have been sent.
     window: VecDeque<Arc<Chunk>>,
     stored: u64,
     sent: usize,
@@ -48,7 +48,7 @@ impl SnapshotSender {
         })
     }
 
-    /// Returns whether the receipt was news.
+    /// Returns whether the follower has stored more chunks than was known.
     pub(super) fn stored(&mut self, received: SnapshotProgress) -> bool {
         let before = self.stored;
         while self.stored < self.count(Some(received)) && self.window.pop_front().is_some() {
@@ -58,7 +58,7 @@ impl SnapshotSender {
         self.stored > before
     }
 
-    /// Goes back to the first chunk that the follower lacks. Fails if that chunk is gone.
+    /// Rewinds to the first chunk that the follower lacks. Returns false if that chunk is gone.
     pub(super) fn resume(&mut self, received: Option<SnapshotProgress>) -> bool {
         let Some(held) = self.count(received).checked_sub(self.stored) else { return false };
         self.sent = self.sent.min(held as usize);

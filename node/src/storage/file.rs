@@ -8,8 +8,8 @@ use std::thread;
 
 use super::{FileName, StorageError, Store};
 
-/// Syncing a write that lengthens its file also commits the file system's journal. Padding the
-/// file this far ahead spares the writes that follow.
+/// Syncing a write that lengthens its file also commits the file system's journal. Padding the file
+/// this far ahead saves the following writes that cost.
 const PADDING_BYTES: usize = 256 << 10;
 const RELEASE_BYTES: u64 = 256 << 10;
 
@@ -132,12 +132,12 @@ impl Store for FileStore {
     }
 }
 
-/// Freeing a large file's blocks at once holds up the caller, and every sync on that disk, for
-/// milliseconds. So a thread shortens the deleted file in steps.
+/// Freeing a large file's blocks at once blocks the caller, and every sync on that disk, for
+/// milliseconds. So a thread truncates the deleted file in steps.
 fn release_gradually(file: File) -> io::Result<()> {
     let metadata = file.metadata()?;
     let steps = metadata.len() / RELEASE_BYTES;
-    // A file with another name is somebody's backup.
+    // A file with another hard link may be a backup, and must stay intact.
     if steps > 1 && metadata.nlink() == 0 {
         let shorten =
             move || (0..steps).rev().try_for_each(|step| file.set_len(step * RELEASE_BYTES));

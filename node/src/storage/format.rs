@@ -50,8 +50,8 @@ pub(super) struct BatchHeader {
 }
 
 impl BatchHeader {
-    /// The header's own checksum also covers its position, so a copy of a header elsewhere, in a
-    /// user's value or in a reused disk block, is not a header.
+    /// The header's own checksum also covers its location, so a copy of a header elsewhere, such as
+    /// in a user's value or a reused disk block, is not valid.
     fn encode(self, at: Location) -> [u8; BATCH_HEADER_BYTES] {
         let number = match at.file {
             FileName::Log(number) => number,
@@ -96,7 +96,7 @@ impl Batch {
         self.0.len() - BATCH_HEADER_BYTES
     }
 
-    /// Leaves the finished batch in `bytes`, and starts the next in the space that `bytes` had.
+    /// Swaps the finished batch into `bytes`, and reuses the old buffer of `bytes` for the next.
     pub(super) fn finish(&mut self, at: Location, last: bool, bytes: &mut Vec<u8>) {
         let (header, records) = self.0.split_at_mut(BATCH_HEADER_BYTES);
         let length = u32::try_from(records.len()).expect("the host bounds unsynced bytes");

@@ -1,4 +1,4 @@
-//! One write and its sync, as a value that a disk, real or emulated, carries out.
+//! One write and its sync, as a value that a real or emulated disk executes.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::format::{self, Location};
 use super::{FileName, MemoryStore, StorageError, Store};
 use crate::Rng;
 
-/// Only writes this small gain from room reserved ahead: padding is written once more as data.
+/// Only writes this small gain from padding the file, since padded bytes are written twice.
 const SMALL_WRITE_BYTES: usize = 16 << 10;
 
 /// A host has at most one job in flight on each lane, and the lanes may run in parallel.
@@ -27,7 +27,7 @@ pub enum Durability {
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// For a draft, this names the file that it will become.
+    /// For a draft, this has the file's final name.
     pub(super) at: Location,
     /// Shared so that the host can reuse the space once the job is dropped.
     pub(super) bytes: Arc<Vec<u8>>,
@@ -39,7 +39,7 @@ pub(super) enum Step {
     Append,
     /// Writes a part of the draft.
     Draft,
-    /// Writes the end of the draft, names it, and deletes what it supersedes.
+    /// Writes the end of the draft, renames it, and deletes the files that it supersedes.
     Publish,
 }
 
@@ -88,7 +88,7 @@ impl Job {
         Ok(())
     }
 
-    /// Leaves in `store` what a power cut during this job might.
+    /// Applies to `store` one possible result of a power cut during this job.
     pub fn tear(&self, store: &mut MemoryStore, rng: &mut Rng) {
         match rng.random_range(0..4) {
             0 => {}

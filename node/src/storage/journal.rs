@@ -1,4 +1,4 @@
-//! Decides what is written next: batches of the log, and now and then a checkpoint beside them.
+//! Decides what to write next: batches of the log and, in parallel, an occasional checkpoint.
 
 use std::sync::Arc;
 
@@ -24,18 +24,18 @@ impl Default for JournalConfig {
     }
 }
 
-/// The writing end of a store. It touches no file: it hands out [`Job`]s.
+/// The writer of a store. It does no I/O itself, but returns [`Job`]s.
 pub(crate) struct Journal<R> {
     config: JournalConfig,
     segment: u64,
     /// Where the next batch goes in that segment.
     offset: u64,
     batch: Batch,
-    /// The bytes of the latest log job, whose space the batch after next reuses.
+    /// The buffer of the latest log job, which the batch after next reuses.
     written: Arc<Vec<u8>>,
     log_busy: bool,
     checkpoint_busy: bool,
-    /// Bytes of log that no checkpoint, finished or begun, stands in for.
+    /// Bytes of log that no finished or started checkpoint covers.
     log_bytes: u64,
     checkpoint_bytes: u64,
     compaction: Compaction<R>,
@@ -53,7 +53,7 @@ enum Compaction<R> {
     Writing(Box<dyn Iterator<Item = R>>),
 }
 
-/// Where recovery found the store to end.
+/// Where the store ends, as found by recovery.
 pub(super) struct Extent {
     pub(super) segment: u64,
     pub(super) offset: u64,
@@ -87,8 +87,8 @@ impl<R: Serialize> Journal<R> {
         self.batch.record_bytes()
     }
 
-    /// A job with every record appended so far, if there are any and the lane is free.
-    /// `checkpoint` must stand in for all of those records.
+    /// A job with every record appended so far, if there are any and the lane is free. `checkpoint`
+    /// must cover all of those records.
     #[inline]
     pub(crate) fn log_job(
         &mut self,
@@ -156,7 +156,7 @@ impl<R: Serialize> Journal<R> {
     }
 }
 
-/// Takes records until they fill `piece_bytes`. The piece that takes the last one publishes.
+/// Takes records until they fill `piece_bytes`. The job with the last one publishes the file.
 pub(super) fn checkpoint_piece(
     records: &mut impl Iterator<Item: Serialize>,
     at: Location,

@@ -10,7 +10,7 @@ use super::{FileName, StorageError, Store};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MemoryStore {
     pub files: BTreeMap<FileName, Vec<u8>>,
-    /// The room of the largest file removed, for the next new one. Fresh pages cost a fault each.
+    /// The buffer of the largest file removed, reused for the next new one to avoid page faults.
     spare: Vec<u8>,
 }
 

@@ -1,7 +1,7 @@
 //! A node's records on disk: log segments and a checkpoint, append-only, checksummed and versioned.
 //!
-//! A [`Store`] is only a folder of files. The format, the order of writes and recovery are written
-//! once above it, so the simulator's bytes go through the same code as a real disk's.
+//! A [`Store`] is only a folder of files. The format, the order of writes and recovery are built on
+//! top of it, so the simulator runs the same code as a real disk.
 
 mod file;
 mod format;
@@ -25,10 +25,10 @@ pub use recovery::{read_records, rewrite_records};
 /// The files that a store may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileName {
-    /// Stands in for all log segments with a lower number.
+    /// Replaces all log segments with a lower number.
     Checkpoint(u64),
     Log(u64),
-    /// Every file is begun under this name and renamed once durable. Recovery deletes it.
+    /// Every file is created under this name and renamed once durable. Recovery deletes it.
     Draft,
 }
 
@@ -70,7 +70,7 @@ pub trait Store {
     /// Creates the file if need be.
     fn write(&mut self, file: FileName, offset: u64, bytes: &[u8]) -> Result<(), StorageError>;
 
-    /// Says that the file will soon grow past `length`. A store may pad it with zeros.
+    /// A hint that the file will soon grow past `length`. A store may pad it with zeros.
     fn reserve(&mut self, file: FileName, length: u64) -> Result<(), StorageError>;
 
     fn truncate(&mut self, file: FileName, length: u64) -> Result<(), StorageError>;
@@ -85,7 +85,7 @@ pub trait Store {
     /// Makes the files' names durable.
     fn sync_folder(&mut self) -> Result<(), StorageError>;
 
-    /// What to call the file in an error.
+    /// The file's path, for error messages.
     fn path(&self, file: FileName) -> PathBuf;
 }
 

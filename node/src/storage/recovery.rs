@@ -1,4 +1,4 @@
-//! Reads a store back, and tells a write that a crash tore from damage to what was durable.
+//! Reads a store after a restart, and distinguishes a torn write from damage to durable data.
 //!
 //! A batch is written only after the one before it is synced. So a bad batch is a torn tail if
 //! nothing was written after it, and damage otherwise.
@@ -31,7 +31,7 @@ impl<R: Serialize + DeserializeOwned> Journal<R> {
         }
         let extent = scan(store, replay)?;
         // A killed process leaves its last writes in the page cache. They have just been replayed,
-        // and the protocol will now vouch for them.
+        // so the protocol will treat them as durable.
         let tail = FileName::Log(extent.segment);
         store.truncate(tail, extent.offset)?;
         if let Some(sealed) = sealed_before(store, extent.segment)? {
@@ -139,7 +139,7 @@ fn scan<R: DeserializeOwned>(
             Some(end) => reader.has_data_from(end)?,
             None => reader.has_later_header()?,
         };
-        // The next segment is created ahead of need, and stays empty until this one is sealed.
+        // The next segment is created in advance, and stays empty until this one is sealed.
         for &file in files.iter().filter(|&&file| file > reader.at.file && file != FileName::Draft)
         {
             has_later_writes |= open(file)?.has_data_from(FILE_HEADER_BYTES as u64)?;
@@ -154,7 +154,7 @@ fn scan<R: DeserializeOwned>(
 enum Ending {
     /// With a batch marked as the last.
     Sealed,
-    /// With nothing, or with a bad batch. If that has a sound header, its end is known.
+    /// With nothing, or with a bad batch. If that has a valid header, its end is known.
     Open { claimed_end: Option<u64> },
 }
 
@@ -225,7 +225,7 @@ impl<F: Read + Seek> Reader<F> {
         })
     }
 
-    /// Shows `found` the rest of the file in stretches that overlap by the size of a header.
+    /// Calls `found` on the rest of the file, in blocks that overlap by the size of a header.
     fn search(
         &mut self,
         mut offset: u64,

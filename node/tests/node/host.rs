@@ -17,7 +17,7 @@ fn get(id: u64) -> Message {
     Message::Ask(OpId(id), Request::new("k", Operation::Get))
 }
 
-/// Deals out these fates to requests, as (copies, delay, reply delay).
+/// Gives requests these deliveries in order, as (copies, delay, reply delay).
 struct Script(std::vec::IntoIter<(u8, u64, u64)>);
 
 impl Shaper for Script {

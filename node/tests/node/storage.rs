@@ -1,4 +1,4 @@
-//! Recovery: every crash loses only what was unacknowledged, and damage never passes for a crash.
+//! Recovery: a crash loses only unacknowledged writes, and damage is never mistaken for a crash.
 
 use std::collections::BTreeMap;
 

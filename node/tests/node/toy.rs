@@ -1,4 +1,4 @@
-//! The least protocol that exercises a host: an unreplicated map, and a client for it.
+//! A minimal protocol for testing a host: an unreplicated map, and a client for it.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,5 @@
-//! Real traffic and real logs, damaged. Neither protocol promises right answers once it is lied to,
-//! but no node or client may panic, hang or flood the network.
+//! Real traffic and real logs, damaged. Neither protocol guarantees correct answers on corrupt
+//! input, but no node or client may panic, hang or flood the network.
 
 mod script;
 

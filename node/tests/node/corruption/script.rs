@@ -24,12 +24,12 @@ const PREFIX_BYTES: usize = 4;
 const MAX_FRAMES_IN_FLIGHT: usize = 2_000;
 const EDGES: [u64; 8] = [0, 1, 0xffff, 0xffff_ffff, (1 << 62) - 1, 1 << 63, u64::MAX - 1, u64::MAX];
 
-/// How far a script got.
+/// What a script reached.
 #[derive(Debug, Default)]
 pub(crate) struct Coverage {
     pub(crate) writes: usize,
     pub(crate) snapshots: usize,
-    /// Damaged frames that were still messages.
+    /// Damaged frames that still decoded.
     pub(crate) damaged_messages: usize,
     pub(crate) refused_stores: usize,
 }
@@ -116,7 +116,7 @@ struct Corrupter<P: Protocol> {
     isolated: Option<Address>,
     /// Each variant and rough length of frame so far.
     shapes: BTreeSet<(Option<u8>, usize)>,
-    /// Damage for the next frames of a new shape, so that rare messages get their share.
+    /// Damage for the next frames of a new shape, so that rare messages get damaged too.
     pending_damage: Option<(u8, u8, u8)>,
     coverage: Coverage,
 }
@@ -147,7 +147,7 @@ impl<P: Protocol> Corrupter<P> {
         }
     }
 
-    /// Each five bytes are some rounds of honest traffic, an act, and its three arguments.
+    /// Each five bytes are a number of undamaged rounds, an action, and its three arguments.
     fn run(mut self, script: &[u8]) -> Coverage {
         for &[rounds, act, which, at, how] in script.as_chunks().0 {
             (0..rounds % 8).for_each(|_| self.round());
@@ -191,7 +191,7 @@ impl<P: Protocol> Corrupter<P> {
         self.coverage.refused_stores += usize::from(self.cluster.recover(node, store).is_err());
     }
 
-    /// The checksums are made anew, so the damage reaches the protocol.
+    /// The checksums are recomputed, so the damage reaches the protocol.
     fn damage_record(store: &mut MemoryStore, which: u8, at: u8, how: u8) {
         let Ok(mut records) = read_records::<P::Record>(store) else { return };
         let Some(which) = usize::from(which).checked_rem(records.len()) else { return };

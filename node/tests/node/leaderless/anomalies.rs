@@ -1,4 +1,4 @@
-//! Five ways in which R + W > N is not linearizable, and what mends those that can be mended.
+//! Five ways in which R + W > N is not linearizable, and the settings that prevent them.
 
 use quorumbox_node::Consistency::All;
 use quorumbox_node::Operation::Get;

@@ -15,7 +15,7 @@ use super::setup::*;
 
 const SEEDS: u64 = 60;
 
-/// Strict quorums that overlap, and everything else by chance.
+/// Strict quorums that overlap, with all other settings random.
 fn any_config(rng: &mut Rng) -> Config {
     let regions = &[0, 0, 1, 0, 1][..rng.random_range(3..=5)];
     let levels = [

@@ -1,4 +1,4 @@
-//! Proves that the script for each safety mistake fails when that mistake is made.
+//! Proves that each planted bug makes a scripted test fail.
 
 use std::cell::Cell;
 use std::panic::catch_unwind;
@@ -7,7 +7,7 @@ use super::{client, elections, membership, reads, replication};
 use quorumbox_node::raft::PlantedBug;
 
 thread_local! {
-    /// What the clusters made on this thread get wrong.
+    /// The bug to plant in clusters made on this thread.
     pub(super) static PLANTED_BUG: Cell<Option<PlantedBug>> = const { Cell::new(None) };
 }
 

@@ -1,5 +1,5 @@
 //! Seeded schedules of lost, repeated and reordered messages, crashes and changes of membership.
-//! A counter that clients raise by cas shows a write that is lost or applied twice, or a stale read.
+//! Clients increment a counter by cas, which exposes lost or repeated writes and stale reads.
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
