@@ -1,36 +1,38 @@
-//! What runs in a node process, and the clients that talk to it.
+//! The replication protocols, the process that runs them, and their clients.
 //!
-//! A [`Protocol`] and its [`Client`] are pure state machines: they are told the time and what
-//! arrived, and they answer with effects. Only a driver touches clocks, sockets and files, so real
-//! processes and the simulator run the same code.
+//! A [`Protocol`] and its [`Client`] are pure state machines: they take the time and incoming
+//! messages, and return effects. Only a driver touches clocks, sockets and files, so real processes
+//! and the simulator run the same code.
 
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+pub mod client;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod host;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+pub mod kv;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod leaderless;
 pub mod live;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+pub mod raft;
+#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod storage;
 pub mod wire;
 
-mod client;
 mod control;
 mod ids;
 mod operation;
 mod protocol;
 mod quorum;
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
-pub mod raft;
 mod time;
 
 pub use client::{Client, ClientContext, ClientPolicy};
 pub use control::{Command, Digest, Event, Members, Role, Status};
 pub use ids::{Address, ClientId, Index, NodeId, OpId, Term};
-pub use operation::{Consistency, Key, Operation, Outcome, Reason, Request, Value};
-pub use protocol::{Checkpoint, Context, Effect, Inconsistent, Mark, Protocol, Traffic};
+pub use operation::{Consistency, Key, Operation, Outcome, ReadMode, Reason, Request, Value};
+pub use protocol::{Checkpoint, Context, Effect, Lsn, Protocol, ReplayError, Traffic};
 pub use quorum::Quorum;
 pub use time::Time;
 
-/// The one generator in use: its output for a seed is the same on every platform and in every
-/// version.
+/// The only random generator used. Its output for a seed is the same on every platform and version.
 pub type Rng = rand::rngs::Xoshiro256PlusPlus;

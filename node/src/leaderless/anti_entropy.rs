@@ -1,24 +1,24 @@
-//! Finds and mends the differences between two replicas, by descending their Merkle trees.
+//! Finds and repairs the differences between two replicas, by descending their Merkle trees.
 //!
-//! One message goes back and forth, and each side answers from that message alone. Where hashes
-//! differ they are answered with the hashes below, then with lists of keys, then with objects.
+//! The replicas exchange [`Comparison`]s, and keep no state between them. A hash that differs is
+//! answered with its children's hashes, then with lists of keys, then with objects.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::MAX_BULK_BYTES;
 use super::Ring;
-use super::message::MAX_BULK_BYTES;
 use super::object::Object;
 use super::table::{Branch, Table};
 use crate::{Key, NodeId};
 
-/// A branch with no more keys than this is listed rather than descended.
+/// A branch with at most this many keys is listed instead of descended.
 const FEW_KEYS: usize = 16;
 const MAX_HASHES: usize = 1 << 13;
 const MAX_LISTED_KEYS: usize = 1 << 12;
 
-/// One descent, named by the node that began it.
+/// One descent of the trees, identified by the node that started it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Pass {
     pub(super) initiator: NodeId,
@@ -28,12 +28,12 @@ pub(super) struct Pass {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Comparison {
     pub(super) pass: Pass,
-    /// Whether differences were left out for lack of room, so that another pass is needed.
+    /// Whether differences were left out to limit the message's size, so another pass is needed.
     pub(super) partial: bool,
     hashes: Vec<(Branch, u64)>,
     /// All of the sender's live keys under a branch, with their hashes.
     listings: Vec<(Branch, BTreeMap<Key, u64>)>,
-    /// Objects to merge, and to answer if the receiver has more.
+    /// Objects to merge. The receiver answers with its own if that has something newer.
     offers: Vec<(Key, Object)>,
     answers: Vec<(Key, Object)>,
 }
@@ -60,30 +60,30 @@ impl Comparison {
         self.offers.iter().chain(&self.answers)
     }
 
-    /// The answer from a table into which [`objects`](Self::objects) have been merged.
+    /// Builds the reply. [`objects`](Self::objects) must already be merged into `table`.
     pub(super) fn answer(&self, table: &Table, ring: &Ring) -> Self {
         let reply = Self::empty(self.pass, self.partial);
-        let mut draft = Draft { table, ring, reply, listed: 0, bytes: 0 };
+        let mut builder = ReplyBuilder { table, ring, reply, listed: 0, bytes: 0 };
         for (key, offered) in &self.offers {
-            let ours = draft.object(key);
-            if offered.merged(ours).is_some() && draft.fits(key, ours) {
-                draft.reply.answers.push((key.clone(), ours.clone()));
+            let ours = builder.object(key);
+            if offered.merged(ours).is_some() && builder.fits(key, ours) {
+                builder.reply.answers.push((key.clone(), ours.clone()));
             }
         }
         for (branch, theirs) in &self.listings {
-            draft.offer_differences(*branch, theirs);
+            builder.offer_differences(*branch, theirs);
         }
         for &(branch, hash) in &self.hashes {
             if table.hash(branch) != hash {
-                draft.descend(branch);
+                builder.descend(branch);
             }
         }
-        draft.reply
+        builder.reply
     }
 }
 
-/// An answer, and how full it is.
-struct Draft<'a> {
+/// A reply, and its size so far.
+struct ReplyBuilder<'a> {
     table: &'a Table,
     ring: &'a Ring,
     reply: Comparison,
@@ -91,7 +91,7 @@ struct Draft<'a> {
     bytes: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ReplyBuilder<'a> {
     fn object(&self, key: &Key) -> &'a Object {
         self.table.object(&(self.ring.slot(key), key.clone()))
     }
@@ -110,7 +110,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Offering a tombstone, or nothing at all, is also how a node asks for an object.
+    /// A node also asks for an object this way, by offering a tombstone or `Object::Absent`.
     fn offer_differences(&mut self, branch: Branch, theirs: &BTreeMap<Key, u64>) {
         let (table, ring) = (self.table, self.ring);
         let hash = |key: &Key| table.get(&(ring.slot(key), key.clone())).map(|entry| entry.hash);
@@ -126,7 +126,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Counts an object in, if there is any room left.
+    /// Adds an object's size to the total, and returns whether it still fits in the reply.
     fn fits(&mut self, key: &Key, object: &Object) -> bool {
         let fits = self.bytes < MAX_BULK_BYTES;
         self.bytes += key.len() + object.size();

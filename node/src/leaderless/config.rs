@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ring, quorums_overlap};
 use crate::{Consistency, NodeId};
 
-/// A node and its place. Zones are counted within their region.
+/// A node and its location. Zones are numbered within their region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Site {
+pub struct Member {
     pub id: NodeId,
     pub region: u16,
     pub zone: u16,
@@ -18,7 +17,7 @@ pub struct Site {
 /// Who sends a request to the replicas and counts their answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Coordinator {
+pub enum CoordinatorKind {
     /// The first node in the client's order of preference that it can reach.
     #[default]
     Node,
@@ -41,7 +40,7 @@ pub enum Versions {
 #[serde(rename_all = "kebab-case")]
 pub enum ReadRepair {
     Off,
-    /// Returns at once, and updates every replica that answers with less than the others.
+    /// Returns immediately, and updates every replica that answers with stale data.
     #[default]
     Background,
     /// Returns only when R replicas hold what it returns.
@@ -50,12 +49,12 @@ pub enum ReadRepair {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Config {
-    pub nodes: Vec<Site>,
+    pub nodes: Vec<Member>,
     /// The replication factor, N.
     pub replicas: usize,
     pub w: Consistency,
     pub r: Consistency,
-    pub coordinator: Coordinator,
+    pub coordinator: CoordinatorKind,
     pub versions: Versions,
     pub read_repair: ReadRepair,
     /// Makes reads and writes linearizable (Attiya, Bar-Noy and Dolev): a write first asks R
@@ -63,12 +62,12 @@ pub struct Config {
     pub abd: bool,
     /// Lets nodes further along the ring stand in for replicas that do not answer.
     pub sloppy: bool,
-    /// How long a write is kept for a replica that missed it. `None` keeps no hints, except
-    /// that a stand-in keeps what it took until it has handed it over.
+    /// How long a write is kept for a replica that missed it. `None` keeps no hints, except that a
+    /// stand-in keeps the writes that it accepted until it has delivered them.
     pub hints: Option<Duration>,
     /// How often a node compares its data with each peer's. `None` does so only on command.
     pub anti_entropy: Option<Duration>,
-    /// How long a delete is remembered.
+    /// How long a tombstone is kept.
     pub tombstone_grace: Duration,
     /// If set, a read asks only R replicas, and the rest after this delay.
     pub hedge: Option<Duration>,
@@ -82,14 +81,14 @@ impl Config {
     pub const MAX_VIRTUAL_NODES: u16 = 256;
 
     /// Every node holds every key, and reads and writes wait for a majority.
-    pub fn new(nodes: Vec<Site>) -> Self {
+    pub fn new(nodes: Vec<Member>) -> Self {
         const HOUR: Duration = Duration::from_secs(3600);
         Self {
             replicas: nodes.len(),
             nodes,
             w: Consistency::Quorum,
             r: Consistency::Quorum,
-            coordinator: Coordinator::default(),
+            coordinator: CoordinatorKind::default(),
             versions: Versions::default(),
             read_repair: ReadRepair::default(),
             abd: false,
@@ -102,59 +101,11 @@ impl Config {
             virtual_nodes: 16,
         }
     }
-
-    /// Nodes, clients and rings must be given only settings that pass.
-    pub fn validate(&self) -> Result<(), ConfigError> {
-        let (replicas, nodes) = (self.replicas, self.nodes.len());
-        if !(1..=nodes).contains(&replicas) {
-            return Err(ConfigError::Replicas { replicas, nodes });
-        }
-        if !(1..=Self::MAX_VIRTUAL_NODES).contains(&self.virtual_nodes) {
-            return Err(ConfigError::VirtualNodes);
-        }
-        for (name, level) in [("w", self.w), ("r", self.r)] {
-            if matches!(level, Consistency::Count(n) if !(1..=replicas).contains(&n.into())) {
-                return Err(ConfigError::Level { name, replicas });
-            }
-        }
-        let spans =
-            [("replica_timeout", Some(self.replica_timeout)), ("anti_entropy", self.anti_entropy)];
-        if let Some(&(name, _)) = spans.iter().find(|(_, span)| *span == Some(Duration::ZERO)) {
-            return Err(ConfigError::Zero(name));
-        }
-        if self.abd { self.validate_abd() } else { Ok(()) }
-    }
-
-    fn validate_abd(&self) -> Result<(), ConfigError> {
-        if self.versions == Versions::Vectors {
-            Err(ConfigError::Abd("last-write-wins versions, not vectors"))
-        } else if self.sloppy {
-            Err(ConfigError::Abd("strict quorums, not sloppy ones"))
-        } else if !quorums_overlap(&Ring::new(self), self.w, self.r) {
-            Err(ConfigError::Abd("a w and an r that always share a replica, such as quorum"))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ConfigError {
-    #[error("replicas is {replicas}, and must be from 1 to the cluster's size, {nodes}")]
-    Replicas { replicas: usize, nodes: usize },
-    #[error("virtual_nodes must be from 1 to {}", Config::MAX_VIRTUAL_NODES)]
-    VirtualNodes,
-    #[error("{name} must be from 1 to the number of replicas, {replicas}")]
-    Level { name: &'static str, replicas: usize },
-    #[error("{0} must be longer than zero")]
-    Zero(&'static str),
-    #[error("abd needs {0}")]
-    Abd(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClientConfig {
     pub store: Config,
-    /// Where the client is, which decides what is local when it coordinates.
+    /// The client's region, which is the local one when it coordinates.
     pub region: u16,
 }

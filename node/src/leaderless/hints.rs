@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use imbl::OrdMap;
 
-use super::message::{MAX_BULK_BYTES, Record};
+use super::MAX_BULK_BYTES;
+use super::message::Record;
 use super::object::Object;
 use super::table::snapshot;
 use crate::{Key, NodeId, Time};
@@ -18,7 +19,7 @@ struct Hint {
     expires: Time,
 }
 
-/// Writes to one key for one target merge into one hint, which lasts as long as the latest.
+/// Writes to one key for one target merge into one hint, which expires with the latest write.
 #[derive(Default)]
 pub(super) struct Hints {
     by_target: OrdMap<(NodeId, Key), Hint>,
@@ -38,8 +39,7 @@ impl Hints {
         self.by_target.get(&(target, key.clone())).map_or(&Object::Absent, |hint| &hint.object)
     }
 
-    pub(super) fn add(&mut self, target: NodeId, key: Key, mut object: Object, expires: Time) {
-        object.absorb(self.get(target, &key));
+    pub(super) fn set(&mut self, target: NodeId, key: Key, object: Object, expires: Time) {
         self.remove(target, &key);
         self.by_expiry.insert((expires, target, key.clone()));
         self.by_target.insert((target, key), Hint { object, expires });
@@ -55,7 +55,7 @@ impl Hints {
         self.by_expiry.first()
     }
 
-    /// A message's worth of the target's hints, less any that have expired.
+    /// As many of the target's unexpired hints as fit in one message.
     pub(super) fn batch(&self, target: NodeId, wall: Time) -> impl Iterator<Item = (Key, Object)> {
         let mut bytes = 0;
         self.by_target

@@ -1,32 +1,32 @@
-//! One question put to a key's replicas, and who has answered it.
+//! One request to a key's replicas, and the replies so far.
 
 use smallvec::SmallVec;
 
-use super::Site;
-use super::message::{Message, Ticket};
+use super::Member;
+use super::message::{Message, RoundId};
 use super::object::Object;
 use crate::{Consistency, Key, NodeId, Quorum, Time, Value};
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Goal {
+pub(super) enum Phase {
     Read,
-    /// The first half of an ABD write: to learn the stamp that it must exceed.
+    /// The first phase of an ABD write, which finds the timestamp that it must exceed.
     Query {
         value: Option<Value>,
         w: Consistency,
     },
     Write,
-    /// The second half of a read: to spread what it found before it returns.
+    /// The second phase of a read, which writes back the result before returning it.
     WriteBack,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum State {
-    /// A hedged read may yet ask it.
+    /// Not asked, unless the hedge delay passes.
     Spare,
     Chosen,
     Asked(Time),
-    /// With what it holds, if it was a read.
+    /// With its object, if this is a read.
     Answered(Object),
     Refused,
     /// It timed out, or its connection closed.
@@ -39,20 +39,20 @@ impl State {
     }
 
     /// Whether it has answered, or is expected to.
-    pub(super) fn is_hopeful(&self) -> bool {
+    pub(super) fn may_answer(&self) -> bool {
         matches!(self, Self::Chosen | Self::Asked(_) | Self::Answered(_))
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Member {
+pub(super) struct Participant {
     pub(super) node: NodeId,
     /// The replica that its answer counts for: itself, unless it stands in.
-    pub(super) replica: Site,
+    pub(super) replica: Member,
     pub(super) state: State,
 }
 
-impl Member {
+impl Participant {
     pub(super) fn is_replica(&self) -> bool {
         self.node == self.replica.id
     }
@@ -60,9 +60,9 @@ impl Member {
 
 #[derive(Debug)]
 pub(super) struct Round<T> {
-    /// Who waits for the outcome. The round goes on without one, for repairs and hints.
+    /// `None` once the outcome is reported. The round then continues, for read repair and hints.
     pub(super) caller: Option<T>,
-    pub(super) goal: Goal,
+    pub(super) phase: Phase,
     pub(super) level: Consistency,
     /// What `level` needs of this key's replicas.
     pub(super) quorum: Quorum,
@@ -70,45 +70,56 @@ pub(super) struct Round<T> {
     /// What is being written, or the merge of what has been read.
     pub(super) object: Object,
     /// The replicas, and after them any stand-ins.
-    pub(super) members: Vec<Member>,
+    pub(super) participants: Vec<Participant>,
     pub(super) expires: Time,
 }
 
 impl<T> Round<T> {
-    /// Whether the members that pass `test` meet `quorum`. A stand-in counts for its replica.
-    pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Member) -> bool) -> bool {
+    /// Whether the participants that pass `test` meet `quorum`. A stand-in counts for its replica.
+    pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Participant) -> bool) -> bool {
         let mut passed = SmallVec::<[NodeId; 16]>::new();
-        self.members.iter().filter(|member| test(member)).for_each(|m| passed.push(m.replica.id));
+        self.participants
+            .iter()
+            .filter(|participant| test(participant))
+            .for_each(|m| passed.push(m.replica.id));
         quorum.is_met(|replica| passed.contains(&replica))
     }
 
-    /// The replicas for which no member, be it the replica or a stand-in, passes `test`.
-    pub(super) fn uncovered(&self, test: impl Fn(&Member) -> bool) -> impl Iterator<Item = Site> {
-        let replicas = self.members.iter().filter(|member| member.is_replica());
-        replicas.map(|member| member.replica).filter(move |&replica| {
-            !self.members.iter().any(|member| member.replica == replica && test(member))
+    /// The replicas for which neither the replica nor a stand-in passes `test`.
+    pub(super) fn uncovered(
+        &self,
+        test: impl Fn(&Participant) -> bool,
+    ) -> impl Iterator<Item = Member> {
+        let replicas = self.participants.iter().filter(|participant| participant.is_replica());
+        replicas.map(|participant| participant.replica).filter(move |&replica| {
+            !self
+                .participants
+                .iter()
+                .any(|participant| participant.replica == replica && test(participant))
         })
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.members.iter().any(|member| matches!(member.state, State::Asked(_)))
+        self.participants.iter().any(|participant| matches!(participant.state, State::Asked(_)))
     }
 
     pub(super) fn choose_spares(&mut self) {
-        for member in self.members.iter_mut().filter(|member| member.state == State::Spare) {
-            member.state = State::Chosen;
+        for participant in
+            self.participants.iter_mut().filter(|participant| participant.state == State::Spare)
+        {
+            participant.state = State::Chosen;
         }
     }
 
-    pub(super) fn question(&self, ticket: Ticket, member: &Member) -> Message {
+    pub(super) fn request_for(&self, round_id: RoundId, participant: &Participant) -> Message {
         let key = self.key.clone();
-        match self.goal {
-            Goal::Read | Goal::Query { .. } => Message::Read { ticket, key },
-            Goal::Write | Goal::WriteBack => Message::Write {
-                ticket: Some(ticket),
+        match self.phase {
+            Phase::Read | Phase::Query { .. } => Message::Read { round_id, key },
+            Phase::Write | Phase::WriteBack => Message::Write {
+                round_id: Some(round_id),
                 key,
                 object: self.object.clone(),
-                stand_in_for: (!member.is_replica()).then_some(member.replica.id),
+                stand_in_for: (!participant.is_replica()).then_some(participant.replica.id),
             },
         }
     }

@@ -1,4 +1,4 @@
-//! One TCP connection, with buffers that are filled and emptied without ever waiting.
+//! One TCP connection, with non-blocking read and write buffers.
 
 use std::io;
 use std::pin::{Pin, pin};
@@ -25,7 +25,7 @@ pub(super) enum Closed {
     #[error(transparent)]
     Wire(#[from] WireError),
     #[error("the other end is not a member of this cluster")]
-    Stranger,
+    NotAMember,
 }
 
 /// Frames that wait for room in the socket.
@@ -36,7 +36,7 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn greeting(hello: wire::Hello) -> Self {
+    pub(super) fn with_hello(hello: wire::Hello) -> Self {
         let mut outbox = Self::default();
         hello.encode(&mut outbox.bytes);
         outbox
@@ -59,13 +59,17 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(stream: TcpStream, outbox: Outbox, stuck: Duration) -> io::Result<Self> {
+    pub(super) fn new(
+        stream: TcpStream,
+        outbox: Outbox,
+        stall_timeout: Duration,
+    ) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        give_up_after(&stream, stuck)?;
+        give_up_after(&stream, stall_timeout)?;
         Ok(Self { stream, frames: Frames::default(), outbox })
     }
 
-    /// Reads once, and says whether anything came. If not, the waker is registered.
+    /// Reads once, and returns whether any bytes arrived. If not, the waker is registered.
     pub(super) fn fill(&mut self, cx: &mut Context<'_>) -> Result<bool, Closed> {
         if self.stream.poll_read_ready(cx)?.is_pending() {
             return Ok(false);
@@ -99,8 +103,8 @@ impl Connection {
 }
 
 #[cfg(target_os = "linux")]
-fn give_up_after(stream: &TcpStream, stuck: Duration) -> io::Result<()> {
-    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(stuck))
+fn give_up_after(stream: &TcpStream, stall_timeout: Duration) -> io::Result<()> {
+    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(stall_timeout))
 }
 
 /// Elsewhere nodes talk only over loopback, where no packet is lost.

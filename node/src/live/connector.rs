@@ -17,7 +17,7 @@ use super::{CLIENT_STUCK_AFTER, MAX_TURNS_PER_POLL, Timer};
 use crate::wire::Hello;
 use crate::{Client, ClientContext, ClientId, NodeId, OpId, Outcome, Request, Time};
 
-/// Makes a socket, in whatever network namespace the client lives, and names the node's address.
+/// Returns a socket in the client's network namespace, and the node's address.
 pub type Dial = Box<dyn FnMut(NodeId) -> io::Result<(TcpSocket, SocketAddr)>>;
 
 pub struct Connector<C: Client, T> {
@@ -28,7 +28,7 @@ pub struct Connector<C: Client, T> {
     dial: Dial,
     links: BTreeMap<NodeId, Link>,
     /// Whether the client has had an input since its last turn ended.
-    stirred: bool,
+    has_input: bool,
 }
 
 impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T> {
@@ -36,7 +36,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         let now = timer.now();
         let hello = Hello { sender: id.into(), incarnation: now.0 };
         let (cx, links) = (ClientContext::new(now), BTreeMap::new());
-        Self { hello, client, cx, timer, dial, links, stirred: true }
+        Self { hello, client, cx, timer, dial, links, has_input: true }
     }
 
     /// Dials these nodes with the next poll, so that no operation waits for a handshake.
@@ -47,11 +47,11 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         }
     }
 
-    /// The request leaves with the next poll.
+    /// The request is sent by the next poll.
     pub fn submit(&mut self, id: OpId, request: Request) {
         self.cx.now = self.timer.now();
         self.client.submit(id, request, &mut self.cx);
-        self.stirred = true;
+        self.has_input = true;
     }
 
     /// Sends, receives and runs timers, then appends the operations that have finished. The task is
@@ -65,12 +65,12 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
         outcomes.append(&mut self.cx.outcomes);
     }
 
-    /// Says whether another turn is needed. If not, every source has the waker.
+    /// Returns whether another turn is needed. If not, the waker is registered with every source.
     fn turn(&mut self, cx: &mut Context<'_>) -> bool {
         self.cx.now = self.timer.now();
-        // Replies are taken before timers run, so that one which came in time never counts as late.
+        // Read replies before running timers, so that one which came in time never counts as late.
         self.exchange(cx);
-        let worked = std::mem::take(&mut self.stirred) || self.client.deadline() <= self.cx.now;
+        let worked = std::mem::take(&mut self.has_input) || self.client.deadline() <= self.cx.now;
         if worked {
             self.client.advance(&mut self.cx);
             for (node, message) in self.cx.sends.drain(..) {
@@ -88,7 +88,7 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
             let result = link.poll(cx, self.cx.now, || (self.dial)(node)).and_then(|connection| {
                 let Some(connection) = connection else { return Ok(()) };
                 connection.flush(cx)?;
-                self.stirred |= connection.fill(cx)?;
+                self.has_input |= connection.fill(cx)?;
                 while let Some(message) = connection.frames.message()? {
                     self.client.receive(node, message, &mut self.cx);
                 }
@@ -96,10 +96,10 @@ impl<C: Client<Message: Serialize + DeserializeOwned>, T: Timer> Connector<C, T>
             });
             if let Err(reason) = &result {
                 tracing::debug!("no connection to {node}: {reason}");
-                // The client takes all that it has sent to that node as lost, so none may follow.
+                // The client treats all that it sent to that node as lost, so drop what is unsent.
                 self.cx.sends.retain(|&(to, _)| to != node);
                 self.client.disconnected(node, &mut self.cx);
-                self.stirred = true;
+                self.has_input = true;
             }
             result.is_ok()
         });

@@ -1,14 +1,14 @@
-//! One write and its sync, as a value that a disk, real or emulated, carries out.
+//! One write and its sync, as a value that a real or emulated disk executes.
 
 use std::sync::Arc;
 
 use rand::{Rng as _, RngExt};
 
-use super::format::{self, Position};
+use super::format::{self, Location};
 use super::{FileName, MemoryStore, StorageError, Store};
 use crate::Rng;
 
-/// Only writes this small gain from room reserved ahead: padding is written once more as data.
+/// Only writes this small gain from padding the file, since padded bytes are written twice.
 const SMALL_WRITE_BYTES: usize = 16 << 10;
 
 /// A host has at most one job in flight on each lane, and the lanes may run in parallel.
@@ -27,8 +27,8 @@ pub enum Durability {
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// For a draft, this names the file that it will become.
-    pub(super) at: Position,
+    /// For a draft, this has the file's final name.
+    pub(super) at: Location,
     /// Shared so that the host can reuse the space once the job is dropped.
     pub(super) bytes: Arc<Vec<u8>>,
     pub(super) step: Step,
@@ -39,14 +39,14 @@ pub(super) enum Step {
     Append,
     /// Writes a part of the draft.
     Draft,
-    /// Writes the end of the draft, names it, and deletes what it supersedes.
+    /// Writes the end of the draft, renames it, and deletes the files that it supersedes.
     Publish,
 }
 
 impl Job {
     /// Creates an empty log segment.
     pub(super) fn new_segment(number: u64) -> Self {
-        let at = Position::first_batch(FileName::Log(number));
+        let at = Location::first_batch(FileName::Log(number));
         Self { at, bytes: Arc::default(), step: Step::Publish }
     }
 
@@ -88,7 +88,7 @@ impl Job {
         Ok(())
     }
 
-    /// Leaves in `store` what a power cut during this job might.
+    /// Applies to `store` one possible result of a power cut during this job.
     pub fn tear(&self, store: &mut MemoryStore, rng: &mut Rng) {
         match rng.random_range(0..4) {
             0 => {}
@@ -103,7 +103,7 @@ impl Job {
                 }
             }
             _ => {
-                let torn = mangle(&self.bytes, rng);
+                let torn = tear_bytes(&self.bytes, rng);
                 store.write(self.target(), self.at.offset, &torn).expect("memory does not fail");
             }
         }
@@ -123,7 +123,7 @@ pub(super) fn remove_superseded(
 }
 
 /// A disk writes sectors in any order, so any stretch may be zeros or garbage.
-fn mangle(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+fn tear_bytes(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let length = if rng.random() { bytes.len() } else { rng.random_range(0..=bytes.len()) };
     let mut torn = bytes[..length].to_vec();
     let stretch = rng.random_range(1..=length.max(1));

@@ -11,11 +11,11 @@ use quorumbox_checker::{
     Budget, Exhausted, History, OtherStart, ReadError, ReadOptions, Report, Verdict,
     check_any_start,
 };
+use quorumbox_model::exit::{Error, Exit};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::{note, print};
-use crate::exit::{Error, Exit};
 
 const STANDARD_INPUT: &str = "-";
 /// Files this small are checked side by side. A larger one gets every core, and the memory, to itself.

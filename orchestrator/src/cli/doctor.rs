@@ -3,14 +3,14 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use quorumbox_netem::{Engine, Fabric, Refusal};
+use quorumbox_engine::live::packet_engine_refusal;
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::results::millis;
+use quorumbox_netem::{Emulator, Engine, EngineUnavailable};
 use serde::Serialize;
 
 use super::engine::describe_host;
 use super::print;
-use crate::exit::{Error, Exit};
-use crate::live::packet_engine_refusal;
-use crate::results::millis;
 
 /// A round trip between zones, and one between regions.
 const RTTS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(60)];
@@ -35,7 +35,7 @@ struct Diagnosis {
 struct EngineHealth {
     engine: Engine,
     works: bool,
-    refusal: Option<Refusal>,
+    refusal: Option<EngineUnavailable>,
     congestion_control: Option<&'static str>,
     links: Vec<LinkAccuracy>,
 }
@@ -71,9 +71,9 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
 }
 
 fn examine(engine: Engine) -> Result<EngineHealth, Error> {
-    let fabric = Fabric::start(engine)?;
+    let emulator = Emulator::start(engine)?;
     let accuracy = |rtt| -> Result<_, Error> {
-        let error = fabric.measure_rtt_error(rtt, PROBING_TIME)?;
+        let error = emulator.measure_rtt_error(rtt, PROBING_TIME)?;
         Ok(LinkAccuracy {
             rtt_ms: millis(rtt),
             p50_error_ms: millis(error.p50),
@@ -85,7 +85,7 @@ fn examine(engine: Engine) -> Result<EngineHealth, Error> {
         engine,
         works: true,
         refusal: None,
-        congestion_control: fabric.congestion_control(),
+        congestion_control: emulator.congestion_control(),
         links,
     })
 }
@@ -95,7 +95,7 @@ impl Diagnosis {
         let mut text = format!("{}\n\n", self.host);
         for EngineHealth { engine, refusal, congestion_control, links, .. } in &self.engines {
             match (refusal, congestion_control) {
-                (Some(Refusal { reason, remedy }), _) => {
+                (Some(EngineUnavailable { reason, remedy }), _) => {
                     writeln!(text, "{engine:7} does not work: {reason}\n        {remedy}")?
                 }
                 (None, Some(name)) => {

@@ -2,14 +2,14 @@
 
 use anyhow::anyhow;
 use clap::ValueEnum;
-use quorumbox_netem::{self as netem, Fabric};
+use quorumbox_engine::live::{Factories, LiveRuntime, packet_engine_refusal};
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::plan::Plan;
+use quorumbox_model::results::{Engine, RunInfo};
+use quorumbox_netem::{self as netem, Emulator};
+use quorumbox_systems::kind_of;
+use quorumbox_systems::server::WITHOUT_NAMESPACES;
 
-use crate::cell::System;
-use crate::exit::{Error, Exit};
-use crate::foreign::Programs;
-use crate::live::{Stage, packet_engine_refusal};
-use crate::profile::Plan;
-use crate::results::{Engine, RunInfo};
 use crate::run::Driver;
 
 #[derive(clap::Args, Default)]
@@ -60,18 +60,13 @@ impl EngineArgs {
                 }
             },
         };
-        let foreign = plan
-            .cells
-            .iter()
-            .map(|planned| &planned.cell)
-            .filter(|cell| matches!(cell.system, System::Etcd | System::External))
-            .find(|cell| !cell.topology.direct || choice.engine == Engine::Sim);
-        match foreign {
-            Some(cell) if choice.engine != Engine::Packet => Err(anyhow!(
-                "{} needs the packet engine, and this is the {} engine: {}. The built-in Raft runs \
-                 on any engine; for etcd's timeouts, use --system raft \
-                 --set raft.election_timeout=1s --set raft.heartbeat=100ms",
-                cell.system.name(),
+        let mut servers =
+            plan.cells.iter().filter(|planned| !kind_of(&*planned.system).is_built_in());
+        match servers.find(|planned| !planned.cell.topology.direct || choice.engine == Engine::Sim)
+        {
+            Some(planned) if choice.engine != Engine::Packet => Err(anyhow!(
+                "{} needs the packet engine, and this is the {} engine: {}. {WITHOUT_NAMESPACES}",
+                planned.system.name(),
                 choice.engine,
                 choice.reason
             )
@@ -83,10 +78,14 @@ impl EngineArgs {
 
 impl Choice {
     /// No thread may have been started yet, since the packet engine must enter its namespace first.
-    pub(super) fn start(self, plan: &Plan, programs: Programs) -> Result<(Driver, RunInfo), Error> {
-        let fabric = match self.engine {
-            Engine::Packet => Some(Fabric::start(netem::Engine::Packet)?),
-            Engine::Relay => Some(Fabric::start(netem::Engine::Relay)?),
+    pub(super) fn start(
+        self,
+        plan: &Plan,
+        factories: Factories,
+    ) -> Result<(Driver, RunInfo), Error> {
+        let emulator = match self.engine {
+            Engine::Packet => Some(Emulator::start(netem::Engine::Packet)?),
+            Engine::Relay => Some(Emulator::start(netem::Engine::Relay)?),
             Engine::Sim => None,
         };
         let info = RunInfo {
@@ -94,15 +93,15 @@ impl Choice {
             engine_reason: self.reason,
             seed: plan.seed,
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            host: fabric.as_ref().map(|_| describe_host()).transpose()?,
-            congestion_control: fabric
+            host: emulator.as_ref().map(|_| describe_host()).transpose()?,
+            congestion_control: emulator
                 .as_ref()
-                .and_then(Fabric::congestion_control)
+                .and_then(Emulator::congestion_control)
                 .map(str::to_owned),
             unfinished: Vec::new(),
         };
-        let stage = fabric.map(|fabric| Stage::new(fabric, programs)).transpose()?;
-        Ok((stage.map_or(Driver::Sim, Driver::Live), info))
+        let live = emulator.map(|emulator| LiveRuntime::new(emulator, factories)).transpose()?;
+        Ok((live.map_or(Driver::Sim, Driver::Live), info))
     }
 }
 
@@ -118,6 +117,6 @@ pub(super) fn describe_host() -> anyhow::Result<String> {
 
 /// The throwaway child that tries the packet engine.
 pub(super) fn probe() -> Result<Exit, Error> {
-    super::print(crate::live::report_packet_engine()?)?;
+    super::print(quorumbox_engine::live::report_packet_engine()?)?;
     Ok(Exit::Done)
 }

@@ -5,11 +5,10 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, anyhow};
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_systems::server::Launcher;
 
 use super::up::{Which, site_named};
-use crate::cell::System;
-use crate::exit::{Error, Exit};
-use crate::foreign::Launcher;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -36,8 +35,8 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
         endpoints.push(endpoint);
     }
     command.env("QUORUMBOX_ENDPOINTS", endpoints.join(","));
-    if matches!(layout.cell.system, System::Etcd) {
-        command.env("ETCDCTL_ENDPOINTS", endpoints.join(","));
+    if let Some(variable) = quorumbox_systems::kind_of(&*layout.system).endpoints_variable {
+        command.env(variable, endpoints.join(","));
     }
     if let Some(namespaces) = &access.namespaces {
         namespaces.join().with_context(|| format!("cannot move to {}", args.place))?;

@@ -1,12 +1,13 @@
 //! `quorumbox fault` and `heal`: breaks and mends a kept cluster, in the words of a profile.
 
 use anyhow::anyhow;
+use quorumbox_engine::experiment::{ControlRequest, ControlResponse};
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::settings::Span;
 
 use super::print;
 use super::up::Which;
-use crate::exit::{Error, Exit};
-use crate::experiment::{Granted, Wish};
-use crate::profile::{self, Span};
+use crate::profile;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,12 +39,14 @@ pub(super) struct HealArgs {
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
     let remote = args.which.find()?;
     let yaml = entry(&args.words, args.lasting.as_deref());
-    let fault = profile::parse_fault(&yaml, &remote.layout()?.cell).map_err(Error::bad_input)?;
+    let layout = remote.layout()?;
+    let fault =
+        profile::parse_fault(&yaml, &layout.cell, &*layout.system).map_err(Error::bad_input)?;
     if !fault.at.is_zero() {
         return Err(Error::bad_input(anyhow!("a fault here starts at once; remove `at`")));
     }
-    let wish = Wish::Strike { action: fault.action, lasting: fault.lasting };
-    let Granted::Struck { number, what } = remote.wish(wish)? else {
+    let wish = ControlRequest::Inject { action: fault.action, lasting: fault.lasting };
+    let ControlResponse::Injected { number, what } = remote.request(wish)? else {
         unreachable!("a fault is struck or refused")
     };
     print(match (number, fault.lasting) {
@@ -55,7 +58,9 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
 }
 
 pub(super) fn heal(args: HealArgs) -> Result<Exit, Error> {
-    let Granted::Healed(faults) = args.which.find()?.wish(Wish::Heal(args.number))? else {
+    let ControlResponse::Healed(faults) =
+        args.which.find()?.request(ControlRequest::Heal(args.number))?
+    else {
         unreachable!("faults are healed, or that is refused")
     };
     if faults.is_empty() {

@@ -11,7 +11,6 @@ mod plan;
 mod predict;
 mod profile_args;
 mod profiles;
-mod programs;
 mod report;
 mod run;
 mod schema;
@@ -24,10 +23,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use quorumbox_model::exit::{Error, Exit};
 
 pub use self::fault::entry as fault_entry;
 use self::profile_args::ProfileArgs;
-use crate::exit::{Error, Exit};
+use crate::stderr::note;
 
 /// A cluster in a box: measures real Raft, leaderless and etcd clusters over emulated regions
 #[derive(Parser)]
@@ -78,8 +78,8 @@ enum Command {
     #[command(hide = true)]
     Node(node::Args),
     #[command(hide = true)]
-    Launch(crate::foreign::Job),
-    #[command(hide = true, name = crate::live::PROBE_COMMAND)]
+    Launch(quorumbox_systems::server::Job),
+    #[command(hide = true, name = quorumbox_engine::live::PROBE_COMMAND)]
     ProbePacketEngine,
 }
 
@@ -96,7 +96,7 @@ pub fn main() -> ExitCode {
         Command::Down(which) => up::down(which),
         Command::Doctor(args) => doctor::run(args),
         Command::Node(args) => node::run(args),
-        Command::Launch(job) => programs::launch(job),
+        Command::Launch(job) => job.carry_out().map(|never| match never {}).map_err(Error::from),
         Command::ProbePacketEngine => engine::probe(),
         Command::Plan(args) => plan::run(args),
         Command::Predict(args) => predict::run(args),
@@ -123,11 +123,6 @@ fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
             io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
         }),
     }
-}
-
-/// Tells the user something that is not the answer, if standard error is still there to take it.
-pub(crate) fn note(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Exit, Error> {

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::exit::{Error, Exit};
+use quorumbox_model::exit::{Error, Exit};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    system: quorumbox_systems::SystemKind,
     /// The node's data folder
     folder: PathBuf,
 }
@@ -17,6 +18,6 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
         .with_target(false)
         .with_level(false)
         .init();
-    crate::live::serve(&args.folder)?;
+    args.system.serve(&args.folder)?;
     Ok(Exit::Done)
 }

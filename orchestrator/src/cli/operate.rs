@@ -2,13 +2,13 @@
 
 use anyhow::anyhow;
 use clap::builder::NonEmptyStringValueParser;
+use quorumbox_engine::experiment::{ControlRequest, ControlResponse};
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::results::millis;
 use quorumbox_node::{Operation, Outcome, Request, Value};
 
 use super::up::{Which, site_named};
 use super::{note, print};
-use crate::exit::{Error, Exit};
-use crate::experiment::{Granted, Wish};
-use crate::results::millis;
 
 #[derive(clap::Args)]
 pub(super) struct GetArgs {
@@ -46,7 +46,9 @@ fn operate(args: GetArgs, operation: Operation) -> Result<Exit, Error> {
     }
     let site = args.from.map_or(Ok(0), |place| site_named(&place, &layout.cell))?;
     let request = Request::new(args.key, operation);
-    let Granted::Operated { outcome, took } = remote.wish(Wish::Operate { site, request })? else {
+    let ControlResponse::Operated { outcome, took } =
+        remote.request(ControlRequest::Operate { site, request })?
+    else {
         unreachable!("an operation has an outcome")
     };
     let how = format!("in {:.1} ms from {}", millis(took), layout.cell.topology.clients[site].name);

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::ArgGroup;
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::results::{Availabilities, Folder, PROFILE, write_atomically};
+use quorumbox_model::settings::{Share, Span, limits};
 
 use super::engine::EngineArgs;
 use super::{print, run};
-use crate::exit::{Error, Exit};
 use crate::placement::{Advice, Demand, Failure, Objective, Reads};
-use crate::predict::Availabilities;
-use crate::profile::{self, Cloud, DEFAULT_SYNC, Matrix, Overrides, Share, Span, divide, limits};
-use crate::results::{Folder, PROFILE, write_atomically};
+use crate::profile::{self, Cloud, DEFAULT_SYNC, Matrix, Overrides, divide};
 
 /// How many placements `--run` measures.
 const MEASURED: usize = 3;

@@ -1,8 +1,10 @@
 //! `quorumbox predict`: a run's table by arithmetic, starting nothing.
 
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::predict;
+use quorumbox_report as report;
+
 use super::{ProfileArgs, print};
-use crate::exit::{Error, Exit};
-use crate::{predict, report};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

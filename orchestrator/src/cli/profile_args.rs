@@ -1,7 +1,10 @@
 //! The arguments that name a profile and change it.
 
-use crate::exit::Error;
-use crate::profile::{self, Overrides, Plan, SystemName};
+use quorumbox_model::exit::Error;
+use quorumbox_model::plan::Plan;
+use quorumbox_systems::SystemKind;
+
+use crate::profile::{self, Overrides};
 
 #[derive(clap::Args)]
 pub(super) struct ProfileArgs {
@@ -12,7 +15,7 @@ pub(super) struct ProfileArgs {
     pub(super) sizes: Vec<usize>,
     /// Systems to compare, as in raft,etcd
     #[arg(long = "system", value_delimiter = ',', value_name = "SYSTEM,...", ignore_case = true)]
-    pub(super) systems: Vec<SystemName>,
+    pub(super) systems: Vec<SystemKind>,
     /// Change any key of the profile, as in workload.rate=200 (repeatable)
     #[arg(long, value_name = "KEY=YAML")]
     pub(super) set: Vec<String>,

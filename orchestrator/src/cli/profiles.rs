@@ -1,9 +1,9 @@
 //! `quorumbox profiles`: lists the built-in profiles, or prints one.
 
+use quorumbox_model::exit::{Error, Exit};
 use serde_json::{Value, json};
 
 use super::print;
-use crate::exit::{Error, Exit};
 use crate::profile::{self, BUILT_INS, BuiltIn};
 
 #[derive(clap::Args)]

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::results::{Folder, REPORT_HTML, Run};
+use quorumbox_report::{self as report, Comparison};
+
 use super::print;
-use crate::exit::{Error, Exit};
-use crate::report::{self, Comparison};
-use crate::results::{Folder, REPORT_HTML, Run};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

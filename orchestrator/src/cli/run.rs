@@ -4,15 +4,15 @@ use std::num::NonZeroU8;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
+use quorumbox_engine::experiment::Script;
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::plan::Plan;
+use quorumbox_model::results::{Folder, REPORT_HTML};
+use quorumbox_report as report;
+use quorumbox_systems::Programs;
 
 use super::engine::EngineArgs;
-use super::programs::ProgramArgs;
 use super::{ProfileArgs, note, print, signals};
-use crate::exit::{Error, Exit};
-use crate::experiment::Script;
-use crate::profile::Plan;
-use crate::report;
-use crate::results::{Folder, REPORT_HTML};
 use crate::run::{Driver, Ended, Run};
 
 #[derive(clap::Args)]
@@ -40,30 +40,25 @@ pub(super) struct Options {
     #[arg(long)]
     pub(super) json: bool,
     #[command(flatten)]
-    pub(super) programs: ProgramArgs,
+    pub(super) programs: Programs,
 }
 
 pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
-    if args.options.programs.lacks_adapter() {
-        let fix = "measuring a server takes an adapter for its protocol; add --client ADAPTER";
-        return Err(Error::bad_input(anyhow!(fix)));
-    }
-    args.options.programs.add_system(&mut args.profile);
+    args.options.programs.add_selected(&mut args.profile.systems);
     run_plan(&args.profile.load()?, &args.options)
 }
 
 /// No thread may have been started yet, since the packet engine must enter its namespace first.
 pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
-    let cells = || plan.cells.iter().map(|planned| &planned.cell);
-    let programs = options.programs.find(cells())?;
+    let factories = options.programs.find(&plan.cells, Script::Record)?;
     let choice = options.engine.choose(plan)?;
     let stop = signals::stop_flag()?;
     // Before the engine starts: in its user namespace, the user's own permissions do not bind.
     let folder = Folder::create(options.out.as_deref(), &plan.name)?;
     let start = || -> Result<_, Error> {
-        let (driver, info) = choice.start(plan, programs)?;
-        if let Driver::Live(stage) = &driver {
-            stage.admit(cells(), Script::Record)?;
+        let (driver, info) = choice.start(plan, factories)?;
+        if let Driver::Live(live) = &driver {
+            live.admit(&plan.cells, Script::Record)?;
         }
         folder.write_profile(&plan.resolved_yaml)?;
         Ok((driver, info))

@@ -1,7 +1,8 @@
 //! `quorumbox schema`: the JSON Schema that gives editors completion in profiles.
 
+use quorumbox_model::exit::{Error, Exit};
+
 use super::print;
-use crate::exit::{Error, Exit};
 use crate::profile;
 
 pub(super) fn run() -> Result<Exit, Error> {

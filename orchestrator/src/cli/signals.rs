@@ -8,16 +8,16 @@ use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use quorumbox_model::exit::Exit;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::note;
-use crate::exit::Exit;
 
 /// Signals this close together are one request: `timeout` and `sudo` can deliver it twice.
 const ECHO: Duration = Duration::from_millis(500);
 
 fn requests_to_stop() -> impl Iterator<Item = i32> {
-    [SIGINT, SIGTERM].into_iter().chain((!quorumbox_netem::ignores_hang_ups()).then_some(SIGHUP))
+    [SIGINT, SIGTERM].into_iter().chain((!quorumbox_netem::ignores_sighup()).then_some(SIGHUP))
 }
 
 /// A flag that is set once the command is asked to stop.

@@ -5,14 +5,16 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
+use quorumbox_engine::experiment::{
+    ClusterStatus, ControlRequest, ControlResponse, NodeState, NodeStatus,
+};
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::results::millis;
 use quorumbox_node::{NodeId, Role};
 use serde::Serialize;
 
 use super::up::Which;
-use crate::exit::{Error, Exit};
-use crate::experiment::{Granted, Life, NodeStanding, Standing, Wish};
-use crate::kept::{Layout, Remote};
-use crate::results::millis;
+use crate::daemon::{Layout, Remote};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
@@ -102,10 +104,10 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
 
 impl Picture {
     fn take(remote: &Remote) -> Result<Self, Error> {
-        let Granted::Standing(standing) = remote.wish(Wish::Look)? else {
+        let ControlResponse::Status(standing) = remote.request(ControlRequest::Status)? else {
             unreachable!("a look gives the standing")
         };
-        let Standing { leader, nodes, cuts, changed_links, faults, load } = standing;
+        let ClusterStatus { leader, nodes, cuts, changed_links, faults, load } = standing;
         let mut layout = remote.layout()?;
         for (from, to, spec) in changed_links {
             layout.cell.topology.links[from.0][to.0] = spec;
@@ -127,7 +129,7 @@ impl Picture {
         });
         Ok(Self {
             name: remote.name.to_string(),
-            system: layout.cell.system.name(),
+            system: layout.system.name(),
             folder: remote.folder.display().to_string(),
             leader: leader.map(|node| node.to_string()),
             nodes: topology
@@ -195,12 +197,12 @@ impl Picture {
 }
 
 impl Node {
-    fn of(id: NodeId, node: &NodeStanding, layout: &Layout) -> Self {
-        let state = match node.life {
-            Life::Down => "down",
+    fn of(id: NodeId, node: &NodeStatus, layout: &Layout) -> Self {
+        let state = match node.state {
+            NodeState::Down => "down",
             _ if node.paused => "paused",
-            Life::Starting => "starting",
-            Life::Up => "up",
+            NodeState::Starting => "starting",
+            NodeState::Up => "up",
         };
         let known = state == "up" && layout.takes_operations;
         let logged = known && node.role != Role::Replica;
@@ -211,8 +213,8 @@ impl Node {
             state,
             role: known.then_some(node.role),
             term: logged.then_some(node.term.0),
-            commit: status.map(|status| status.commit.0),
-            applied: status.map(|status| status.applied.0),
+            commit: status.map(|status| status.commit_index.0),
+            applied: status.map(|status| status.last_applied.0),
             address: layout.access[0].endpoints[id.position()],
             pid: layout.processes.iter().find(|(node, _)| *node == id).map(|(_, pid)| *pid),
         }

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::ProgressBar;
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::results::Happening;
+use quorumbox_systems::SystemKind;
 use serde::Serialize;
 
-use crate::exit::{Error, Exit};
-use crate::results::Happening;
-use crate::torture::{self, Failure, Moment, Scenario, Subject, Totals};
+use crate::torture::{self, Failure, Scenario, TimedEvent, Totals};
 
 const DEFAULT_SEEDS: u64 = 1000;
 
@@ -28,8 +30,8 @@ pub(super) struct Args {
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
     lasting: Option<Duration>,
     /// What to torture
-    #[arg(long, value_enum, ignore_case = true, default_value = "raft")]
-    system: Subject,
+    #[arg(long, ignore_case = true, value_parser = system_parser(), default_value = quorumbox_systems::default().name())]
+    system: SystemKind,
     /// Where to save a failing schedule. No file is ever overwritten
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,
@@ -39,10 +41,10 @@ pub(super) struct Args {
     /// Print only JSON
     #[arg(long)]
     json: bool,
-    /// Switch on one of Raft's planted mistakes
+    /// Switch on one of the protocol's planted bugs
     #[cfg(feature = "planted-bugs")]
-    #[arg(long, value_name = "MISTAKE", value_parser = |name: &str| serde_yaml::from_str::<quorumbox_node::raft::Mistake>(name))]
-    plant: Option<quorumbox_node::raft::Mistake>,
+    #[arg(long, value_name = "BUG")]
+    plant: Option<String>,
     /// Let no other check fail a seed
     #[cfg(feature = "planted-bugs")]
     #[arg(long, value_name = "CHECK")]
@@ -63,15 +65,24 @@ impl Args {
 
     #[cfg(not(feature = "planted-bugs"))]
     fn draw(&self, seed: u64) -> Scenario {
-        self.system.draw(seed)
+        torture::draw(self.system, seed)
     }
 
     #[cfg(feature = "planted-bugs")]
     fn draw(&self, seed: u64) -> Scenario {
-        let mut scenario = Scenario { only: self.only, ..self.system.draw(seed) };
-        scenario.cell.raft.mistake = self.plant;
-        scenario
+        let scenario = torture::draw(self.system, seed);
+        let mut settings = (self.system.save)(&*scenario.system);
+        settings["planted_bug"] = self.plant.clone().into();
+        let system =
+            (self.system.load)(settings).expect("the protocol has a planted bug of this name");
+        Scenario { only: self.only, system, ..scenario }
     }
+}
+
+/// Takes the names of the systems that can draw their settings from a seed.
+fn system_parser() -> impl TypedValueParser<Value = SystemKind> {
+    let kinds = quorumbox_systems::all().iter().filter(|kind| kind.draw.is_some());
+    PossibleValuesParser::new(kinds.map(SystemKind::name)).try_map(|name| name.parse())
 }
 
 /// It holds no real time, so the same seeds always give the same answer.
@@ -83,7 +94,7 @@ struct Answer {
     totals: Totals,
     failure: Option<Failed>,
     /// Of the replay, or of the shrunk schedule.
-    events: Vec<Moment>,
+    events: Vec<TimedEvent>,
 }
 
 #[derive(Serialize)]
@@ -123,13 +134,13 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
 fn replay(path: &Path) -> Result<Answer, Error> {
     let loaded = Scenario::load(path).with_context(|| format!("cannot replay {}", path.display()));
     let scenario = loaded.map_err(Error::bad_input)?;
-    let (seed, ordeal) = (scenario.seed, scenario.narrate());
+    let (seed, result) = (scenario.seed, scenario.run_with_events());
     Ok(Answer {
-        system: scenario.cell.system.name(),
+        system: scenario.system.name(),
         first_seed: seed,
-        totals: ordeal.totals,
-        failure: ordeal.failure.map(|failure| Failed { seed, failure, shrunk: None }),
-        events: ordeal.story,
+        totals: result.totals,
+        failure: result.failure.map(|failure| Failed { seed, failure, shrunk: None }),
+        events: result.events,
     })
 }
 
@@ -144,22 +155,22 @@ fn search(args: &Args, started: Instant) -> Answer {
     };
     let (totals, found) = torture::search(args.seeds(), |seed| args.draw(seed), between_rounds);
     let first_seed = *args.seeds().start();
-    let system = args.draw(first_seed).cell.system.name();
+    let system = args.system.name();
     let mut answer = Answer { system, first_seed, totals, failure: None, events: Vec::new() };
     if let Some((scenario, failure)) = found {
         bar.set_message(format!("seed {} failed; shrinking it", scenario.seed));
         let (seed, faults_before) = (scenario.seed, scenario.cell.faults.len());
         let scenario = torture::shrink(scenario, failure.check);
-        let ordeal = scenario.narrate();
+        let result = scenario.run_with_events();
         // The seed is still worth printing when its schedule cannot be kept.
         let file = scenario.save(&args.out).inspect_err(|error| {
             let warning = format!("warning: cannot save in {}: {error}", args.out.display());
             bar.suspend(|| super::note(&warning));
         });
-        let what = ordeal.failure.expect("a scenario always ends the same way").what;
+        let what = result.failure.expect("a scenario always ends the same way").what;
         let faults = scenario.cell.faults.len();
         let shrunk = Some(Shrunk { faults_before, faults, what, file: file.ok() });
-        (answer.failure, answer.events) = (Some(Failed { seed, failure, shrunk }), ordeal.story);
+        (answer.failure, answer.events) = (Some(Failed { seed, failure, shrunk }), result.events);
     }
     bar.finish_and_clear();
     answer
@@ -222,7 +233,7 @@ fn sum_up(text: &mut String, answer: &Answer, took: Duration) -> fmt::Result {
     Ok(())
 }
 
-fn tell(text: &mut String, moment: &Moment) -> fmt::Result {
+fn tell(text: &mut String, moment: &TimedEvent) -> fmt::Result {
     write!(text, "  {:>10.6} s  ", moment.at as f64 / 1e9)?;
     match &moment.event {
         Happening::RecordingStarted => writeln!(text, "the load starts"),

@@ -1,14 +1,14 @@
 //! `quorumbox up` and `down`: a cluster to use and break by hand.
 
 use anyhow::anyhow;
+use quorumbox_engine::experiment::Script;
+use quorumbox_model::cell::Cell;
+use quorumbox_model::exit::{Error, Exit};
+use quorumbox_systems::Programs;
 
 use super::engine::{EngineArgs, Wanted};
-use super::programs::ProgramArgs;
 use super::{ProfileArgs, note, signals};
-use crate::cell::Cell;
-use crate::exit::{Error, Exit};
-use crate::experiment::Script;
-use crate::kept::{DEFAULT_NAME, Home, Kept, Name, Remote};
+use crate::daemon::{DEFAULT_NAME, Daemon, Home, Name, Remote};
 use crate::profile::{self, Overrides};
 use crate::run::Driver;
 
@@ -25,7 +25,7 @@ pub(super) struct Args {
     #[arg(long)]
     load: bool,
     #[command(flatten)]
-    programs: ProgramArgs,
+    programs: Programs,
 }
 
 /// Which cluster a command is for.
@@ -43,22 +43,18 @@ impl Which {
 }
 
 pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
-    let refuse = |why: &'static str| Err(Error::bad_input(anyhow!(why)));
-    if args.load && args.programs.lacks_adapter() {
-        return refuse("--load takes an adapter for the server's protocol; add --client ADAPTER");
-    }
     if args.engine.engine == Wanted::Sim {
-        return refuse("a simulated cluster cannot be kept; leave out --engine sim");
+        return Err(Error::bad_input(anyhow!(
+            "a simulated cluster cannot be kept; leave out --engine sim"
+        )));
     }
-    args.programs.add_system(&mut args.profile);
+    args.programs.add_selected(&mut args.profile.systems);
     let overrides = Overrides { clients_everywhere: true, ..args.profile.overrides() };
     let mut plan = profile::load(&args.profile.profile, &overrides).map_err(Error::bad_input)?;
     plan.cells.truncate(1);
     let cell = &plan.cells[0].cell;
-    let mut programs = args.programs.find([cell].into_iter())?;
-    if let Some(etcd) = programs.etcd.as_mut().filter(|_| args.load) {
-        etcd.compact_history();
-    }
+    let script = Script::Interactive { load: args.load };
+    let factories = args.programs.find(&plan.cells, script)?;
     // With no links there is nothing for namespaces to do, but hide the nodes from their user.
     if cell.topology.direct {
         args.engine.engine = Wanted::Relay;
@@ -66,10 +62,10 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
     let choice = args.engine.choose(&plan)?;
     let stop = signals::stop_flag()?;
     let home = Home::claim(&args.name)?;
-    let (Driver::Live(stage), info) = choice.start(&plan, programs)? else {
+    let (Driver::Live(live), info) = choice.start(&plan, factories)? else {
         unreachable!("the simulator was refused")
     };
-    stage.admit([cell], Script::Keep { load: args.load })?;
+    live.admit(&plan.cells, script)?;
     let carrier = match cell.topology.direct {
         true => "on plain loopback".to_owned(),
         false => format!("with the {} engine: {}", info.engine, info.engine_reason),
@@ -78,17 +74,16 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
     if !cell.faults.is_empty() {
         note("The profile's faults are left out: strike them with `quorumbox fault`.");
     }
-    let kept = Kept {
-        stage: &stage,
-        cell,
+    let daemon = Daemon {
+        live: &live,
+        planned: &plan.cells[0],
         seed: plan.seed,
         load: args.load,
-        takes_operations: !args.programs.lacks_adapter(),
         stop: &stop,
         say: &note,
         greeting: greeting(&args.name, cell, &home),
     };
-    kept.run(&home)?;
+    daemon.run(&home)?;
     Ok(Exit::Done)
 }
 

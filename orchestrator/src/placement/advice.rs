@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
+use quorumbox_model::exit::Error;
+use quorumbox_model::results::millis;
+use quorumbox_model::settings::Span;
+use quorumbox_report::table::Builder;
+use quorumbox_report::terminal::{paragraph, table};
+use quorumbox_report::text::{self, ms, percent, time};
+use quorumbox_report::{Candidate, write_trade_off};
 use serde::Serialize;
 
 use super::assess::ClientFigures;
 use super::{Demand, Objective, Placement};
-use crate::exit::Error;
-use crate::profile::Span;
-use crate::report::table::Builder;
-use crate::report::terminal::{paragraph, table};
-use crate::report::text::{self, ms, percent, time};
-use crate::report::{Candidate, write_trade_off};
-use crate::results::millis;
 
 #[derive(Serialize)]
 pub struct Advice<'a> {

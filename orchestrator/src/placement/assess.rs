@@ -3,14 +3,15 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
+use quorumbox_model::cell::Place;
+use quorumbox_model::ideal::{quorum_survives, suggested_timeouts};
+use quorumbox_model::predict::to_nanosecond;
+use quorumbox_model::results::{Survives, millis};
+use quorumbox_node::{NodeId, Quorum};
 use serde::Serialize;
 
 use super::{Demand, Failure, Objective, Reads};
-use crate::cell::Place;
-use crate::predict::quorum::{majority, majority_survives, nth_fastest};
-use crate::predict::to_nanosecond;
-use crate::profile::{DEFAULT_ZONES, suggested_timeouts};
-use crate::results::{Survives, millis};
+use crate::profile::DEFAULT_ZONES;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Placement {
@@ -68,14 +69,14 @@ struct Aftermath {
 /// `nodes` has each node's region, the leader's first, and outlives the failure asked for.
 pub(super) fn assess(demand: &Demand, nodes: &[usize]) -> Placement {
     let places = places(demand, nodes);
-    let (leader, quorum) = (nodes[0], majority(nodes.len()));
-    let commit = commit(demand, nodes, 0, quorum);
+    let (leader, quorum) = (nodes[0], Quorum::majority((0..nodes.len()).map(NodeId::at)));
+    let commit = commit(demand, nodes, 0, &quorum, &|_| false);
     let confirm =
         if demand.read_mode == Reads::Lease { Duration::ZERO } else { commit - demand.fsync };
     let seen =
         |objective, leader, wait| to_nanosecond(demand.reach_ms(leader, objective) + millis(wait));
     let [write, read] = [commit, confirm].map(|wait| seen(demand.objective, leader, wait));
-    let aftermaths = aftermaths(demand, nodes, &places);
+    let aftermaths = aftermaths(demand, nodes, &places, &quorum);
     let client = |&(region, share): &(usize, f64)| {
         let write = |after: &&Aftermath| demand.rtt(region, after.leader) + after.commit;
         let worst = aftermaths.iter().max_by_key(write).expect("some node can fail");
@@ -92,7 +93,7 @@ pub(super) fn assess(demand: &Demand, nodes: &[usize]) -> Placement {
     };
     let slowest = nodes.iter().flat_map(|&a| nodes.iter().map(move |&b| demand.rtt(a, b))).max();
     let (election, heartbeat) = suggested_timeouts(slowest.unwrap_or_default(), demand.fsync);
-    let places: Vec<_> = places.iter().collect();
+    let place = |node: NodeId| &places[node.position()];
     Placement {
         regions: nodes.iter().map(|&region| demand.name(region).to_owned()).collect(),
         leader: demand.name(leader).to_owned(),
@@ -105,8 +106,8 @@ pub(super) fn assess(demand: &Demand, nodes: &[usize]) -> Placement {
             .map(|a| seen(demand.objective, a.leader, a.commit))
             .fold(0.0, f64::max),
         clients: demand.clients.iter().map(client).collect(),
-        survives: majority_survives(&places),
-        availability: demand.availabilities.of_quorum(&places, quorum),
+        survives: quorum_survives(&quorum, place),
+        availability: demand.availabilities.of_quorum(&quorum, place),
         election_timeout_ms: [election, election * 2].map(millis),
         heartbeat_ms: millis(heartbeat),
     }
@@ -121,17 +122,30 @@ fn places(demand: &Demand, nodes: &[usize]) -> Vec<Place> {
     nodes.iter().enumerate().map(place).collect()
 }
 
-/// `leader` is a position in `nodes`.
-fn commit(demand: &Demand, nodes: &[usize], leader: usize, quorum: usize) -> Duration {
-    let rtt = |(position, &region)| {
-        if position == leader { Duration::ZERO } else { demand.rtt(nodes[leader], region) }
+/// `leader` is a position in `nodes`, as is what `is_lost` takes. The others must be a quorum.
+fn commit(
+    demand: &Demand,
+    nodes: &[usize],
+    leader: usize,
+    quorum: &Quorum,
+    is_lost: &dyn Fn(usize) -> bool,
+) -> Duration {
+    let rtt = |node: NodeId| match node.position() {
+        node if is_lost(node) => Duration::MAX,
+        node if node == leader => Duration::ZERO,
+        node => demand.rtt(nodes[leader], nodes[node]),
     };
-    nth_fastest(&mut nodes.iter().enumerate().map(rtt).collect::<Vec<_>>(), quorum) + demand.fsync
+    quorum.earliest(rtt).unwrap_or_default() + demand.fsync
 }
 
 /// Any survivor counts as a leader, even where the first outlives the failure: leadership stays
 /// wherever an earlier election left it.
-fn aftermaths(demand: &Demand, nodes: &[usize], places: &[Place]) -> Vec<Aftermath> {
+fn aftermaths(
+    demand: &Demand,
+    nodes: &[usize],
+    places: &[Place],
+    quorum: &Quorum,
+) -> Vec<Aftermath> {
     let mut all = Vec::new();
     for failure in
         [Failure::Node, Failure::Zone, Failure::Region].into_iter().filter(|&f| f <= demand.survive)
@@ -144,12 +158,10 @@ fn aftermaths(demand: &Demand, nodes: &[usize], places: &[Place]) -> Vec<Afterma
                 }
                 Failure::Region => (place.region.clone(), &|node| nodes[node] == nodes[failed]),
             };
-            let left: Vec<_> =
-                (0..nodes.len()).filter(|&node| !takes(node)).map(|node| nodes[node]).collect();
-            all.extend(left.iter().enumerate().map(|(position, &leader)| Aftermath {
+            all.extend((0..nodes.len()).filter(|&node| !takes(node)).map(|leader| Aftermath {
                 lost: lost.clone(),
-                leader,
-                commit: commit(demand, &left, position, majority(nodes.len())),
+                leader: nodes[leader],
+                commit: commit(demand, nodes, leader, quorum, takes),
             }));
         }
     }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
+use quorumbox_model::settings::{Share, Span, limits};
 use serde_json::{Map, Value, json};
 
 use super::advice::layout;
 use super::{Advice, Demand, Placement, Reads};
-use crate::profile::{Cloud, SAME_REGION_RTT, Share, Span, limits};
+use crate::profile::{Cloud, SAME_REGION_RTT};
 
 /// Enough for a median outage, in a few seconds.
 const TRIALS: usize = 30;
@@ -45,8 +46,9 @@ impl Advice<'_> {
         let named = |&(rank, placement): &(usize, &Placement)| {
             (name(rank, placement), json!(placement.regions))
         };
-        let share =
-            |&(region, share): &(usize, f64)| (demand.name(region).to_owned(), percent(share));
+        let share = |&(region, share): &(usize, f64)| {
+            (demand.name(region).to_owned(), Value::from(Share(share)))
+        };
         let up = demand.availabilities;
         let mut profile = json!({
             "name": "Where to place the replicas",
@@ -58,10 +60,10 @@ impl Advice<'_> {
             "leader": "n1",
             "clients": demand.clients.iter().map(share).collect::<Map<_, _>>(),
             "disk": {"fsync": Span(demand.fsync).to_string()},
-            "raft": {"reads": if demand.read_mode == Reads::Lease { "lease" } else { "read-index" }},
-            "workload": {"rate": 500, "duration": "4s", "reads": percent(demand.reads)},
+            (quorumbox_systems::default().about.section): {"reads": if demand.read_mode == Reads::Lease { "lease" } else { "read-index" }},
+            "workload": {"rate": 500, "duration": "4s", "reads": Share(demand.reads).to_string()},
             "failover": {"trials": TRIALS, "fault": "kill"},
-            "availability": {"node": percent(up.node), "zone": percent(up.zone), "region": percent(up.region)},
+            "availability": {"node": Share(up.node).to_string(), "zone": Share(up.zone).to_string(), "region": Share(up.region).to_string()},
         });
         profile
             .as_object_mut()
@@ -83,10 +85,6 @@ fn name(rank: usize, placement: &Placement) -> String {
         return name;
     }
     format!("#{rank} {name}").chars().take(limits::NAME_CHARS - 1).chain(['…']).collect()
-}
-
-fn percent(share: f64) -> Value {
-    Share(share).to_string().into()
 }
 
 /// The links that the search took, which knows one round trip within a region, whatever the zone.

@@ -12,12 +12,13 @@ mod tests;
 
 use std::time::Duration;
 
+use quorumbox_model::results::{Availabilities, millis};
+use quorumbox_model::settings::limits;
+use quorumbox_node::Quorum;
+
 pub use self::advice::Advice;
 pub use self::assess::Placement;
-use crate::predict::Availabilities;
-use crate::predict::quorum::majority;
-use crate::profile::{Cloud, DEFAULT_ZONES, Matrix, SAME_REGION_RTT, limits};
-use crate::results::millis;
+use crate::profile::{Cloud, DEFAULT_ZONES, Matrix, SAME_REGION_RTT};
 
 /// A set of candidates is one machine word.
 pub const MAX_CANDIDATES: usize = 64;
@@ -181,7 +182,7 @@ impl Demand {
             format!(
                 "at {largest} nodes a majority is {}, and some {failure} would always hold too many of \
                  them; use an odd size, or add to --regions",
-                majority(largest)
+                Quorum::majority_size(largest)
             )
         })
     }

@@ -6,8 +6,9 @@
 
 use std::time::Duration;
 
+use quorumbox_node::Quorum;
+
 use super::{Demand, Failure, MAX_CANDIDATES, Objective};
-use crate::predict::quorum::majority;
 
 pub(super) struct Found {
     /// The region of each node, the leader's first.
@@ -109,7 +110,7 @@ impl Search<'_> {
         if left == 0 {
             return self.visit();
         }
-        let spare = self.size - majority(self.size);
+        let spare = self.size - Quorum::majority_size(self.size);
         let last = (first + owed.trailing_zeros() as usize).min(self.views.len() - 1);
         for candidate in first..=last {
             let before = self.nodes.len();
@@ -178,7 +179,7 @@ impl Search<'_> {
             }
             (place, most_taken)
         };
-        let quorum = majority(self.size);
+        let quorum = Quorum::majority_size(self.size);
         let (healthy, taken) = gather(quorum);
         [healthy, gather(quorum + taken).0]
     }

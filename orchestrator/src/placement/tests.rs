@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use proptest::prelude::*;
 use proptest::sample::subsequence;
+use quorumbox_model::predict;
 
 use super::*;
-use crate::predict;
 use crate::profile::{Overrides, load_text};
 
 const REGIONS: usize = 5;

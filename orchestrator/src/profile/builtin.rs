@@ -1,6 +1,6 @@
 //! The profiles that are embedded in the binary.
 
-use super::{document, yaml};
+use super::yaml;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BuiltIn {
@@ -45,7 +45,10 @@ pub const BUILT_INS: &[BuiltIn] = built_ins![
 impl BuiltIn {
     /// `"3 regions"`, `3-regions` and `3_Regions` are the same name.
     pub fn find(name: &str) -> Option<Self> {
-        BUILT_INS.iter().copied().find(|built_in| document::same_word(built_in.name, name))
+        BUILT_INS
+            .iter()
+            .copied()
+            .find(|built_in| quorumbox_model::settings::same_word(built_in.name, name))
     }
 
     pub fn description(self) -> String {

@@ -1,22 +1,7 @@
 //! A profile as a tree of plain values, which loosely spelled dotted keys find and change.
 
+use quorumbox_model::settings::{Checked, Problem, Under, ensure, same_word};
 use serde_json::{Map, Value};
-
-use super::error::{Checked, Problem, Under, ensure};
-
-/// A key or a keyword in the one spelling that code compares: `Read-Index` is `read_index`.
-pub(super) fn plain_word(word: &str) -> String {
-    plain_letters(word).collect()
-}
-
-fn plain_letters(word: &str) -> impl Iterator<Item = char> {
-    let letters = word.trim().chars().flat_map(char::to_lowercase);
-    letters.map(|letter| if matches!(letter, '-' | ' ') { '_' } else { letter })
-}
-
-pub(super) fn same_word(a: &str, b: &str) -> bool {
-    a == b || plain_letters(a).eq(plain_letters(b))
-}
 
 /// Whether two names of places differ at most in letter case.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
@@ -73,7 +58,7 @@ pub(super) fn get<'a>(tree: &'a Value, path: &[impl AsRef<str>]) -> Option<&'a V
     found.filter(|value| !value.is_null())
 }
 
-/// Takes a key out of a mapping.
+/// Attempts a key out of a mapping.
 pub(super) fn take(tree: &mut Value, key: &str) -> Option<Value> {
     let map = tree.as_object_mut()?;
     map.shift_remove(&spelling(map, key)?).filter(|value| !value.is_null())

@@ -3,21 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::{IndexMap, IndexSet};
+use quorumbox_model::cell::{CellName, Topology};
+use quorumbox_model::ideal::{Pace, Quantiles};
+use quorumbox_model::plan::{Plan, PlannedCell};
+use quorumbox_model::settings::{Checked, Name, Under, ensure, limits, read};
 use serde_json::{Map, Value};
 
 use super::document::{self, steps};
-use super::error::{Checked, Problem, Under, ensure};
 use super::rates::{self, Unsaid};
-use super::reader::read;
-use super::resolve::{Pace, Resolver, Shape, Shared};
+use super::resolve::{Resolver, Shape, Shared};
+use super::resolved;
 use super::source::Edited;
 use super::syntax::{Outline, Profile};
 use super::tables::Tables;
-use super::units::Name;
 use super::variant::{OUTLINE_KEYS, Variant, check_weight, values_in};
-use super::{Plan, PlannedCell, SystemName, limits, resolved};
-use crate::cell::{CellName, Topology};
-use crate::predict::Quantiles;
 
 const DEFAULT_SEED: u64 = 1;
 
@@ -43,7 +42,7 @@ pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
     let mut run = Run { edited, base, tables: Tables::new(&outline)?, outline, variants };
 
     let profiles = run.variants.iter().map(|variant| {
-        read_profile(&variant.apply(&run.base)?).map_err(|problem| variant.trace(problem))
+        Profile::read(variant.apply(&run.base)?).map_err(|problem| variant.trace(problem))
     });
     let profiles: Vec<Profile> = profiles.collect::<Checked<_>>()?;
     let resolvers =
@@ -80,18 +79,6 @@ pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
         resized: edited.resized() || outline.derived.is_some(),
     })?;
     Ok(plan)
-}
-
-/// An unknown key at the top may be a misspelling of one of the outline's.
-fn read_profile(tree: &Value) -> Checked<Profile> {
-    read(tree).map_err(|problem| match &problem.path[..] {
-        [key] if problem.message.starts_with("unknown key") => {
-            let schema = super::schema();
-            let known = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-            Problem { message: format!("unknown key; {}", super::suggest(key, known)), ..problem }
-        }
-        _ => problem,
-    })
 }
 
 struct Run<'a> {
@@ -177,14 +164,16 @@ impl Run<'_> {
         let mut quantiles = Quantiles::default();
         for draft in &drafts {
             let pace = paces.entry(&families[draft.variant]).or_default();
-            *pace = pace.max(Pace::of(&draft.topology, &profiles[draft.variant], &mut quantiles));
+            let value_bytes = resolvers[draft.variant].value_bytes();
+            *pace = pace.max(Pace::of(&draft.topology, value_bytes, &mut quantiles));
         }
-        let with_etcd = drafts.iter().any(|draft| draft.shape.system == SystemName::Etcd);
+        let election_defaults =
+            drafts.iter().find_map(|draft| draft.shape.system.election_defaults);
         let seed = self.outline.seed.unwrap_or(DEFAULT_SEED);
         let (mut dirs, mut faults) = (BTreeSet::new(), 0);
         let cells = drafts.into_iter().map(|Draft { variant, shape, topology, .. }| {
             let name = cell_name(&self.variants[variant], &shape, &profiles[variant], &mut dirs);
-            let shared = Shared { pace: paces[families[variant].as_str()], with_etcd, seed };
+            let shared = Shared { pace: paces[families[variant].as_str()], election_defaults, seed };
             let pinned = self.pinned(variant, &name.dir)?;
             let cell = match &pinned {
                 Some(profile) => self.resolver(variant, profile, profiles)?.cell(&shape, name, topology, shared),
@@ -214,7 +203,7 @@ impl Run<'_> {
                     document::set(&mut tree, &steps(key), value.0.clone().into())?;
                 }
             }
-            read(&tree).map(Some)
+            Profile::read(tree).map(Some)
         };
         pin(values).under(dir).under("derived")
     }

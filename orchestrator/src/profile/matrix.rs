@@ -5,17 +5,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use indexmap::IndexSet;
+use quorumbox_model::cell::Place;
+use quorumbox_model::settings::{Name, Span, excerpt, limits, suggest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::document::{same_name, same_place, split_place};
-use super::error::{ProfileError, excerpt, suggest};
+use super::error::ProfileError;
+use super::sheet;
 use super::source::read_text;
 use super::syntax::Table;
-use super::units::{Name, Span};
-use super::{limits, sheet};
-use crate::cell::Place;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, clap::ValueEnum,

@@ -2,18 +2,16 @@
 //!
 //! The text becomes a tree (`yaml`), which the command line changes (`source`) by dotted key
 //! (`document`). Each case and swept value gives a `variant` of the tree, which is read into typed
-//! settings (`reader`, `syntax`) and resolved to cells (`resolve`). `expand` does this for a whole
+//! settings (`syntax`) and resolved to cells (`resolve`). `expand` does this for a whole
 //! run.
 
 mod builtin;
 mod document;
 mod error;
 mod expand;
-pub mod limits;
 mod matrix;
 pub mod random;
 mod rates;
-mod reader;
 mod resolve;
 mod resolved;
 mod sheet;
@@ -22,85 +20,35 @@ mod syntax;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod units;
 mod variant;
 mod yaml;
 
 use std::path::Path;
 
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde::Deserialize;
+use quorumbox_model::cell::{Cell, Fault};
+use quorumbox_model::plan::Plan;
+use quorumbox_model::settings::{excerpt, read, suggest};
+use quorumbox_model::system::System;
+use quorumbox_systems::SystemKind;
 
 pub use self::builtin::{BUILT_INS, BuiltIn};
 pub use self::error::ProfileError;
-pub(crate) use self::error::{excerpt, suggest};
 pub use self::matrix::{Cloud, Matrix};
-pub use self::resolve::{
-    DEFAULT_SYNC, DEFAULT_ZONES, SAME_REGION_RTT, SAME_ZONE_RTT, suggested_timeouts,
-};
+pub use self::resolve::{DEFAULT_SYNC, DEFAULT_ZONES, SAME_REGION_RTT, SAME_ZONE_RTT};
 use self::source::Source;
 pub(crate) use self::syntax::divide;
-pub use self::units::{Share, Span};
-use crate::cell::{Cell, Fault};
-use crate::predict::Availabilities;
-use crate::results::{Expectation, Published};
+pub use self::syntax::schema;
 
 /// The command line's changes to a profile. Each that is left empty changes nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub sizes: Vec<usize>,
-    pub systems: Vec<SystemName>,
+    pub systems: Vec<SystemKind>,
     /// Each is `KEY=YAML`.
     pub set: Vec<String>,
     pub seed: Option<u64>,
     /// Adds a client site that sends no load at every node, and in every zone and region with one.
     pub clients_everywhere: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum SystemName {
-    Raft,
-    Leaderless,
-    Etcd,
-    #[value(hide = true)]
-    External,
-}
-
-impl SystemName {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Raft => "raft",
-            Self::Leaderless => "leaderless",
-            Self::Etcd => "etcd",
-            Self::External => "external",
-        }
-    }
-}
-
-/// All that a run will do.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub name: String,
-    pub description: Option<String>,
-    /// Where the round trips come from.
-    pub sources: Vec<String>,
-    /// The keys that the profile sweeps.
-    pub swept: Vec<String>,
-    pub seed: u64,
-    /// A profile with every value spelled out, which gives the same cells.
-    pub resolved_yaml: String,
-    /// By case, then swept value, system, size or placement, and leader. Never empty.
-    pub cells: Vec<PlannedCell>,
-}
-
-#[derive(Clone, Debug)]
-pub struct PlannedCell {
-    pub cell: Cell,
-    pub expectations: Vec<Expectation>,
-    pub published: Option<Published>,
-    pub availabilities: Availabilities,
 }
 
 /// Loads a file or, if there is none of that name, a built-in profile.
@@ -134,22 +82,9 @@ fn load_source(source: &Source, overrides: &Overrides) -> Result<Plan, ProfileEr
 }
 
 /// Reads one entry of `faults`, such as `{kill: leader, for: 2s}`, to apply to a running cell.
-pub fn parse_fault(text: &str, cell: &Cell) -> Result<Fault, ProfileError> {
+pub fn parse_fault(text: &str, cell: &Cell, system: &dyn System) -> Result<Fault, ProfileError> {
     let error = |message: String| ProfileError::new(excerpt(text), message);
     let tree = yaml::parse(text).map_err(|malformed| error(malformed.message))?;
-    let fault = reader::read(&tree).and_then(|fault| resolve::single_fault(&fault, cell));
+    let fault = read(&tree).and_then(|fault| resolve::single_fault(&fault, cell, system));
     fault.map_err(|problem| error(problem.to_string()))
-}
-
-/// The JSON Schema of a profile, in draft 7, which editors know best.
-pub fn schema() -> serde_json::Value {
-    let mut generator = SchemaSettings::draft07().into_generator();
-    let mut outline = syntax::Outline::json_schema(&mut generator).to_value();
-    let mut schema = generator.into_root_schema_for::<syntax::Profile>().to_value();
-    if let (Some(all), Some(more)) =
-        (schema["properties"].as_object_mut(), outline["properties"].as_object_mut())
-    {
-        all.append(more);
-    }
-    schema
 }

@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use quorumbox_model::cell::{Action, Fault, Group, LinkChange, MessageFaults, Place, Target};
 use quorumbox_netem::{Burst, Delay, Rng};
 use quorumbox_node::NodeId;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::cell::{Action, Fault, Group, LinkChange, MessageFaults, Place, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -100,9 +99,11 @@ impl Mix {
                 return faults;
             };
             let lasting = draw.time(self.longest).min(self.window.end - at);
-            let lasting =
-                (!matches!(kind, FaultKind::Membership | FaultKind::Transfer)).then_some(lasting);
-            faults.extend(draw.action(kind).map(|action| Fault { at, lasting, action }));
+            faults.extend(draw.action(kind).map(|action| Fault {
+                at,
+                lasting: (!action.is_permanent()).then_some(lasting),
+                action,
+            }));
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::error::{Checked, ensure};
-use super::reader::Either;
+use quorumbox_model::cell::{Arrivals, Cell, Failover, Load, Workload};
+use quorumbox_model::ideal::{Quantiles, round_rate};
+use quorumbox_model::plan::PlannedCell;
+use quorumbox_model::predict;
+use quorumbox_model::settings::{Checked, Either, ensure, limits};
+use quorumbox_model::system::System;
+
 use super::syntax::Profile;
-use super::{PlannedCell, limits};
-use crate::cell::{Arrivals, Cell, Failover, Load, Workload};
-use crate::predict::{Fit, Quantiles, round_rate};
 
 pub(super) const USUAL_RATE: f64 = 500.0;
 /// A window that takes longer to sink meets so few losses that they hardly shape the figures.
@@ -40,17 +42,18 @@ impl Unsaid {
 /// Cells that are compared need the same load, so the weakest of them sets the rates of all.
 pub(super) fn fit(cells: &mut [(PlannedCell, Unsaid)], quantiles: &mut Quantiles) {
     let (mut rate, mut trial_rate) = (USUAL_RATE, USUAL_RATE);
-    for (PlannedCell { cell, .. }, unsaid) in &*cells {
+    for (PlannedCell { cell, system, .. }, unsaid) in &*cells {
         if unsaid.rate {
-            rate = rate.min(round_rate(comfortable_rate(cell, quantiles)));
+            rate = rate.min(round_rate(comfortable_rate(cell, &**system, quantiles)));
         } else if unsaid.default_rate {
             rate = rate.min(cell.workload.rate().unwrap_or(USUAL_RATE));
         }
         if let Some(failover) = cell.failover.as_ref().filter(|_| unsaid.failover_rate) {
-            trial_rate = trial_rate.min(comfortable_trial_rate(cell, failover, quantiles));
+            trial_rate =
+                trial_rate.min(comfortable_trial_rate(cell, &**system, failover, quantiles));
         }
     }
-    for (PlannedCell { cell, .. }, unsaid) in cells {
+    for (PlannedCell { cell, system, .. }, unsaid) in cells {
         if let Load::Open { per_second, .. } = &mut cell.workload.load {
             *per_second = if unsaid.rate { rate } else { *per_second };
             cell.workload.rate_lowered = unsaid.default_rate && *per_second < USUAL_RATE;
@@ -59,17 +62,24 @@ pub(super) fn fit(cells: &mut [(PlannedCell, Unsaid)], quantiles: &mut Quantiles
             failover.per_second = failover.per_second.min(trial_rate);
         }
         if unsaid.warmup {
-            cell.workload.warmup = cell.workload.warmup.max(settling_time(cell, quantiles));
+            cell.workload.warmup =
+                cell.workload.warmup.max(settling_time(cell, &**system, quantiles));
         }
     }
 }
 
-fn comfortable_rate(cell: &Cell, quantiles: &mut Quantiles) -> f64 {
-    Fit::of(cell, cell.leader, quantiles).map_or(f64::INFINITY, |fit| fit.comfortable_rate)
+fn comfortable_rate(cell: &Cell, system: &dyn System, quantiles: &mut Quantiles) -> f64 {
+    predict::fit(cell, system, cell.leader, quantiles)
+        .map_or(f64::INFINITY, |fit| fit.comfortable_rate)
 }
 
 /// In trials any node may lead, and every site that writes sends puts at the whole rate.
-fn comfortable_trial_rate(cell: &Cell, failover: &Failover, quantiles: &mut Quantiles) -> f64 {
+fn comfortable_trial_rate(
+    cell: &Cell,
+    system: &dyn System,
+    failover: &Failover,
+    quantiles: &mut Quantiles,
+) -> f64 {
     let writing = cell.writing_sites();
     let sites = writing.len() as f64;
     let mut cell = Cell { leader: None, ..cell.clone() };
@@ -84,18 +94,18 @@ fn comfortable_trial_rate(cell: &Cell, failover: &Failover, quantiles: &mut Quan
         read_after_write: Vec::new(),
         ..cell.workload
     };
-    round_rate(comfortable_rate(&cell, quantiles) / sites)
+    round_rate(comfortable_rate(&cell, system, quantiles) / sites)
 }
 
 /// In whole seconds.
-fn settling_time(cell: &Cell, quantiles: &mut Quantiles) -> Duration {
-    let fit = Fit::of(cell, cell.leader, quantiles);
+fn settling_time(cell: &Cell, system: &dyn System, quantiles: &mut Quantiles) -> Duration {
+    let fit = predict::fit(cell, system, cell.leader, quantiles);
     let time = fit.map_or(Duration::ZERO, |fit| fit.settling_time.min(LONGEST_WARMUP));
     Duration::from_secs(time.as_secs_f64().round() as u64)
 }
 
 /// Refuses a load whose history, or whose operations in flight, could exhaust the host's memory.
-pub(super) fn check_size(Cell { workload, patience, .. }: &Cell) -> Checked<()> {
+pub(super) fn check_size(Cell { workload, client, .. }: &Cell) -> Checked<()> {
     let rate = workload.rate().unwrap_or_default();
     let (operations, most) = (rate * workload.duration.as_secs_f64(), limits::OPERATIONS);
     ensure!(
@@ -106,7 +116,7 @@ pub(super) fn check_size(Cell { workload, patience, .. }: &Cell) -> Checked<()> 
     let in_flight = match workload.load {
         Load::Closed { in_flight } => in_flight as f64,
         Load::Open { .. } => {
-            rate * patience.deadline.min(workload.warmup + workload.duration).as_secs_f64()
+            rate * client.deadline.min(workload.warmup + workload.duration).as_secs_f64()
         }
     };
     let bytes = in_flight * workload.value_size as f64;

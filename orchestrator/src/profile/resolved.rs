@@ -1,19 +1,15 @@
 //! Writes a profile back with every default and derived value spelled out, so that running it
 //! repeats a run.
 
-use std::time::Duration;
-
 use indexmap::IndexMap;
+use quorumbox_model::cell::{Arrivals, Cell, KeyChoice, Load};
+use quorumbox_model::plan::{Plan, PlannedCell};
+use quorumbox_model::settings::{Checked, Problem, Share, Span};
 use serde_json::{Map, Value, json};
 
 use super::document::{self, starts_with, steps};
-use super::error::{Checked, Problem};
 use super::resolve::{DEFAULT_SIZE, DEFAULT_SYNC, SAME_REGION_RTT, SAME_ZONE_RTT};
-use super::syntax::Level;
-use super::units::{Share, Span};
 use super::variant::Variant;
-use super::{Plan, PlannedCell};
-use crate::cell::{Arrivals, Cell, KeyChoice, Load, System};
 
 pub(super) struct Parts<'a> {
     pub(super) plan: &'a Plan,
@@ -46,7 +42,10 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
     if document::get(&base, &["placements"]).is_none() {
         agreed.insert("sizes", Some(json!([DEFAULT_SIZE])));
     }
-    agreed.extend([("system", Some(json!("raft"))), ("leader", Some(json!("n1")))]);
+    agreed.extend([
+        ("system", Some(json!(quorumbox_systems::default().name()))),
+        ("leader", Some(json!("n1"))),
+    ]);
     for (key, value) in
         unsaid(&base, |cell| [derived(cell), defaults(cell)].concat())?.into_iter().flatten()
     {
@@ -96,96 +95,48 @@ fn can_hold(base: &Value, variants: &[Variant], path: &[String]) -> bool {
     section && !changed_inside && document::get(base, path).is_none()
 }
 
-fn span(time: Duration) -> Value {
-    Span(time).to_string().into()
-}
-
-fn share(share: f64) -> Value {
-    Share(share).to_string().into()
-}
-
 /// The settings whose defaults depend on the set-up.
-fn derived(PlannedCell { cell, .. }: &PlannedCell) -> Settings {
-    let timeout = &cell.raft.election_timeout;
-    let mut settings = vec![
-        ("raft.election_timeout", format!("{}..{}", Span(timeout.start), Span(timeout.end)).into()),
-        ("raft.heartbeat", span(cell.raft.heartbeat)),
-        ("client.deadline", span(cell.patience.deadline)),
-        ("client.attempt_timeout", span(cell.patience.attempt_timeout)),
-        ("client.backoff", span(cell.patience.backoff)),
-        ("workload.warmup", span(cell.workload.warmup)),
-    ];
+fn derived(PlannedCell { cell, system, .. }: &PlannedCell) -> Settings {
+    let mut settings = system.settings().derived;
+    settings.extend([
+        ("client.deadline", Span(cell.client.deadline).into()),
+        ("client.attempt_timeout", Span(cell.client.attempt_timeout).into()),
+        ("client.backoff", Span(cell.client.backoff).into()),
+        ("workload.warmup", Span(cell.workload.warmup).into()),
+    ]);
     if cell.workload.rate_lowered {
         settings.push(("workload.rate", json!(cell.workload.rate())));
     }
-    if let System::Leaderless(store) = &cell.system {
-        settings.push(("leaderless.replica_timeout", span(store.replica_timeout)));
-    }
     if let Some(failover) = &cell.failover {
         settings.push(("failover.rate", json!(failover.per_second)));
-        settings.push(("failover.give_up_after", span(failover.give_up_after)));
+        settings.push(("failover.give_up_after", Span(failover.give_up_after).into()));
     }
     settings
 }
 
 /// The other settings that have a default. A value matters only where the profile gives none.
-fn defaults(PlannedCell { cell, availabilities: up, .. }: &PlannedCell) -> Settings {
+fn defaults(PlannedCell { cell, system, availabilities: up, .. }: &PlannedCell) -> Settings {
     let sites: Vec<_> = cell.topology.clients.iter().map(|site| &site.name).collect();
     let mut settings = vec![
-        ("disk.fsync", span(DEFAULT_SYNC)),
+        ("disk.fsync", Span(DEFAULT_SYNC).into()),
         ("clients", json!(sites)),
-        ("client.retry", json!(cell.patience.retry)),
+        ("client.retry", json!(cell.client.retry)),
         ("client.talks_to", json!("leader")),
         (
             "availability",
-            json!({"node": share(up.node), "zone": share(up.zone), "region": share(up.region)}),
+            json!({"node": Share(up.node).to_string(), "zone": Share(up.zone).to_string(), "region": Share(up.region).to_string()}),
         ),
     ];
     if !cell.topology.direct {
-        settings.push(("network.same_zone", json!({"rtt": span(SAME_ZONE_RTT)})));
-        settings.push(("network.same_region", json!({"rtt": span(SAME_REGION_RTT)})));
+        settings.push(("network.same_zone", json!({"rtt": Span(SAME_ZONE_RTT).to_string()})));
+        settings.push(("network.same_region", json!({"rtt": Span(SAME_REGION_RTT).to_string()})));
     }
     if let Some(failover) = &cell.failover {
         settings.push(("failover.trials", json!(failover.trials)));
         settings.push(("failover.fault", json!(failover.fault)));
         settings.push(("failover.target", json!("leader")));
     }
-    [settings, system(cell), workload(cell)].concat()
-}
-
-fn system(cell: &Cell) -> Settings {
-    let off_or = |time: Option<Duration>| time.map_or(json!("off"), span);
-    let raft = &cell.raft;
-    match &cell.system {
-        System::Leaderless(store) => vec![
-            ("leaderless.replicas", json!(store.replicas)),
-            ("leaderless.w", Level(store.w).written()),
-            ("leaderless.r", Level(store.r).written()),
-            ("leaderless.coordinator", json!(store.coordinator)),
-            ("leaderless.versions", json!(store.versions)),
-            ("leaderless.read_repair", json!(store.read_repair)),
-            ("leaderless.abd", json!(store.abd)),
-            ("leaderless.sloppy", json!(store.sloppy)),
-            ("leaderless.hints", off_or(store.hints)),
-            ("leaderless.anti_entropy", off_or(store.anti_entropy)),
-            ("leaderless.tombstone_grace", span(store.tombstone_grace)),
-            ("leaderless.hedge", off_or(store.hedge)),
-            ("leaderless.virtual_nodes", json!(store.virtual_nodes)),
-        ],
-        _ => vec![
-            ("raft.pre_vote", json!(raft.pre_vote)),
-            ("raft.check_quorum", json!(raft.check_quorum)),
-            ("raft.reads", json!(raft.reads)),
-            ("raft.max_clock_drift", share(raft.max_clock_drift)),
-            ("raft.batching", json!(raft.batching)),
-            ("raft.pipelining", json!(raft.pipelining)),
-            ("raft.max_batch_entries", json!(raft.max_batch_entries)),
-            ("raft.snapshot_entries", json!(raft.snapshot_entries)),
-            ("raft.snapshot_chunk_bytes", json!(raft.snapshot_chunk_bytes)),
-            ("raft.max_sessions", json!(raft.max_sessions)),
-            ("raft.max_backlog", json!(raft.max_backlog)),
-        ],
-    }
+    [settings, system.settings().others, workload(cell)].concat()
 }
 
 fn workload(Cell { workload, .. }: &Cell) -> Settings {
@@ -202,10 +153,10 @@ fn workload(Cell { workload, .. }: &Cell) -> Settings {
     let key_choice =
         if workload.key_choice == KeyChoice::Sequential { "sequential" } else { "uniform" };
     let mix = vec![
-        ("workload.duration", span(workload.duration)),
-        ("workload.reads", share(workload.reads)),
-        ("workload.cas", share(workload.cas)),
-        ("workload.deletes", share(workload.deletes)),
+        ("workload.duration", Span(workload.duration).into()),
+        ("workload.reads", Share(workload.reads).into()),
+        ("workload.cas", Share(workload.cas).into()),
+        ("workload.deletes", Share(workload.deletes).into()),
         ("workload.keys", json!(workload.keys)),
         ("workload.key_choice", json!(key_choice)),
         ("workload.value_size", json!(workload.value_size)),

@@ -4,10 +4,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use quorumbox_model::settings::{Span, excerpt, limits};
+
+use super::Matrix;
 use super::document::same_name;
-use super::error::{ProfileError, excerpt};
-use super::units::Span;
-use super::{Matrix, limits};
+use super::error::ProfileError;
 
 /// A header lies at most this far down.
 const TITLE_ROWS: usize = 50;

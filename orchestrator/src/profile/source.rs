@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use quorumbox_model::settings::{Problem, excerpt, limits, same_word};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
-use super::document::{self, same_word, starts_with, steps};
-use super::error::{Problem, ProfileError, excerpt};
+use super::document::{self, starts_with, steps};
+use super::error::ProfileError;
 use super::variant::{Change, rival};
-use super::{Overrides, limits, yaml};
+use super::{Overrides, yaml};
 
 /// Where a profile's text came from.
 #[derive(Clone, Debug)]

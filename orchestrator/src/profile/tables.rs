@@ -4,11 +4,10 @@ use std::path::Path;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use quorumbox_model::settings::{Checked, Either, Problem, Under};
 use serde_json::{Map, Value};
 
 use super::Matrix;
-use super::error::{Checked, Problem, Under};
-use super::reader::Either;
 use super::syntax::{Nothing, Outline, Profile};
 
 /// A table, as a profile names it.

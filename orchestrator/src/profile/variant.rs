@@ -1,10 +1,9 @@
 //! Cases and sweeps: each combination of them is a variant of the profile.
 
+use quorumbox_model::settings::{Checked, Problem, Under, ensure, excerpt, limits, plain_word};
 use serde_json::{Map, Value};
 
-use super::document::{self, plain_word, steps};
-use super::error::{Checked, Problem, Under, ensure, excerpt};
-use super::limits;
+use super::document::{self, steps};
 
 /// The keys of [`Outline`](super::syntax::Outline).
 pub(super) const OUTLINE_KEYS: [&str; 7] =

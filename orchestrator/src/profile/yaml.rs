@@ -3,12 +3,9 @@
 use std::cell::Cell;
 use std::fmt;
 
+use quorumbox_model::settings::{excerpt, limits, same_word};
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-
-use super::document::same_word;
-use super::error::excerpt;
-use super::limits;
 
 /// Text that is not YAML, or is past a limit.
 pub(super) struct Malformed {

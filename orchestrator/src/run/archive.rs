@@ -7,30 +7,29 @@ use std::time::Duration;
 
 use anyhow::Context;
 use quorumbox_checker::{Report, Verdict};
-
-use super::audit::Audit;
-use super::history::stamp;
-use super::summarize::Takes;
-use super::take::{Take, cannot_write};
-use super::timeline::timeline;
-use crate::exit::Error;
-use crate::experiment::START;
-use crate::external::ADAPTER_LOG;
-use crate::live::log_name;
-use crate::results::analysis::Tally;
-use crate::results::{
+use quorumbox_engine::experiment::START;
+use quorumbox_engine::live::log_name;
+use quorumbox_model::exit::Error;
+use quorumbox_model::results::analysis::Tally;
+use quorumbox_model::results::{
     EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Histogram, Interval,
     LATENCY_HLOG, write_hlog,
 };
+
+use super::attempt::{Attempt, cannot_write};
+use super::audit::Audit;
+use super::history::stamp;
+use super::summarize::Attempts;
+use super::timeline::timeline;
 
 /// An interval of `latency.hlog` is a second long, unless that would make more than this many.
 const MAX_INTERVALS: u32 = 120;
 /// The logs of the nodes of every cluster but the first.
 const FURTHER_LOGS: &str = "clusters";
 
-impl Takes<'_> {
+impl Attempts<'_> {
     pub(super) fn archive(&mut self, folder: &Folder) -> Result<(), Error> {
-        let (cell, first) = (self.cell(), &self.first().take);
+        let (cell, first) = (self.cell(), &self.first().attempt);
         let dir = folder.cell_dir(&cell.name)?;
         folder.write_timeline(&cell.name, &timeline(cell, &first.findings, &first.samples))?;
         self.write_latency(&dir)?;
@@ -38,7 +37,7 @@ impl Takes<'_> {
         let files = || {
             self.write_history(&dir.join(HISTORY))?;
             self.write_events(&dir.join(EVENTS))?;
-            self.all.iter().try_for_each(|judged| self.keep_logs(&judged.take, &dir))
+            self.all.iter().try_for_each(|checked| self.keep_logs(&checked.attempt, &dir))
         };
         files().with_context(|| cannot_write(&dir))?;
         self.explain_anew(&dir.join(HISTORY))
@@ -47,7 +46,7 @@ impl Takes<'_> {
     /// An explanation cites lines, which for later takes have moved now that all share a file.
     fn explain_anew(&mut self, history: &Path) -> Result<(), Error> {
         let is_violation = |report: &Report| report.verdict == Verdict::NotLinearizable;
-        if self.all[1..].iter().any(|judged| is_violation(&judged.audit.report)) {
+        if self.all[1..].iter().any(|checked| is_violation(&checked.audit.report)) {
             let report = Audit::of(history, &Default::default())?.report;
             if is_violation(&report) {
                 self.all[0].audit.report = report;
@@ -57,12 +56,12 @@ impl Takes<'_> {
     }
 
     fn write_latency(&self, dir: &Path) -> Result<(), Error> {
-        let first = &self.first().take;
+        let first = &self.first().attempt;
         let step = Duration::from_secs(
             (self.cell().workload.duration / MAX_INTERVALS).as_secs_f64().ceil().max(1.0) as u64,
         );
-        let intervals = self.recordings().flat_map(|judged| {
-            let Take { began, findings, samples, .. } = &judged.take;
+        let intervals = self.recordings().flat_map(|checked| {
+            let Attempt { began, findings, samples, .. } = &checked.attempt;
             let (window, offset) =
                 (&findings.recording, began.duration_since(first.began).unwrap_or_default());
             let starts =
@@ -85,12 +84,12 @@ impl Takes<'_> {
         let trials = || {
             self.all
                 .iter()
-                .map(|judged| &judged.take)
-                .filter(|take| !take.findings.trials.is_empty())
+                .map(|checked| &checked.attempt)
+                .filter(|attempt| !attempt.findings.trials.is_empty())
         };
-        let Some(began) = trials().map(|take| take.began).min() else { return Ok(()) };
+        let Some(began) = trials().map(|attempt| attempt.began).min() else { return Ok(()) };
         let length = trials()
-            .filter_map(|take| take.findings.events.last())
+            .filter_map(|attempt| attempt.findings.events.last())
             .map(|(at, _)| *at - START)
             .max()
             .unwrap_or_default();
@@ -114,16 +113,16 @@ impl Takes<'_> {
     }
 
     fn write_history(&self, path: &Path) -> io::Result<()> {
-        fs::rename(self.first().take.history(), path)?;
+        fs::rename(self.first().attempt.history(), path)?;
         let mut history = File::options().append(true).open(path)?;
-        self.all[1..].iter().try_for_each(|judged| {
-            io::copy(&mut File::open(judged.take.history())?, &mut history).map(drop)
+        self.all[1..].iter().try_for_each(|checked| {
+            io::copy(&mut File::open(checked.attempt.history())?, &mut history).map(drop)
         })
     }
 
     fn write_events(&self, path: &Path) -> io::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
-        for Take { job, findings, .. } in self.all.iter().map(|judged| &judged.take) {
+        for Attempt { job, findings, .. } in self.all.iter().map(|checked| &checked.attempt) {
             for (at, event) in &findings.events {
                 serde_json::to_writer(
                     &mut file,
@@ -135,20 +134,22 @@ impl Takes<'_> {
         file.flush()
     }
 
-    fn keep_logs(&self, take: &Take, dir: &Path) -> io::Result<()> {
-        let (cluster, adapter_log) = (take.job.cluster, take.folder.path().join(ADAPTER_LOG));
-        if cluster == 0 && adapter_log.exists() {
-            fs::rename(adapter_log, dir.join(ADAPTER_LOG))?;
-        }
+    fn keep_logs(&self, attempt: &Attempt, dir: &Path) -> io::Result<()> {
+        let cluster = attempt.job.cluster;
         for node in self.cell().topology.node_ids() {
-            let (name, log) = (log_name(node), take.folder.path().join(log_name(node)));
-            if take.readings.is_none() && cluster == 0 {
-                fs::write(dir.join(name), simulated_log(take, &node.to_string()))?;
-            } else if log.exists() && cluster == 0 {
-                fs::rename(log, dir.join(name))?;
-            } else if log.exists() {
+            let (name, log) = (log_name(node), attempt.folder.path().join(log_name(node)));
+            if attempt.readings.is_none() && cluster == 0 {
+                fs::write(dir.join(name), simulated_log(attempt, &node.to_string()))?;
+            } else if log.exists() && cluster > 0 {
                 fs::create_dir_all(dir.join(FURTHER_LOGS))?;
                 fs::rename(log, dir.join(FURTHER_LOGS).join(format!("c{cluster}-{name}")))?;
+            }
+        }
+        // The first cluster keeps every log, those of its system's other processes too.
+        for entry in fs::read_dir(attempt.folder.path())? {
+            let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+            if cluster == 0 && path.extension().is_some_and(|it| it == "log") {
+                fs::rename(path, dir.join(name))?;
             }
         }
         Ok(())
@@ -156,12 +157,12 @@ impl Takes<'_> {
 }
 
 /// A simulated node has no output of its own, so its log is its role changes.
-fn simulated_log(take: &Take, name: &str) -> String {
+fn simulated_log(attempt: &Attempt, name: &str) -> String {
     let line = |(at, event): &(_, Happening)| match event {
         Happening::Role { node, role, term } if node == name => {
-            Some(crate::live::role_line(*at, node, *role, *term) + "\n")
+            Some(quorumbox_engine::live::role_line(*at, node, *role, *term) + "\n")
         }
         _ => None,
     };
-    take.findings.events.iter().filter_map(line).collect()
+    attempt.findings.events.iter().filter_map(line).collect()
 }

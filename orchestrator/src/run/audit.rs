@@ -1,4 +1,4 @@
-//! Checks a take's history, and counts its stale reads.
+//! Checks a attempt's history, and counts its stale reads.
 
 use std::fs::File;
 use std::ops::Range;
@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use quorumbox_checker::{Budget, History, ReadError, ReadFreshness, Report, check, freshness};
+use quorumbox_model::results::{Freshness, median, millis};
 use quorumbox_node::Time;
 
 use super::history::stamp;
-use crate::results::{Freshness, median, millis};
 
 /// Reads that were not timed on purpose are grouped by age, this many groups to a factor of ten.
 const GROUPS_PER_DECADE: f64 = 3.0;

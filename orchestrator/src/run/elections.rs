@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use quorumbox_engine::experiment::{Findings, InjectedFault, Trial};
+use quorumbox_model::cell::Cell;
+use quorumbox_model::results::analysis::{Count, settling};
+use quorumbox_model::results::{FailoverSummary, NeedlessElections, SiteFailover, millis};
 use quorumbox_node::Time;
-
-use crate::cell::Cell;
-use crate::experiment::{Findings, Struck, Trial};
-use crate::results::analysis::{Count, settling};
-use crate::results::{FailoverSummary, NeedlessElections, SiteFailover, millis};
 
 /// The distributions over a cell's trials.
 #[derive(Default)]
@@ -71,15 +70,16 @@ pub(super) fn won_in(findings: &Findings, period: &Range<Time>) -> u64 {
 /// `None` if no part of any recording was free of faults.
 pub(super) fn needless<'a>(
     cell: &Cell,
+    election_timeout: Range<Duration>,
     recordings: impl IntoIterator<Item = &'a Findings>,
 ) -> Option<NeedlessElections> {
     // An election may be a fault's doing until TCP, which backs off for as long again as it has
     // been cut, has recovered, and then for this long.
-    let aftermath = settling(cell.raft.election_timeout.end, cell.topology.slowest_rtt());
+    let aftermath = settling(election_timeout.end, cell.topology.slowest_rtt());
     let (mut count, mut observed) = (0, Duration::ZERO);
     for findings in recordings {
         let end = findings.recording.end;
-        let disturbances = findings.faults.iter().map(|Struck { during, .. }| {
+        let disturbances = findings.faults.iter().map(|InjectedFault { during, .. }| {
             during.start..during.end + (during.end - during.start) + aftermath
         });
         let mut calm_from = findings.recording.start;
@@ -91,7 +91,7 @@ pub(super) fn needless<'a>(
         }
     }
     let hours = observed.as_secs_f64() / 3600.0;
-    (observed >= cell.raft.election_timeout.start).then(|| NeedlessElections {
+    (observed >= election_timeout.start).then(|| NeedlessElections {
         count,
         observed_ms: millis(observed),
         per_hour: count as f64 / hours,

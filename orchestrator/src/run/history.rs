@@ -3,13 +3,12 @@
 use std::fmt::Write;
 
 use quorumbox_checker::{Op, Outcome, Record, Value};
+use quorumbox_engine::experiment::{Ending, Finished, Kind, START, Tag};
 use quorumbox_node::Time;
-
-use crate::experiment::{Ending, Finished, Kind, START, Tag};
 
 /// Holds the text that a [`Record`] borrows.
 #[derive(Default)]
-pub struct Scribe {
+pub struct HistoryWriter {
     /// Keeps apart the keys of the clusters that share a cell's history.
     key_prefix: String,
     key: String,
@@ -22,7 +21,7 @@ pub(super) fn stamp(time: Time) -> u64 {
     time.0 - START.0
 }
 
-impl Scribe {
+impl HistoryWriter {
     pub fn for_cluster(cluster: usize) -> Self {
         Self {
             key_prefix: if cluster == 0 { String::new() } else { format!("c{cluster}/") },
@@ -33,7 +32,7 @@ impl Scribe {
     pub fn with_record<T>(
         &mut self,
         operation: &Finished,
-        take: impl FnOnce(&Record<'_>) -> T,
+        use_record: impl FnOnce(&Record<'_>) -> T,
     ) -> T {
         self.key.clone_from(&self.key_prefix);
         self.error.clear();
@@ -64,7 +63,7 @@ impl Scribe {
             Ending::Failed(_) => Outcome::Fail,
             Ending::Unknown(_) => Outcome::Unknown,
         };
-        take(&Record {
+        use_record(&Record {
             client: operation.site as u32,
             key: &self.key,
             op,

@@ -1,14 +1,14 @@
 //! What a run has so far of each cell, and what of that is in the result folder.
 
+use quorumbox_model::exit::Error;
+use quorumbox_model::plan::Plan;
+use quorumbox_model::results::{CellSummary, Folder, RunInfo, Summary};
 use rayon::prelude::*;
 
-use super::judged::Judged;
+use super::checked::CheckedAttempt;
 use super::schedule::Job;
-use super::summarize::Takes;
+use super::summarize::Attempts;
 use super::why_no_trials;
-use crate::exit::Error;
-use crate::profile::Plan;
-use crate::results::{CellSummary, Folder, RunInfo, Summary};
 
 pub(super) struct Ledger<'a> {
     plan: &'a Plan,
@@ -23,7 +23,7 @@ pub(super) struct Ledger<'a> {
 #[derive(Default)]
 struct Entry {
     jobs_left: usize,
-    takes: Vec<Judged>,
+    attempts: Vec<CheckedAttempt>,
     summary: Option<CellSummary>,
     /// Whether all of its files were written. A report refuses a summary that names missing ones.
     archived: bool,
@@ -53,11 +53,11 @@ impl<'a> Ledger<'a> {
     }
 
     /// Keeps a take in place of any earlier attempt at its job.
-    pub(super) fn keep(&mut self, judged: Judged) {
-        let job = judged.take.job;
-        let takes = &mut self.cells[job.cell].takes;
-        takes.retain(|kept| kept.take.job.cluster != job.cluster);
-        takes.push(judged);
+    pub(super) fn keep(&mut self, checked: CheckedAttempt) {
+        let job = checked.attempt.job;
+        let attempts = &mut self.cells[job.cell].attempts;
+        attempts.retain(|kept| kept.attempt.job.cluster != job.cluster);
+        attempts.push(checked);
     }
 
     /// The job will have no further attempt.
@@ -77,10 +77,10 @@ impl<'a> Ledger<'a> {
 
     /// Also saves the cells that were measured but whose failover trials or repeats were cut short.
     pub(super) fn close(mut self, stopped: Option<Error>) -> Ended {
-        let outcomes =
-            self.archive(|cell| cell.takes.iter().any(|judged| judged.take.job.cluster == 0));
+        let outcomes = self
+            .archive(|cell| cell.attempts.iter().any(|checked| checked.attempt.job.cluster == 0));
         // The files of the other takes may be what fills the disk.
-        self.cells.iter_mut().for_each(|cell| cell.takes.clear());
+        self.cells.iter_mut().for_each(|cell| cell.attempts.clear());
         let unsaved = outcomes.into_iter().chain([self.write_summary()]).find_map(Result::err);
         Ended {
             summary: self.summary(|cell| cell.summary.is_some()),
@@ -92,19 +92,21 @@ impl<'a> Ledger<'a> {
     fn archive(&mut self, ready: impl Fn(&Entry) -> bool + Sync) -> Vec<Result<(), Error>> {
         let (plan, folder, prediction) = (self.plan, self.folder, self.prediction);
         let archive = |(position, entry): (usize, &mut Entry)| {
-            let mut takes =
-                Takes { planned: &plan.cells[position], all: std::mem::take(&mut entry.takes) };
-            takes.all.sort_by_key(|judged| judged.take.job.cluster);
-            let archived = takes.archive(folder);
+            let mut attempts = Attempts {
+                planned: &plan.cells[position],
+                all: std::mem::take(&mut entry.attempts),
+            };
+            attempts.all.sort_by_key(|checked| checked.attempt.job.cluster);
+            let archived = attempts.archive(folder);
             entry.archived = archived.is_ok();
             if !entry.archived {
                 // The room is better spent on the summary and the report of the other cells.
-                let _ = std::fs::remove_dir_all(folder.path().join(&takes.cell().name.dir));
+                let _ = std::fs::remove_dir_all(folder.path().join(&attempts.cell().name.dir));
             }
-            let stopped = (takes.recordings().count() == takes.all.len())
+            let stopped = (attempts.recordings().count() == attempts.all.len())
                 .then(|| "the run stopped before them".to_owned());
             let skipped = why_no_trials(&prediction.cells[position]).or(stopped);
-            entry.summary = Some(takes.summary(takes.cell().failover.as_ref().and(skipped)));
+            entry.summary = Some(attempts.summary(attempts.cell().failover.as_ref().and(skipped)));
             archived
         };
         let cells = self.cells.par_iter_mut().enumerate();

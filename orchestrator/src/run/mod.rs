@@ -2,17 +2,17 @@
 //! writes each cell into the result folder as soon as it is finished.
 
 mod archive;
+mod attempt;
 mod audit;
+mod checked;
 mod elections;
 mod history;
-mod judged;
 mod ledger;
 mod overload;
 mod progress;
 mod schedule;
 mod self_check;
 mod summarize;
-mod take;
 mod timeline;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,33 +20,26 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
-use tempfile::TempDir;
-
-pub use history::Scribe;
+use attempt::Attempt;
+pub use attempt::Driver;
+use checked::CheckedAttempt;
+pub use history::HistoryWriter;
 pub use ledger::Ended;
-pub use self_check::P99_LATENESS_FLOOR_MS;
-
-use crate::exit::Error;
-use crate::experiment::Script;
-use crate::live::Stage;
-use crate::predict;
-use crate::profile::Plan;
-use crate::results::{CellSummary, Check, Folder, RunInfo, Summary};
-use judged::Judged;
 use ledger::Ledger;
 use progress::Progress;
+use quorumbox_engine::experiment::Script;
+use quorumbox_model::exit::Error;
+use quorumbox_model::plan::Plan;
+use quorumbox_model::predict;
+use quorumbox_model::results::{CellSummary, Check, Folder, RunInfo, Summary};
+use rayon::prelude::*;
 use schedule::{Demand, Job, Schedule};
-use take::Take;
+pub use self_check::P99_LATENESS_FLOOR_MS;
+use tempfile::TempDir;
 
 /// How long the timers of a job with a low ideal latency spin before each deadline.
 const SPIN: Duration = Duration::from_micros(30);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
-
-pub enum Driver {
-    Live(Stage),
-    Sim,
-}
 
 pub struct Run<'a> {
     pub plan: &'a Plan,
@@ -79,24 +72,24 @@ impl Run<'_> {
     pub fn execute(&self) -> Result<Ended, Error> {
         let prediction = predict::summary(self.plan);
         let demands = self.plan.cells.iter().zip(&prediction.cells).map(|(planned, predicted)| {
-            let cell = &planned.cell;
-            let trials = cell
+            let trials = planned
+                .cell
                 .failover
                 .as_ref()
                 .filter(|_| why_no_trials(predicted).is_none())
                 .map_or(0, |failover| failover.trials);
             let ideal = Duration::from_secs_f64(predicted.ideal_ms / 1e3);
-            Demand { cell, ideal, overloaded: predicted.overloaded, trials }
+            Demand { planned, ideal, overloaded: predicted.overloaded, trials }
         });
-        let stage = match self.driver {
-            Driver::Live(stage) => Some(stage),
+        let live = match self.driver {
+            Driver::Live(live) => Some(live),
             Driver::Sim => None,
         };
         let schedule = Schedule {
             demands: demands.collect(),
             repeats: self.repeats,
             seed: self.info.seed,
-            stage,
+            live,
         };
         let waves = schedule.waves();
         let expected = waves.iter().map(|wave| schedule.estimate(wave)).sum();
@@ -116,7 +109,7 @@ impl Run<'_> {
 }
 
 fn why_no_trials(cell: &CellSummary) -> Option<String> {
-    if cell.leaderless.is_some() {
+    if cell.setup.election_timeout_ms.is_none() {
         Some("it has no leader to lose".to_owned())
     } else {
         (cell.survives.nodes == 0)
@@ -125,37 +118,37 @@ fn why_no_trials(cell: &CellSummary) -> Option<String> {
 }
 
 impl Runner<'_> {
-    fn run_wave(&mut self, jobs: Vec<Job>, attempt: u32) -> Result<(), Error> {
+    fn run_wave(&mut self, jobs: Vec<Job>, number: u32) -> Result<(), Error> {
         self.progress.begin_wave(self.describe(&jobs), jobs.len(), self.schedule.estimate(&jobs));
         if !self.schedule.is_simulated() {
             let leaving = jobs.iter().map(|job| self.schedule.breathing_space(job)).sum();
             thread::sleep(std::mem::replace(&mut self.clearing_up, leaving));
         }
         let (mut again, mut failure) = (Vec::new(), None);
-        for outcome in self.take_all(&jobs, attempt) {
+        for outcome in self.run_all(&jobs, number) {
             match outcome {
                 // Of a failure and the interruptions that it caused, the failure is the news.
                 Err(error) if failure.is_none() || !error.is::<Interrupted>() => {
                     failure = Some(error)
                 }
                 Err(_) => {}
-                Ok(judged) => self.accept(judged, &mut again),
+                Ok(checked) => self.accept(checked, &mut again),
             }
         }
         let saved = self.ledger.save_finished();
         failure.map_or(saved, |failure| Err(failure.into()))?;
         let waves = self.schedule.second_waves(again);
         self.progress.expect_more(waves.iter().map(|wave| self.schedule.estimate(wave)).sum());
-        waves.into_iter().try_for_each(|wave| self.run_wave(wave, attempt + 1))
+        waves.into_iter().try_for_each(|wave| self.run_wave(wave, number + 1))
     }
 
-    /// Keeps a take, and adds its job to `again` if need be.
-    fn accept(&mut self, judged: Judged, again: &mut Vec<Job>) {
-        let job = judged.take.job;
+    /// Keeps a attempt, and adds its job to `again` if need be.
+    fn accept(&mut self, checked: CheckedAttempt, again: &mut Vec<Job>) {
+        let job = checked.attempt.job;
         let planned = &self.run.plan.cells[job.cell];
         let is_final =
-            judged.attempt >= self.run.attempts || judged.must_stand(&planned.expectations);
-        match judged.failed_check().filter(|_| !is_final) {
+            checked.number >= self.run.attempts || checked.must_stand(&planned.expectations);
+        match checked.failed_check().filter(|_| !is_final) {
             None => self.ledger.settle(&job),
             Some(Check { what, value, limit, unit }) => {
                 if again.last().is_none_or(|last| last.cell != job.cell) {
@@ -166,7 +159,7 @@ impl Runner<'_> {
                 again.push(job);
             }
         }
-        self.ledger.keep(judged);
+        self.ledger.keep(checked);
     }
 
     fn describe(&self, jobs: &[Job]) -> String {
@@ -178,9 +171,9 @@ impl Runner<'_> {
         format!("{work} {}", names.join(", "))
     }
 
-    fn take_all(&self, jobs: &[Job], attempt: u32) -> Vec<Result<Judged>> {
+    fn run_all(&self, jobs: &[Job], number: u32) -> Vec<Result<CheckedAttempt>> {
         let failed = AtomicBool::new(false);
-        let take = |(position, &job): (usize, &Job)| {
+        let attempt = |(position, &job): (usize, &Job)| {
             let progress = |fraction| {
                 self.progress.report(position, fraction);
                 ensure!(
@@ -189,34 +182,35 @@ impl Runner<'_> {
                 );
                 Ok(())
             };
-            let cell = &self.run.plan.cells[job.cell].cell;
+            let planned = &self.run.plan.cells[job.cell];
             let spin = if self.schedule.is_delicate(&job) { SPIN } else { Duration::ZERO };
-            let take = progress(0.0).and_then(|()| {
-                Take::run(self.run.driver, cell, job, spin, self.scratch.path(), &progress)
+            let attempt = progress(0.0).and_then(|()| {
+                Attempt::run(self.run.driver, planned, job, spin, self.scratch.path(), &progress)
             });
             self.progress.report(position, 1.0);
-            take.inspect_err(|_| failed.store(true, Ordering::Relaxed))
-                .with_context(|| cell.name.dir.clone())
+            attempt
+                .inspect_err(|_| failed.store(true, Ordering::Relaxed))
+                .with_context(|| planned.cell.name.dir.clone())
         };
-        let judge = |take: Result<Take>| {
-            let take = take?;
-            let (cell, predicted) =
-                (&self.run.plan.cells[take.job.cell].cell, &self.prediction.cells[take.job.cell]);
-            Judged::new(take, cell, predicted, attempt)
+        let judge = |attempt: Result<Attempt>| {
+            let attempt = attempt?;
+            let (planned, predicted) =
+                (&self.run.plan.cells[attempt.job.cell], &self.prediction.cells[attempt.job.cell]);
+            CheckedAttempt::new(attempt, planned, predicted, number)
         };
         thread::scope(|scope| {
             let main = thread::current();
             let work = scope.spawn(move || {
-                let judged = match self.run.driver {
-                    Driver::Sim => jobs.par_iter().enumerate().map(take).map(judge).collect(),
+                let checked = match self.run.driver {
+                    Driver::Sim => jobs.par_iter().enumerate().map(attempt).map(judge).collect(),
                     // Judging takes the cores, so it waits until every cluster has stopped.
-                    Driver::Live(_) => side_by_side(jobs, &self.schedule, take)
+                    Driver::Live(_) => side_by_side(jobs, &self.schedule, attempt)
                         .into_par_iter()
                         .map(judge)
                         .collect(),
                 };
                 main.unpark();
-                judged
+                checked
             });
             while !work.is_finished() {
                 self.progress.draw();
@@ -231,17 +225,17 @@ impl Runner<'_> {
 fn side_by_side<'a>(
     jobs: &'a [Job],
     schedule: &Schedule<'_>,
-    take: impl Fn((usize, &Job)) -> Result<Take> + Sync,
-) -> Vec<Result<Take>> {
+    attempt: impl Fn((usize, &Job)) -> Result<Attempt> + Sync,
+) -> Vec<Result<Attempt>> {
     thread::scope(|scope| {
-        let take = &take;
+        let attempt = &attempt;
         let start = |(position, job): (usize, &'a Job)| {
             let builder = thread::Builder::new().name("cluster".to_owned());
             let thread = builder.spawn_scoped(scope, move || {
                 if job.script != Script::Record {
-                    quorumbox_netem::give_way_to_engine();
+                    quorumbox_netem::lower_priority();
                 }
-                take((position, job))
+                attempt((position, job))
             });
             thread::sleep(schedule.breathing_space(job));
             thread

@@ -1,27 +1,27 @@
 //! Adds what the recordings show of overload to what arithmetic says of it.
 
+use quorumbox_engine::experiment::{Overload, QUEUE_DELAY};
+use quorumbox_model::ideal::suggested_rate;
+use quorumbox_model::results::{Bottleneck, Capacity, CellSummary, millis};
 use quorumbox_node::NodeId;
 
-use super::take::Take;
-use crate::experiment::{Overload, QUEUE_DELAY};
-use crate::predict::suggested_rate;
-use crate::results::{Bottleneck, Capacity, CellSummary, millis};
+use super::attempt::Attempt;
 
 /// One overloaded recording is enough: a cell that collapses only now and then cannot carry its load.
 pub(super) fn settle<'a>(
     summary: &mut CellSummary,
-    mut recordings: impl Iterator<Item = &'a Take>,
+    mut recordings: impl Iterator<Item = &'a Attempt>,
 ) {
-    let found = recordings.find_map(|take| Some((take, take.findings.overload.clone()?)));
-    let Some(((take, overload), rate)) = found.zip(summary.setup.rate) else { return };
+    let found = recordings.find_map(|attempt| Some((attempt, attempt.findings.overload.clone()?)));
+    let Some(((attempt, overload), rate)) = found.zip(summary.setup.rate) else { return };
     let predicted = summary.capacity.take();
     summary.overloaded = true;
     summary.capacity = Some(match overload {
         Overload::Predicted(capacity) => capacity,
         Overload::Measured { served, near } => {
             let most = predicted.as_ref().map_or(f64::INFINITY, |known| known.suggested_rate);
-            let bottleneck = near.or_else(|| match take.readings {
-                Some(_) => slow_disk(take),
+            let bottleneck = near.or_else(|| match attempt.readings {
+                Some(_) => slow_disk(attempt),
                 // A simulated server takes no time, so the nearest limit is the only suspect.
                 None => predicted.map(|known| known.bottleneck),
             });
@@ -47,8 +47,8 @@ fn measured(rate: f64, served: f64, mut bottleneck: Bottleneck) -> Capacity {
 }
 
 /// A sync takes in all that waits, so the syncs of a real disk that falls behind grow long.
-fn slow_disk(take: &Take) -> Option<Bottleneck> {
-    let disks = take.readings.as_ref()?.disks.iter().enumerate();
+fn slow_disk(attempt: &Attempt) -> Option<Bottleneck> {
+    let disks = attempt.readings.as_ref()?.disks.iter().enumerate();
     let (sync, node) = disks.filter_map(|(node, disk)| Some((disk.real_sync?, node))).max()?;
     let node = NodeId::at(node).to_string();
     (sync >= QUEUE_DELAY).then(|| Bottleneck::Disk { node, sync_ms: millis(sync) })

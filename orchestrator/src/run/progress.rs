@@ -74,7 +74,7 @@ impl Progress {
     }
 
     pub(super) fn say(&self, line: &str) {
-        self.bar.suspend(|| crate::cli::note(line));
+        self.bar.suspend(|| crate::stderr::note(line));
     }
 }
 

@@ -6,12 +6,12 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use quorumbox_engine::experiment::{Script, shortened};
+use quorumbox_engine::live::{Footprint, LiveRuntime};
+use quorumbox_model::cell::Load;
+use quorumbox_model::plan::PlannedCell;
 use quorumbox_netem::rng;
 use rand::RngExt;
-
-use crate::cell::{Cell, Disk, Load, System};
-use crate::experiment::{Script, shortened};
-use crate::live::Stage;
 
 /// Cells are taken this many at a time, so that a long run has finished cells to keep early on.
 const CELLS_PER_ROUND: usize = 16;
@@ -25,11 +25,6 @@ const MAX_PROCESSES: f64 = 320.0;
 const MAX_MESSAGES: f64 = 9_000.0;
 /// The share of the host that recordings may fill. Their tolerances are tighter than the trials'.
 const RECORDING_ROOM: f64 = 0.6;
-/// How many built-in nodes a server that is not built in counts as.
-const FOREIGN_WEIGHT: f64 = 4.0;
-/// In trials its cost is that of running and restarting, whatever the light load: about 3.5% of a
-/// core for an etcd member.
-const FOREIGN_TRIAL_PROCESSES: f64 = 9.0;
 /// Fewer would spend more time on starting clusters than on trials.
 const MIN_TRIALS_PER_CLUSTER: usize = 3;
 /// A simulated restart replays the whole log, which a fresh cluster keeps short.
@@ -38,7 +33,7 @@ const BREATHING_SPACE_PER_HOST: Duration = Duration::from_millis(8);
 
 /// A cell, and what scheduling needs to know of its prediction.
 pub(super) struct Demand<'a> {
-    pub(super) cell: &'a Cell,
+    pub(super) planned: &'a PlannedCell,
     pub(super) ideal: Duration,
     pub(super) overloaded: bool,
     /// The failover trials that it will really run.
@@ -59,7 +54,7 @@ pub(super) struct Schedule<'a> {
     pub(super) repeats: usize,
     pub(super) seed: u64,
     /// `None` for a simulation.
-    pub(super) stage: Option<&'a Stage>,
+    pub(super) live: Option<&'a LiveRuntime>,
 }
 
 /// A share of the host.
@@ -89,7 +84,7 @@ impl Cost {
 
 impl Schedule<'_> {
     pub(super) fn is_simulated(&self) -> bool {
-        self.stage.is_none()
+        self.live.is_none()
     }
 
     /// Every job, in waves that run one after another.
@@ -137,7 +132,7 @@ impl Schedule<'_> {
             .fold(Cost::default(), Cost::plus);
         let mut jobs = Vec::new();
         for cell in cells() {
-            let Demand { cell: config, trials, .. } = self.demands[cell];
+            let Demand { planned, trials, .. } = self.demands[cell];
             let wanted = if self.is_simulated() {
                 trials.div_ceil(SIMULATED_TRIALS_PER_CLUSTER)
             } else {
@@ -145,7 +140,8 @@ impl Schedule<'_> {
                 let copies = fits(one_each).or(fits(self.cost(cell, Script::Trials(1))));
                 copies.map_or(1, NonZeroUsize::get).min(trials / MIN_TRIALS_PER_CLUSTER)
             };
-            let most = config
+            let most = planned
+                .cell
                 .failover
                 .as_ref()
                 .and_then(|failover| failover.clusters)
@@ -187,7 +183,7 @@ impl Schedule<'_> {
     /// How long the host is left to start this job's cluster, or to clear it away, before it is
     /// given more to do. Either takes enough of the kernel to make other clusters late.
     pub(super) fn breathing_space(&self, job: &Job) -> Duration {
-        BREATHING_SPACE_PER_HOST * self.demands[job.cell].cell.topology.links.len() as u32
+        BREATHING_SPACE_PER_HOST * self.demands[job.cell].planned.cell.topology.links.len() as u32
     }
 
     /// Whether the job's figures are so fine that its timers should spin.
@@ -196,10 +192,10 @@ impl Schedule<'_> {
     }
 
     fn cost(&self, cell: usize, script: Script) -> Cost {
-        let Demand { cell, ideal, .. } = self.demands[cell];
-        let real_disk = cell.topology.nodes.iter().any(|node| node.disk == Disk::Real);
+        let Demand { planned, ideal, .. } = self.demands[cell];
+        let PlannedCell { cell, system, .. } = planned;
         let per_second = match (script, cell.workload.load, &cell.failover) {
-            _ if real_disk => return Cost::WHOLE_HOST,
+            _ if cell.has_real_disk() => return Cost::WHOLE_HOST,
             (Script::Trials(_), _, Some(failover)) => {
                 failover.per_second * cell.writing_sites().len() as f64
             }
@@ -212,22 +208,23 @@ impl Schedule<'_> {
         };
         let nodes = cell.topology.nodes.len() as f64;
         let heartbeats =
-            if cell.system.has_leader() { cell.raft.heartbeat.as_secs_f64().recip() } else { 0.0 };
-        let (process_weight, message_weight) = match (&cell.system, script) {
-            (System::Raft | System::Leaderless(_), _) => (1.0, 1.0),
-            (_, Script::Trials(_)) => (FOREIGN_TRIAL_PROCESSES, 1.0),
-            _ => (FOREIGN_WEIGHT, FOREIGN_WEIGHT),
+            system.timeouts().elections.map_or(0.0, |it| it.heartbeat.as_secs_f64().recip());
+        let footprint =
+            self.live.map_or(Footprint::BUILT_IN, |live| live.factory(&**system).footprint());
+        let (process_weight, message_weight) = match script {
+            Script::Trials(_) => (footprint.trial_weight, 1.0),
+            _ => (footprint.weight, footprint.weight),
         };
         // For about half of a trial, a client asks every node who leads after each backoff.
         let searches = match script {
-            Script::Trials(_) => 0.5 / cell.patience.backoff.as_secs_f64(),
+            Script::Trials(_) => 0.5 / cell.client.backoff.as_secs_f64(),
             _ => 0.0,
         };
         let messages = 2.0 * (nodes * (per_second + searches) + (nodes - 1.0) * heartbeats);
         Cost {
             processes: process_weight * nodes / MAX_PROCESSES,
             messages: message_weight * messages / MAX_MESSAGES,
-            open_files: self.stage.map_or(0.0, |stage| stage.share_of_open_files(cell, script)),
+            open_files: self.live.map_or(0.0, |live| live.share_of_open_files(planned, script)),
         }
     }
 
@@ -238,17 +235,15 @@ impl Schedule<'_> {
     }
 
     fn length(&self, job: &Job) -> Duration {
-        let cell = self.demands[job.cell].cell;
+        let PlannedCell { cell, system, .. } = self.demands[job.cell].planned;
         let rtt = cell.topology.slowest_rtt();
         let around = rtt * 12 + Duration::from_millis(200);
         match job.script {
-            Script::Keep { .. } => unreachable!("a run keeps no cluster"),
+            Script::Interactive { .. } => unreachable!("a run keeps no cluster"),
             Script::Record if self.demands[job.cell].overloaded => around + shortened(cell),
             Script::Record => around + cell.workload.warmup + cell.workload.duration,
             Script::Trials(trials) => {
-                around
-                    + (cell.raft.election_timeout.start.mul_f64(1.4) + rtt * 8)
-                        .mul_f64(trials as f64)
+                around + (system.timeouts().stall.mul_f64(1.4) + rtt * 8).mul_f64(trials as f64)
             }
         }
     }

@@ -2,46 +2,46 @@
 
 use indexmap::IndexMap;
 use quorumbox_checker::Verdict;
+use quorumbox_engine::experiment::{Convergence, Findings, InjectedFault, Script};
+use quorumbox_engine::sim::ASSUMED_SYNC;
+use quorumbox_model::cell::{Cell, Disk, Load};
+use quorumbox_model::plan::PlannedCell;
+use quorumbox_model::predict::{self, Observed};
+use quorumbox_model::results::analysis::{Recording, analyse};
+use quorumbox_model::results::{CellSummary, FaultSummary, Measured, median, millis};
 use quorumbox_node::Time;
 
 use super::audit::freshness_by_age;
+use super::checked::CheckedAttempt;
 use super::elections::{self, FailoverTally};
-use super::judged::Judged;
 use super::overload;
-use crate::cell::{Cell, Disk, Load};
-use crate::experiment::{Convergence, Findings, Script, Struck};
-use crate::predict::{self, Observed};
-use crate::profile::PlannedCell;
-use crate::results::analysis::{Recording, analyse};
-use crate::results::{CellSummary, FaultSummary, Measured, median, millis};
-use crate::sim::ASSUMED_SYNC;
 
 /// A cell's takes in the order of their clusters: recordings, of which there is at least one, and
 /// then trials.
-pub(super) struct Takes<'a> {
+pub(super) struct Attempts<'a> {
     pub(super) planned: &'a PlannedCell,
-    pub(super) all: Vec<Judged>,
+    pub(super) all: Vec<CheckedAttempt>,
 }
 
-impl Takes<'_> {
+impl Attempts<'_> {
     pub(super) fn cell(&self) -> &Cell {
         &self.planned.cell
     }
 
-    pub(super) fn first(&self) -> &Judged {
+    pub(super) fn first(&self) -> &CheckedAttempt {
         &self.all[0]
     }
 
-    pub(super) fn recordings(&self) -> impl Iterator<Item = &Judged> {
-        self.all.iter().filter(|judged| judged.take.job.script == Script::Record)
+    pub(super) fn recordings(&self) -> impl Iterator<Item = &CheckedAttempt> {
+        self.all.iter().filter(|checked| checked.attempt.job.script == Script::Record)
     }
 
     pub(super) fn failover(&self) -> FailoverTally {
-        FailoverTally::of(self.all.iter().flat_map(|judged| &judged.take.findings.trials))
+        FailoverTally::of(self.all.iter().flat_map(|checked| &checked.attempt.findings.trials))
     }
 
     pub(super) fn summary(&self, failover_skipped: Option<String>) -> CellSummary {
-        let (cell, first) = (self.cell(), &self.first().take);
+        let (cell, first) = (self.cell(), &self.first().attempt);
         let sync = |node: usize| match &first.readings {
             Some(readings) => readings.disks.get(node).and_then(|disk| disk.real_sync),
             None => Some(ASSUMED_SYNC).filter(|_| cell.topology.nodes[node].disk == Disk::Real),
@@ -60,28 +60,29 @@ impl Takes<'_> {
             link.into_iter().for_each(|link| link.measured_rtt_ms = median(&pair.rtts).map(millis));
         }
         summary.measured = Some(self.measured(failover_skipped));
-        let takes = || self.recordings().map(|judged| &judged.take);
-        let recordings: Vec<_> =
-            takes().map(|it| Recording::new(&it.samples, it.findings.recording.clone())).collect();
-        overload::settle(&mut summary, takes());
+        let attempts = || self.recordings().map(|checked| &checked.attempt);
+        let recordings: Vec<_> = attempts()
+            .map(|it| Recording::new(&it.samples, it.findings.recording.clone()))
+            .collect();
+        overload::settle(&mut summary, attempts());
         analyse(&mut summary, &recordings, &first.findings.events, first.readings.is_some());
         summary
     }
 
     /// All but the figures that [`analyse`] fills in.
     fn measured(&self, failover_skipped: Option<String>) -> Measured {
-        let (cell, first) = (self.cell(), &self.first().take);
-        let findings = || self.recordings().map(|judged| &judged.take.findings);
-        let reads = || self.recordings().flat_map(|judged| &judged.audit.reads);
+        let (cell, first) = (self.cell(), &self.first().attempt);
+        let findings = || self.recordings().map(|checked| &checked.attempt.findings);
+        let reads = || self.recordings().flat_map(|checked| &checked.audit.reads);
         let stale_reads = reads().filter(|read| read.stale).count() as u64;
         let can_be_stale = stale_reads > 0
-            || !cell.system.has_leader()
+            || !self.planned.system.has_leader()
             || !cell.workload.read_after_write.is_empty();
         let repeats = self.recordings().count();
         let gravest = |verdict| {
             self.all
                 .iter()
-                .map(|judged| &judged.audit.report)
+                .map(|checked| &checked.audit.report)
                 .find(|report| report.verdict == verdict)
         };
         let report = gravest(Verdict::NotLinearizable)
@@ -93,8 +94,8 @@ impl Takes<'_> {
             read: None,
             error_reasons: self.error_reasons(),
             stale_reads,
-            lost_writes: self.all.iter().map(|judged| judged.audit.lost_writes).sum(),
-            read_back: self.all.iter().all(|judged| was_read_back(&judged.take.findings)),
+            lost_writes: self.all.iter().map(|checked| checked.audit.lost_writes).sum(),
+            read_back: self.all.iter().all(|checked| was_read_back(&checked.attempt.findings)),
             freshness: if can_be_stale {
                 freshness_by_age(reads(), &cell.workload.read_after_write)
             } else {
@@ -103,8 +104,8 @@ impl Takes<'_> {
             new_leaders: findings()
                 .map(|findings| elections::won_in(findings, &findings.recording))
                 .sum(),
-            needless_elections: elections::needless(cell, findings())
-                .filter(|_| cell.system.has_leader()),
+            needless_elections: (self.planned.system.timeouts().elections)
+                .and_then(|it| elections::needless(cell, it.timeout, findings())),
             leaders_seen: false,
             final_leader: None,
             longest_outage_ms: 0.0,
@@ -115,11 +116,11 @@ impl Takes<'_> {
             repeats: Vec::new(),
             verdict: report.verdict,
             violation: report.explanation.clone(),
-            broken: distinct(self.all.iter().flat_map(|judged| judged.broken.clone())),
+            broken: distinct(self.all.iter().flat_map(|checked| checked.broken.clone())),
             unchecked: self.unchecked(),
             remarks: distinct(self.remarks()),
-            trusted: self.all.iter().all(|judged| judged.failed_check().is_none()),
-            self_check: Judged::self_check(&self.all),
+            trusted: self.all.iter().all(|checked| checked.failed_check().is_none()),
+            self_check: CheckedAttempt::self_check(&self.all),
             server: first.readings.as_ref().and_then(|readings| readings.server.clone()),
             old_meanings: Vec::new(),
         }
@@ -127,9 +128,9 @@ impl Takes<'_> {
 
     fn error_reasons(&self) -> IndexMap<String, u64> {
         let mut counts = std::collections::BTreeMap::<_, u64>::new();
-        let samples = self
-            .recordings()
-            .flat_map(|judged| judged.take.samples.due_in(&judged.take.findings.recording));
+        let samples = self.recordings().flat_map(|checked| {
+            checked.attempt.samples.due_in(&checked.attempt.findings.recording)
+        });
         samples
             .filter_map(|sample| sample.error)
             .for_each(|reason| *counts.entry(reason).or_default() += 1);
@@ -139,7 +140,7 @@ impl Takes<'_> {
     /// A cluster that cannot keep a leader is a result. One that has a leader and still leaves
     /// checks undone is not.
     fn unchecked(&self) -> Vec<String> {
-        let findings = || self.all.iter().map(|judged| &judged.take.findings);
+        let findings = || self.all.iter().map(|checked| &checked.attempt.findings);
         let led = findings().filter(|findings| findings.convergence != Convergence::NoSteadyLeader);
         let unread: usize = led.map(|findings| findings.unread_keys).sum();
         let abandoned: usize = findings().map(|findings| findings.abandoned_trials).sum();
@@ -157,19 +158,19 @@ impl Takes<'_> {
 
     fn remarks(&self) -> Vec<String> {
         let (cell, findings) =
-            (self.cell(), || self.all.iter().map(|judged| &judged.take.findings));
+            (self.cell(), || self.all.iter().map(|checked| &checked.attempt.findings));
         let mut remarks: Vec<_> =
             findings().flat_map(|findings| findings.remarks.clone()).collect();
-        remarks.extend(self.first().take.readings.iter().flat_map(|read| read.remarks.clone()));
+        remarks.extend(self.first().attempt.readings.iter().flat_map(|read| read.remarks.clone()));
         if findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
             let remark = "The cluster found no steady leader at the end, so its replicas were not \
                           compared and its keys not read back.";
             remarks.push(remark.to_owned());
         }
-        if self.first().take.readings.is_none() {
-            if cell.topology.nodes.iter().any(|node| node.disk == Disk::Real) {
+        if self.first().attempt.readings.is_none() {
+            if cell.has_real_disk() {
                 remarks.push(format!(
-                    "A simulation has no real disk: its syncs take {ASSUMED_SYNC:?}."
+                    "A simulation has no real disk: its syncs attempt {ASSUMED_SYNC:?}."
                 ));
             }
             if matches!(cell.workload.load, Load::Closed { .. }) {
@@ -189,7 +190,7 @@ fn faults(findings: &Findings) -> Vec<FaultSummary> {
     let window = &findings.recording;
     let since_start = |moment: Time| millis(moment.min(window.end) - window.start);
     let last_healed = findings.faults.iter().map(|fault| fault.during.end).max();
-    let outline = |Struck { what, during, caught_up_after }: &Struck| {
+    let outline = |InjectedFault { what, during, caught_up_after }: &InjectedFault| {
         let healed_last = Some(during.end) == last_healed && !during.is_empty();
         let converged_after = findings.converged_after.filter(|_| healed_last);
         FaultSummary {

@@ -1,13 +1,12 @@
 //! A recording along its time axis: the steps of the timeline chart.
 
-use quorumbox_node::Role;
-
-use crate::cell::Cell;
-use crate::experiment::Findings;
-use crate::results::analysis::Samples;
-use crate::results::{
+use quorumbox_engine::experiment::Findings;
+use quorumbox_model::cell::Cell;
+use quorumbox_model::results::analysis::Samples;
+use quorumbox_model::results::{
     ClientTimeline, Condition, Happening, NodeState, NodeTimeline, Step, Timeline, millis,
 };
+use quorumbox_node::Role;
 
 const MAX_STEPS: usize = 200;
 /// Steps are made long enough for a site to have this many operations in each.

@@ -3,15 +3,17 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use quorumbox_node::host::HostConfig;
+use quorumbox_model::cell::Cell;
+use quorumbox_model::results::create_new;
+use quorumbox_model::system::System;
+use quorumbox_node::storage::JournalConfig;
 use serde::{Deserialize, Serialize};
 
-use super::Check;
-use super::proofread::proofread;
-use crate::cell::Cell;
-use crate::results::create_new;
+use super::validate::validate;
+use super::verdict::Check;
 
 /// It holds every setting, so that a file replays the same even if a seed comes to draw otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,9 +22,11 @@ pub struct Scenario {
     /// For the choices made while it runs, such as timeouts and arrivals.
     pub seed: u64,
     /// The one check that counts, to show what it can catch alone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub only: Option<Check>,
-    pub host: HostConfig,
+    pub journal: JournalConfig,
+    #[serde(with = "quorumbox_systems::stored")]
+    pub system: Arc<dyn System>,
     pub cell: Cell,
 }
 
@@ -33,17 +37,16 @@ impl Scenario {
 
     /// Writes a new file in `folder`, and returns its path.
     pub fn save(&self, folder: &Path) -> io::Result<PathBuf> {
-        let stem = format!("torture-{}-{}", self.cell.system.name(), self.seed);
+        let stem = format!("torture-{}-{}", self.system.name(), self.seed);
         let (path, mut file) = create_new(folder, &stem, ".json", |path| File::create_new(path))?;
         writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
         Ok(path)
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path)?;
-        let scenario: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        let scenario: Self = serde_json::from_str(&encoding_rs::UTF_8.decode(&fs::read(path)?).0)
             .context("it is not a schedule that torture saved")?;
-        proofread(&scenario.cell)?;
+        validate(&scenario.cell, &*scenario.system)?;
         Ok(scenario)
     }
 }

@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{Check, Scenario};
+use super::scenario::Scenario;
+use super::verdict::Check;
 
 /// A scenario that fails the same check, and from which no single fault can be taken. Its load
 /// ends soon after it has to.

@@ -47,7 +47,7 @@ fn a_signal_to_stop_keeps_the_finished_cells_and_nothing_else() {
         eventually("a cell is finished", || home.path("out/summary.json").exists());
         signal_to(run.id(), format!("SIG{signal}").parse().unwrap());
         // Under `nohup`, as the tests themselves may be, a hang-up is rightly ignored.
-        if signal == "HUP" && quorumbox_netem::ignores_hang_ups() {
+        if signal == "HUP" && quorumbox_netem::ignores_sighup() {
             signal_to(run.id(), Signal::SIGTERM);
         }
 

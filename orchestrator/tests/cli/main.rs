@@ -13,6 +13,7 @@ mod manual;
 mod outcome;
 mod overload;
 mod plan;
+mod predict;
 mod profile;
 mod report;
 mod sandbox;

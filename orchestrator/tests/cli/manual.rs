@@ -70,10 +70,10 @@ impl Page {
             ("run" | "up" | "predict", arguments) => self.predict(arguments),
             ("fault", arguments) => {
                 let five = Overrides { sizes: vec![5], ..Overrides::default() };
-                let cell = profile::load("3-regions", &five)?.cells.remove(0).cell;
+                let planned = profile::load("3-regions", &five)?.cells.remove(0);
                 let lasting = values(arguments, "lasting").pop();
                 let entry = fault_entry(&values(arguments, "words"), lasting.as_deref());
-                Ok(profile::parse_fault(&entry, &cell).map(drop)?)
+                Ok(profile::parse_fault(&entry, &planned.cell, &*planned.system).map(drop)?)
             }
             ("plan" | "profiles" | "schema", _) => {
                 self.run(words[1..].iter().filter(|word| *word != "--run").cloned().collect())

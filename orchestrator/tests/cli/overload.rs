@@ -3,13 +3,11 @@
 use std::fs;
 use std::time::Duration;
 
-use quorumbox::cell::{Cell, System};
-use quorumbox::experiment::{Finished, Observer, Script};
 use quorumbox::profile::{Overrides, load_text};
-use quorumbox::{predict, sim};
-use quorumbox_node::host::HostConfig;
-use quorumbox_node::leaderless::Leaderless;
-use quorumbox_node::raft::Raft;
+use quorumbox_engine::experiment::{Finished, Observer, Script, Spec};
+use quorumbox_engine::sim;
+use quorumbox_model::plan::PlannedCell;
+use quorumbox_model::predict;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
@@ -291,7 +289,7 @@ workload: {{keys: 20, value_size: {}, reads: {}, arrivals: {}}}",
 }
 
 /// The share of operations that fail in the second half of five minutes.
-fn failures_at(mut cell: Cell, seed: u64) -> f64 {
+fn failures_at(PlannedCell { mut cell, system, .. }: PlannedCell, seed: u64) -> f64 {
     struct Log(Vec<Finished>);
     impl Observer for Log {
         fn operation(&mut self, operation: Finished) -> anyhow::Result<()> {
@@ -305,12 +303,10 @@ fn failures_at(mut cell: Cell, seed: u64) -> f64 {
     let workload = &mut cell.workload;
     workload.ends_if_overloaded = false;
     [workload.warmup, workload.duration] = [Duration::from_secs(150); 2];
-    let simulate = match cell.system {
-        System::Leaderless(_) => sim::simulate::<Leaderless>,
-        _ => sim::simulate::<Raft>,
-    };
     let mut log = Log(Vec::new());
-    let findings = simulate(&cell, Script::Record, seed, HostConfig::default(), &mut log, &mut ());
+    let spec = Spec { cell: &cell, system: &*system, script: Script::Record, seed };
+    let findings =
+        quorumbox_systems::kind_of(&*system).simulate(spec, sim::Options::default(), &mut log);
     let recording = findings.unwrap().recording;
     log.0.retain(|op| recording.contains(&op.intended));
     log.0.iter().filter(|op| op.ending.error().is_some()).count() as f64 / log.0.len() as f64
@@ -327,12 +323,12 @@ fn long_runs_carry_the_suggested_rate_and_not_much_more_than_the_capacity() {
             let set = vec![format!("workload.rate={rate}")];
             load_text("drawn", &profile, &Overrides { set, ..Overrides::default() }).unwrap()
         };
-        let failures = |rate| failures_at(at(rate).cells.remove(0).cell, seed);
+        let failures = |rate| failures_at(at(rate).cells.remove(0), seed);
         let capacity = predict::summary(&at(5000.0)).cells.remove(0).capacity;
         // Bursts set no upper limit, and TCP's is a mean that some runs stay well above.
         let (suggested, beyond) = if profile.contains("burst") {
             let mut plan = load_text("drawn", &profile, &Overrides::default()).unwrap();
-            (failures_at(plan.cells.remove(0).cell, seed), None)
+            (failures_at(plan.cells.remove(0), seed), None)
         } else {
             let (capacity, margin) =
                 (capacity.as_ref().unwrap(), if profile.contains("loss") { 1.5 } else { 1.2 });

@@ -5,10 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use quorumbox::exit::Exit;
-use quorumbox::report;
-use quorumbox::results::{Check, Expectation, Folder, Measure, Measured, Run, Statistic, Summary};
 use quorumbox_checker::Verdict;
+use quorumbox_model::exit::Exit;
+use quorumbox_model::results::{
+    Check, Expectation, Folder, Measure, Measured, Run, Statistic, Summary,
+};
+use quorumbox_report as report;
 use serde_json::Value;
 use tempfile::TempDir;
 

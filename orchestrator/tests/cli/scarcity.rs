@@ -19,7 +19,7 @@ fn run_on_small_disk(home: &Sandbox, kilobytes: u32, arguments: &str) -> Output 
 }
 
 #[test]
-fn a_disk_that_fills_under_a_cluster_is_named_and_the_finished_cell_is_kept() {
+fn a_disk_that_fills_under_a_cluster_is_named_and_the_finished_cell_is_interactive() {
     let cases = "cases: {small: {}, large: {workload.value_size: 16KB, workload.duration: 100s}}";
     for engine in LIVE_ENGINES {
         let Some(home) = Sandbox::with(&["unshare", "mount"]) else { return };

@@ -124,7 +124,7 @@ fn quorum_tails_match_their_monte_carlo_figures() {
         (5.50, 63.7, 0.0296, 1.47, 0.0),
     ];
     assert_eq!(outcome.cells().len(), 3);
-    let stored = quorumbox::results::Run::open(&outcome.home.path("out")).unwrap();
+    let stored = quorumbox_model::results::Run::open(&outcome.home.path("out")).unwrap();
     let cells = outcome.cells().iter().zip(&stored.cells);
     for ((cell, files), (p50, p99, failed, read_p50, stale)) in cells.zip(expected) {
         assert_near(number(cell, "write.p50_ms"), p50, 0.02 * p50);

@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use quorumbox::cell::{Action, Arrivals, Fault, Load, Place, System, Target};
-use quorumbox::torture::{Check, Scenario, Subject, shrink};
+use quorumbox::torture::{Check, Scenario, draw, shrink};
+use quorumbox_model::cell::{Action, Arrivals, Fault, Load, Place, Target};
 use quorumbox_netem::LinkSpec;
-use quorumbox_node::{NodeId, leaderless, raft};
+use quorumbox_node::{NodeId, ReadMode, leaderless, raft};
+use quorumbox_systems::leaderless::Leaderless;
+use quorumbox_systems::raft::Raft;
 use serde_json::Value;
 
 use super::quorumbox;
@@ -25,20 +28,36 @@ fn torture(folder: &Path, threads: u32, arguments: &str) -> (Option<i32>, Value)
 
 /// Three Raft nodes with their usual settings, one client, a 60 ms round trip and no faults.
 fn calm() -> Scenario {
-    let mut scenarios = (1..).map(|seed| Subject::Raft.draw(seed));
+    let mut scenarios = (1..).map(|seed| draw("raft".parse().unwrap(), seed));
     let mut scenario = scenarios
         .find(|it| it.cell.topology.nodes.len() == 3 && it.cell.topology.links.len() == 4)
         .unwrap();
     let cell = &mut scenario.cell;
-    cell.raft = raft::Config::new(cell.topology.node_ids().collect());
-    cell.raft.election_timeout = MS * 300..MS * 600;
+    cell.voters = cell.topology.node_ids().collect();
+    let usual = raft::Config::new(cell.voters.clone());
+    scenario.system =
+        Arc::new(Raft(raft::Config { election_timeout: MS * 300..MS * 600, ..usual }));
     cell.topology.links.iter_mut().for_each(|row| row.fill(LinkSpec::constant(MS * 30)));
     cell.faults.clear();
     scenario
 }
 
+fn with_raft(mut scenario: Scenario, change: impl FnOnce(&mut raft::Config)) -> Scenario {
+    let mut config = scenario.system.downcast::<Raft>().0.clone();
+    change(&mut config);
+    scenario.cell.voters = config.voters.clone();
+    Scenario { system: Arc::new(Raft(config)), ..scenario }
+}
+
+/// Every operation takes a round trip of its own.
+fn slow() -> Scenario {
+    with_raft(calm(), |raft| {
+        (raft.batching, raft.pipelining, raft.reads) = (false, false, ReadMode::Log)
+    })
+}
+
 fn three_replicas() -> leaderless::Config {
-    let site = |id| leaderless::Site { id: NodeId(id), region: 0, zone: 0 };
+    let site = |id| leaderless::Member { id: NodeId(id), region: 0, zone: 0 };
     leaderless::Config::new([1, 2, 3].map(site).into())
 }
 
@@ -86,10 +105,10 @@ fn seeds_give_the_same_answer_on_any_number_of_threads() {
 #[test]
 fn a_saved_scenario_runs_exactly_as_its_seed_did() {
     let folder = tempfile::tempdir().unwrap();
-    for subject in [Subject::Raft, Subject::Leaderless] {
-        for scenario in (1..10).map(|seed| subject.draw(seed)) {
+    for subject in ["raft", "leaderless"].map(|name| name.parse().unwrap()) {
+        for scenario in (1..10).map(|seed| draw(subject, seed)) {
             let loaded = Scenario::load(&scenario.save(folder.path()).unwrap()).unwrap();
-            assert_eq!(loaded.narrate(), scenario.narrate());
+            assert_eq!(loaded.run_with_events(), scenario.run_with_events());
         }
     }
 }
@@ -126,16 +145,15 @@ fn the_history_alone_shows_lost_writes_in_either_system() {
     let mut raft = Scenario { only: Some(Check::Linearizability), ..doomed() };
     raft.cell.workload.keys = 100;
     let mut abd = raft.clone();
-    abd.cell.system = System::Leaderless(leaderless::Config { abd: true, ..three_replicas() });
+    abd.system = Arc::new(Leaderless::from(leaderless::Config { abd: true, ..three_replicas() }));
     for scenario in [raft, abd] {
-        assert!(scenario.run().failure.is_some(), "{}", scenario.cell.system.name());
+        assert!(scenario.run().failure.is_some(), "{}", scenario.system.name());
     }
 }
 
 #[test]
 fn a_cluster_that_never_recovers_fails() {
-    let mut scenario = calm();
-    scenario.cell.raft.election_timeout = MS * 10..MS * 11;
+    let scenario = with_raft(calm(), |raft| raft.election_timeout = MS * 10..MS * 11);
     assert_eq!(scenario.run().failure.map(|failure| failure.check), Some(Check::Progress));
 }
 
@@ -168,30 +186,26 @@ fn a_bad_file_is_bad_input_and_no_failure_of_the_cluster() {
 
 #[test]
 fn a_new_leader_may_take_minutes_to_replicate_a_backlog() {
-    let mut scenario = calm();
+    let mut scenario = slow();
     let cell = &mut scenario.cell;
-    (cell.raft.batching, cell.raft.pipelining, cell.leader) = (false, false, Some(NodeId(1)));
+    cell.leader = Some(NodeId(1));
     // n2 keeps up with n1, and then has only n3 to commit with.
     for (from, to) in [(0, 1), (1, 0)] {
         cell.topology.links[from][to] = LinkSpec::constant(MS);
     }
     cell.workload.load = Load::Open { per_second: 100.0, arrivals: Arrivals::Even };
-    cell.raft.reads = raft::ReadMode::Log;
     cell.faults.push(fault(9000, 5000, Action::Kill(vec![Target::Leader])));
     cell.faults
         .push(Fault { lasting: None, ..fault(9001, 0, Action::Remove(Target::Node(NodeId(1)))) });
-    let ordeal = scenario.run();
-    assert_eq!(ordeal.failure, None);
-    assert!(ordeal.totals.virtual_ms > 45_000, "{:?}", ordeal.totals);
+    let result = scenario.run();
+    assert_eq!(result.failure, None);
+    assert!(result.totals.virtual_ms > 45_000, "{:?}", result.totals);
 }
 
 #[test]
 fn slow_changes_of_membership_may_outlast_an_election() {
-    let mut scenario = calm();
+    let mut scenario = with_raft(slow(), |raft| raft.voters.truncate(1));
     let cell = &mut scenario.cell;
-    cell.raft.voters.truncate(1);
-    (cell.raft.batching, cell.raft.pipelining) = (false, false);
-    cell.raft.reads = raft::ReadMode::Log;
     cell.workload.load = Load::Open { per_second: 50.0, arrivals: Arrivals::Even };
     let [first, second, third] = [1, 2, 3].map(NodeId);
     // Each newcomer takes half a minute to catch up, and the leader leaves between the two.
@@ -202,9 +216,9 @@ fn slow_changes_of_membership_may_outlast_an_election() {
         Action::Add(third),
     ];
     cell.faults = changes.map(|change| fault(9900, 0, change)).into();
-    let ordeal = scenario.run();
-    assert_eq!(ordeal.failure, None);
-    assert!(ordeal.totals.virtual_ms > 60_000, "{:?}", ordeal.totals);
+    let result = scenario.run();
+    assert_eq!(result.failure, None);
+    assert!(result.totals.virtual_ms > 60_000, "{:?}", result.totals);
 }
 
 #[test]
@@ -212,20 +226,18 @@ fn the_read_back_outlasts_a_connections_backoff() {
     let mut scenario = calm();
     let away = Place { region: "away".into(), zone: None };
     scenario.cell.topology.clients[0].place = away.clone();
-    scenario.cell.patience.deadline = MS * 200;
+    scenario.cell.client.deadline = MS * 200;
     scenario.cell.faults.push(fault(4500, 9000, Action::Isolate(vec![Target::Place(away)])));
     assert_eq!(scenario.run().failure, None);
 }
 
 #[test]
 fn the_read_back_does_not_swamp_a_slow_cluster() {
-    let mut scenario = calm();
+    let mut scenario = slow();
     let cell = &mut scenario.cell;
-    (cell.raft.batching, cell.raft.pipelining) = (false, false);
-    cell.raft.reads = raft::ReadMode::Log;
     cell.workload.load = Load::Open { per_second: 8.0, arrivals: Arrivals::Even };
     (cell.workload.keys, cell.workload.reads) = (1000, 0.0);
-    (cell.patience.deadline, cell.patience.attempt_timeout) = (MS * 600, MS * 400);
+    (cell.client.deadline, cell.client.attempt_timeout) = (MS * 600, MS * 400);
     assert_eq!(scenario.run().failure, None);
 }
 
@@ -233,13 +245,13 @@ fn the_read_back_does_not_swamp_a_slow_cluster() {
 fn the_read_back_takes_no_answer_from_a_stand_in() {
     let mut scenario = calm();
     let cell = &mut scenario.cell;
-    cell.system = System::Leaderless(leaderless::Config {
+    scenario.system = Arc::new(Leaderless::from(leaderless::Config {
         replicas: 1,
         sloppy: true,
-        coordinator: leaderless::Coordinator::Client,
+        coordinator: leaderless::CoordinatorKind::Client,
         replica_timeout: MS * 100,
         ..three_replicas()
-    });
+    }));
     (cell.workload.keys, cell.workload.reads, cell.workload.deletes) = (20, 0.5, 0.0);
     // The client's connection to n1 is still backing off when the replicas have converged.
     let [away, other] = ["away", "other"].map(|name| Place { region: name.into(), zone: None });
@@ -256,9 +268,9 @@ mod planted {
     /// Less than a minute's worth on two cores, in a release build.
     const SEEDS: u32 = 20_000;
 
-    fn is_caught(mistake: raft::Mistake, more: &str) {
+    fn is_caught(bug: raft::PlantedBug, more: &str) {
         let folder = tempfile::tempdir().unwrap();
-        let name = serde_json::to_value(mistake).unwrap();
+        let name = serde_json::to_value(bug).unwrap();
         let arguments = format!("--plant {} --seeds {SEEDS}{more}", name.as_str().unwrap());
         let (status, found) = torture(folder.path(), 2, &arguments);
         assert_eq!(status, Some(1), "{name} was missed");
@@ -267,18 +279,18 @@ mod planted {
         let (status, replayed) = torture(folder.path(), 1, &format!("--replay {file}"));
         assert_eq!((status, &replayed["failure"]["what"]), (Some(1), &failure["shrunk"]["what"]));
 
-        let mut innocent = Scenario::load(&folder.path().join(file)).unwrap();
-        innocent.cell.raft.mistake = None;
+        let guilty = Scenario::load(&folder.path().join(file)).unwrap();
+        let innocent = with_raft(guilty, |raft| raft.planted_bug = None);
         assert_eq!(innocent.run().failure, None, "{name} was not the cause");
     }
 
     #[test]
-    fn every_mistake_is_caught_and_replays() {
-        raft::Mistake::ALL.into_iter().for_each(|mistake| is_caught(mistake, ""));
+    fn every_bug_is_caught_and_replays() {
+        raft::PlantedBug::ALL.into_iter().for_each(|bug| is_caught(bug, ""));
     }
 
     #[test]
     fn figure_8_is_caught_by_linearizability_alone() {
-        is_caught(raft::Mistake::CommitOldTerm, " --only linearizability");
+        is_caught(raft::PlantedBug::CommitOldTerm, " --only linearizability");
     }
 }

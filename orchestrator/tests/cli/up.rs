@@ -195,14 +195,14 @@ fn a_follower_whose_log_was_shortened_is_repaired() {
 #[test]
 fn a_follower_that_was_given_a_stale_suffix_is_repaired() {
     a_follower_is_repaired_after(|records| {
-        let Some(Record::Entries { first, entries, commit }) = records.last() else {
+        let Some(Record::Entries { first, entries, commit_index }) = records.last() else {
             panic!("a write came last")
         };
         let stale = vec![Entry { term: entries[0].term, payload: Payload::Noop }; 50];
         records.push(Record::Entries {
             first: Index(first.0 + entries.len() as u64),
             entries: stale.into_iter().collect(),
-            commit: *commit,
+            commit_index: *commit_index,
         });
     });
 }

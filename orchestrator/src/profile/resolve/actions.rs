@@ -1,16 +1,16 @@
 //! One fault's action: what its words mean, and whether it can apply to a cell.
 
+use quorumbox_model::cell::{Action, Cell, Group, MessageFaults, Spot, Target};
+use quorumbox_model::settings::{
+    Checked, Either, List, Name, Problem, Span, Under, ensure, limits, plain_word,
+};
+use quorumbox_model::system::System;
 use quorumbox_netem::Delay;
 use quorumbox_node::NodeId;
 
+use super::features;
 use super::places::{self, Atlas};
-use crate::cell::{Action, Cell, Disk, Group, MessageFaults, Spot, System, Target};
-use crate::profile::document::plain_word;
-use crate::profile::error::{Checked, Problem, Under, ensure};
-use crate::profile::limits;
-use crate::profile::reader::{Either, List};
 use crate::profile::syntax::{self, Ends};
-use crate::profile::units::{Name, Span};
 
 const ROLES: [(&str, Target); 4] = [
     ("leader", Target::Leader),
@@ -199,18 +199,6 @@ pub(super) fn newcomer(action: &Action) -> Option<NodeId> {
     }
 }
 
-/// Whether an action is a step that is never undone.
-pub(super) fn is_permanent(action: &Action) -> bool {
-    changes_membership(action) || matches!(action, Action::Transfer(_))
-}
-
-fn changes_membership(action: &Action) -> bool {
-    matches!(
-        action,
-        Action::Add(_) | Action::Promote(_) | Action::Remove(_) | Action::Replace { .. }
-    )
-}
-
 fn on_network(action: &Action) -> bool {
     matches!(
         action,
@@ -219,51 +207,29 @@ fn on_network(action: &Action) -> bool {
 }
 
 /// Refuses an action that this cell's system, network or nodes give nothing to act on.
-pub(super) fn check(action: &Action, cell: &Cell) -> Checked<()> {
+pub(super) fn check(action: &Action, cell: &Cell, system: &dyn System) -> Checked<()> {
     let (key, groups) = parts(action);
     let checked = || {
-        check_system(action, cell)?;
+        ensure!(
+            !cell.topology.direct
+                || !(on_network(action) || matches!(action, Action::SilentDeath(_))),
+            "`network: none` leaves no links to act on; give the profile a network, or use `kill` or `pause`"
+        );
+        features::check_fault(action, cell, system)?;
         for target in groups.iter().flatten() {
-            check_target(target, on_network(action), cell)?;
+            check_target(target, on_network(action), cell, system)?;
         }
         check_sides(action, &groups, cell)
     };
     checked().under(key)
 }
 
-fn check_system(action: &Action, cell: &Cell) -> Checked<()> {
-    let system = cell.system.name();
-    ensure!(
-        !cell.topology.direct || !(on_network(action) || matches!(action, Action::SilentDeath(_))),
-        "`network: none` leaves no links to act on; give the profile a network, or use `kill` or `pause`"
-    );
-    let inside = matches!(action, Action::Clock { .. } | Action::Messages { .. });
-    ensure!(
-        !inside || matches!(cell.system, System::Raft | System::Leaderless(_)),
-        "only a built-in node's clock and messages can be tampered with, not those of {system}"
-    );
-    ensure!(
-        !changes_membership(action) || matches!(cell.system, System::Raft),
-        "only the built-in raft changes its membership here, not {system}"
-    );
-    ensure!(
-        !matches!((action, &cell.system), (Action::Wipe(_), System::Etcd)),
-        "an etcd member that has lost its disk cannot come back under its old id; use `kill`"
-    );
-    let real_disk = cell.topology.nodes.iter().any(|node| node.disk == Disk::Real);
-    let foreign = matches!(cell.system, System::Etcd | System::External);
-    ensure!(
-        !(matches!(action, Action::Disk { .. }) && real_disk && foreign),
-        "the real disk cannot be slowed under {system}; give `fsync` a time, such as 1ms"
-    );
-    if let Action::Transfer(to) = action {
-        ensure!(cell.system.has_leader(), "{system} has no leadership to hand over");
-        ensure!(*to != Target::Leader, "the leader already leads; name a node or `follower`");
-    }
-    Ok(())
-}
-
-fn check_target(target: &Target, with_clients: bool, cell: &Cell) -> Checked<()> {
+fn check_target(
+    target: &Target,
+    with_clients: bool,
+    cell: &Cell,
+    system: &dyn System,
+) -> Checked<()> {
     let topology = &cell.topology;
     match target {
         Target::Node(id) => places::among(*id, topology.nodes.len()).map(drop),
@@ -280,8 +246,9 @@ fn check_target(target: &Target, with_clients: bool, cell: &Cell) -> Checked<()>
         }
         role => {
             ensure!(
-                cell.system.has_leader(),
-                "the leaderless store has no leader or follower; name a node, such as n1"
+                system.has_leader(),
+                "{} has no leader or follower; name a node, such as n1",
+                system.about().title
             );
             let needs_others = matches!(role, Target::Follower | Target::Followers);
             ensure!(!needs_others || topology.nodes.len() > 1, "a cluster of one has no follower");

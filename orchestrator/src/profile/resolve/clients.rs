@@ -1,18 +1,17 @@
 //! The sites that send a cell's load.
 
 use indexmap::IndexSet;
+use quorumbox_model::cell::{ClientSite, Node, Spot, TalksTo};
+use quorumbox_model::settings::{
+    Checked, Either, Name, Problem, Under, ensure, limits, plain_word, suggest,
+};
 use quorumbox_node::NodeId;
 
 use super::network::Host;
 use super::places::{self, Atlas};
-use crate::cell::{ClientSite, Node, Spot, TalksTo};
-use crate::profile::document::{plain_word, same_name};
-use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
-use crate::profile::limits;
-use crate::profile::reader::Either;
+use crate::profile::document::same_name;
 use crate::profile::syntax::{Link, Profile, Site, divide};
 use crate::profile::tables::Table;
-use crate::profile::units::Name;
 
 /// Where clients are when the profile does not say.
 pub(super) enum Unsaid {

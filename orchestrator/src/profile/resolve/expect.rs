@@ -1,18 +1,25 @@
 //! What a profile expects of a cell, and the figures that it states about the world.
 
-use crate::cell::Cell;
-use crate::predict::Availabilities;
-use crate::profile::error::{Checked, Problem, ensure};
+use quorumbox_model::cell::Cell;
+use quorumbox_model::results::{
+    Availabilities, Expectation, Measure, Published, Statistic, millis,
+};
+use quorumbox_model::settings::{Checked, Problem, ensure};
+use quorumbox_model::system::System;
+
 use crate::profile::syntax::{self, Bounds, Expect};
-use crate::results::{Expectation, Measure, Published, Statistic, millis};
 
 /// Bounds on the trials are left out for a system with no leader, which runs none.
-pub(super) fn expectations(written: &Expect, cell: &Cell) -> Checked<Vec<Expectation>> {
+pub(super) fn expectations(
+    written: &Expect,
+    cell: &Cell,
+    system: &dyn System,
+) -> Checked<Vec<Expectation>> {
     let workload = &cell.workload;
-    let shares = || cell.topology.clients.iter().map(|site| site.reads.unwrap_or(workload.reads));
+    let shares = || cell.topology.clients.iter().map(|site| workload.reads_of(site));
     let reads = !workload.read_after_write.is_empty() || shares().any(|share| share > 0.0);
     let writes = shares().any(|share| share < 1.0);
-    let trials = cell.failover.is_some() || !cell.system.has_leader();
+    let trials = cell.failover.is_some() || !system.has_leader();
     let mut all = Vec::new();
     for (key, of, bounds, measured, fix) in [
         ("write", Measure::Write, &written.write, writes, "lower `workload.reads`"),
@@ -27,7 +34,7 @@ pub(super) fn expectations(written: &Expect, cell: &Cell) -> Checked<Vec<Expecta
         ),
     ] {
         ensure!(bounds.is_none() || measured, at key, "this run would not measure it; {fix}");
-        if cell.system.has_leader() || matches!(of, Measure::Write | Measure::Read) {
+        if system.has_leader() || matches!(of, Measure::Write | Measure::Read) {
             all.extend(bounds.iter().flat_map(|bounds| latencies(of, bounds)));
         }
     }

@@ -4,45 +4,42 @@
 mod actions;
 mod clients;
 mod expect;
+mod features;
 mod network;
 mod nodes;
 mod places;
 mod sources;
-mod systems;
 mod timeline;
-mod timing;
 mod workload;
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
-use std::time::Duration;
 
+use quorumbox_model::cell::{Cell, CellName, Place, Spot, Topology};
+use quorumbox_model::ideal::Pace;
+use quorumbox_model::plan::PlannedCell;
+use quorumbox_model::settings::{Checked, Either, Problem, Under, ensure, limits, plain_word};
+use quorumbox_model::system::Feature;
 use quorumbox_netem::LinkSpec;
 use quorumbox_node::NodeId;
+use quorumbox_systems::{Context, ElectionDefaults, SystemKind};
 
+use self::clients::Unsaid;
+use self::network::{Host, Links};
 pub use self::network::{SAME_REGION_RTT, SAME_ZONE_RTT};
 pub use self::nodes::DEFAULT_SYNC;
 use self::places::Atlas;
 pub use self::places::DEFAULT_ZONES;
+use self::timeline::Script;
 pub(super) use self::timeline::single as single_fault;
-pub(super) use self::timing::Pace;
-pub use self::timing::suggested_timeouts;
-use self::{clients::Unsaid, network::Host, network::Links, timeline::Script};
-use super::document::plain_word;
-use super::error::{Checked, Problem, Under, ensure};
-use super::reader::Either;
 use super::syntax::{self, FailoverTarget, Profile};
 use super::tables::Table;
-use super::units::Span;
-use super::{PlannedCell, SystemName, limits};
-use crate::cell::{Cell, CellName, FailoverFault, Place, Spot, System, Topology};
 
 pub(super) const DEFAULT_SIZE: u64 = 3;
 
 /// What tells the cells of one variant apart.
 #[derive(Clone, Debug)]
 pub(super) struct Shape {
-    pub(super) system: SystemName,
+    pub(super) system: SystemKind,
     pub(super) placement: Option<String>,
     pub(super) places: Vec<Place>,
     /// `None` is whoever wins. In a system with no leader, it only places the default client.
@@ -55,7 +52,7 @@ pub(super) struct Shape {
 #[derive(Clone, Copy)]
 pub(super) struct Shared {
     pub(super) pace: Pace,
-    pub(super) with_etcd: bool,
+    pub(super) election_defaults: Option<ElectionDefaults>,
     pub(super) seed: u64,
 }
 
@@ -86,7 +83,8 @@ impl<'a> Resolver<'a> {
 
     /// By system, then size or placement, then leader.
     pub(super) fn shapes(&self) -> Checked<Vec<Shape>> {
-        let systems = self.profile.system.as_deref().unwrap_or(&[SystemName::Raft]);
+        let default = [quorumbox_systems::default()];
+        let systems = self.profile.system.as_deref().unwrap_or(&default);
         distinct(systems).under("system")?;
         let layouts = self.layouts()?;
         let mut shapes = Vec::new();
@@ -134,12 +132,12 @@ impl<'a> Resolver<'a> {
         written.collect::<Checked<_>>().under("placements")
     }
 
-    fn leaders(&self, places: &[Place], system: SystemName) -> Checked<Vec<Option<NodeId>>> {
+    fn leaders(&self, places: &[Place], system: SystemKind) -> Checked<Vec<Option<NodeId>>> {
         let first = vec![Some(NodeId::at(0))];
         let Some(name) = &self.profile.leader else { return Ok(first) };
         let leader = match plain_word(&name.0).as_str() {
             "any" => return Ok(vec![None]),
-            "each" if system == SystemName::Leaderless => return Ok(first),
+            "each" if !system.about.supports(Feature::Leader) => return Ok(first),
             "each" => return Ok((0..places.len()).map(NodeId::at).map(Some).collect()),
             _ => match self.atlas.spot(name, &["any", "each", "n1"])? {
                 Spot::Node(id) => places::among(id, places.len())?,
@@ -154,6 +152,11 @@ impl<'a> Resolver<'a> {
             },
         };
         Ok(vec![Some(leader)])
+    }
+
+    pub(super) fn value_bytes(&self) -> usize {
+        let written = self.profile.workload.as_ref().and_then(|workload| workload.value_size);
+        written.map_or(workload::VALUE_BYTES, |size| size.0)
     }
 
     fn failover(&self) -> Option<&syntax::Failover> {
@@ -220,37 +223,20 @@ impl<'a> Resolver<'a> {
         topology: Topology,
         shared: Shared,
     ) -> Checked<PlannedCell> {
-        let Shared { pace, with_etcd, seed } = shared;
-        let profile = self.profile;
-        let raft = or_default(&profile.raft, |raft| {
-            systems::raft(raft, shape.places.len(), pace, with_etcd)
-        });
-        let raft = raft.under("raft")?;
-        let system = match shape.system {
-            SystemName::Raft => System::Raft,
-            SystemName::Etcd => System::Etcd,
-            SystemName::External => System::External,
-            SystemName::Leaderless => {
-                let nodes = &topology.nodes[..shape.places.len()];
-                let config = or_default(&profile.leaderless, |store| {
-                    systems::leaderless(store, nodes, pace)
-                });
-                System::Leaderless(config.under("leaderless")?)
-            }
-        };
-        let election = raft.election_timeout.start;
-        let settles = match &system {
-            System::Leaderless(config) => (config.replica_timeout * 2 + pace.rtt).min(limits::WAIT),
-            _ => election,
-        };
-        let failover = self.failover().map(|failover| workload::failover(failover, election));
+        let (Shared { pace, election_defaults, seed }, profile) = (shared, self.profile);
+        let voters: Vec<_> = (0..shape.places.len()).map(NodeId::at).collect();
+        let context = Context { topology: &topology, voters: &voters, pace, election_defaults };
+        let section = shape.system.about.section;
+        let system = (shape.system.resolve)(&profile.sections[section], &context).under(section)?;
+        let stall = system.timeouts().stall;
+        let failover = self.failover().map(|failover| workload::failover(failover, stall));
         let workload =
             or_default(&profile.workload, |w| workload::workload(w, pace)).under("workload")?;
         let mut cell = Cell {
             name,
             leader: shape.leader.filter(|_| system.has_leader()),
-            patience: or_default(&profile.client, |c| {
-                workload::patience(c, settles, workload.load, pace)
+            client: or_default(&profile.client, |c| {
+                workload::retry_policy(c, stall, workload.load, pace)
             })
             .under("client")?,
             workload,
@@ -260,15 +246,14 @@ impl<'a> Resolver<'a> {
                 .under("failover")?
                 .flatten()
                 .filter(|_| system.has_leader()),
-            system,
-            raft,
+            voters,
             topology,
         };
-        cell.faults = self.script.schedule(&cell, seed).under("faults")?;
-        systems::check(&cell)?;
-        check_failover(&cell).under("failover")?;
+        cell.faults = self.script.schedule(&cell, &*system, seed).under("faults")?;
+        features::check(&cell, &*system)?;
+        system.check(&cell)?;
         let expectations =
-            profile.expect.as_ref().map(|written| expect::expectations(written, &cell));
+            profile.expect.as_ref().map(|written| expect::expectations(written, &cell, &*system));
         Ok(PlannedCell {
             expectations: expectations.transpose().under("expect")?.unwrap_or_default(),
             published: profile.published.as_ref().and_then(expect::published),
@@ -278,19 +263,9 @@ impl<'a> Resolver<'a> {
                 .map(expect::availabilities)
                 .unwrap_or_default(),
             cell,
+            system,
         })
     }
-}
-
-fn check_failover(cell: &Cell) -> Checked<()> {
-    let Some(failover) = &cell.failover else { return Ok(()) };
-    let needs_links = failover.whole_region
-        || matches!(failover.fault, FailoverFault::SilentDeath | FailoverFault::Isolate);
-    ensure!(
-        !needs_links || !cell.topology.direct,
-        "`network: none` leaves no links to act on; give the profile a network, or kill or pause the leader"
-    );
-    Ok(())
 }
 
 /// Resolves a section that may have been left out.
@@ -308,30 +283,4 @@ pub(super) fn distinct<T: PartialEq>(items: &[T]) -> Checked<()> {
         Some(index) => Err(Problem::new("duplicate of an earlier one; keep one")).under(index),
         None => Ok(()),
     }
-}
-
-/// A count, if it is given.
-fn bounded(
-    key: &str,
-    written: Option<u64>,
-    range: RangeInclusive<usize>,
-) -> Checked<Option<usize>> {
-    let count = written.map(|count| usize::try_from(count).unwrap_or(usize::MAX));
-    ensure!(
-        count.is_none_or(|count| range.contains(&count)),
-        at key,
-        "out of range; write from {} to the limit of {}", range.start(), range.end()
-    );
-    Ok(count)
-}
-
-/// A time of at least `least`, if it is given.
-fn within(key: &str, written: Option<Span>, least: Duration) -> Checked<Option<Duration>> {
-    let time = syntax::time(written);
-    ensure!(
-        time.is_none_or(|time| (least..=limits::WAIT).contains(&time)),
-        at key,
-        "out of range; write from {} to the limit of {}", Span(least), Span(limits::WAIT)
-    );
-    Ok(time)
 }

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use quorumbox_model::cell::{Line, LineNumbers, LinkChange, Place, Spot};
+use quorumbox_model::settings::{Checked, Problem, Under, ensure};
 use quorumbox_netem::{Delay, LinkSpec};
 use quorumbox_node::NodeId;
 
 use super::places::Atlas;
-use crate::cell::{Line, LineNumbers, LinkChange, Place, Spot};
-use crate::profile::error::{Checked, Problem, Under, ensure};
 use crate::profile::syntax::{self, Network};
 use crate::profile::tables::Table;
 

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
+use quorumbox_model::cell::{Disk, Legs, Node, Place, Service};
+use quorumbox_model::settings::{Checked, Either, SpanOrReal, Under, ensure};
 use quorumbox_netem::Delay;
 
 use super::places;
-use crate::cell::{Disk, Legs, Node, Place, Service};
-use crate::profile::error::{Checked, Under, ensure};
-use crate::profile::reader::Either;
 use crate::profile::syntax::{self, Distribution, Profile};
-use crate::profile::units::SpanOrReal;
 
 pub const DEFAULT_SYNC: Duration = Duration::from_millis(1);
 

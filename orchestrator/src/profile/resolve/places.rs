@@ -1,14 +1,13 @@
 //! The regions and zones of a profile, the names that refer to them, and where nodes go.
 
+use quorumbox_model::cell::{Place, Spot};
+use quorumbox_model::settings::{
+    Checked, Either, Name, Problem, Under, ensure, limits, plain_word, suggest,
+};
 use quorumbox_node::NodeId;
 
-use crate::cell::{Place, Spot};
-use crate::profile::document::{plain_word, same_name, split_place};
-use crate::profile::error::{Checked, Problem, Under, ensure, suggest};
-use crate::profile::limits;
-use crate::profile::reader::Either;
+use crate::profile::document::{same_name, split_place};
 use crate::profile::syntax::Profile;
-use crate::profile::units::Name;
 
 /// The zones of a region that names none.
 pub const DEFAULT_ZONES: [&str; 3] = ["a", "b", "c"];
@@ -103,14 +102,6 @@ impl Atlas {
             zones.extend(place.zone.clone().filter(|zone| !zones.contains(zone)));
         }
         Self { listed: regions.len(), regions }
-    }
-
-    /// The positions of a place's region, and of its zone in that region.
-    pub(super) fn numbers(&self, place: &Place) -> Option<(u16, u16)> {
-        let region = self.regions.iter().position(|region| region.name == place.region)?;
-        let zone =
-            self.regions[region].zones.iter().position(|zone| Some(zone) == place.zone.as_ref())?;
-        Some((region as u16, zone as u16))
     }
 
     fn region(&self, name: &str) -> Option<&Region> {

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
+use quorumbox_model::settings::{Checked, Problem, ensure, excerpt};
 
 use super::Resolver;
 use super::network::{Links, Origin};
 use super::places::Atlas;
-use crate::profile::error::{Checked, Problem, ensure, excerpt};
 use crate::profile::tables::Table;
 
 /// How many of a table's names a message shows.

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
+use quorumbox_model::cell::{Action, Cell, Fault, Place, Target};
+use quorumbox_model::settings::{
+    Checked, Name, Problem, Span, Under, bounded, ensure, limits, time, wait, within,
+};
+use quorumbox_model::system::{System, Timeouts};
 use quorumbox_node::NodeId;
 
-use super::actions::{self, is_permanent, newcomer, parts};
+use super::actions::{self, newcomer, parts};
 use super::places::Atlas;
-use super::timing::wait;
-use super::{bounded, within};
-use crate::cell::{Action, Cell, Fault, Place, System, Target};
-use crate::profile::error::{Checked, Problem, Under, ensure};
-use crate::profile::limits;
 use crate::profile::random::{Aims, FaultKind, Mix};
-use crate::profile::syntax::{self, time};
-use crate::profile::units::{Name, Span};
+use crate::profile::syntax::{self};
 
 /// How many nodes a random mix of membership changes may bring in.
 const RANDOM_SPARES: usize = 2;
@@ -61,10 +60,13 @@ impl<'a> Script<'a> {
         targets.any(|target| matches!(target, Target::Place(_) | Target::LeaderRegion))
     }
 
-    pub(super) fn schedule(&self, cell: &Cell, seed: u64) -> Checked<Vec<Fault>> {
-        let planned = self
-            .actions()
-            .any(|action| is_permanent(action) && !matches!(action, Action::Transfer(_)));
+    pub(super) fn schedule(
+        &self,
+        cell: &Cell,
+        system: &dyn System,
+        seed: u64,
+    ) -> Checked<Vec<Fault>> {
+        let planned = self.actions().any(|action| action.changes_membership());
         ensure!(
             self.mixes_membership() + usize::from(planned) <= 1,
             "a random mix of membership changes cannot share the timeline with other such changes"
@@ -73,10 +75,11 @@ impl<'a> Script<'a> {
         for (index, (written, action)) in self.0.iter().enumerate() {
             let room = limits::FAULTS - faults.len();
             let spelled = match action {
-                Some(action) => repeats(written, action, cell, room),
+                Some(action) => repeats(written, action, cell, system, room),
                 None => random(
                     written,
                     cell,
+                    system,
                     room,
                     quorumbox_netem::rng(seed, &format!("faults.{index}")),
                 ),
@@ -84,7 +87,7 @@ impl<'a> Script<'a> {
             faults.extend(spelled.under(index)?.into_iter().map(|fault| (index, fault)));
         }
         faults.sort_by_key(|(_, fault)| fault.at);
-        let mut members = Members { voters: cell.raft.voters.clone(), ..Members::default() };
+        let mut members = Members { voters: cell.voters.clone(), ..Members::default() };
         let mut kept = Vec::new();
         for (index, fault) in faults {
             match members.follow(&fault.action) {
@@ -99,7 +102,7 @@ impl<'a> Script<'a> {
 }
 
 /// A fault to apply by hand to a running cluster.
-pub(crate) fn single(written: &syntax::Fault, cell: &Cell) -> Checked<Fault> {
+pub(crate) fn single(written: &syntax::Fault, cell: &Cell, system: &dyn System) -> Checked<Fault> {
     let atlas = Atlas::from_places(cell.topology.hosts().map(|host| cell.topology.place(host)));
     let action = actions::action(written, &atlas)?
         .filter(|_| written.every.is_none() && written.times.is_none());
@@ -108,7 +111,7 @@ pub(crate) fn single(written: &syntax::Fault, cell: &Cell) -> Checked<Fault> {
     if let Some(new) = newcomer(&action) {
         check_spare(new, written, &atlas, cell).under(parts(&action).0)?;
     }
-    actions::check(&action, cell)?;
+    actions::check(&action, cell, system)?;
     Ok(Fault {
         at: time(written.at).unwrap_or_default(),
         lasting: lasting(written, &action)?,
@@ -140,7 +143,7 @@ fn start(written: &syntax::Fault, cell: &Cell) -> Checked<Duration> {
 }
 
 fn lasting(written: &syntax::Fault, action: &Action) -> Checked<Option<Duration>> {
-    ensure!(written.lasting.is_none() || !is_permanent(action), at "for", "this step is never undone; remove `for`");
+    ensure!(written.lasting.is_none() || !action.is_permanent(), at "for", "this step is never undone; remove `for`");
     within("for", written.lasting, Duration::from_micros(1))
 }
 
@@ -148,15 +151,16 @@ fn repeats(
     written: &syntax::Fault,
     action: &Action,
     cell: &Cell,
+    system: &dyn System,
     room: usize,
 ) -> Checked<Vec<Fault>> {
-    actions::check(action, cell)?;
+    actions::check(action, cell, system)?;
     let (first, end, lasting) =
         (start(written, cell)?, cell.workload.duration, lasting(written, action)?);
     let times = bounded("times", written.times, 1..=limits::FAULTS)?;
     let (every, count) = match wait("every", written.every)? {
         Some(every) => {
-            let ends = is_permanent(action) || lasting.is_some_and(|lasting| lasting < every);
+            let ends = action.is_permanent() || lasting.is_some_and(|lasting| lasting < every);
             ensure!(ends, at "every", "each repeat must end before the next; add a `for` below {}", Span(every));
             let fit = (end - first).as_nanos().div_ceil(every.as_nanos()) as usize;
             ensure!(times.is_none_or(|times| times <= fit), at "times", "only {fit} start before the recording ends");
@@ -179,6 +183,7 @@ fn repeats(
 fn random(
     written: &syntax::Fault,
     cell: &Cell,
+    system: &dyn System,
     room: usize,
     mut rng: quorumbox_netem::Rng,
 ) -> Checked<Vec<Fault>> {
@@ -197,19 +202,16 @@ fn random(
     let kinds = random.kinds.as_deref().unwrap_or(usual).to_vec();
     ensure!(!kinds.is_empty(), at "random.kinds", "name at least one kind");
     // Long enough for a fault to be noticed and answered.
-    let reaction = match &cell.system {
-        System::Leaderless(config) => config.replica_timeout,
-        _ => cell.raft.election_timeout.end,
-    };
+    let Timeouts { detection: reaction, max_clock_drift, .. } = system.timeouts();
     let mix = Mix {
         kinds,
         gap: wait("gap", random.gap).under("random")?.unwrap_or(reaction * 2),
         longest: wait("longest", random.longest).under("random")?.unwrap_or(reaction * 3),
         window,
-        voters: cell.raft.voters.clone(),
+        voters: cell.voters.clone(),
         spares: cell.topology.node_ids().skip(cell.size()).collect(),
-        aims: Aims::usual(cell.system.has_leader()),
-        max_drift: cell.raft.max_clock_drift,
+        aims: Aims::usual(system.has_leader()),
+        max_drift: max_clock_drift,
         max_offset: reaction,
     };
     let expected = (mix.window.end - first).div_duration_f64(mix.gap);
@@ -226,7 +228,7 @@ fn random(
         sample.draw(&mut quorumbox_netem::rng(0, "sample")).into_iter().take(1)
     });
     for fault in samples {
-        actions::check(&fault.action, cell)
+        actions::check(&fault.action, cell, system)
             .map_err(|problem| Problem::at("random.kinds", problem))?;
     }
     if faults.len() <= room { Ok(faults) } else { Err(too_many()) }

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use super::timing::{Pace, tidy, wait};
-use super::{bounded, within};
-use crate::cell::{Arrivals, Failover, FailoverFault, KeyChoice, Load, Patience, Workload};
-use crate::profile::error::{Checked, Problem, Under, ensure};
-use crate::profile::limits;
+use quorumbox_model::cell::{
+    Arrivals, Failover, FailoverFault, KeyChoice, Load, RetryPolicy, Workload,
+};
+use quorumbox_model::ideal::{Pace, tidy};
+use quorumbox_model::settings::{
+    Checked, Either, Problem, Rate, Share, Under, bounded, ensure, limits, wait, within,
+};
+
 use crate::profile::rates::USUAL_RATE;
-use crate::profile::reader::Either;
 use crate::profile::syntax::{self, FailoverTarget};
-use crate::profile::units::{Rate, Share};
 
 const IN_FLIGHT: usize = 1000;
 const DURATION: Duration = Duration::from_secs(4);
@@ -81,12 +82,12 @@ fn key_choice(written: &syntax::Workload, probes: bool) -> Checked<KeyChoice> {
 
 /// `settles` is the longest that the system itself waits on a silent node: the least election
 /// timeout, or a coordinator's wait for a replica with time to report it.
-pub(super) fn patience(
+pub(super) fn retry_policy(
     written: &syntax::Client,
     settles: Duration,
     load: Load,
     pace: Pace,
-) -> Checked<Patience> {
+) -> Checked<RetryPolicy> {
     let attempt = wait("attempt_timeout", written.attempt_timeout)?;
     // A closed loop queues by design, and giving up on what waits would only add to the load.
     let queueing = Duration::from_secs(if matches!(load, Load::Closed { .. }) { 2 } else { 0 });
@@ -96,7 +97,7 @@ pub(super) fn patience(
         tidy((settles * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
     let deadline = wait("deadline", written.deadline)?.unwrap_or(deadline);
     let backoff = tidy((settles / 12).clamp(Duration::from_millis(2), Duration::from_millis(60)));
-    Ok(Patience {
+    Ok(RetryPolicy {
         deadline,
         attempt_timeout: attempt.min(deadline),
         retry: written.retry.unwrap_or(true),

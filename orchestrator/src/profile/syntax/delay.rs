@@ -1,15 +1,15 @@
 //! Delays: a constant, or a distribution.
 
+use quorumbox_model::settings::{
+    Checked, Either, Problem, Share, Span, Spans, Under, ensure, limits,
+};
 use quorumbox_netem as netem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::profile::error::{Checked, Problem, Under, ensure};
-use crate::profile::limits;
-use crate::profile::reader::Either;
-use crate::profile::units::{Share, Span, Spans};
-
-pub(crate) type Delay = Either<Span, Distribution>;
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct Delay(Either<Span, Distribution>);
 
 /// One named distribution, or measured percentiles such as fio's: the median and at least one more.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -62,9 +62,9 @@ struct Part {
 
 impl Delay {
     pub(crate) fn model(&self) -> Checked<netem::Delay> {
-        match self {
-            Self::Short(Span(time)) => Ok(netem::Delay::Constant(*time)),
-            Self::Full(distribution) => distribution.model(),
+        match &self.0 {
+            Either::Short(Span(time)) => Ok(netem::Delay::Constant(*time)),
+            Either::Full(distribution) => distribution.model(),
         }
     }
 }

@@ -1,10 +1,9 @@
 //! What a profile expects of a run, and the published figures that it sets beside it.
 
 use indexmap::IndexMap;
+use quorumbox_model::settings::{Rate, Share, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::profile::units::{Rate, Share, Span};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,13 +1,14 @@
 //! Faults and failover trials as they are written.
 
+use quorumbox_model::cell::FailoverFault;
+use quorumbox_model::settings::{
+    Either, List, Name, Offset, Percent, Rate, Share, Span, SpanOrStalled,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Delay, Distribution, Link};
-use crate::cell::FailoverFault;
 use crate::profile::random::FaultKind;
-use crate::profile::reader::{Either, List};
-use crate::profile::units::{Name, Offset, Percent, Rate, Share, Span, SpanOrStalled};
 
 /// Nodes, zones, regions, `leader`, `follower`, `followers` or `leader-region`.
 type Group = List<Name>;

@@ -5,19 +5,26 @@ mod delay;
 mod expect;
 mod fault;
 mod network;
-mod systems;
 mod workload;
 
 use indexmap::IndexMap;
+use quorumbox_model::settings::{
+    Checked, Either, List, Name, Problem, Share, SpanOrReal, Under, read, suggest,
+};
+use quorumbox_systems::SystemKind;
 use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-pub(crate) use self::{delay::*, expect::*, fault::*, network::*, systems::*, workload::*};
-use super::reader::{Either, List};
-use super::units::{Name, Share, Span, SpanOrReal};
-use super::{Cloud, SystemName};
+pub(crate) use self::delay::*;
+pub(crate) use self::expect::*;
+pub(crate) use self::fault::*;
+pub(crate) use self::network::*;
+pub(crate) use self::workload::*;
+use super::document;
+use super::matrix::Cloud;
 
 /// Names in a plain list, or as the keys of their details.
 type Names<T> = Either<List<Name>, IndexMap<Name, Option<T>>>;
@@ -50,9 +57,10 @@ pub(crate) struct Profile {
     /// How long clients wait, and whom they ask.
     pub(crate) client: Option<Client>,
     /// One system, or several to compare.
-    pub(crate) system: Option<List<SystemName>>,
-    pub(crate) raft: Option<Raft>,
-    pub(crate) leaderless: Option<Leaderless>,
+    pub(crate) system: Option<List<SystemKind>>,
+    /// Each system's own settings by their key, which only that system can read.
+    #[serde(skip)]
+    pub(crate) sections: IndexMap<&'static str, Value>,
     pub(crate) workload: Option<Workload>,
     /// Repeated trials that take the leader out.
     pub(crate) failover: Option<Either<Nothing, Failover>>,
@@ -69,6 +77,27 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
+    pub(crate) fn read(mut tree: Value) -> Checked<Self> {
+        let mut sections = IndexMap::new();
+        for kind in quorumbox_systems::all() {
+            let key = kind.about.section;
+            let section = sections
+                .entry(key)
+                .or_insert_with(|| document::take(&mut tree, key).unwrap_or_default());
+            (kind.check_section)(section).under(key)?;
+        }
+        let profile = read(&tree).map_err(|problem| match &problem.path[..] {
+            // It may be a misspelling of a system's key, or of one of the outline's.
+            [key] if problem.message.starts_with("unknown key") => {
+                let schema = schema();
+                let known = schema["properties"].as_object().into_iter().flat_map(|all| all.keys());
+                Problem { message: format!("unknown key; {}", suggest(key, known)), ..problem }
+            }
+            _ => problem,
+        })?;
+        Ok(Self { sections, ..profile })
+    }
+
     /// The `network` section, unless that is left out or `none`.
     pub(crate) fn network(&self) -> Option<&Network> {
         match &self.network {
@@ -174,7 +203,18 @@ pub(crate) struct Availability {
     pub(crate) region: Option<Share>,
 }
 
-/// The length of an optional span.
-pub(crate) fn time(span: Option<Span>) -> Option<std::time::Duration> {
-    span.map(|span| span.0)
+/// The JSON Schema of a profile, in draft 7, which editors know best.
+pub fn schema() -> Value {
+    let mut generator = SchemaSettings::draft07().into_generator();
+    let outline = Outline::json_schema(&mut generator).to_value();
+    let section = |kind: &SystemKind| {
+        (kind.about.section.to_owned(), (kind.section_schema)(&mut generator).to_value())
+    };
+    let sections: Vec<_> = quorumbox_systems::all().iter().map(section).collect();
+    let mut schema = generator.into_root_schema_for::<Profile>().to_value();
+    if let Some(properties) = schema["properties"].as_object_mut() {
+        properties.extend(sections);
+        properties.extend(outline["properties"].as_object().cloned().unwrap_or_default());
+    }
+    schema
 }

@@ -3,15 +3,15 @@
 use std::f64::consts::SQRT_2;
 
 use indexmap::IndexMap;
+use quorumbox_model::cell::LinkChange;
+use quorumbox_model::settings::{
+    Bandwidth, Checked, List, Name, Problem, Share, Span, Under, ensure,
+};
 use quorumbox_netem as netem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Delay;
-use crate::cell::LinkChange;
-use crate::profile::error::{Checked, Problem, Under, ensure};
-use crate::profile::reader::List;
-use crate::profile::units::{Bandwidth, Name, Share, Span};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,10 +1,8 @@
 //! The load and the clients that send it, as they are written.
 
+use quorumbox_model::settings::{Either, List, Name, Rate, Share, Size, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::profile::reader::{Either, List};
-use crate::profile::units::{Name, Rate, Share, Size, Span};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

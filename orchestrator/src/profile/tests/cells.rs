@@ -1,11 +1,11 @@
 //! What the keys of a profile mean.
 
+use quorumbox_model::cell::Load;
 use quorumbox_netem::{HostId, LinkSpec};
 use quorumbox_node::{Consistency, NodeId};
+use quorumbox_systems::leaderless::Leaderless;
 
 use super::*;
-use crate::cell::{Load, System};
-use crate::profile::SystemName;
 
 fn places(cell: &Cell) -> Vec<String> {
     cell.topology.nodes.iter().map(|node| node.place.to_string()).collect()
@@ -102,7 +102,7 @@ sweep: {network.links.0.loss: [0%, 1.5%]}";
         serde_json::json!(third.name.settings).to_string(),
         r#"{"raft.heartbeat":"50ms","network.links.0.loss":"1.5%"}"#
     );
-    assert_eq!((third.raft.heartbeat, link(third, 1, 2).loss), (ms(50), 0.015));
+    assert_eq!((elections(&plan.cells[2]).heartbeat, link(third, 1, 2).loss), (ms(50), 0.015));
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn each_leader_gets_a_cell_where_there_is_one() {
 fn the_command_line_changes_the_profile() {
     let overrides = Overrides {
         sizes: vec![4],
-        systems: vec![SystemName::Leaderless],
+        systems: vec!["leaderless".parse().unwrap()],
         seed: Some(9),
         ..setting(&["leaderless.w=local-quorum", "workload.rate=max", "cases.a.workload.keys=5"])
     };
@@ -128,9 +128,7 @@ fn the_command_line_changes_the_profile() {
     let plan = try_plan(more, &overrides).unwrap();
     assert_eq!((dirs(&plan), plan.seed), (vec!["leaderless-n4-a"], 9));
     let cell = &plan.cells[0].cell;
-    assert!(
-        matches!(&cell.system, System::Leaderless(store) if store.w == Consistency::LocalQuorum)
-    );
+    assert_eq!(plan.cells[0].system.downcast::<Leaderless>().config.w, Consistency::LocalQuorum);
     assert_eq!((cell.workload.load, cell.workload.keys), (Load::Closed { in_flight: 1000 }, 5));
 }
 
@@ -149,9 +147,12 @@ fn sizes_on_the_command_line_choose_among_placements() {
 #[test]
 fn timeouts_follow_the_slowest_link_of_all_sizes_or_are_etcds() {
     let timeouts = |more| -> Vec<_> {
-        cells(more)
-            .into_iter()
-            .map(|cell| (cell.raft.election_timeout, cell.raft.heartbeat))
+        try_plan(more, &Overrides::default())
+            .unwrap()
+            .cells
+            .iter()
+            .map(elections)
+            .map(|it| (it.timeout, it.heartbeat))
             .collect()
     };
     assert_eq!(timeouts("sizes: [1]"), [(ms(150)..ms(300), ms(25))]);

@@ -1,10 +1,11 @@
 //! Timelines: what can be written, what is refused, and what a random mix draws.
 
+use quorumbox_model::cell::{Action, Target};
+use quorumbox_model::system::Guarantee;
 use quorumbox_node::NodeId;
 
 use super::errors::assert_refused;
 use super::*;
-use crate::cell::{Action, Target};
 use crate::profile::parse_fault;
 
 #[test]
@@ -34,7 +35,7 @@ fn spares_are_placed_by_the_usual_rule() {
 
 #[test]
 fn a_spare_goes_where_it_is_told() {
-    let cell = cell(
+    let PlannedCell { cell, system, .. } = planned(
         "faults:
   - {at: 1s, add: {node: n5, in: europe}}
   - {at: 2s, replace: {old: n2, new: n4, in: west/a}}",
@@ -42,7 +43,8 @@ fn a_spare_goes_where_it_is_told() {
     let spares: Vec<_> = cell.topology.nodes[3..].iter().map(|it| it.place.to_string()).collect();
     assert_eq!(spares, ["west/a", "europe/b"]);
 
-    let by_hand = |text| parse_fault(text, &cell).map(|it| it.action).map_err(|it| it.message);
+    let by_hand =
+        |text| parse_fault(text, &cell, &*system).map(|it| it.action).map_err(|it| it.message);
     assert_eq!(by_hand("add: {node: n5, in: europe}"), Ok(Action::Add(NodeId(5))));
     assert!(by_hand("add: {node: n5, in: west}").unwrap_err().contains("has n5 in europe/b"));
     assert!(by_hand("add: n6").unwrap_err().contains("--set 'faults=[{add: {node: n6}}]'"));
@@ -84,11 +86,14 @@ fn a_fault_that_cannot_apply_is_refused() {
 
 #[test]
 fn one_fault_is_read_against_a_cell() {
-    let cell = cell("");
-    let fault = parse_fault("{kill: leader, for: 2s}", &cell).unwrap();
+    let PlannedCell { cell, system, .. } = planned("");
+    let fault = parse_fault("{kill: leader, for: 2s}", &cell, &*system).unwrap();
     assert_eq!((fault.action, fault.lasting), (Action::Kill(vec![Target::Leader]), Some(ms(2000))));
     assert!(
-        parse_fault("isolate: wst", &cell).unwrap_err().message.contains("did you mean `west`?")
+        parse_fault("isolate: wst", &cell, &*system)
+            .unwrap_err()
+            .message
+            .contains("did you mean `west`?")
     );
 }
 
@@ -113,7 +118,7 @@ fn a_random_mix_follows_its_seed_and_keeps_within_its_bounds() {
         assert!(cell.faults.iter().all(|fault| fault.at >= ms(1000)
             && fault.at + fault.lasting.unwrap_or_default() <= ms(3000)));
         cell.faults.retain(|fault| !matches!(fault.action, Action::Wipe(_)));
-        assert!(crate::predict::guarantees_linearizability(&cell));
+        assert!(planned("").system.guarantees(Guarantee::Linearizable, &cell));
     }
 }
 

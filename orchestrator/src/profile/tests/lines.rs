@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use quorumbox_model::cell::{Line, LineNumbers};
+
 use super::*;
-use crate::cell::{Line, LineNumbers};
 
 /// Nodes n1 to n5 are in east/a, east/a, east/b, west/a and europe/a.
 const NODES: &str = "regions: [east, west, europe]

@@ -11,8 +11,11 @@ mod sources;
 
 use std::time::Duration;
 
-use super::{Overrides, Plan, ProfileError, load_text};
-use crate::cell::Cell;
+use quorumbox_model::cell::Cell;
+use quorumbox_model::plan::{Plan, PlannedCell};
+use quorumbox_model::system::Elections;
+
+use super::{Overrides, ProfileError, load_text};
 
 const PLACES: &str = "\
 regions: {east: [a, b], west: [a, b], europe: [a, b]}
@@ -54,6 +57,15 @@ fn cells(more: &str) -> Vec<Cell> {
 #[track_caller]
 fn cell(more: &str) -> Cell {
     cells(more).remove(0)
+}
+
+#[track_caller]
+fn planned(more: &str) -> PlannedCell {
+    try_plan(more, &Overrides::default()).unwrap().cells.remove(0)
+}
+
+fn elections(planned: &PlannedCell) -> Elections {
+    planned.system.timeouts().elections.unwrap()
 }
 
 fn ms(millis: u64) -> Duration {

@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
+use quorumbox_model::predict;
+use quorumbox_model::settings::{Span, limits};
+use quorumbox_report as report;
 
 use super::*;
-use crate::profile::{BUILT_INS, Matrix, Span, limits};
-use crate::{predict, report};
+use crate::profile::{BUILT_INS, Matrix};
 
 /// What the built-in profiles leave out.
 const RARE: [&str; 2] = [

@@ -1,7 +1,7 @@
 //! A resolved profile repeats its run.
 
 use super::*;
-use crate::profile::{BUILT_INS, SystemName, load};
+use crate::profile::{BUILT_INS, load};
 
 #[track_caller]
 pub(super) fn assert_repeats(plan: &Plan) {
@@ -20,7 +20,7 @@ fn every_built_in_repeats() {
 #[test]
 fn values_that_differ_by_cell_are_kept_by_cell() {
     let more = "failover: {}\nsweep: {network.links.0.rtt: [62ms, 400ms]}\nfaults: [{random: {}}]";
-    let systems = vec![SystemName::Raft, SystemName::Leaderless];
+    let systems = vec!["raft".parse().unwrap(), "leaderless".parse().unwrap()];
     let plan =
         try_plan(more, &Overrides { seed: Some(7), systems, ..Overrides::default() }).unwrap();
     assert_repeats(&plan);
@@ -28,7 +28,7 @@ fn values_that_differ_by_cell_are_kept_by_cell() {
         .resolved_yaml
         .replace("raft.election_timeout: 2s..4s", "raft.election_timeout: 3s..4s");
     let cells = load_text("profile", &edited, &Overrides::default()).unwrap().cells;
-    assert_eq!([0, 2].map(|at| cells[at].cell.raft.election_timeout.start), [ms(600), ms(3000)]);
+    assert_eq!([0, 2].map(|at| elections(&cells[at]).timeout.start), [ms(600), ms(3000)]);
 }
 
 #[test]

@@ -3,20 +3,19 @@
 //! Each tolerance is the larger of a floor, which an ordinary laptop meets, and a share of the
 //! figure that the error would distort.
 
-mod floor;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
+use quorumbox_engine::experiment::{Findings, Script};
+use quorumbox_engine::live::{Readings, Timings};
+use quorumbox_model::cell::{Cell, Disk, Load};
+use quorumbox_model::results::analysis::{Count, Samples, Tally};
+use quorumbox_model::results::{Check, Histogram, NotMade, median, millis, percentile_ms};
+use quorumbox_model::system::System;
 use quorumbox_netem::PairRtts;
 use quorumbox_node::Time;
-
-use crate::cell::{Cell, Disk, Load, System};
-use crate::experiment::{Findings, Script};
-use crate::live::{Readings, Timings};
-use crate::results::analysis::{Count, Samples, Tally};
-use crate::results::{Check, Histogram, NotMade, median, millis, percentile_ms};
 
 struct Tolerance {
     quantile: f64,
@@ -80,6 +79,7 @@ impl Checks {
 }
 pub(super) struct Evidence<'a> {
     pub(super) cell: &'a Cell,
+    pub(super) system: &'a dyn System,
     pub(super) ideal_ms: f64,
     pub(super) script: Script,
     pub(super) findings: &'a Findings,
@@ -95,7 +95,7 @@ impl Evidence<'_> {
         checks.add("longest stop of the run", millis(readings.longest_stop), MAX_STOP_MS, "ms");
         match (self.script, self.cell.workload.load) {
             (Script::Trials(_), _) => {
-                let timeout_ms = millis(self.cell.raft.election_timeout.start);
+                let timeout_ms = millis(self.system.timeouts().stall);
                 self.check_lateness(&TRIAL_LATENESS, timeout_ms, " during trials", &mut checks);
             }
             // It fills the cores on purpose, so everything in it waits for them.
@@ -192,34 +192,29 @@ impl Evidence<'_> {
             Some(check(&what, error_ms, limit, "ms"))
         };
         let probed = self.readings.links.iter().filter(|pair| pair.rtts.len() >= MIN_PROBES);
-        let judged: Vec<_> = probed.filter_map(judge).collect();
+        let checked: Vec<_> = probed.filter_map(judge).collect();
         let links = topology.pairs().count();
-        if judged.len() < links {
+        if checked.len() < links {
             let when = if self.findings.faults.is_empty() { "" } else { " before the first fault" };
-            let unjudged = links - judged.len();
+            let unjudged = links - checked.len();
             let why = format!(
                 "on {unjudged} of {links} links, fewer than {MIN_PROBES} probes were answered{when}"
             );
             checks.skip("link round trips", &why);
         }
         let share = |check: &Check| check.value / check.limit;
-        checks.made.extend(judged.into_iter().max_by(|a, b| share(a).total_cmp(&share(b))));
+        checks.made.extend(checked.into_iter().max_by(|a, b| share(a).total_cmp(&share(b))));
     }
 
     /// Holds each site's writes against its own floor, and keeps the site that came nearest.
     fn check_floor(&self, checks: &mut Checks) {
         let (cell, period) = (self.cell, self.undisturbed());
-        let writes =
-            |site: &usize| cell.topology.clients[*site].reads.unwrap_or(cell.workload.reads) < 1.0;
+        let writes = |site: &usize| cell.workload.reads_of(&cell.topology.clients[*site]) < 1.0;
         let mut margins = Vec::new();
         for site in cell.writing_sites().into_iter().filter(writes) {
-            let floor = match (&cell.system, self.findings.leader) {
-                (System::External, _) => {
-                    return checks.skip(FLOOR_CHECK, "what this server waits for is unknown");
-                }
-                (System::Leaderless(store), _) => floor::leaderless(cell, site, store),
-                (_, Some(leader)) => floor::under_leader(cell, site, leader),
-                (_, None) => return checks.skip(FLOOR_CHECK, "no node led when recording began"),
+            let floor = match self.system.floor(cell, site, self.findings.leader) {
+                Ok(floor) => floor,
+                Err(why) => return checks.skip(FLOOR_CHECK, why),
             };
             let latencies: Vec<_> = (self.samples.due_in(&period).iter())
                 .filter(|sample| usize::from(sample.site) == site && !sample.is_read)

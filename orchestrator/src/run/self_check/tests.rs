@@ -1,16 +1,18 @@
 //! Each check, on made-up evidence from ten seconds of 200 writes a second.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use quorumbox_engine::experiment::{Election, Ending, Finished, InjectedFault, KeyId, Kind};
+use quorumbox_engine::live::DiskTimes;
+use quorumbox_model::cell::Arrivals;
+use quorumbox_model::plan::PlannedCell;
 use quorumbox_netem::{HostId, LinkSpec};
 use quorumbox_node::{NodeId, Term};
 
 use super::*;
-use crate::cell::Arrivals;
-use crate::experiment::{Election, Ending, Finished, KeyId, Kind, Struck};
-use crate::live::DiskTimes;
-use crate::profile::{Overrides, load};
-use crate::run::take::sample;
+use crate::profile::{Overrides, load_text};
+use crate::run::attempt::sample;
 
 const SECOND: u64 = 1_000_000_000;
 const NONE: [&str; 0] = [];
@@ -29,18 +31,17 @@ fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
-fn cell(more: &str) -> Cell {
-    let file = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
-    std::fs::write(&file, format!("{PROFILE}{more}")).unwrap();
-    let plan = load(file.path().to_str().unwrap(), &Overrides::default());
-    let mut cell = plan.unwrap().cells.remove(0).cell;
+fn cell(more: &str) -> (Cell, Arc<dyn System>) {
+    let plan = load_text("test", &format!("{PROFILE}{more}"), &Overrides::default());
+    let PlannedCell { mut cell, system, .. } = plan.unwrap().cells.remove(0);
     cell.workload.load = Load::Open { per_second: 200.0, arrivals: Arrivals::Even };
-    cell
+    (cell, system)
 }
 
 /// It starts as a run in which every check is made and passes.
 struct Case {
     cell: Cell,
+    system: Arc<dyn System>,
     script: Script,
     findings: Findings,
     latencies: Vec<Duration>,
@@ -49,7 +50,7 @@ struct Case {
 
 impl Case {
     fn new() -> Self {
-        let cell = cell("");
+        let (cell, system) = cell("");
         let probes =
             |(from, to)| PairRtts { from, to, rtts: vec![cell.topology.rtt(from, to); MIN_PROBES] };
         let mut readings = Readings {
@@ -65,7 +66,14 @@ impl Case {
             leader: Some(NodeId::at(0)),
             ..Findings::default()
         };
-        Self { cell, script: Script::Record, findings, latencies: vec![ms(65); 2000], readings }
+        Self {
+            cell,
+            system,
+            script: Script::Record,
+            findings,
+            latencies: vec![ms(65); 2000],
+            readings,
+        }
     }
 
     fn with(change: impl FnOnce(&mut Self)) -> Checks {
@@ -85,6 +93,7 @@ impl Case {
         };
         let evidence = Evidence {
             cell: &case.cell,
+            system: &*case.system,
             ideal_ms: 64.0,
             script: case.script,
             findings: &case.findings,
@@ -100,7 +109,7 @@ impl Case {
     }
 
     fn strike_at(&mut self, at: Time) {
-        self.findings.faults.push(Struck {
+        self.findings.faults.push(InjectedFault {
             what: "kill n3".to_owned(),
             during: at..at,
             caught_up_after: None,
@@ -256,7 +265,7 @@ fn the_floor_holds_only_until_a_fault_or_a_new_leader() {
 #[test]
 fn a_server_behind_an_adapter_has_no_known_floor() {
     let external = |case: &mut Case| {
-        case.cell.system = System::External;
+        (case.cell, case.system) = cell("system: external");
         case.latencies.fill(ms(1));
     };
     assert_eq!((failed(external), not_made(external)), (vec![], vec![FLOOR_CHECK.to_owned()]));
@@ -266,7 +275,7 @@ fn a_server_behind_an_adapter_has_no_known_floor() {
 fn a_leaderless_store_s_floor_is_that_of_its_nearest_keys() {
     let with = |store: &str, latency| {
         failed(|case| {
-            case.cell = cell(&format!("system: leaderless\nleaderless: {store}"));
+            (case.cell, case.system) = cell(&format!("system: leaderless\nleaderless: {store}"));
             case.latencies.fill(ms(latency));
         })
     };

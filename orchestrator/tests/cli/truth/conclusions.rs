@@ -1,9 +1,9 @@
 //! Each kind of conclusion against the histories of its cells.
 
 use anyhow::{Result, bail, ensure};
-use quorumbox::report::Relation;
-use quorumbox::report::conclusion::{Basis, Conclusion, EvenSize, LeftOut, Order, Ranking, Rated};
-use quorumbox::results::{Expectation, Measure};
+use quorumbox_model::results::{Expectation, Measure};
+use quorumbox_report::Relation;
+use quorumbox_report::conclusion::{Basis, Conclusion, EvenSize, LeftOut, Order, Ranking, Rated};
 
 use super::history::{Cell, NEVER, Times, near};
 use super::{faults, figures};
@@ -148,7 +148,7 @@ fn check_the_rest(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
         }
         AllLinearizable => ensure!(cells.iter().all(|cell| stale_reads(cell) == 0)),
         NotLinearizable { cells: some } => {
-            ensure!(some.iter().all(|&it| cells[it].summary.leaderless.is_some()))
+            ensure!(some.iter().all(|&it| cells[it].summary.quorums.is_some()))
         }
         &Expectations { met, .. } => ensure!(met <= cells.iter().map(could_be_met).sum()),
         _ => bail!("no drawn profile gives this"),

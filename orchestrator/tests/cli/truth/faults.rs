@@ -1,8 +1,10 @@
 //! What a report says of faults, against the history.
 
 use anyhow::{Context, Result, ensure};
-use quorumbox::report::conclusion::{Incident, Leader, Seen, Trend};
-use quorumbox::results::{Afterwards, Change, Effect, FaultSummary, Impact, Measure, Shift, Stop};
+use quorumbox_model::results::{
+    Afterwards, Change, Effect, FaultSummary, Impact, Measure, Shift, Stop,
+};
+use quorumbox_report::conclusion::{Incident, Leader, Seen, Trend};
 
 use super::draw::{DEADLINE_MS, HARMLESS};
 use super::history::{Cell, NEVER, Op, Times, near};

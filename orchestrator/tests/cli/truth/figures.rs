@@ -1,7 +1,7 @@
 //! The figures of `summary.json` against the history.
 
 use anyhow::{Context, Result, ensure};
-use quorumbox::results::{Latency, Measure};
+use quorumbox_model::results::{Latency, Measure};
 
 use super::history::{Cell, NEVER, Times, near};
 

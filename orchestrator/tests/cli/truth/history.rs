@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::Path;
 
-use quorumbox::results::{CellSummary, Measure, Measured};
+use quorumbox_model::results::{CellSummary, Measure, Measured};
 use serde_json::Value;
 
 pub(super) const NEVER: f64 = f64::INFINITY;

@@ -14,10 +14,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use quorumbox::profile::{self, Overrides};
-use quorumbox::report::conclusion::{Conclusion, Order, Seen};
-use quorumbox::results::{Engine, Folder, Run, RunInfo};
+use quorumbox::run;
 use quorumbox::run::Driver;
-use quorumbox::{report, run};
+use quorumbox_model::results::{Engine, Folder, Run, RunInfo};
+use quorumbox_report as report;
+use quorumbox_report::conclusion::{Conclusion, Order, Seen};
 use tempfile::TempDir;
 
 use self::history::Cell;

@@ -1,0 +1,104 @@
+//! How a cell becomes built-in nodes and clients. Node processes and the simulator both start here.
+
+mod disk;
+mod shaper;
+
+use std::time::Duration;
+
+pub use disk::DiskModel;
+use quorumbox_model::cell::{self, Cell, Topology};
+use quorumbox_model::system::System;
+use quorumbox_netem::{HostId, rng};
+use quorumbox_node::host::Host;
+use quorumbox_node::live::{CLIENT_STUCK_AFTER, PEER_STUCK_AFTER};
+use quorumbox_node::storage::{JournalConfig, StorageError, Store};
+use quorumbox_node::{Client, ClientId, NodeId, Protocol, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::experiment::Conditions;
+
+/// A system whose nodes are a [`Protocol`], and so run both as processes and in the simulator.
+pub trait BuiltIn: System {
+    type Protocol: Protocol;
+
+    fn node_config(&self, cell: &Cell) -> <Self::Protocol as Protocol>::Config;
+
+    fn client_config(&self, cell: &Cell, site: usize) -> <ClientOf<Self> as Client>::Config;
+
+    fn invariants() -> Option<Box<dyn Invariants<Self::Protocol>>> {
+        None
+    }
+}
+
+pub type ClientOf<S> = <<S as BuiltIn>::Protocol as Protocol>::Client;
+
+/// Checks the state inside the nodes, as only a simulation can.
+pub trait Invariants<P> {
+    fn node_started(&mut self, node: NodeId);
+
+    /// Called after each of a node's turns.
+    fn check(&mut self, node: &P) -> Result<(), Violation>;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(pub String);
+
+/// How long a host waits for a connection that it dialled to move, before it dials another.
+pub fn stuck_after(topology: &Topology, host: HostId) -> Duration {
+    topology.node_on(host).map_or(CLIENT_STUCK_AFTER, |_| PEER_STUCK_AFTER)
+}
+
+pub fn client_id(site: usize) -> ClientId {
+    ClientId(u32::try_from(site).expect("a cell has few client sites"))
+}
+
+pub fn client<C: Client>(config: C::Config, cell: &Cell, site: usize, seed: u64) -> C {
+    C::new(client_id(site), config, cell.client_policy(site), rng(seed, &format!("client {site}")))
+}
+
+/// One life of one node: all that it needs, beside its protocol's settings, in order to start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeConfig {
+    pub id: NodeId,
+    pub node: cell::Node,
+    pub seed: u64,
+    /// How many lives the node has had before. Each draws its own random numbers.
+    pub number: u32,
+}
+
+impl NodeConfig {
+    pub fn first(cell: &Cell, id: NodeId, seed: u64) -> Self {
+        Self { id, node: cell.topology.node(id).clone(), seed, number: 0 }
+    }
+
+    fn rng(&self, purpose: &str) -> quorumbox_netem::Rng {
+        rng(self.seed, &format!("{} life {} {purpose}", self.id, self.number))
+    }
+
+    pub fn boot<P: Protocol>(
+        &self,
+        config: P::Config,
+        store: &mut impl Store,
+        journal: JournalConfig,
+        now: Time,
+    ) -> Result<Host<P>, StorageError> {
+        Host::recover(self.id, config, self.rng("protocol"), store, journal, now)
+    }
+
+    /// `own_sync` is how long the node's disk takes when no fault has changed it.
+    pub fn disk(&self, own_sync: quorumbox_netem::Delay) -> DiskModel {
+        DiskModel::new(own_sync, self.rng("disk"))
+    }
+
+    /// Puts a host under the conditions that do not concern its disk.
+    pub fn impose<P: Protocol>(&self, conditions: &Conditions, host: &mut Host<P>, now: Time) {
+        host.set_clock(now, conditions.clock);
+        let rng = self.rng(&format!("messages from {}", now.0));
+        host.set_shaper(shaper::for_node(
+            self.node.service.clone(),
+            conditions.messages.clone(),
+            rng,
+        ));
+    }
+}

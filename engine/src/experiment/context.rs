@@ -1,0 +1,207 @@
+//! All that the phases of an experiment share: the load, the faults in force, what is known of the
+//! cluster, and the orders and findings so far.
+
+use std::time::Duration;
+
+use quorumbox_model::cell::{Action, Cell, TalksTo};
+use quorumbox_model::ideal::{Quantiles, least_throughput};
+use quorumbox_model::results::Happening;
+use quorumbox_model::system::{System, Timeouts};
+use quorumbox_netem::{Rng, rng};
+use quorumbox_node::live::MAX_UNSENT_BYTES;
+use quorumbox_node::{Command, Event, NodeId, Role, Time};
+
+use super::START;
+use super::control::ControlQueue;
+use super::findings::{Election, Findings};
+use super::generator::{Generator, Planned};
+use super::membership::Membership;
+use super::operation::Finished;
+use super::order::{Input, Order};
+use super::view::{NodeState, View};
+use super::world::World;
+
+pub(super) struct Context<'a> {
+    pub(super) cell: &'a Cell,
+    pub(super) system: &'a dyn System,
+    pub(super) timeouts: Timeouts,
+    pub(super) now: Time,
+    pub(super) rng: Rng,
+    pub(super) view: View,
+    pub(super) world: World,
+    pub(super) members: Membership,
+    pub(super) load: Generator<'a>,
+    pub(super) orders: Vec<Order>,
+    /// The operations that ended since the last turn.
+    pub(super) finished: Vec<Finished>,
+    pub(super) findings: Findings,
+    pub(super) control: ControlQueue,
+    pub(super) slowest_rtt: Duration,
+    /// In bytes a second, of the slowest connection. It may be infinite.
+    pub(super) least_throughput: f64,
+    /// A node that has stood for election since the last turn.
+    pub(super) candidate: Option<NodeId>,
+    free_site: usize,
+    next_survey: Time,
+    wake: Time,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(cell: &'a Cell, system: &'a dyn System, seed: u64) -> Self {
+        Self {
+            cell,
+            system,
+            timeouts: system.timeouts(),
+            now: START,
+            rng: rng(seed, "experiment"),
+            view: View::new(cell.topology.nodes.len()),
+            world: World::new(&cell.topology),
+            members: Membership::new(&cell.voters),
+            load: Generator::new(cell, seed),
+            orders: Vec::new(),
+            finished: Vec::new(),
+            findings: Findings::default(),
+            control: ControlQueue::default(),
+            slowest_rtt: cell.topology.slowest_rtt(),
+            least_throughput: least_throughput(&cell.topology, &mut Quantiles::default()),
+            candidate: None,
+            free_site: free_site(cell),
+            next_survey: Time::ZERO,
+            wake: Time::ZERO,
+        }
+    }
+
+    pub(super) fn begin_turn(&mut self, now: Time) {
+        self.now = now;
+        self.wake = Time::NEVER;
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        self.candidate = None;
+        self.pursue_membership();
+        self.load.advance(self.now, &mut self.orders);
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        self.wake.min(self.load.deadline())
+    }
+
+    pub(super) fn wake_at_once(&mut self) {
+        self.wake = self.now;
+    }
+
+    /// Whether `moment` has come. If not, there will be a turn when it does.
+    pub(super) fn due(&mut self, moment: Time) -> bool {
+        if moment > self.now {
+            self.wake = self.wake.min(moment);
+        }
+        moment <= self.now
+    }
+
+    /// Keeps the view's statuses fresh, for as long as some phase calls this every turn.
+    pub(super) fn survey(&mut self) {
+        if self.next_survey <= self.now {
+            self.orders.extend(self.view.running().map(Order::AskStatus));
+            self.next_survey = self.now
+                + (self.slowest_rtt / 2).clamp(Duration::from_millis(5), Duration::from_millis(50));
+        }
+        self.due(self.next_survey);
+    }
+
+    /// Gives a command that may be lost or ignored, and so is repeated, but not before `again`.
+    pub(super) fn nudge(&mut self, again: &mut Time, node: NodeId, command: Command) {
+        if self.due(*again) {
+            self.orders.push(Order::Command(node, command));
+            *again = self.now + self.timeouts.stall.max(self.slowest_rtt * 4);
+        }
+    }
+
+    /// How long a healthy cluster could plausibly take to elect a leader and catch up.
+    pub(super) fn recovery_limit(&self) -> Duration {
+        self.timeouts
+            .recovery
+            .max(self.slowest_rtt * 20 + self.longest_queue())
+            .max(Duration::from_secs(15))
+    }
+
+    /// How long a message can wait behind others on the slowest connection. A queue holds no more
+    /// than a connection's limit, nor than the load so far with room for repairs that overlap.
+    pub(super) fn longest_queue(&self) -> Duration {
+        const COPIES: u64 = 4;
+        let bytes = (COPIES * self.load.bytes_submitted()).min(MAX_UNSENT_BYTES as u64);
+        Duration::from_secs_f64(bytes as f64 / self.least_throughput)
+    }
+
+    /// The site that sends the experiment's own operations.
+    pub(super) fn free_site(&self) -> usize {
+        self.free_site
+    }
+
+    pub(super) fn submit(&mut self, planned: Planned) {
+        self.orders.push(self.load.submit(self.now, planned));
+    }
+
+    pub(super) fn note(&mut self, happening: Happening) {
+        self.findings.events.push((self.now, happening));
+    }
+
+    pub(super) fn observe(&mut self, at: Time, input: Input) {
+        match input {
+            Input::Outcome(id, outcome) => {
+                if let Some(outcome) = self.control.claim(at, id, outcome) {
+                    self.finished.push(self.load.finish(at, id, outcome));
+                }
+            }
+            Input::Event(node, event) => self.observe_event(at, node, event),
+            Input::Status(node, status) => {
+                let node = self.view.node_mut(node);
+                node.status = node.is_running().then_some(status);
+            }
+        }
+    }
+
+    fn observe_event(&mut self, at: Time, id: NodeId, event: Event) {
+        let node = self.view.node_mut(id);
+        let names = |ids: Vec<NodeId>| ids.iter().map(NodeId::to_string).collect();
+        let happening = match event {
+            Event::Role { role, term } => {
+                // A node's last events can arrive after it was killed.
+                if node.state == NodeState::Starting {
+                    node.state = NodeState::Up;
+                }
+                (node.role, node.term) = (role, term);
+                if role == Role::Leader {
+                    node.led = (term, at);
+                    self.findings.elections.push(Election { at, node: id, term });
+                } else if role == Role::Candidate {
+                    self.candidate = Some(id);
+                }
+                Happening::Role { node: id.to_string(), role, term: term.0 }
+            }
+            Event::Follows { term, .. } => return node.led = (term, at),
+            Event::SnapshotInstalled { index } => {
+                Happening::SnapshotInstalled { node: id.to_string(), index: index.0 }
+            }
+            Event::Members(members) if node.role == Role::Leader => Happening::Members {
+                voters: names(members.voters),
+                outgoing: names(members.outgoing),
+                learners: names(members.learners),
+            },
+            Event::Members(_) => return,
+        };
+        self.findings.events.push((at, happening));
+    }
+}
+
+/// If possible one that writes and is not tied to a node, least of all one that may be missing.
+fn free_site(cell: &Cell) -> usize {
+    let (sites, writing) = (&cell.topology.clients, cell.writing_sites());
+    let members_change = cell.faults.iter().any(|fault| {
+        matches!(fault.action, Action::Add(_) | Action::Remove(_) | Action::Replace { .. })
+    });
+    let drawbacks = |site: &usize| {
+        let is_tied = matches!(sites[*site].talks_to, TalksTo::Member(_));
+        (is_tied && members_change, !writing.contains(site), is_tied)
+    };
+    (0..sites.len()).min_by_key(drawbacks).expect("a cell has a client")
+}

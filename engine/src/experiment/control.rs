@@ -1,0 +1,98 @@
+//! What the owner of a kept cluster may ask of it, and the answers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use quorumbox_model::cell::Action;
+use quorumbox_netem::{HostId, LinkSpec};
+use quorumbox_node::{NodeId, OpId, Outcome, Request, Role, Status, Term, Time};
+use serde::{Deserialize, Serialize};
+
+use super::view::NodeState;
+
+/// Chosen by whoever wishes, counting up from zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(pub u64);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ControlRequest {
+    Status,
+    Operate {
+        site: usize,
+        request: Request,
+    },
+    Inject {
+        action: Action,
+        lasting: Option<Duration>,
+    },
+    /// The fault with this number, or all.
+    Heal(Option<u64>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ControlResponse {
+    Status(ClusterStatus),
+    Operated {
+        outcome: Outcome,
+        took: Duration,
+    },
+    /// A change that is never undone has no number.
+    Injected {
+        number: Option<u64>,
+        what: String,
+    },
+    Healed(Vec<String>),
+    Refused(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClusterStatus {
+    pub leader: Option<NodeId>,
+    pub nodes: Vec<NodeStatus>,
+    pub cuts: Vec<(HostId, HostId)>,
+    pub changed_links: Vec<(HostId, HostId, LinkSpec)>,
+    pub faults: Vec<FaultInForce>,
+    pub load: Option<LastSecond>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub state: NodeState,
+    pub paused: bool,
+    pub role: Role,
+    pub term: Term,
+    pub status: Option<Box<Status>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FaultInForce {
+    pub number: u64,
+    pub what: String,
+    pub left: Option<Duration>,
+}
+
+/// The load's operations that ended in the last whole second.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct LastSecond {
+    pub succeeded: u64,
+    pub errors: u64,
+    pub median: Option<Duration>,
+}
+
+/// ControlQueue on their way in and out. Those made during the boot wait for its end.
+#[derive(Default)]
+pub(super) struct ControlQueue {
+    pub(super) requests: VecDeque<(RequestId, ControlRequest)>,
+    pub(super) responses: Vec<(RequestId, ControlResponse)>,
+    /// When each operation was sent. Their ids count down from the top, clear of the load's.
+    pub(super) operations: BTreeMap<OpId, (RequestId, Time)>,
+}
+
+impl ControlQueue {
+    /// Gives the outcome back if it is the load's.
+    pub(super) fn claim(&mut self, at: Time, id: OpId, outcome: Outcome) -> Option<Outcome> {
+        let Some((wish, sent)) = self.operations.remove(&id) else { return Some(outcome) };
+        self.responses.push((wish, ControlResponse::Operated { outcome, took: at - sent }));
+        None
+    }
+}

@@ -1,0 +1,118 @@
+//! What an experiment learns about its cluster, beside the operations.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use quorumbox_model::results::{Bottleneck, Capacity, Happening};
+use quorumbox_node::{NodeId, Term, Time};
+
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// Empty for a cluster that ran failover trials.
+    pub recording: Range<Time>,
+    /// How much of its end the load never reached, because the generator had fallen so far behind.
+    pub unreached: Duration,
+    /// Set if the load was more than the cluster could carry, which cuts the recording short.
+    pub overload: Option<Overload>,
+    /// Who led when recording started.
+    pub leader: Option<NodeId>,
+    pub events: Vec<(Time, Happening)>,
+    pub elections: Vec<Election>,
+    pub faults: Vec<InjectedFault>,
+    pub trials: Vec<Trial>,
+    /// The trials that never began, because the cluster would not settle.
+    pub abandoned_trials: usize,
+    /// From the healing of the last fault until the replicas agreed, where that could be seen.
+    pub converged_after: Option<Duration>,
+    pub convergence: Convergence,
+    /// The keys that the final read-back got no answer for.
+    pub unread_keys: usize,
+    pub remarks: Vec<String>,
+}
+
+impl Findings {
+    pub(super) fn remark(&mut self, remark: impl Into<String>) {
+        let remark = remark.into();
+        if !self.remarks.contains(&remark) {
+            self.remarks.push(remark);
+        }
+    }
+
+    /// Each way in which the cluster itself, whatever its clients saw, did what it must never do.
+    pub fn breaches(&self) -> Vec<String> {
+        self.rival_leaders().into_iter().chain(self.convergence.breach()).collect()
+    }
+
+    fn rival_leaders(&self) -> Vec<String> {
+        let mut elections: Vec<_> = self.elections.iter().map(|won| (won.term, won.node)).collect();
+        elections.sort_unstable();
+        elections.dedup();
+        let rivals = elections.array_windows().filter(|[first, second]| first.0 == second.0);
+        rivals
+            .map(|[(term, a), (_, b)]| format!("Term {term} had two leaders, {a} and {b}."))
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Overload {
+    /// Arithmetic said so, of the leader that the load began under.
+    Predicted(Capacity),
+    /// A backlog grew, while the cluster served this many operations a second, `near` a limit that
+    /// arithmetic knows or far from any.
+    Measured { served: f64, near: Option<Bottleneck> },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Election {
+    pub at: Time,
+    pub node: NodeId,
+    pub term: Term,
+}
+
+/// A fault as it happened.
+#[derive(Clone, Debug)]
+pub struct InjectedFault {
+    pub what: String,
+    pub during: Range<Time>,
+    /// From its healing until every replica had caught up, if no other fault came in between.
+    pub caught_up_after: Option<Duration>,
+}
+
+/// Times from the fault. `None` is a trial that had not got that far when it gave up.
+#[derive(Clone, Debug, Default)]
+pub struct Trial {
+    pub leaderless: Option<Duration>,
+    /// For each site that writes and that the fault leaves a way to the survivors.
+    pub outages: Vec<(usize, Option<Duration>)>,
+    pub downtime: Option<Duration>,
+    /// Whether some term ended with no leader.
+    pub split_vote: bool,
+}
+
+/// How the replicas stood once the faults had healed and the load had stopped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Convergence {
+    Agreed,
+    Diverged(NodeId, NodeId),
+    Lagging(NodeId),
+    /// The node has hints that it has not handed over.
+    Owing(NodeId),
+    /// Timeouts that are too tight for the links do this, so it is a result rather than a bug.
+    #[default]
+    NoSteadyLeader,
+    /// The cluster was overloaded, and its backlog was not waited for.
+    NotCompared,
+}
+
+impl Convergence {
+    pub fn breach(self) -> Option<String> {
+        let what = match self {
+            Self::Diverged(a, b) => format!("{a} and {b} still held different data"),
+            Self::Lagging(node) => format!("{node} never caught up"),
+            Self::Owing(node) => format!("{node} never handed over its hints"),
+            Self::Agreed | Self::NoSteadyLeader | Self::NotCompared => return None,
+        };
+        Some(format!("After every fault had healed, {what}."))
+    }
+}

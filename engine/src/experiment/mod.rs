@@ -1,0 +1,226 @@
+//! An experiment takes one cluster through its state: boot, load with faults or failover trials,
+//! convergence, and a read-back of every key written.
+//!
+//! It is a pure state machine. It sees operations go in and outcomes come out, and gives
+//! [`Order`]s that the live driver carries out on processes and the simulator on its event queue.
+
+mod backlog;
+mod context;
+mod control;
+mod converge;
+mod findings;
+mod generator;
+mod inject;
+mod interactive;
+mod membership;
+mod operation;
+mod order;
+mod overload;
+mod read_back;
+mod recording;
+mod settle;
+mod trials;
+mod view;
+mod world;
+
+pub use backlog::QUEUE_DELAY;
+use context::Context;
+pub use control::{ClusterStatus, ControlRequest, ControlResponse, NodeStatus, RequestId};
+use converge::Converge;
+pub use findings::{Convergence, Election, Findings, InjectedFault, Overload, Trial};
+use interactive::Interactive;
+pub use interactive::News;
+pub use operation::{Ending, Finished, KeyId, Kind, Tag};
+pub use order::{Conditions, Input, Milestone, Order, SyncTime};
+use overload::Abandon;
+pub use overload::shortened;
+use quorumbox_model::cell::Cell;
+use quorumbox_model::results::Happening;
+use quorumbox_model::system::System;
+use quorumbox_node::Time;
+use read_back::ReadBack;
+use recording::Recording;
+use settle::{Settle, Settled};
+use trials::Trials;
+pub use view::NodeState;
+
+/// The time at which every experiment starts: late enough that a clock which a fault sets back
+/// still reads more than zero.
+pub const START: Time = Time(1_000_000_000_000_000);
+
+/// What a cluster is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Script {
+    /// The cell's workload and faults.
+    Record,
+    /// This many of the cell's failover trials.
+    Trials(usize),
+    /// Whatever is wished, for ever, with or without the cell's workload.
+    Interactive { load: bool },
+}
+
+/// All that decides an experiment.
+#[derive(Clone, Copy)]
+pub struct Spec<'a> {
+    pub cell: &'a Cell,
+    pub system: &'a dyn System,
+    pub script: Script,
+    pub seed: u64,
+}
+
+/// Whoever a driver reports to while an experiment runs. An error from it ends the experiment.
+pub trait Observer {
+    fn operation(&mut self, operation: Finished) -> anyhow::Result<()>;
+
+    /// Called now and then with [`Experiment::progress`].
+    fn progress(&mut self, fraction: f64) -> anyhow::Result<()>;
+
+    /// A simulation calls this with each fault and change of role as it happens.
+    fn event(&mut self, _at: Time, _event: &Happening) {}
+}
+
+pub struct Experiment<'a> {
+    cx: Context<'a>,
+    script: Script,
+    phase: Phase<'a>,
+}
+
+enum Phase<'a> {
+    Boot(Settle),
+    Record(Recording),
+    Trials(Trials<'a>),
+    Interactive(Box<Interactive>),
+    Converge(Converge),
+    ReadBack(ReadBack),
+    Abandon(Abandon),
+    Done,
+}
+
+impl<'a> Experiment<'a> {
+    pub fn new(Spec { cell, system, script, seed }: Spec<'a>) -> Self {
+        let mut cx = Context::new(cell, system, seed);
+        cx.reconcile();
+        let phase = Phase::Boot(Settle::first(&mut cx));
+        Self { cx, script, phase }
+    }
+
+    /// Takes in something that happened at `at`. Call [`advance`](Self::advance) after a batch.
+    pub fn observe(&mut self, at: Time, input: Input) {
+        self.cx.observe(at, input);
+    }
+
+    pub fn advance(&mut self, now: Time) {
+        self.cx.begin_turn(now);
+        while let Some(next) = self.next_phase() {
+            self.phase = next;
+        }
+        self.cx.end_turn();
+    }
+
+    fn next_phase(&mut self) -> Option<Phase<'a>> {
+        let cx = &mut self.cx;
+        Some(match &mut self.phase {
+            Phase::Boot(settle) => {
+                if settle.advance(cx)? == Settled::GaveUp {
+                    cx.findings.remark(
+                        "The cluster did not settle under the chosen leader before the load began.",
+                    );
+                }
+                match (self.script, &cx.cell.failover) {
+                    (Script::Trials(count), Some(failover)) => {
+                        Phase::Trials(Trials::new(failover, count, cx))
+                    }
+                    (Script::Trials(_), None) => {
+                        panic!("trials need a cell with a failover section")
+                    }
+                    (Script::Interactive { load }, _) => {
+                        Phase::Interactive(Box::new(Interactive::new(load, cx)))
+                    }
+                    (Script::Record, _) => Phase::Record(Recording::new(cx)),
+                }
+            }
+            Phase::Record(recording) => {
+                let converge = recording.advance(cx)?;
+                if cx.findings.overload.is_none() {
+                    return Some(Phase::Converge(converge));
+                }
+                Phase::Abandon(Abandon::new(cx))
+            }
+            Phase::Abandon(abandon) => {
+                abandon.advance(cx)?;
+                Phase::Done
+            }
+            Phase::Trials(trials) => Phase::Converge(trials.advance(cx)?),
+            Phase::Interactive(keep) => {
+                keep.advance(cx);
+                return None;
+            }
+            Phase::Converge(converge) => {
+                cx.findings.convergence = converge.advance(cx)?;
+                Phase::ReadBack(ReadBack::new(cx))
+            }
+            Phase::ReadBack(read_back) => {
+                cx.findings.unread_keys = read_back.advance(cx)?;
+                Phase::Done
+            }
+            Phase::Done => return None,
+        })
+    }
+
+    /// When to call [`advance`](Self::advance) if nothing happens first.
+    pub fn deadline(&self) -> Time {
+        self.cx.deadline()
+    }
+
+    /// What the driver must now do, in this order.
+    pub fn orders(&mut self) -> impl Iterator<Item = Order> + '_ {
+        self.cx.orders.drain(..)
+    }
+
+    /// The operations that have ended since the last call, for the history.
+    pub fn finished(&mut self) -> impl Iterator<Item = Finished> + '_ {
+        self.cx.finished.drain(..)
+    }
+
+    /// Roughly how much of it is over, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        match &self.phase {
+            Phase::Boot(_) | Phase::Interactive(_) => 0.0,
+            Phase::Record(recording) => recording.progress(&self.cx),
+            Phase::Trials(trials) => trials.progress(&self.cx),
+            Phase::Converge(_) | Phase::ReadBack(_) | Phase::Abandon(_) | Phase::Done => 1.0,
+        }
+    }
+
+    /// The faults and changes of role so far.
+    pub fn events(&self) -> &[(Time, Happening)] {
+        &self.cx.findings.events
+    }
+
+    /// Only [`Script::Interactive`] grants wishes, and only once it [`is_interactive`](Self::is_interactive).
+    pub fn request(&mut self, id: RequestId, wish: ControlRequest) {
+        self.cx.control.requests.push_back((id, wish));
+        self.cx.wake_at_once();
+    }
+
+    pub fn responses(&mut self) -> impl Iterator<Item = (RequestId, ControlResponse)> + '_ {
+        self.cx.control.responses.drain(..)
+    }
+
+    /// For a kept cluster, whose findings would otherwise grow for ever.
+    pub fn take_news(&mut self) -> News {
+        self.cx.take_news()
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        matches!(self.phase, Phase::Interactive(_))
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Done)
+    }
+
+    pub fn into_findings(self) -> Findings {
+        self.cx.findings
+    }
+}

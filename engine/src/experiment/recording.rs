@@ -1,0 +1,232 @@
+//! The cell's workload and fault schedule: a warm-up, the recording time, and a cool-down.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use quorumbox_model::cell::{Fault, Target};
+use quorumbox_model::results::Happening;
+use quorumbox_node::Time;
+
+use super::context::Context;
+use super::converge::Converge;
+use super::findings::InjectedFault;
+use super::generator::Mix;
+use super::inject::ActiveFault;
+use super::order::{Milestone, Order};
+use super::overload::{self, Watch};
+use super::view::CatchUp;
+
+/// A generator this far behind at the end is left behind. Its lateness makes the cell untrusted.
+const LATEST_ARRIVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Recording {
+    began: Time,
+    window: Range<Time>,
+    phase: Phase,
+    /// How many of the cell's faults have had their moment.
+    faults_passed: usize,
+    /// Those of them that wait for a candidate, by position. Each election springs one.
+    ambushes: VecDeque<usize>,
+    in_force: Vec<InForce>,
+    recovery: Option<Recovery>,
+    watch: Watch,
+    /// Whether the warm-up has gone on past its time.
+    postponed: bool,
+}
+
+/// Lasts from the latest healing until the replicas have caught up, or another fault starts.
+struct Recovery {
+    healed: Time,
+    catch_up: CatchUp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    WarmUp,
+    Record,
+    /// Load and faults go on until every recorded operation has ended, so that the last ones meet
+    /// the same cluster as the rest.
+    CoolDown,
+}
+
+struct InForce {
+    active: ActiveFault,
+    until: Time,
+    /// Its place in the findings.
+    position: usize,
+}
+
+impl Recording {
+    pub(super) fn new(cx: &mut Context<'_>) -> Self {
+        let workload = &cx.cell.workload;
+        let start = cx.now + workload.warmup;
+        cx.load.start(cx.now, workload.load, Mix::Workload);
+        cx.orders.push(Order::Reached(Milestone::Load));
+        let mut recording = Self {
+            began: cx.now,
+            window: Range::default(),
+            phase: Phase::WarmUp,
+            faults_passed: 0,
+            ambushes: VecDeque::new(),
+            in_force: Vec::new(),
+            recovery: None,
+            watch: Watch::new(cx),
+            postponed: false,
+        };
+        recording.set_window(start..start + workload.duration, cx);
+        recording
+    }
+
+    fn set_window(&mut self, window: Range<Time>, cx: &mut Context<'_>) {
+        cx.findings.recording = window.clone();
+        cx.load.watch(window.clone());
+        self.window = window;
+    }
+
+    pub(super) fn progress(&self, cx: &Context<'_>) -> f64 {
+        (cx.now - self.began).div_duration_f64(self.window.end - self.began).min(1.0)
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Option<Converge> {
+        if self.watch.finds_overload(cx) {
+            self.cut_short(cx);
+        }
+        if self.phase == Phase::WarmUp {
+            self.warm_up(cx)?;
+            self.phase = Phase::Record;
+            cx.findings.leader = cx.view.leader();
+            cx.findings.events.push((self.window.start, Happening::RecordingStarted));
+            cx.orders.push(Order::Reached(Milestone::MeasuringStarts));
+        }
+        self.follow_schedule(cx);
+        self.watch_recovery(cx);
+        if self.phase == Phase::Record {
+            cx.due(self.window.end).then_some(())?;
+            self.phase = Phase::CoolDown;
+            cx.findings.events.push((self.window.end, Happening::RecordingEnded));
+        }
+        if cx.due(self.window.end + LATEST_ARRIVAL) && cx.load.deadline() < self.window.end {
+            cx.findings.unreached = self.window.end - cx.load.deadline().max(self.window.start);
+            cx.load.stop();
+        }
+        let ended = cx.load.deadline() >= self.window.end && cx.load.in_flight_from_window() == 0;
+        (ended && !self.watch.is_in_doubt(self.window.end, cx)
+            || overload::has_cooled_down(self.window.end, cx))
+        .then(|| self.finish(cx))
+    }
+
+    /// A queue that is in doubt must settle before the faults start, or it would be blamed on them.
+    fn warm_up(&mut self, cx: &mut Context<'_>) -> Option<()> {
+        cx.due(self.window.start).then_some(())?;
+        let planned = self.began + cx.cell.workload.warmup;
+        if !cx.cell.faults.is_empty() && self.watch.is_in_doubt(planned, cx) {
+            self.postponed = true;
+            return None;
+        }
+        if self.postponed {
+            self.set_window(cx.now..cx.now + (self.window.end - self.window.start), cx);
+        }
+        Some(())
+    }
+
+    fn cut_short(&mut self, cx: &mut Context<'_>) {
+        let Range { start, end } = self.window;
+        let start = match self.phase {
+            Phase::WarmUp => start.min(self.began + overload::WARMUP).max(cx.now),
+            Phase::Record | Phase::CoolDown => start,
+        };
+        let longest = (cx.now - start.min(cx.now)).max(overload::RECORDING);
+        self.set_window(start..start + (end - self.window.start).min(longest), cx);
+    }
+
+    fn follow_schedule(&mut self, cx: &mut Context<'_>) {
+        // Healing comes first, so that a fault can start at the moment when another ends.
+        while let Some(position) = self.in_force.iter().position(|fault| cx.due(fault.until)) {
+            let fault = self.in_force.remove(position);
+            self.heal(fault, cx);
+        }
+        while let Some(fault) = cx.cell.faults.get(self.faults_passed)
+            && (cx.findings.overload.is_none() || self.window.start + fault.at < self.window.end)
+            && cx.due(self.window.start + fault.at)
+        {
+            if fault.action.targets().contains(&Target::NextCandidate) {
+                self.ambushes.push_back(self.faults_passed);
+            } else {
+                self.inject(fault, self.window.start + fault.at, cx);
+            }
+            self.faults_passed += 1;
+        }
+        if cx.candidate.is_some()
+            && cx.now < self.window.end
+            && let Some(position) = self.ambushes.pop_front()
+        {
+            self.inject(&cx.cell.faults[position], cx.now, cx);
+        }
+    }
+
+    fn inject(&mut self, fault: &Fault, due: Time, cx: &mut Context<'_>) {
+        cx.orders.push(Order::Reached(Milestone::Fault));
+        let Some(active) = cx.inject(&fault.action) else {
+            return cx.findings.remark(format!(
+                "The fault at {:?} was left out: no node had the role that it aims at.",
+                fault.at
+            ));
+        };
+        let position = cx.findings.faults.len();
+        let (what, during) = (active.what.clone(), cx.now..cx.now);
+        cx.findings.faults.push(InjectedFault { what, during, caught_up_after: None });
+        if !fault.action.is_permanent() {
+            // One that lasts to the end outlasts the cool-down too.
+            let end = fault.lasting.map(|lasting| due + lasting);
+            let until = end.filter(|&end| end < self.window.end).unwrap_or(Time::NEVER);
+            cx.due(until);
+            self.in_force.push(InForce { active, until, position });
+            (self.recovery, cx.findings.converged_after) = (None, None);
+        } else {
+            cx.world.end(active.id);
+        }
+    }
+
+    fn heal(&mut self, fault: InForce, cx: &mut Context<'_>) {
+        cx.findings.faults[fault.position].during.end = cx.now;
+        cx.heal(fault.active);
+        cx.view.forget_statuses();
+        self.recovery = Some(Recovery { healed: cx.now, catch_up: CatchUp::default() });
+    }
+
+    /// Replicas with no log have no position to compare while writes keep coming, so their
+    /// recovery is timed only from a fault that lasts to the end.
+    fn watch_recovery(&mut self, cx: &mut Context<'_>) {
+        let Some(Recovery { healed, catch_up }) = &mut self.recovery else { return };
+        if !cx.system.has_leader() {
+            self.recovery = None;
+            return;
+        }
+        cx.survey();
+        if catch_up.reached(&cx.view, cx.members.all()) {
+            let after = Some(cx.now - *healed);
+            let faults = cx.findings.faults.iter_mut();
+            let ended = faults.filter(|it| it.during.end == *healed && !it.during.is_empty());
+            ended.for_each(|fault| fault.caught_up_after = after);
+            cx.findings.converged_after = after.filter(|_| self.in_force.is_empty());
+            self.recovery = None;
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context<'_>) -> Converge {
+        cx.orders.push(Order::Reached(Milestone::MeasuringEnds));
+        cx.load.stop();
+        if !self.ambushes.is_empty() {
+            cx.findings
+                .remark("A fault was left out: it aims at the next candidate, and nobody stood.");
+        }
+        if cx.findings.overload.is_some() && self.faults_passed < cx.cell.faults.len() {
+            cx.findings.remark("Faults were left out: the recording ended before their time.");
+        }
+        while let Some(fault) = self.in_force.pop() {
+            self.heal(fault, cx);
+        }
+        Converge::new(cx, self.recovery.as_ref().map(|recovery| recovery.healed))
+    }
+}

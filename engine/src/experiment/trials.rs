@@ -1,0 +1,309 @@
+//! Failover trials. Each starts from a whole, caught-up cluster under light load, takes the leader
+//! out at a random moment, times the recovery, and brings the old leader back.
+
+use std::time::Duration;
+
+use quorumbox_model::cell::{Arrivals, Cell, ClientSite, Failover, FailoverFault, Load, TalksTo};
+use quorumbox_model::system::Feature;
+use quorumbox_node::{Command, Index, NodeId, Term, Time};
+use rand::RngExt;
+
+use super::context::Context;
+use super::converge::Converge;
+use super::findings::Trial;
+use super::generator::{Mix, Planned};
+use super::inject::ActiveFault;
+use super::operation::{Ending, KeyId, Kind};
+use super::order::{Milestone, Order};
+use super::settle::{Settle, Settled};
+
+/// Where no earlier write is waiting to be sent again, an outage ends with a new one. So that the
+/// wait for it does not count as outage, writes come this much faster once a node has won.
+const HASTE: f64 = 16.0;
+
+pub(super) struct Trials<'a> {
+    failover: &'a Failover,
+    wanted: usize,
+    step: Step,
+    /// When the trial under way stops trying to set itself up.
+    give_up: Time,
+}
+
+enum Step {
+    Settle(Settle),
+    /// Waits for a write from each of these sites to succeed, which shows that it has found the
+    /// leader.
+    Serve {
+        since: Time,
+        sites: Vec<usize>,
+    },
+    /// Waits, with the load stopped, for all logs to be equal.
+    Level,
+    /// Waits for a status from the leader, which shows that it has been told whom to leave behind.
+    Withhold {
+        level: Index,
+        lagging: Vec<NodeId>,
+    },
+    /// Waits for one more entry to reach all but the lagging followers.
+    Lag {
+        level: Index,
+        lagging: Vec<NodeId>,
+    },
+    Countdown {
+        until: Time,
+        term: Term,
+    },
+    Outage(Box<Outage>),
+}
+
+impl Step {
+    fn serve(cx: &Context<'_>) -> Self {
+        Self::Serve { since: cx.now, sites: served_sites(cx.cell).collect() }
+    }
+}
+
+struct Outage {
+    active: Option<ActiveFault>,
+    struck: Time,
+    old_leader: NodeId,
+    old_term: Term,
+    /// How many elections had been won before.
+    elections: usize,
+    trial: Trial,
+}
+
+impl<'a> Trials<'a> {
+    pub(super) fn new(failover: &'a Failover, wanted: usize, cx: &mut Context<'_>) -> Self {
+        let trials = Self {
+            failover,
+            wanted,
+            step: Step::serve(cx),
+            give_up: cx.now + cx.recovery_limit() * 2,
+        };
+        trials.start_load(cx);
+        cx.orders.push(Order::Reached(Milestone::MeasuringStarts));
+        trials
+    }
+
+    pub(super) fn progress(&self, cx: &Context<'_>) -> f64 {
+        cx.findings.trials.len() as f64 / self.wanted as f64
+    }
+
+    fn start_load(&self, cx: &mut Context<'_>) {
+        write_at(self.failover.per_second, cx);
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Option<Converge> {
+        while cx.findings.trials.len() < self.wanted {
+            if !matches!(self.step, Step::Outage(_)) && cx.due(self.give_up) {
+                cx.findings.abandoned_trials = self.wanted - cx.findings.trials.len();
+                self.start_over(cx);
+                break;
+            }
+            self.step = self.next_step(cx)?;
+        }
+        cx.load.stop();
+        cx.orders.push(Order::Reached(Milestone::MeasuringEnds));
+        Some(Converge::new(cx, None))
+    }
+
+    fn next_step(&mut self, cx: &mut Context<'_>) -> Option<Step> {
+        Some(match &mut self.step {
+            Step::Settle(settle) => match settle.advance(cx)? {
+                Settled::Ready => Step::serve(cx),
+                Settled::GaveUp => Step::Settle(Settle::again(cx)),
+            },
+            Step::Serve { since, sites } => {
+                sites.retain(|&site| first_write_since(*since, site, cx).is_none());
+                sites.is_empty().then_some(())?;
+                if self.failover.lagging == 0 {
+                    return Some(self.countdown(Duration::ZERO, cx));
+                }
+                cx.load.stop();
+                cx.view.forget_statuses();
+                Step::Level
+            }
+            Step::Level => self.withhold(cx)?,
+            Step::Withhold { level, lagging } => {
+                cx.survey();
+                cx.view.leader_status()?;
+                let (site, kind) = (cx.free_site(), Kind::Write(Some(cx.load.next_tag())));
+                cx.submit(Planned {
+                    site,
+                    key: KeyId(0),
+                    kind,
+                    intended: cx.now,
+                    consistency: None,
+                });
+                Step::Lag { level: *level, lagging: std::mem::take(lagging) }
+            }
+            Step::Lag { level, lagging } => {
+                cx.survey();
+                let ahead = |node| cx.view.status(node).map(|status| status.last_index > *level);
+                let behind = |node| lagging.contains(&node);
+                let deposed = cx.view.leader().is_none_or(behind);
+                if deposed || lagging.iter().any(|&node| ahead(node) == Some(true)) {
+                    return Some(self.start_over(cx));
+                }
+                (cx.load.in_flight() == 0
+                    && cx.members.all().all(|node| ahead(node) == Some(!behind(node))))
+                .then_some(())?;
+                // A whole round of heartbeats must follow the append, to restart all timers together.
+                self.countdown(heartbeat(cx), cx)
+            }
+            &mut Step::Countdown { until, term } => {
+                cx.due(until).then_some(())?;
+                self.inject(term, cx).unwrap_or_else(|| self.start_over(cx))
+            }
+            Step::Outage(outage) => {
+                let trial = outage.advance(self.failover, cx)?;
+                self.start_load(cx);
+                cx.findings.trials.push(trial);
+                self.give_up = cx.now + cx.recovery_limit() * 2;
+                Step::Settle(Settle::again(cx))
+            }
+        })
+    }
+
+    fn start_over(&self, cx: &mut Context<'_>) -> Step {
+        if self.failover.lagging > 0 {
+            cx.orders.extend(
+                cx.view
+                    .leader()
+                    .map(|leader| Order::Command(leader, Command::Withhold(Vec::new()))),
+            );
+            self.start_load(cx);
+        }
+        Step::Settle(Settle::again(cx))
+    }
+
+    fn withhold(&self, cx: &mut Context<'_>) -> Option<Step> {
+        cx.survey();
+        let (leader, status) = cx.view.leader_status()?;
+        let level = status.last_index;
+        let is_level = |node| cx.view.status(node).is_some_and(|status| status.last_index == level);
+        (cx.load.in_flight() == 0 && cx.members.all().all(is_level)).then_some(())?;
+
+        let followers: Vec<_> = cx.members.voters().filter(|&node| node != leader).collect();
+        let lagging = followers[followers.len().saturating_sub(self.failover.lagging)..].to_vec();
+        cx.orders.push(Order::Command(leader, Command::Withhold(lagging.clone())));
+        cx.view.forget_statuses();
+        Some(Step::Withhold { level, lagging })
+    }
+
+    /// Picks a moment that is uniform over the longer of two cycles: the heartbeats' and the writes'.
+    fn countdown(&self, least: Duration, cx: &mut Context<'_>) -> Step {
+        let mut cycle = heartbeat(cx);
+        if self.failover.lagging == 0 {
+            cycle = cycle.max(Duration::from_secs_f64(self.failover.per_second.recip()));
+        }
+        let until = cx.now + least + cycle.mul_f64(cx.rng.random());
+        let term = cx.view.leader().map(|leader| cx.view.node(leader).term).unwrap_or_default();
+        Step::Countdown { until, term }
+    }
+
+    /// `None` if the cluster is no longer under the leader that it settled with.
+    fn inject(&self, old_term: Term, cx: &mut Context<'_>) -> Option<Step> {
+        let chosen = |leader: &NodeId| cx.cell.leader.is_none_or(|wanted| wanted == *leader);
+        let old_leader = cx.view.leader().filter(chosen)?;
+        cx.members.all().all(|node| cx.view.node(node).term == old_term).then_some(())?;
+        let active = Some(cx.inject(&self.failover.action())?);
+        if self.failover.lagging > 0 {
+            self.start_load(cx);
+        }
+        let elections = cx.findings.elections.len();
+        let sites = served_sites(cx.cell)
+            .filter(|&site| !self.cuts_off(&cx.cell.topology.clients[site], old_leader, cx.cell));
+        let outages = sites.map(|site| (site, None)).collect();
+        Some(Step::Outage(Box::new(Outage {
+            active,
+            struck: cx.now,
+            old_leader,
+            old_term,
+            elections,
+            trial: Trial { outages, ..Trial::default() },
+        })))
+    }
+
+    /// Whether the fault leaves a site no way to a surviving node, however well failover goes.
+    fn cuts_off(&self, site: &ClientSite, leader: NodeId, cell: &Cell) -> bool {
+        let Failover { fault, whole_region, .. } = *self.failover;
+        let region = |node| &cell.topology.node(node).place.region;
+        let is_struck = |node| node == leader || whole_region && region(node) == region(leader);
+        let isolates_region = whole_region && fault == FailoverFault::Isolate;
+        matches!(site.talks_to, TalksTo::Member(node) if is_struck(node))
+            || isolates_region && site.place.region == *region(leader)
+    }
+}
+
+impl Outage {
+    fn advance(&mut self, failover: &Failover, cx: &mut Context<'_>) -> Option<Trial> {
+        let Self { struck, old_term, trial, .. } = self;
+        let won = cx.findings.elections[self.elections..]
+            .iter()
+            .filter(|won| won.term > *old_term)
+            .min_by_key(|won| won.at);
+        let just_elected = won.is_some() && trial.leaderless.is_none();
+        trial.leaderless = won.map(|won| won.at - *struck);
+        let leaderless_terms = won.map_or_else(|| cx.view.highest_term().0, |won| won.term.0 - 1);
+        trial.split_vote = leaderless_terms > old_term.0;
+        for (site, outage) in &mut trial.outages {
+            *outage = outage.or_else(|| Some(first_write_since(*struck, *site, cx)? - *struck));
+        }
+        trial.downtime = trial
+            .downtime
+            .or_else(|| all_led_since(self.old_leader, *old_term, cx).map(|heard| heard - *struck));
+
+        if just_elected && !resends_writes(cx) {
+            write_at(failover.per_second * HASTE, cx);
+        }
+
+        let recovered = trial.leaderless.is_some()
+            && trial.outages.iter().all(|(_, outage)| outage.is_some())
+            && trial.downtime.is_some();
+        (recovered || cx.due(*struck + failover.give_up_after)).then_some(())?;
+        cx.heal(self.active.take().expect("an outage ends once"));
+        Some(std::mem::take(&mut self.trial))
+    }
+}
+
+/// The sites that write, but for any that is tied to a node that only a fault would start.
+fn served_sites(cell: &Cell) -> impl Iterator<Item = usize> {
+    cell.writing_sites().into_iter().filter(|&site| match cell.topology.clients[site].talks_to {
+        TalksTo::Member(node) => cell.voters.contains(&node),
+        TalksTo::Leader | TalksTo::Nearest => true,
+    })
+}
+
+/// Every site that writes gets the whole rate, so that no outage is a wait for the next write.
+fn write_at(per_second: f64, cx: &mut Context<'_>) {
+    let per_second = per_second * cx.cell.writing_sites().len() as f64;
+    cx.load.start(cx.now, Load::Open { per_second, arrivals: Arrivals::Even }, Mix::OnlyPuts);
+}
+
+fn heartbeat(cx: &Context<'_>) -> Duration {
+    cx.timeouts.elections.as_ref().expect("only a system with a leader has trials").heartbeat
+}
+
+fn resends_writes(cx: &Context<'_>) -> bool {
+    cx.cell.client.retry && cx.system.supports(Feature::Sessions)
+}
+
+/// When a write that the site sent after `since` was acknowledged, if one was in this turn.
+fn first_write_since(since: Time, site: usize, cx: &Context<'_>) -> Option<Time> {
+    cx.finished
+        .iter()
+        .find(|op| op.site == site && op.ending == Ending::Written && op.invoke >= since)
+        .map(|op| op.complete)
+}
+
+/// When the last survivor heard from the present leader, if all have and it is a new one.
+fn all_led_since(old_leader: NodeId, old_term: Term, cx: &Context<'_>) -> Option<Time> {
+    let leader = cx.view.leader()?;
+    let term = Some(cx.view.node(leader).term).filter(|&term| term > old_term)?;
+    let survivors =
+        cx.view.running().filter(|&node| node != old_leader && !cx.world.is_cut(leader, node));
+    survivors
+        .map(|node| cx.view.node(node).led)
+        .try_fold(Time::ZERO, |last, (led, at)| (led == term).then(|| last.max(at)))
+}

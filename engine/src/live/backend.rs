@@ -1,0 +1,104 @@
+//! The seam between the live driver and the system that it measures.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::task::Context;
+use std::time::Duration;
+
+use anyhow::Result;
+use quorumbox_model::cell::Cell;
+use quorumbox_model::results::Server;
+use quorumbox_model::system::System;
+use quorumbox_netem::Network;
+use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
+
+use super::Clock;
+use super::readings::DiskTimes;
+use crate::experiment::{Conditions, Input};
+
+pub const NO_SOCKET: &str = "a client cannot make a socket (see ulimit -n)";
+
+/// What a backend is built from.
+#[derive(Clone)]
+pub struct Environment<'a> {
+    pub cell: &'a Cell,
+    pub system: &'a dyn System,
+    pub seed: u64,
+    pub network: Arc<Network>,
+    pub clock: Clock,
+    /// How long a timer may spin before its deadline.
+    pub spin: Duration,
+}
+
+/// Makes the backends of one system's clusters. It holds what they share, such as a program's path.
+pub trait BackendFactory: Sync {
+    /// The cluster keeps its data and logs in `folder`.
+    fn backend<'a>(&'a self, env: Environment<'a>, folder: &Path) -> Result<Box<dyn Backend + 'a>>;
+
+    fn footprint(&self) -> Footprint;
+
+    /// False if its nodes can be started but not sent operations.
+    fn has_client(&self) -> bool {
+        true
+    }
+}
+
+/// What a system's nodes and clients take from the host.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    /// The files that this process holds open, beside the connections of clients.
+    pub files_per_node: u64,
+    pub files_per_site: u64,
+    /// How many built-in nodes one of its nodes counts as, under load.
+    pub weight: f64,
+    /// The same in failover trials, where the cost is that of running and restarting.
+    pub trial_weight: f64,
+}
+
+impl Footprint {
+    pub const BUILT_IN: Self =
+        Self { files_per_node: 2, files_per_site: 1, weight: 1.0, trial_weight: 1.0 };
+}
+
+/// One kind of server and its clients. The driver owns the processes and the network.
+///
+/// A backend reports a `Role` event for each node when it has started and whenever its role or
+/// term changes, and a `Follows` event when it learns of a leader.
+pub trait Backend {
+    /// The command for a node's next life, with its data in `folder`. The driver runs it on the
+    /// node's host and keeps its output.
+    fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command>;
+
+    fn impose(&mut self, node: NodeId, conditions: &Conditions);
+
+    fn command(&mut self, node: NodeId, command: node::Command);
+
+    fn ask_status(&mut self, node: NodeId);
+
+    fn submit(&mut self, site: usize, id: OpId, request: Request);
+
+    /// Does what it can without waiting, and appends what has happened. The task is woken when
+    /// there is more.
+    fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()>;
+
+    fn start_timing_disks(&mut self);
+
+    fn stop_timing_disks(&mut self);
+
+    /// Each node's times between those two calls. It is asked once the replicas have converged.
+    fn disk_times(&mut self) -> Vec<DiskTimes>;
+
+    /// From now on, statuses must carry digests. Before, they may go without if those are costly.
+    fn start_comparing(&mut self) {}
+
+    /// What a reader of the figures should know about how they were taken.
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What the result should say about a server that is not built in.
+    fn server(&self) -> Option<Server> {
+        None
+    }
+}

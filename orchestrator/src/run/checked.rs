@@ -1,0 +1,106 @@
+//! A take with its verdicts: on the cluster, from its history, and on the instrument.
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use quorumbox_checker::Verdict;
+use quorumbox_engine::experiment::Script;
+use quorumbox_model::plan::PlannedCell;
+use quorumbox_model::results::{CellSummary, Check, Expectation, SelfCheck};
+
+use super::attempt::Attempt;
+use super::audit::Audit;
+use super::self_check::{Checks, Evidence, worst};
+
+pub(super) struct CheckedAttempt {
+    pub(super) attempt: Attempt,
+    pub(super) audit: Audit,
+    checks: Checks,
+    /// The guarantees that it broke, as sentences.
+    pub(super) broken: Vec<String>,
+    pub(super) number: u32,
+}
+
+impl CheckedAttempt {
+    pub(super) fn new(
+        mut attempt: Attempt,
+        PlannedCell { cell, system, .. }: &PlannedCell,
+        predicted: &CellSummary,
+        number: u32,
+    ) -> Result<Self> {
+        let audit = Audit::of(&attempt.history(), &attempt.findings.recording)?;
+        let mut broken = attempt.findings.breaches();
+        // A voter that forgets its log and its vote voids all the guarantees of consensus.
+        if cell.wipes_a_disk() && attempt.job.script == Script::Record && system.has_leader() {
+            attempt.findings.remarks.append(&mut broken);
+        }
+        if predicted.setup.guarantees_linearizability
+            && audit.report.verdict == Verdict::NotLinearizable
+        {
+            broken.push("The history is not linearizable.".to_owned());
+        }
+        let checks = attempt.readings.as_ref().map_or_else(Checks::default, |readings| {
+            let Attempt { job, findings, samples, generator_lateness, .. } = &attempt;
+            Evidence {
+                cell,
+                system: &**system,
+                ideal_ms: predicted.ideal_ms,
+                script: job.script,
+                findings,
+                samples,
+                generator_lateness,
+                readings,
+            }
+            .checks()
+        });
+        Ok(Self { attempt, audit, checks, broken, number })
+    }
+
+    /// Whether it showed something that no disturbance excuses, and so no rerun may erase.
+    pub(super) fn must_stand(&self, expectations: &[Expectation]) -> bool {
+        !self.broken.is_empty() || shows_anomaly(&self.audit, expectations)
+    }
+
+    /// The self-check of a cell, over all of its takes.
+    pub(super) fn self_check(all: &[Self]) -> SelfCheck {
+        let mut not_made = IndexMap::new();
+        for check in all.iter().flat_map(|checked| &checked.checks.not_made) {
+            not_made.entry(&check.what).or_insert_with(|| check.clone());
+        }
+        SelfCheck {
+            attempts: all.iter().map(|checked| checked.number).max().unwrap_or(1),
+            checks: worst(all.iter().flat_map(|checked| &checked.checks.made)),
+            not_made: not_made.into_values().collect(),
+        }
+    }
+
+    pub(super) fn failed_check(&self) -> Option<&Check> {
+        self.checks.made.iter().find(|check| !check.passed())
+    }
+}
+
+/// Whatever the system promised, a history that is not linearizable may be the only one to show it.
+fn shows_anomaly(audit: &Audit, expectations: &[Expectation]) -> bool {
+    let stale_reads = audit.reads.iter().filter(|read| read.stale).count() as u64;
+    let is_missed = |expectation: &Expectation| matches!(expectation, Expectation::StaleReads { at_most } if stale_reads > *at_most);
+    audit.report.verdict == Verdict::NotLinearizable
+        || audit.lost_writes > 0
+        || expectations.iter().any(is_missed)
+}
+
+#[cfg(test)]
+mod tests {
+    use quorumbox_checker::{Budget, History, check};
+
+    use super::*;
+
+    #[test]
+    fn a_violation_or_a_lost_write_stands_though_nothing_was_expected() {
+        let stands = |verdict, lost_writes| {
+            let mut report = check(&History::new(), &Budget::default());
+            report.verdict = verdict;
+            shows_anomaly(&Audit { report, reads: Vec::new(), lost_writes }, &[])
+        };
+        assert!(stands(Verdict::NotLinearizable, 0) && stands(Verdict::Unknown, 1));
+        assert!(!stands(Verdict::Linearizable, 0) && !stands(Verdict::Unknown, 0));
+    }
+}

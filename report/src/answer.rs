@@ -1,0 +1,50 @@
+//! What every form of a report opens with: the table, the conclusions and any problems.
+
+use indexmap::IndexSet;
+use quorumbox_model::results::Summary;
+
+use super::problems::{self, Problem};
+use super::study::Study;
+use super::table::Table;
+use super::wording::Wording;
+use super::{conditions, findings, overview};
+
+pub(crate) struct Answer {
+    pub title: String,
+    pub description: Option<String>,
+    /// Where the figures come from.
+    pub origins: Vec<String>,
+    pub tables: Vec<Table>,
+    pub conditions: Vec<String>,
+    /// What each case is meant to show.
+    pub notes: Vec<String>,
+    pub conclusions: Vec<String>,
+    pub problems: Vec<Problem>,
+}
+
+impl Answer {
+    pub(crate) fn of(summary: &Summary, study: &Study) -> Self {
+        let sources = summary.sources.iter().map(|source| format!("Round trips: {source}"));
+        Self {
+            title: summary.profile.clone(),
+            description: summary.description.clone(),
+            origins: [conditions::origin(summary)].into_iter().chain(sources).collect(),
+            tables: overview::tables(study),
+            conditions: conditions::all(study),
+            notes: conditions::notes(study),
+            conclusions: Wording(study).all(&findings::all(study)),
+            problems: problems::all(study, &summary.run),
+        }
+    }
+
+    /// All that a reader needs in order to read the tables aright.
+    pub(crate) fn small_print(&self) -> Vec<String> {
+        [self.table_notes().as_slice(), &self.conditions, &self.notes].concat()
+    }
+
+    pub(crate) fn table_notes(&self) -> Vec<String> {
+        let units = "Times are in milliseconds.".to_owned();
+        let marks: IndexSet<_> = self.tables.iter().flat_map(Table::notes).collect();
+        [units].into_iter().chain(marks).collect()
+    }
+}

@@ -1,0 +1,180 @@
+//! Tables of plain text, which the terminal, Markdown and HTML each escape in their own way.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::entry::{APPROXIMATE, Entry, FAILED, LOWER_BOUND, SUCCESSES_ONLY};
+use super::study::{Facet, Study};
+
+/// The characters that a table may span, in a terminal and so on a page, and those between columns.
+pub(crate) const WIDTH: usize = 100;
+pub(crate) const GAP: u16 = 2;
+/// What stands where there is no figure.
+const BLANK: &str = "–";
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    /// A line break in it is a good place for one.
+    pub heading: String,
+    pub kind: Kind,
+    pub fields: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Says which row this is.
+    Key,
+    Words,
+    Figure,
+}
+
+impl Table {
+    pub(crate) fn row_count(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.fields.len())
+    }
+
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Vec<(&Column, &str)>> {
+        (0..self.row_count())
+            .map(|row| self.columns.iter().map(|c| (c, c.fields[row].as_str())).collect())
+    }
+
+    /// What the marks in it mean.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let columns = self.columns.iter().filter(|column| column.kind == Kind::Figure);
+        meanings(&columns.map(|column| column.fields.concat()).collect::<String>()).collect()
+    }
+}
+
+/// What the marks on these figures mean.
+pub(crate) fn meanings(figures: &str) -> impl Iterator<Item = String> {
+    let meanings = [
+        (
+            LOWER_BOUND,
+            "A lower bound: with no jitter, loss or sync variation there is no real tail.",
+        ),
+        (APPROXIMATE, "Approximate: only the packet engine meets packet loss with real TCP."),
+        (FAILED, "It falls among what failed or never recovered, which counts as the slowest."),
+        (SUCCESSES_ONLY, "The mean leaves out the operations that failed."),
+    ];
+    let used = meanings.into_iter().filter(|(mark, _)| figures.contains(*mark));
+    used.map(|(mark, meaning)| format!("{mark} {meaning}"))
+}
+
+fn width(columns: &[Column]) -> usize {
+    let widest = |column: &Column| {
+        let texts = column.heading.lines().chain(column.fields.iter().map(String::as_str));
+        texts.map(UnicodeWidthStr::width).max().unwrap_or(0) + usize::from(GAP)
+    };
+    columns.iter().map(widest).sum::<usize>().saturating_sub(GAP.into())
+}
+
+/// Joins parts side by side while they fit, and splits one that is too wide alone.
+pub(crate) fn packed(parts: &[Table]) -> Vec<Table> {
+    let mut tables: Vec<Table> = Vec::new();
+    for part in parts {
+        let (keys, rest): (Vec<_>, Vec<_>) =
+            part.columns.iter().cloned().partition(|column| column.kind == Kind::Key);
+        let fits = |table: &Table, more: &[Column]| {
+            width(&table.columns).min(WIDTH) + usize::from(GAP) + width(more) <= WIDTH
+        };
+        if !rest.is_empty() && !tables.last().is_some_and(|last| fits(last, &rest)) {
+            tables.push(Table { columns: keys.clone() });
+        }
+        for column in rest {
+            let last = tables.last().expect("a table was started for these columns");
+            // Names so long that they leave no room are wrapped instead.
+            let roomy = width(&keys) <= WIDTH / 2;
+            if roomy
+                && !fits(last, std::slice::from_ref(&column))
+                && last.columns.len() > keys.len()
+            {
+                tables.push(Table { columns: keys.clone() });
+            }
+            tables.last_mut().expect("as above").columns.push(column);
+        }
+    }
+    tables
+}
+
+/// Builds a table a column at a time, leaving out those with nothing to say.
+pub struct Builder<R> {
+    rows: Vec<R>,
+    table: Table,
+}
+
+impl<R> Builder<R> {
+    pub fn new(rows: impl IntoIterator<Item = R>) -> Self {
+        Self { rows: rows.into_iter().collect(), table: Table::default() }
+    }
+
+    pub fn key(self, heading: &str, field: impl Fn(&R) -> String) -> Self {
+        self.column(Kind::Key, heading, |row| Some(field(row)).filter(|text| !text.is_empty()))
+    }
+
+    pub fn words(self, heading: &str, field: impl Fn(&R) -> Option<String>) -> Self {
+        self.column(Kind::Words, heading, field)
+    }
+
+    pub fn figure(self, heading: &str, field: impl Fn(&R) -> Option<String>) -> Self {
+        self.column(Kind::Figure, heading, field)
+    }
+
+    /// A column that is there only if some row makes it `wanted`.
+    pub fn figure_if(
+        self,
+        wanted: impl Fn(&R) -> bool,
+        heading: &str,
+        field: impl Fn(&R) -> Option<String>,
+    ) -> Self {
+        if self.rows.iter().any(wanted) { self.figure(heading, field) } else { self }
+    }
+
+    fn column(mut self, kind: Kind, heading: &str, field: impl Fn(&R) -> Option<String>) -> Self {
+        let fields: Vec<_> = self.rows.iter().map(field).collect();
+        if fields.iter().any(Option::is_some) {
+            let fields = fields.into_iter().map(|f| f.unwrap_or_else(|| BLANK.into())).collect();
+            self.table.columns.push(Column { heading: heading.to_owned(), kind, fields });
+        }
+        self
+    }
+
+    pub fn build(self) -> Table {
+        self.table
+    }
+}
+
+impl<'a, R> Builder<(&'a Entry<'a>, R)> {
+    /// Starts a table whose rows belong to cells, with the columns that name them.
+    pub(crate) fn of_parts(
+        study: &Study,
+        rows: impl IntoIterator<Item = (&'a Entry<'a>, R)>,
+    ) -> Self {
+        Self::new(rows).named(study, |(entry, _)| entry)
+    }
+}
+
+impl<'a> Builder<&'a Entry<'a>> {
+    /// Starts a table with a row for each of these cells, and the columns that name them.
+    pub(crate) fn of_cells(study: &Study, cells: impl IntoIterator<Item = &'a Entry<'a>>) -> Self {
+        Self::new(cells).named(study, |entry| entry)
+    }
+}
+
+impl<R> Builder<R> {
+    fn named<'a>(mut self, study: &Study, entry: impl Fn(&R) -> &'a Entry<'a>) -> Self {
+        for (position, facet) in study.facets.iter().enumerate() {
+            self = self.key(facet.heading(), |row| entry(row).values[position].clone());
+        }
+        if study.facets.is_empty() {
+            self = self.key(Facet::Size.heading(), |row| entry(row).cell.size.to_string());
+        }
+        self.key("load", |row| {
+            if entry(row).cell.overloaded { "overloaded" } else { "" }.to_owned()
+        })
+        .key("self-check", |row| if entry(row).trusted() { "" } else { "untrusted" }.to_owned())
+    }
+}

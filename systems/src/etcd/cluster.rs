@@ -1,0 +1,116 @@
+//! A running etcd cluster.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+use std::task::Context;
+
+use anyhow::Result;
+use quorumbox_engine::experiment::Input;
+use quorumbox_engine::live::Environment;
+use quorumbox_model::results;
+use quorumbox_netem::Port;
+use quorumbox_node::raft::Config;
+use quorumbox_node::{NodeId, ReadMode, Time};
+
+use super::client::EtcdClient;
+use super::control::Control;
+use super::log::{self, Log};
+use super::member_ids::MemberIds;
+use super::program::Program;
+use crate::server::Server;
+
+pub(super) struct EtcdCluster<'a> {
+    program: &'a Program,
+    config: &'a Config,
+    env: Environment<'a>,
+    ids: MemberIds,
+    peers: Vec<SocketAddr>,
+    /// A new member asks the others, in the order of their URLs as text, whether it has been one
+    /// before. Each that is itself still asking costs it a second, so this first one starts alone.
+    founder: NodeId,
+    /// Of each node's latest life.
+    lives: Vec<Option<(Log, Control)>>,
+    comparing: bool,
+}
+
+impl<'a> EtcdCluster<'a> {
+    pub(super) fn new(
+        program: &'a Program,
+        config: &'a Config,
+        env: Environment<'a>,
+    ) -> Result<Self> {
+        let topology = &env.cell.topology;
+        let port = |node| env.network.add_port(topology.node_host(node));
+        let ports: Vec<_> = topology.node_ids().map(port).collect::<Result<_, _>>()?;
+        let peers: Vec<_> = ports.iter().map(Port::listen_address).collect();
+        let founder = topology.node_ids().min_by_key(|node| peers[node.position()].to_string());
+        Ok(Self {
+            program,
+            config,
+            ids: MemberIds::new(topology.nodes.len()),
+            peers,
+            founder: founder.expect("a cluster has a node"),
+            lives: topology.node_ids().map(|_| None).collect(),
+            comparing: false,
+            env,
+        })
+    }
+
+    fn control(&mut self, node: NodeId) -> Option<&mut Control> {
+        self.lives[node.position()].as_mut().map(|(_, control)| control)
+    }
+}
+
+impl Server for EtcdCluster<'_> {
+    type Transport = EtcdClient;
+
+    fn transport(&self, site: usize) -> Result<EtcdClient> {
+        Ok(EtcdClient::new(&self.env, site, self.ids.clone(), self.reads_locally()))
+    }
+
+    fn reads_locally(&self) -> bool {
+        self.config.reads == ReadMode::Local
+    }
+
+    fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()> {
+        let Environment { cell, network, .. } = &self.env;
+        let address = network.listen_address(cell.topology.node_host(node));
+        self.program.configure(command, self.config, node, address, &self.peers);
+        // etcd reads a log's path as a URL, which a name within its own folder survives.
+        command.current_dir(folder);
+        self.lives[node.position()] = Some((
+            Log::new(folder.join(log::PIPE), node, self.ids.clone())?,
+            Control::new(&self.env, node, self.ids.clone()),
+        ));
+        Ok(())
+    }
+
+    fn transfer(&mut self, leader: NodeId, heir: NodeId) {
+        self.control(leader).into_iter().for_each(|control| control.move_leader(heir));
+    }
+
+    fn ask_status(&mut self, node: NodeId) {
+        self.control(node).into_iter().for_each(Control::ask_status);
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
+        for (position, life) in self.lives.iter_mut().enumerate() {
+            let Some((log, control)) = life else { continue };
+            if NodeId::at(position) == self.founder || self.ids.member(self.founder).is_some() {
+                log.open()?;
+            }
+            log.poll(cx, self.env.clock, inputs)?;
+            control.poll(cx, self.env.clock.now(), self.comparing, inputs)?;
+        }
+        Ok(())
+    }
+
+    fn start_comparing(&mut self) {
+        self.comparing = true;
+    }
+
+    fn describe(&self) -> results::Server {
+        self.program.describe(self.config)
+    }
+}

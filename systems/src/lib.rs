@@ -1,0 +1,19 @@
+//! The systems that quorumbox measures. Each has a folder here and a line in the registry, and no
+//! other crate asks which system it has.
+
+mod adapter;
+mod definition;
+mod dice;
+mod etcd;
+mod kind;
+pub mod leaderless;
+mod programs;
+pub mod raft;
+mod registry;
+pub mod server;
+
+pub use definition::{Context, Definition, Draw, Drawn, ElectionDefaults};
+pub use dice::Dice;
+pub use kind::SystemKind;
+pub use programs::Programs;
+pub use registry::{all, default, kind_of, register, stored};

@@ -1,0 +1,121 @@
+//! The backend of any real server.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::task::Context;
+
+use anyhow::Result;
+use quorumbox_engine::experiment::{Conditions, Input};
+use quorumbox_engine::live::{Backend, DiskTimes, Environment};
+use quorumbox_model::results;
+use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
+
+use super::caller::{Caller, Transport};
+use super::disk::ServerDisk;
+use super::launch::Launcher;
+
+/// What differs from one server to another. The methods are those of [`Backend`].
+pub trait Server {
+    type Transport: Transport;
+
+    /// How the client of this site reaches the nodes.
+    fn transport(&self, site: usize) -> Result<Self::Transport>;
+
+    /// Whether any node answers a read from its own state.
+    fn reads_locally(&self) -> bool;
+
+    /// Adds the program and its arguments to the launcher's `command`.
+    fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()>;
+
+    fn transfer(&mut self, leader: NodeId, heir: NodeId);
+
+    fn ask_status(&mut self, node: NodeId);
+
+    fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()>;
+
+    fn start_comparing(&mut self);
+
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn describe(&self) -> results::Server;
+}
+
+struct ServerBackend<S: Server> {
+    server: S,
+    callers: Vec<Caller<S::Transport>>,
+    disks: Vec<ServerDisk>,
+    launcher: Launcher,
+    folder: PathBuf,
+}
+
+pub fn backend<'a, S: Server + 'a>(
+    server: S,
+    env: &Environment<'_>,
+    launcher: Launcher,
+    folder: &Path,
+) -> Result<Box<dyn Backend + 'a>> {
+    let topology = &env.cell.topology;
+    let caller = |site| Caller::new(env, site, server.transport(site)?, server.reads_locally());
+    let callers = (0..topology.clients.len()).map(caller).collect::<Result<_>>()?;
+    let disks =
+        topology.node_ids().map(|node| ServerDisk::new(env, node)).collect::<Result<_>>()?;
+    Ok(Box::new(ServerBackend { server, callers, disks, launcher, folder: folder.to_owned() }))
+}
+
+impl<S: Server> Backend for ServerBackend<S> {
+    fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
+        self.impose(node, conditions);
+        let mut command = self.launcher.command(self.disks[node.position()].channel()?)?;
+        self.server.prepare(node, &std::path::absolute(folder)?, &mut command)?;
+        Ok(command)
+    }
+
+    fn impose(&mut self, node: NodeId, conditions: &Conditions) {
+        self.disks[node.position()].set(&conditions.sync);
+    }
+
+    fn command(&mut self, node: NodeId, command: node::Command) {
+        if let node::Command::Transfer(heir) = command {
+            self.server.transfer(node, heir);
+        }
+    }
+
+    fn ask_status(&mut self, node: NodeId) {
+        self.server.ask_status(node);
+    }
+
+    fn submit(&mut self, site: usize, id: OpId, request: Request) {
+        self.callers[site].submit(id, request);
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
+        self.callers.iter_mut().try_for_each(|caller| caller.poll(cx, inputs))?;
+        self.server.poll(cx, inputs)
+    }
+
+    fn start_timing_disks(&mut self) {
+        self.disks.iter_mut().for_each(ServerDisk::end_period);
+    }
+
+    fn stop_timing_disks(&mut self) {
+        self.disks.iter_mut().for_each(ServerDisk::end_period);
+    }
+
+    fn disk_times(&mut self) -> Vec<DiskTimes> {
+        self.disks.iter().map(|disk| disk.times(&self.folder)).collect()
+    }
+
+    fn start_comparing(&mut self) {
+        self.server.start_comparing();
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        self.server.remarks()
+    }
+
+    fn server(&self) -> Option<results::Server> {
+        Some(self.server.describe())
+    }
+}

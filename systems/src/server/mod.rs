@@ -1,0 +1,37 @@
+//! What real servers share: a launcher, an emulated disk, and the built-in client's routing over
+//! the server's own protocol.
+
+mod backend;
+mod caller;
+mod disk;
+mod launch;
+
+pub use backend::{Server, backend};
+pub use caller::{Errand, Heard, Receipt, Transport};
+pub use launch::{Job, Launcher};
+use quorumbox_engine::experiment::Script;
+use quorumbox_engine::live::{BackendFactory, Footprint};
+use quorumbox_model::exit::Error;
+
+/// What to do on a host where real servers cannot run.
+pub const WITHOUT_NAMESPACES: &str = "The built-in Raft runs on any engine; for etcd's timeouts, use \
+     --system raft --set raft.election_timeout=1s --set raft.heartbeat=100ms";
+
+/// A node's files are its further ports, its disk, its log, and a control connection or an adapter.
+/// In trials an etcd member takes about 3.5% of a core.
+pub const FOOTPRINT: Footprint =
+    Footprint { files_per_node: 10, files_per_site: 3, weight: 4.0, trial_weight: 9.0 };
+
+/// A server's own command-line arguments.
+pub trait ServerArgs: 'static {
+    /// Finds and checks the program, for clusters that will follow `script`.
+    fn find(&self, script: Script) -> Result<Box<dyn BackendFactory>, Error>;
+
+    /// The error for a run that does not include this server, if any of the arguments is given.
+    fn unused(&self) -> Option<&'static str>;
+
+    /// Whether they ask for the system with no need of `--system`.
+    fn selects(&self) -> bool {
+        false
+    }
+}
