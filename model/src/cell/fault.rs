@@ -17,7 +17,7 @@ pub struct Fault {
     pub action: Action,
 }
 
-/// Whom a fault strikes. Roles are looked up when it starts.
+/// What a fault applies to. Roles are resolved when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Target {
     Node(NodeId),
@@ -91,7 +91,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Everybody that it names.
+    /// Every target that it names.
     pub fn targets(&self) -> Group {
         match self {
             Self::Kill(nodes)

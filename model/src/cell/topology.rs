@@ -1,4 +1,4 @@
-//! Where a cell's nodes and clients are, and what lies between and under them.
+//! Where a cell's nodes and clients are, with their links and disks.
 
 use std::fmt;
 use std::time::Duration;

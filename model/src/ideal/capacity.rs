@@ -36,7 +36,7 @@ impl Wait {
     }
 }
 
-/// All that a load asks of a cluster.
+/// The traffic that a load causes, and the replies that its operations wait for.
 pub struct Demands<'a> {
     pub traffic: Traffic<'a>,
     pub waits: BTreeSet<Wait>,

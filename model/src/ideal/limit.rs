@@ -17,7 +17,8 @@ impl Bound {
     }
 }
 
-/// Arithmetic leaves things out, so a limit is a range. Within it, only a run can tell.
+/// The model is approximate, so a limit is a range. Only a run can tell whether a rate within it is
+/// carried.
 #[derive(Clone)]
 pub struct Limit {
     /// Below this, the load is carried.

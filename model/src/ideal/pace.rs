@@ -1,4 +1,4 @@
-//! How slow a set-up is when healthy, which is what timeouts left out are derived from.
+//! The delays of a healthy cluster, from which default timeouts are derived.
 
 use std::time::Duration;
 

@@ -80,7 +80,7 @@ fn its_settings_and_features_are_checked(folder: &Path) {
 fn it_is_simulated_and_reported(folder: &Path) {
     assert!(quorumbox(folder, "run toy.yaml --engine sim --out out").status.success());
     let report = fs::read_to_string(folder.join("out/report.md")).unwrap();
-    assert!(report.contains("52.0 ms on toy"), "{report}");
+    assert!(report.contains("52 ms on toy"), "{report}");
     let again = answer(folder, "run out/profile.yaml --engine sim --json --out again");
     let toy = &again["cells"][1];
     assert_eq!((&toy["write"]["p50_ms"], &toy["verdict"]), (&json!(52.0), &json!("linearizable")));

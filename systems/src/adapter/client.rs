@@ -1,4 +1,4 @@
-//! A client site's adapter, as the way to the nodes.
+//! Sends a client site's operations through its adapter.
 
 use std::rc::Rc;
 use std::task::Context;
@@ -8,83 +8,84 @@ use anyhow::Result;
 use quorumbox_engine::live::Environment;
 use quorumbox_node::{NodeId, Time};
 
-use super::process::{Adapter, Recipe};
-use super::protocol::{Kind, Op, Reply, Said};
-use super::watch::Reigns;
-use crate::server::{Errand, Heard, Receipt, Transport};
+use super::poller::SyntheticTerms;
+use super::process::{Adapter, AdapterCommand};
+use super::protocol::{Kind, Op, Reply, ReplyKind};
+use crate::server::{AttemptTag, ServerEvent, ServerRequest, Transport};
 
-/// A follower may forward in silence, so the node in use is asked this often who leads.
-const LOCATE_INTERVAL: Duration = Duration::from_millis(200);
+/// A follower may forward silently, so the node in use is asked this often who leads.
+const FIND_LEADER_INTERVAL: Duration = Duration::from_millis(200);
 
-pub struct AdapterClient {
+pub(super) struct AdapterClient {
     adapter: Adapter<(NodeId, Purpose)>,
-    reigns: Reigns,
+    terms: SyntheticTerms,
     /// By node: when it may next be asked who leads, unless it answers sooner.
     busy_until: Vec<Time>,
-    next_locate: Time,
+    next_find_leader: Time,
 }
 
 enum Purpose {
-    Perform(Receipt, Kind),
-    Locate,
+    Operation(AttemptTag, Kind),
+    FindLeader,
 }
 
 impl AdapterClient {
     pub(super) fn new(
-        recipe: &Rc<Recipe>,
+        adapter_command: &Rc<AdapterCommand>,
         env: &Environment<'_>,
         number: usize,
-        reigns: Reigns,
+        terms: SyntheticTerms,
     ) -> Result<Self> {
         let topology = &env.cell.topology;
-        let mut adapter = Adapter::new(recipe, topology.client_host(number));
+        let mut adapter = Adapter::new(adapter_command, topology.client_host(number));
         if topology.clients[number].share > 0.0 {
             adapter.start()?;
         }
-        let busy_until = vec![Time::ZERO; recipe.size()];
-        Ok(Self { adapter, reigns, busy_until, next_locate: Time::ZERO })
+        let busy_until = vec![Time::ZERO; adapter_command.size()];
+        Ok(Self { adapter, terms, busy_until, next_find_leader: Time::ZERO })
     }
 
-    fn locate(&mut self, now: Time, node: NodeId) {
+    fn find_leader(&mut self, now: Time, node: NodeId) {
         if self.busy_until[node.position()] <= now {
-            self.next_locate = now + LOCATE_INTERVAL;
-            self.busy_until[node.position()] = self.next_locate;
-            self.adapter.send(now, node, Op::Status { digest: false }, (node, Purpose::Locate));
+            self.next_find_leader = now + FIND_LEADER_INTERVAL;
+            self.busy_until[node.position()] = self.next_find_leader;
+            self.adapter.send(now, node, Op::Status { digest: false }, (node, Purpose::FindLeader));
         }
     }
 }
 
 /// A cluster with no adapter is sent no operations.
 impl Transport for Option<AdapterClient> {
-    fn send(&mut self, now: Time, node: NodeId, errand: Errand) {
+    fn send(&mut self, now: Time, node: NodeId, request: ServerRequest) {
         let Some(client) = self else { return };
-        if let Errand::Perform(receipt, key, operation) = errand {
+        if let ServerRequest::Operation(tag, key, operation) = request {
             let (kind, op) = Op::of(&key, &operation);
-            client.adapter.send(now, node, op, (node, Purpose::Perform(receipt, kind)));
-            if now < client.next_locate {
+            client.adapter.send(now, node, op, (node, Purpose::Operation(tag, kind)));
+            if now < client.next_find_leader {
                 return;
             }
         }
-        client.locate(now, node);
+        client.find_leader(now, node);
     }
 
     fn poll(
         &mut self,
         cx: &mut Context<'_>,
         now: Time,
-        heard: &mut Vec<(NodeId, Heard)>,
+        events: &mut Vec<(NodeId, ServerEvent)>,
     ) -> Result<()> {
-        let Some(AdapterClient { adapter, reigns, busy_until, .. }) = self else { return Ok(()) };
+        let Some(AdapterClient { adapter, terms, busy_until, .. }) = self else { return Ok(()) };
         adapter.poll(cx, now, |(node, purpose), reply: Reply| {
             match purpose {
-                Purpose::Perform(receipt, kind) => {
-                    heard.push((node, Heard::Answer(receipt, reply.answer(kind)?)));
+                Purpose::Operation(tag, kind) => {
+                    events.push((node, ServerEvent::Answer(tag, reply.answer(kind)?)));
                 }
-                Purpose::Locate => {
+                Purpose::FindLeader => {
                     busy_until[node.position()] = Time::ZERO;
-                    if reply.outcome == Said::Ok {
+                    if reply.outcome == ReplyKind::Ok {
                         let leader = reply.leader(busy_until.len())?;
-                        heard.push((node, Heard::Leader(leader, reigns.term(&reply, leader))));
+                        events
+                            .push((node, ServerEvent::Leader(leader, terms.term(&reply, leader))));
                     }
                 }
             }

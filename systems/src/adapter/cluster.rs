@@ -15,13 +15,13 @@ use quorumbox_node::raft::Config;
 use quorumbox_node::{Event, NodeId, ReadMode, Role, Term, Time};
 
 use super::client::AdapterClient;
-use super::process::Recipe;
-use super::template::{Addresses, Facts, Template};
-use super::watch::{Reigns, Watch};
+use super::poller::{StatusPoller, SyntheticTerms};
+use super::process::AdapterCommand;
+use super::template::{Addresses, Template, Variables};
 use crate::server::{Launcher, Server};
 
 /// How often each node is asked who leads.
-const WATCH_INTERVAL: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// A server's command, and its adapter's if it has one.
 pub(super) struct Commands {
@@ -48,14 +48,14 @@ pub(super) struct ExternalCluster<'a> {
     config: &'a Config,
     env: Environment<'a>,
     addresses: Rc<[Addresses]>,
-    recipe: Option<Rc<Recipe>>,
+    adapter_command: Option<Rc<AdapterCommand>>,
     /// One for each node, or none without an adapter.
-    watches: Vec<Watch>,
-    reigns: Reigns,
+    pollers: Vec<StatusPoller>,
+    terms: SyntheticTerms,
     timer: Timer,
-    next_watch: Time,
+    next_poll: Time,
     comparing: bool,
-    /// Nodes that have started and that nobody can ask anything.
+    /// Nodes that have just started, in a cluster with no adapter to poll them.
     started: Vec<NodeId>,
 }
 
@@ -77,8 +77,8 @@ impl<'a> ExternalCluster<'a> {
             })
         };
         let addresses: Rc<[_]> = topology.node_ids().map(addresses).collect::<Result<_>>()?;
-        let recipe = (commands.adapter.as_ref()).map(|words| {
-            Rc::new(Recipe::new(
+        let adapter_command = (commands.adapter.as_ref()).map(|words| {
+            Rc::new(AdapterCommand::new(
                 words,
                 &env,
                 &addresses,
@@ -87,18 +87,19 @@ impl<'a> ExternalCluster<'a> {
                 folder,
             ))
         });
-        let watch =
-            |recipe| topology.node_ids().map(move |node| Watch::new(recipe, topology, node));
-        let watches = recipe.iter().flat_map(watch).collect();
+        let poller = |adapter_command| {
+            topology.node_ids().map(move |node| StatusPoller::new(adapter_command, topology, node))
+        };
+        let pollers = adapter_command.iter().flat_map(poller).collect();
         Ok(Self {
             commands,
             config,
             addresses,
-            recipe,
-            watches,
-            reigns: Reigns::new(topology.nodes.len()),
+            adapter_command,
+            pollers,
+            terms: SyntheticTerms::new(topology.nodes.len()),
             timer: env.clock.timer(Duration::ZERO)?,
-            next_watch: Time::ZERO,
+            next_poll: Time::ZERO,
             comparing: false,
             started: Vec::new(),
             env,
@@ -110,8 +111,10 @@ impl Server for ExternalCluster<'_> {
     type Transport = Option<AdapterClient>;
 
     fn transport(&self, site: usize) -> Result<Self::Transport> {
-        let client = |recipe| AdapterClient::new(recipe, &self.env, site, self.reigns.clone());
-        self.recipe.as_ref().map(client).transpose()
+        let client = |adapter_command| {
+            AdapterClient::new(adapter_command, &self.env, site, self.terms.clone())
+        };
+        self.adapter_command.as_ref().map(client).transpose()
     }
 
     fn reads_locally(&self) -> bool {
@@ -120,18 +123,18 @@ impl Server for ExternalCluster<'_> {
 
     fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()> {
         let nodes = folder.parent().expect("a node's folder is in its cluster's");
-        let facts = Facts { addresses: &self.addresses, raft: self.config, nodes };
-        command.args(self.commands.server.iter().map(|word| word.fill(&facts, node)));
-        match self.watches.get_mut(node.position()) {
-            Some(watch) => watch.restart(),
+        let variables = Variables { addresses: &self.addresses, raft: self.config, nodes };
+        command.args(self.commands.server.iter().map(|word| word.fill(&variables, node)));
+        match self.pollers.get_mut(node.position()) {
+            Some(poller) => poller.restart(),
             None => self.started.push(node),
         }
         Ok(())
     }
 
-    fn transfer(&mut self, leader: NodeId, heir: NodeId) {
-        if let Some(watch) = self.watches.get_mut(leader.position()) {
-            watch.transfer(self.timer.now(), heir);
+    fn transfer(&mut self, leader: NodeId, successor: NodeId) {
+        if let Some(poller) = self.pollers.get_mut(leader.position()) {
+            poller.transfer(self.timer.now(), successor);
         }
     }
 
@@ -142,12 +145,13 @@ impl Server for ExternalCluster<'_> {
         let now = self.timer.now();
         let started = || Event::Role { role: Role::Replica, term: Term(0) };
         inputs.extend(self.started.drain(..).map(|node| (now, Input::Event(node, started()))));
-        while !self.watches.is_empty() && self.timer.poll_until(cx, self.next_watch).is_ready() {
-            self.next_watch = self.timer.now() + WATCH_INTERVAL;
-            self.watches.iter_mut().for_each(|watch| watch.ask(now, self.comparing));
+        while !self.pollers.is_empty() && self.timer.poll_until(cx, self.next_poll).is_ready() {
+            self.next_poll = self.timer.now() + POLL_INTERVAL;
+            self.pollers.iter_mut().for_each(|poller| poller.ask(now, self.comparing));
         }
-        let poll = |watch: &mut Watch| watch.poll(cx, now, &self.reigns, self.comparing, inputs);
-        self.watches.iter_mut().try_for_each(poll)
+        let poll =
+            |poller: &mut StatusPoller| poller.poll(cx, now, &self.terms, self.comparing, inputs);
+        self.pollers.iter_mut().try_for_each(poll)
     }
 
     fn start_comparing(&mut self) {
@@ -157,9 +161,9 @@ impl Server for ExternalCluster<'_> {
     fn remarks(&self) -> Vec<String> {
         let mut remarks = vec![format!(
             "Latencies include the adapter's own time. It is asked who leads every \
-             {WATCH_INTERVAL:?}, so elections are seen up to that much later."
+             {POLL_INTERVAL:?}, so elections are seen up to that much later."
         )];
-        if self.watches.iter().any(|watch| !watch.gives_terms()) {
+        if self.pollers.iter().any(|poller| !poller.gives_terms()) {
             let remark = "The adapter gives no terms, so split votes, or two leaders in one term, \
                           would go unseen.";
             remarks.push(remark.to_owned());

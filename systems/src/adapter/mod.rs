@@ -3,10 +3,10 @@
 
 mod client;
 mod cluster;
+mod poller;
 mod process;
 mod protocol;
 mod template;
-mod watch;
 
 use std::path::Path;
 use std::time::Duration;

@@ -34,7 +34,7 @@ const GRACE: Duration = Duration::from_secs(10);
 const EXCERPT_CHARS: usize = 200;
 
 /// How a cluster's adapters are started.
-pub(super) struct Recipe {
+pub(super) struct AdapterCommand {
     words: Vec<String>,
     start: Start,
     launcher: Launcher,
@@ -43,7 +43,7 @@ pub(super) struct Recipe {
     deadline: Duration,
 }
 
-impl Recipe {
+impl AdapterCommand {
     pub(super) fn new(
         words: &[String],
         env: &Environment<'_>,
@@ -77,7 +77,7 @@ impl Recipe {
 
 /// `T` is what its owner remembers of a request.
 pub(super) struct Adapter<T> {
-    recipe: Rc<Recipe>,
+    adapter_command: Rc<AdapterCommand>,
     host: HostId,
     running: Option<Running>,
     outgoing: BytesMut,
@@ -97,11 +97,11 @@ struct Running {
 
 impl<T> Adapter<T> {
     /// The process starts with the first request, unless [`start`](Self::start) comes sooner.
-    pub(super) fn new(recipe: &Rc<Recipe>, host: HostId) -> Self {
+    pub(super) fn new(adapter_command: &Rc<AdapterCommand>, host: HostId) -> Self {
         let mut outgoing = BytesMut::new();
-        write_line(&mut outgoing, &recipe.start);
+        write_line(&mut outgoing, &adapter_command.start);
         Self {
-            recipe: recipe.clone(),
+            adapter_command: adapter_command.clone(),
             host,
             running: None,
             outgoing,
@@ -113,7 +113,7 @@ impl<T> Adapter<T> {
     }
 
     pub(super) fn start(&mut self) -> io::Result<()> {
-        let Recipe { words, launcher, network, log, .. } = &*self.recipe;
+        let AdapterCommand { words, launcher, network, log, .. } = &*self.adapter_command;
         let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
         let mut command = launcher.command(None)?;
         command.args(words).stdin(their_requests).stdout(their_replies);
@@ -145,12 +145,12 @@ impl<T> Adapter<T> {
             self.start()?;
         }
         self.exchange(cx, take).and_then(|()| self.forget_overdue(now)).map_err(|error| match tail(
-            &self.recipe.log,
+            &self.adapter_command.log,
         )
         .unwrap_or_default()
         {
-            said if said.is_empty() => anyhow!("the adapter {error:#}"),
-            said => anyhow!("the adapter {error:#}. The end of its log:\n{said}"),
+            log if log.is_empty() => anyhow!("the adapter {error:#}"),
+            log => anyhow!("the adapter {error:#}. The end of its log:\n{log}"),
         })
     }
 
@@ -192,7 +192,7 @@ impl<T> Adapter<T> {
 
     fn forget_overdue(&mut self, now: Time) -> Result<()> {
         while let Some(oldest) = self.waiting.first_entry()
-            && now - oldest.get().0 > self.recipe.deadline + GRACE
+            && now - oldest.get().0 > self.adapter_command.deadline + GRACE
         {
             ensure!(self.has_replied, "has replied to nothing; does it flush its output?");
             self.forgotten = oldest.remove_entry().0;

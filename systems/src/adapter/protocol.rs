@@ -63,7 +63,7 @@ impl<'a> Op<'a> {
 #[derive(Deserialize)]
 pub(super) struct Reply {
     pub(super) id: u64,
-    pub(super) outcome: Said,
+    pub(super) outcome: ReplyKind,
     /// Left out, these two are a mistake: taking that for an absent key would forge a result.
     #[serde(default, deserialize_with = "given")]
     value: Option<Option<String>>,
@@ -77,7 +77,7 @@ pub(super) struct Reply {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Said {
+pub(super) enum ReplyKind {
     Ok,
     Mismatch,
     Retry,
@@ -97,14 +97,16 @@ impl Reply {
             field.map(|value| value.map(Value::from)).with_context(missing)
         };
         Ok(match (self.outcome, kind) {
-            (Said::Ok, Kind::Read) => Answer::Done(Outcome::Read(value(self.value, "value")?)),
-            (Said::Ok, _) => Answer::Done(Outcome::Written),
-            (Said::Mismatch, Kind::Cas) => Answer::Done(Outcome::Mismatch(value(self.saw, "saw")?)),
-            (Said::Mismatch, _) => bail!("only a cas can mismatch"),
-            (Said::Retry, _) => Answer::Refused(Reason::NoLeader),
-            (Said::Fail, _) => Answer::Refused(Reason::Server),
-            (Said::Unknown, _) => Answer::Abandoned(Reason::Server),
-            (Said::Unsupported, _) => bail!("the workload needs that operation; take it out"),
+            (ReplyKind::Ok, Kind::Read) => Answer::Done(Outcome::Read(value(self.value, "value")?)),
+            (ReplyKind::Ok, _) => Answer::Done(Outcome::Written),
+            (ReplyKind::Mismatch, Kind::Cas) => {
+                Answer::Done(Outcome::Mismatch(value(self.saw, "saw")?))
+            }
+            (ReplyKind::Mismatch, _) => bail!("only a cas can mismatch"),
+            (ReplyKind::Retry, _) => Answer::Refused(Reason::NoLeader),
+            (ReplyKind::Fail, _) => Answer::Refused(Reason::Server),
+            (ReplyKind::Unknown, _) => Answer::Abandoned(Reason::Server),
+            (ReplyKind::Unsupported, _) => bail!("the workload needs that operation; take it out"),
         })
     }
 

@@ -17,14 +17,14 @@ pub(super) struct Addresses {
     pub(super) admin_address: SocketAddr,
 }
 
-pub(super) struct Facts<'a> {
+pub(super) struct Variables<'a> {
     pub(super) addresses: &'a [Addresses],
     pub(super) raft: &'a Config,
     /// The folder that has each node's own.
     pub(super) nodes: &'a Path,
 }
 
-type Fill = fn(&Facts<'_>, NodeId, &Addresses) -> OsString;
+type Fill = fn(&Variables<'_>, NodeId, &Addresses) -> OsString;
 
 fn text(value: impl ToString) -> OsString {
     value.to_string().into()
@@ -33,7 +33,7 @@ fn text(value: impl ToString) -> OsString {
 const PLACEHOLDERS: [(&str, Fill); 14] = [
     ("name", |_, node, _| text(node)),
     ("number", |_, node, _| text(node.0)),
-    ("data", |facts, node, _| facts.nodes.join(node.to_string()).into()),
+    ("data", |variables, node, _| variables.nodes.join(node.to_string()).into()),
     ("ip", |_, _, own| text(own.address.ip())),
     ("address", |_, _, own| text(own.address)),
     ("port", |_, _, own| text(own.address.port())),
@@ -41,13 +41,13 @@ const PLACEHOLDERS: [(&str, Fill); 14] = [
     ("peer_port", |_, _, own| text(own.peer_address.port())),
     ("admin_address", |_, _, own| text(own.admin_address)),
     ("admin_port", |_, _, own| text(own.admin_address.port())),
-    ("peers", |facts, _, _| {
-        let peers = facts.addresses.iter().map(|node| node.peer_address.to_string());
+    ("peers", |variables, _, _| {
+        let peers = variables.addresses.iter().map(|node| node.peer_address.to_string());
         text(peers.collect::<Vec<_>>().join(","))
     }),
-    ("size", |facts, _, _| text(facts.addresses.len())),
-    ("election_ms", |facts, _, _| text(facts.raft.election_timeout.start.as_millis())),
-    ("heartbeat_ms", |facts, _, _| text(facts.raft.heartbeat.as_millis())),
+    ("size", |variables, _, _| text(variables.addresses.len())),
+    ("election_ms", |variables, _, _| text(variables.raft.election_timeout.start.as_millis())),
+    ("heartbeat_ms", |variables, _, _| text(variables.raft.heartbeat.as_millis())),
 ];
 
 pub(super) struct Template(Vec<Piece>);
@@ -96,14 +96,16 @@ impl Template {
         Ok(Self(pieces))
     }
 
-    pub(super) fn fill(&self, facts: &Facts<'_>, node: NodeId) -> OsString {
+    pub(super) fn fill(&self, variables: &Variables<'_>, node: NodeId) -> OsString {
         let fill = |piece: &Piece| match piece {
             Piece::Letter(letter) => text(letter),
-            Piece::Placeholder(fill) => fill(facts, node, &facts.addresses[node.position()]),
+            Piece::Placeholder(fill) => {
+                fill(variables, node, &variables.addresses[node.position()])
+            }
             Piece::List { with_self, item } => {
-                let nodes = (0..facts.addresses.len()).map(NodeId::at);
+                let nodes = (0..variables.addresses.len()).map(NodeId::at);
                 let listed = nodes.filter(|&other| *with_self || other != node);
-                listed.map(|other| item.fill(facts, other)).collect::<Vec<_>>().join(&text(','))
+                listed.map(|other| item.fill(variables, other)).collect::<Vec<_>>().join(&text(','))
             }
         };
         self.0.iter().map(fill).collect()
@@ -138,8 +140,8 @@ mod tests {
             Addresses { address, peer_address, admin_address }
         });
         let raft = Config::new(Vec::new());
-        let facts = Facts { addresses: &addresses, raft: &raft, nodes: Path::new("/a b") };
-        Ok(Template::parse(word)?.fill(&facts, NodeId(2)))
+        let variables = Variables { addresses: &addresses, raft: &raft, nodes: Path::new("/a b") };
+        Ok(Template::parse(word)?.fill(&variables, NodeId(2)))
     }
 
     #[test]

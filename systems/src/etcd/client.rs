@@ -12,26 +12,26 @@ use quorumbox_node::{Key, NodeId, Operation, Outcome, Reason, Term, Time};
 use super::api::{self, Compare, PutRequest, RangeRequest, RequestOp};
 use super::grpc::{Call, Channel, Failure, Reply};
 use super::member_ids::MemberIds;
-use crate::server::{Errand, Heard, Receipt, Transport};
+use crate::server::{AttemptTag, ServerEvent, ServerRequest, Transport};
 
 pub(super) struct EtcdClient {
     members: Vec<Member>,
     ids: MemberIds,
     serializable: bool,
-    /// The latest term whose leader it knows. A follower forwards in silence, so a later term in
+    /// The latest term whose leader it knows. A follower forwards silently, so a later term in
     /// a reply is the only sign that the leader may have moved.
-    located: Term,
+    leader_term: Term,
     ended: Vec<(Purpose, Reply)>,
 }
 
 struct Member {
     channel: Channel<Purpose>,
-    locating: bool,
+    finding_leader: bool,
 }
 
 enum Purpose {
-    Perform(Receipt, Kind),
-    Locate,
+    Operation(AttemptTag, Kind),
+    FindLeader,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,9 +42,9 @@ enum Kind {
 }
 
 impl Member {
-    fn locate(&mut self) {
-        if !std::mem::replace(&mut self.locating, true) {
-            self.channel.call(Purpose::Locate, Call::new(api::STATUS, &()));
+    fn find_leader(&mut self) {
+        if !std::mem::replace(&mut self.finding_leader, true) {
+            self.channel.call(Purpose::FindLeader, Call::new(api::STATUS, &()));
         }
     }
 }
@@ -59,27 +59,27 @@ impl EtcdClient {
         let (cell, here) = (env.cell, env.cell.topology.client_host(number));
         let member = |node| Member {
             channel: Channel::new(env, here, node, cell.client.deadline),
-            locating: false,
+            finding_leader: false,
         };
         Self {
             members: cell.topology.node_ids().map(member).collect(),
             ids,
             serializable,
-            located: Term(0),
+            leader_term: Term(0),
             ended: Vec::new(),
         }
     }
 }
 
 impl Transport for EtcdClient {
-    fn send(&mut self, _: Time, node: NodeId, errand: Errand) {
+    fn send(&mut self, _: Time, node: NodeId, request: ServerRequest) {
         let member = &mut self.members[node.position()];
-        match errand {
-            Errand::Locate => member.locate(),
-            Errand::Perform(receipt, key, operation) => {
+        match request {
+            ServerRequest::FindLeader => member.find_leader(),
+            ServerRequest::Operation(tag, key, operation) => {
                 let (kind, call) = call(key, operation, self.serializable);
                 let call = call.needing_leader(kind != Kind::Read || !self.serializable);
-                member.channel.call(Purpose::Perform(receipt, kind), call);
+                member.channel.call(Purpose::Operation(tag, kind), call);
             }
         }
     }
@@ -88,41 +88,42 @@ impl Transport for EtcdClient {
         &mut self,
         cx: &mut Context<'_>,
         now: Time,
-        heard: &mut Vec<(NodeId, Heard)>,
+        events: &mut Vec<(NodeId, ServerEvent)>,
     ) -> Result<()> {
         for (position, member) in self.members.iter_mut().enumerate() {
             let (node, mut disconnected) = (NodeId::at(position), false);
             member.channel.poll(cx, now, &mut self.ended)?;
             for (purpose, reply) in self.ended.drain(..) {
                 disconnected |= matches!(reply, Err(Failure::NotSent | Failure::Lost));
-                let news = match (purpose, reply) {
-                    (Purpose::Locate, reply) => {
-                        member.locating = false;
+                let event = match (purpose, reply) {
+                    (Purpose::FindLeader, reply) => {
+                        member.finding_leader = false;
                         let Ok(reply) = reply else { continue };
                         let status = api::StatusResponse::decode(reply)?;
                         let (leader, term) = (self.ids.node(status.leader), Term(status.raft_term));
-                        self.located = self.located.max(leader.map_or(Term(0), |_| term));
-                        Heard::Leader(leader, term)
+                        self.leader_term = self.leader_term.max(leader.map_or(Term(0), |_| term));
+                        ServerEvent::Leader(leader, term)
                     }
-                    (Purpose::Perform(receipt, kind), Ok(reply)) => {
-                        if api::AnyResponse::decode(&*reply)?.header.raft_term > self.located.0 {
-                            member.locate();
+                    (Purpose::Operation(tag, kind), Ok(reply)) => {
+                        if api::AnyResponse::decode(&*reply)?.header.raft_term > self.leader_term.0
+                        {
+                            member.find_leader();
                             cx.waker().wake_by_ref();
                         }
-                        Heard::Answer(receipt, Answer::Done(outcome(kind, reply)?))
+                        ServerEvent::Answer(tag, Answer::Done(outcome(kind, reply)?))
                     }
-                    (Purpose::Perform(..), Err(Failure::Lost)) => continue,
-                    (Purpose::Perform(receipt, _), Err(Failure::NotSent)) => {
-                        Heard::Answer(receipt, Answer::Refused(Reason::NoLeader))
+                    (Purpose::Operation(..), Err(Failure::Lost)) => continue,
+                    (Purpose::Operation(tag, _), Err(Failure::NotSent)) => {
+                        ServerEvent::Answer(tag, Answer::Refused(Reason::NoLeader))
                     }
-                    (Purpose::Perform(receipt, _), Err(Failure::Error(message))) => {
-                        Heard::Answer(receipt, classify(&message))
+                    (Purpose::Operation(tag, _), Err(Failure::Error(message))) => {
+                        ServerEvent::Answer(tag, classify(&message))
                     }
                 };
-                heard.push((node, news));
+                events.push((node, event));
             }
-            // Last, or it would cast doubt on the calls that certainly never left.
-            heard.extend(disconnected.then_some((node, Heard::Disconnected)));
+            // Last, or calls that were never sent would count as unknown.
+            events.extend(disconnected.then_some((node, ServerEvent::Disconnected)));
         }
         Ok(())
     }

@@ -28,9 +28,9 @@ pub(super) struct EtcdCluster<'a> {
     peers: Vec<SocketAddr>,
     /// A new member asks the others, in the order of their URLs as text, whether it has been one
     /// before. Each that is itself still asking costs it a second, so this first one starts alone.
-    founder: NodeId,
-    /// Of each node's latest life.
-    lives: Vec<Option<(Log, Control)>>,
+    first_node: NodeId,
+    /// For each node's current process.
+    nodes: Vec<Option<(Log, Control)>>,
     comparing: bool,
 }
 
@@ -44,21 +44,21 @@ impl<'a> EtcdCluster<'a> {
         let port = |node| env.network.add_port(topology.node_host(node));
         let ports: Vec<_> = topology.node_ids().map(port).collect::<Result<_, _>>()?;
         let peers: Vec<_> = ports.iter().map(Port::listen_address).collect();
-        let founder = topology.node_ids().min_by_key(|node| peers[node.position()].to_string());
+        let first_node = topology.node_ids().min_by_key(|node| peers[node.position()].to_string());
         Ok(Self {
             program,
             config,
             ids: MemberIds::new(topology.nodes.len()),
             peers,
-            founder: founder.expect("a cluster has a node"),
-            lives: topology.node_ids().map(|_| None).collect(),
+            first_node: first_node.expect("a cluster has a node"),
+            nodes: topology.node_ids().map(|_| None).collect(),
             comparing: false,
             env,
         })
     }
 
     fn control(&mut self, node: NodeId) -> Option<&mut Control> {
-        self.lives[node.position()].as_mut().map(|(_, control)| control)
+        self.nodes[node.position()].as_mut().map(|(_, control)| control)
     }
 }
 
@@ -79,15 +79,15 @@ impl Server for EtcdCluster<'_> {
         self.program.configure(command, self.config, node, address, &self.peers);
         // etcd reads a log's path as a URL, which a name within its own folder survives.
         command.current_dir(folder);
-        self.lives[node.position()] = Some((
+        self.nodes[node.position()] = Some((
             Log::new(folder.join(log::PIPE), node, self.ids.clone())?,
             Control::new(&self.env, node, self.ids.clone()),
         ));
         Ok(())
     }
 
-    fn transfer(&mut self, leader: NodeId, heir: NodeId) {
-        self.control(leader).into_iter().for_each(|control| control.move_leader(heir));
+    fn transfer(&mut self, leader: NodeId, successor: NodeId) {
+        self.control(leader).into_iter().for_each(|control| control.move_leader(successor));
     }
 
     fn ask_status(&mut self, node: NodeId) {
@@ -95,9 +95,10 @@ impl Server for EtcdCluster<'_> {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
-        for (position, life) in self.lives.iter_mut().enumerate() {
-            let Some((log, control)) = life else { continue };
-            if NodeId::at(position) == self.founder || self.ids.member(self.founder).is_some() {
+        for (position, node) in self.nodes.iter_mut().enumerate() {
+            let Some((log, control)) = node else { continue };
+            if NodeId::at(position) == self.first_node || self.ids.member(self.first_node).is_some()
+            {
                 log.open()?;
             }
             log.poll(cx, self.env.clock, inputs)?;

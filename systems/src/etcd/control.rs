@@ -1,4 +1,5 @@
-//! An operator's calls to one member. They come from its own host, so no cut stops them.
+//! Status, hash and leader-transfer calls to one member. They come from its own host, so no cut
+//! stops them.
 
 use std::task::Context;
 use std::time::Duration;
@@ -45,8 +46,8 @@ impl Control {
         }
     }
 
-    pub(super) fn move_leader(&mut self, heir: NodeId) {
-        if let Some(target_id) = self.ids.member(heir) {
+    pub(super) fn move_leader(&mut self, successor: NodeId) {
+        if let Some(target_id) = self.ids.member(successor) {
             let request = api::MoveLeaderRequest { target_id };
             self.channel.call(Purpose::MoveLeader, Call::new(api::MOVE_LEADER, &request));
         }

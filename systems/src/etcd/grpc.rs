@@ -77,7 +77,7 @@ pub(super) struct Channel<T> {
     unsent: Vec<(T, Call)>,
     sent: FuturesUnordered<LocalBoxFuture<'static, (T, Reply)>>,
     /// A link that owes replies and gives none for this long is dropped, which bounds both queues.
-    client: Duration,
+    stuck_after: Duration,
     silent_since: Time,
 }
 
@@ -101,7 +101,7 @@ impl<T: 'static> Channel<T> {
             link: Link::Closed,
             unsent: Vec::new(),
             sent: FuturesUnordered::new(),
-            client: timeout.max(CLIENT_STUCK_AFTER),
+            stuck_after: timeout.max(CLIENT_STUCK_AFTER),
             silent_since: Time::NEVER,
         }
     }
@@ -111,7 +111,7 @@ impl<T: 'static> Channel<T> {
         self.unsent.push((tag, call));
     }
 
-    /// A stuck link is noticed only when this is called, which the driver does on its rounds.
+    /// A stuck link is noticed only when this is called, which the driver does at least every 100 ms.
     /// It fails only for lack of a socket, which must not be measured as a dead member.
     pub(super) fn poll(
         &mut self,
@@ -125,7 +125,7 @@ impl<T: 'static> Channel<T> {
             self.link = Link::Dialling(dial(socket, self.address).boxed_local());
         }
         let before = ended.len();
-        if now - self.silent_since > self.client || self.poll_link(cx).is_err() {
+        if now - self.silent_since > self.stuck_after || self.poll_link(cx).is_err() {
             self.link = Link::Closed;
             ended.extend(self.unsent.drain(..).map(|(tag, _)| (tag, Err(Failure::NotSent))));
         }

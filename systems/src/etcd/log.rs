@@ -40,13 +40,13 @@ struct Line<'a> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum News {
+enum LogEvent {
     Became { member: u64, role: Role, term: Term },
     Follows { leader: u64, term: Term },
 }
 
 impl Log {
-    /// Makes a new pipe, so that no line of an earlier life is taken for this one's.
+    /// Makes a new pipe, so that lines from the node's previous process are not read.
     pub(super) fn new(path: PathBuf, node: NodeId, ids: MemberIds) -> io::Result<Self> {
         if path.exists() {
             fs::remove_file(&path)?;
@@ -79,7 +79,7 @@ impl Log {
             let line = line?;
             // The lines that matter have no escapes, so those that cannot be borrowed do not.
             let Ok(Line { ts, msg }) = serde_json::from_slice(&line) else { continue };
-            if let Some(event) = news(msg).and_then(|news| self.event(news)) {
+            if let Some(event) = parse_message(msg).and_then(|event| self.event(event)) {
                 let at = Duration::from(clock.now()).saturating_sub(least_age(ts));
                 inputs.push((at.into(), Input::Event(self.node, event)));
             }
@@ -87,14 +87,14 @@ impl Log {
         Ok(())
     }
 
-    fn event(&mut self, news: News) -> Option<Event> {
-        match news {
-            News::Became { member, role, term } => {
+    fn event(&mut self, event: LogEvent) -> Option<Event> {
+        match event {
+            LogEvent::Became { member, role, term } => {
                 self.ids.insert(self.node, member);
                 let changed = self.last_role.replace((role, term)) != Some((role, term));
                 changed.then_some(Event::Role { role, term })
             }
-            News::Follows { leader, term } => {
+            LogEvent::Follows { leader, term } => {
                 let leader = self.ids.node(leader).filter(|&leader| leader != self.node)?;
                 Some(Event::Follows { leader, term })
             }
@@ -110,7 +110,7 @@ fn least_age(stamp: &str) -> Duration {
 }
 
 /// The wording is that of raft.go and node.go in etcd's Raft library.
-fn news(message: &str) -> Option<News> {
+fn parse_message(message: &str) -> Option<LogEvent> {
     let (what, term) = message.rsplit_once(" at term ")?;
     let term = Term(term.parse().ok()?);
     let id = |hex| u64::from_str_radix(hex, 16).ok();
@@ -123,11 +123,11 @@ fn news(message: &str) -> Option<News> {
                 "leader" => Role::Leader,
                 _ => return None,
             };
-            News::Became { member: id(member)?, role, term }
+            LogEvent::Became { member: id(member)?, role, term }
         }
         ["raft.node:", _, "elected", "leader", leader]
         | ["raft.node:", _, "changed", "leader", "from", _, "to", leader] => {
-            News::Follows { leader: id(leader)?, term }
+            LogEvent::Follows { leader: id(leader)?, term }
         }
         _ => return None,
     })
@@ -138,17 +138,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_changes_of_role_and_leader_are_news() {
-        let became = News::Became { member: 0x6a, role: Role::PreCandidate, term: Term(12) };
-        assert_eq!(news("6a became pre-candidate at term 12"), Some(became));
+    fn only_changes_of_role_and_leader_are_parsed() {
+        let became = LogEvent::Became { member: 0x6a, role: Role::PreCandidate, term: Term(12) };
+        assert_eq!(parse_message("6a became pre-candidate at term 12"), Some(became));
         for line in [
             "raft.node: 6a elected leader ff at term 3",
             "raft.node: 6a changed leader from 1 to ff at term 3",
         ] {
-            assert_eq!(news(line), Some(News::Follows { leader: 0xff, term: Term(3) }));
+            assert_eq!(
+                parse_message(line),
+                Some(LogEvent::Follows { leader: 0xff, term: Term(3) })
+            );
         }
-        assert_eq!(news("raft.node: 6a lost leader ff at term 3"), None);
-        assert_eq!(news("6a is starting a new election at term 3"), None);
+        assert_eq!(parse_message("raft.node: 6a lost leader ff at term 3"), None);
+        assert_eq!(parse_message("6a is starting a new election at term 3"), None);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use quorumbox_engine::live::{Backend, DiskTimes, Environment};
 use quorumbox_model::results;
 use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
 
-use super::caller::{Caller, Transport};
+use super::client::{ServerClient, Transport};
 use super::disk::ServerDisk;
 use super::launch::Launcher;
 
@@ -27,7 +27,7 @@ pub trait Server {
     /// Adds the program and its arguments to the launcher's `command`.
     fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()>;
 
-    fn transfer(&mut self, leader: NodeId, heir: NodeId);
+    fn transfer(&mut self, leader: NodeId, successor: NodeId);
 
     fn ask_status(&mut self, node: NodeId);
 
@@ -44,7 +44,7 @@ pub trait Server {
 
 struct ServerBackend<S: Server> {
     server: S,
-    callers: Vec<Caller<S::Transport>>,
+    clients: Vec<ServerClient<S::Transport>>,
     disks: Vec<ServerDisk>,
     launcher: Launcher,
     folder: PathBuf,
@@ -57,11 +57,12 @@ pub fn backend<'a, S: Server + 'a>(
     folder: &Path,
 ) -> Result<Box<dyn Backend + 'a>> {
     let topology = &env.cell.topology;
-    let caller = |site| Caller::new(env, site, server.transport(site)?, server.reads_locally());
-    let callers = (0..topology.clients.len()).map(caller).collect::<Result<_>>()?;
+    let client =
+        |site| ServerClient::new(env, site, server.transport(site)?, server.reads_locally());
+    let clients = (0..topology.clients.len()).map(client).collect::<Result<_>>()?;
     let disks =
         topology.node_ids().map(|node| ServerDisk::new(env, node)).collect::<Result<_>>()?;
-    Ok(Box::new(ServerBackend { server, callers, disks, launcher, folder: folder.to_owned() }))
+    Ok(Box::new(ServerBackend { server, clients, disks, launcher, folder: folder.to_owned() }))
 }
 
 impl<S: Server> Backend for ServerBackend<S> {
@@ -77,8 +78,8 @@ impl<S: Server> Backend for ServerBackend<S> {
     }
 
     fn command(&mut self, node: NodeId, command: node::Command) {
-        if let node::Command::Transfer(heir) = command {
-            self.server.transfer(node, heir);
+        if let node::Command::Transfer(successor) = command {
+            self.server.transfer(node, successor);
         }
     }
 
@@ -87,11 +88,11 @@ impl<S: Server> Backend for ServerBackend<S> {
     }
 
     fn submit(&mut self, site: usize, id: OpId, request: Request) {
-        self.callers[site].submit(id, request);
+        self.clients[site].submit(id, request);
     }
 
     fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
-        self.callers.iter_mut().try_for_each(|caller| caller.poll(cx, inputs))?;
+        self.clients.iter_mut().try_for_each(|client| client.poll(cx, inputs))?;
         self.server.poll(cx, inputs)
     }
 

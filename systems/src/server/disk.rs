@@ -1,4 +1,4 @@
-//! A foreign server's disk: the profile's sync time by way of seccomp, or the real thing.
+//! A real server's disk: the profile's sync time, enforced with seccomp, or the host's own disk.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -39,7 +39,7 @@ impl ServerDisk {
         }
     }
 
-    /// Profiles refuse to slow the real disk of a foreign server.
+    /// Profiles refuse to slow the real disk of a real server.
     pub(super) fn set(&self, sync: &SyncTime) {
         if let Self::Emulated { interceptor, own_sync, .. } = self {
             interceptor.set_delay(match sync {

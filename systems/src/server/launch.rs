@@ -1,5 +1,5 @@
-//! Starts other programs by way of a small copy of this one, which sets their process up and then
-//! becomes them. Doing that in a fork of the orchestrator would stall the switch.
+//! Starts other programs through a copy of this one, which sets the process up and then execs
+//! them. Doing that in a fork of the orchestrator would stall the switch.
 //!
 //! Each program gets a guard in its process group. The guard waits for a lock that the cluster
 //! holds, and then kills the group, so nothing outlives even an orchestrator that was SIGKILLed.
@@ -26,16 +26,16 @@ const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 /// What it has launched dies once every clone is dropped.
 #[derive(Clone)]
 pub struct Launcher {
-    lifeline: PathBuf,
+    lock_file: PathBuf,
     _held: Arc<File>,
 }
 
 impl Launcher {
     pub fn new(folder: &Path) -> io::Result<Self> {
-        let lifeline = std::path::absolute(folder.join("lifeline"))?;
-        let held = File::create(&lifeline)?;
+        let lock_file = std::path::absolute(folder.join("cluster.lock"))?;
+        let held = File::create(&lock_file)?;
         held.lock()?;
-        Ok(Self { lifeline, _held: Arc::new(held) })
+        Ok(Self { lock_file, _held: Arc::new(held) })
     }
 
     /// Add the program and its arguments, and start it as the leader of a process group. `disk` is
@@ -43,7 +43,7 @@ impl Launcher {
     pub fn command(&self, disk: Option<OwnedFd>) -> io::Result<Command> {
         let mut command = this_program()?;
         command.arg("launch").arg(if disk.is_some() { "on-disk" } else { "plain" });
-        command.arg(&self.lifeline).arg("--");
+        command.arg(&self.lock_file).arg("--");
         command.stdin(disk.map_or_else(Stdio::null, Stdio::from));
         Self::bypass_proxies(&mut command);
         Ok(command)
@@ -68,7 +68,7 @@ enum Step {
 #[derive(clap::Args)]
 pub struct Job {
     step: Step,
-    lifeline: PathBuf,
+    lock_file: PathBuf,
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -81,7 +81,7 @@ impl Job {
             "servers are launched by `quorumbox run` or `quorumbox up`, not by hand"
         );
         if self.step == Step::Guard {
-            return guard(&self.lifeline);
+            return guard(&self.lock_file);
         }
         let (program, arguments) = self.command.split_first().context("no program is named")?;
         // This is what ends a paused server, whose guard is paused with it.
@@ -89,7 +89,7 @@ impl Job {
         nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
         this_program()?
             .args(["launch", "guard"])
-            .arg(&self.lifeline)
+            .arg(&self.lock_file)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -107,15 +107,15 @@ impl Job {
     }
 }
 
-fn guard(lifeline: &Path) -> Result<Infallible> {
+fn guard(lock_file: &Path) -> Result<Infallible> {
     take_own_name();
-    // The kernel hangs up on a paused group that loses its parent, and then wakes it.
+    // The kernel sends SIGHUP and then SIGCONT to a stopped group that loses its parent.
     SigSet::from(Signal::SIGHUP).thread_block()?;
-    // It does neither if the pause had yet to take hold, so the server's end wakes the guard too.
+    // It does neither if the stop was still pending, so the server's death must wake the guard too.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_pdeathsig(Signal::SIGCONT)?;
-    // A lifeline that cannot be opened has gone with its cluster.
-    let _ = File::open(lifeline).and_then(|file| file.lock_shared());
+    // If the lock file cannot be opened, its cluster has already been removed.
+    let _ = File::open(lock_file).and_then(|file| file.lock_shared());
     killpg(getpgrp(), Signal::SIGKILL)?;
     unreachable!("the guard is in the group that it kills")
 }

@@ -2,12 +2,12 @@
 //! the server's own protocol.
 
 mod backend;
-mod caller;
+mod client;
 mod disk;
 mod launch;
 
 pub use backend::{Server, backend};
-pub use caller::{Errand, Heard, Receipt, Transport};
+pub use client::{AttemptTag, ServerEvent, ServerRequest, Transport};
 pub use launch::{Job, Launcher};
 use quorumbox_engine::experiment::Script;
 use quorumbox_engine::live::{BackendFactory, Footprint};

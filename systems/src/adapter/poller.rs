@@ -1,5 +1,5 @@
-//! Asks one node again and again who leads, through an adapter on its own host, where no cut
-//! reaches. Changes in the answers become its events.
+//! Polls one node for its leader, through an adapter on its own host, so that no cut stops
+//! it. Changes in the answers become its events.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -12,17 +12,17 @@ use quorumbox_model::cell::Topology;
 use quorumbox_node::{Digest, Event, Index, NodeId, Role, Status, Term, Time};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::process::{Adapter, Recipe};
-use super::protocol::{Op, Reply, Said};
+use super::process::{Adapter, AdapterCommand};
+use super::protocol::{Op, Reply, ReplyKind};
 
 /// A question that goes unanswered for this long is asked again.
-const PATIENCE: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Stands in for terms where an adapter gives none: each claim to lead gets the next number.
+/// Terms for an adapter that reports none: each claim to lead gets the next number.
 #[derive(Clone)]
-pub(super) struct Reigns(Rc<[Cell<Term>]>);
+pub(super) struct SyntheticTerms(Rc<[Cell<Term>]>);
 
-impl Reigns {
+impl SyntheticTerms {
     pub(super) fn new(size: usize) -> Self {
         Self((0..size).map(|_| Cell::default()).collect())
     }
@@ -33,15 +33,15 @@ impl Reigns {
     }
 
     pub(super) fn term(&self, status: &Reply, leader: Option<NodeId>) -> Term {
-        let reign = || leader.map(|leader| self.0[leader.position()].get());
-        status.term.map(Term).or_else(reign).unwrap_or_default()
+        let synthetic = || leader.map(|leader| self.0[leader.position()].get());
+        status.term.map(Term).or_else(synthetic).unwrap_or_default()
     }
 }
 
-pub(super) struct Watch {
+pub(super) struct StatusPoller {
     adapter: Adapter<Purpose>,
-    seen: Seen,
-    /// A second transfer could arrive late, and depose the heir of the first.
+    state: NodeState,
+    /// A second transfer could arrive late, and depose the leader that the first one chose.
     transferring_until: Time,
 }
 
@@ -50,7 +50,7 @@ enum Purpose {
     Transfer,
 }
 
-struct Seen {
+struct NodeState {
     node: NodeId,
     /// When the question that is still open was asked.
     asked: Option<Time>,
@@ -61,9 +61,13 @@ struct Seen {
     gives_terms: bool,
 }
 
-impl Watch {
-    pub(super) fn new(recipe: &Rc<Recipe>, topology: &Topology, node: NodeId) -> Self {
-        let seen = Seen {
+impl StatusPoller {
+    pub(super) fn new(
+        adapter_command: &Rc<AdapterCommand>,
+        topology: &Topology,
+        node: NodeId,
+    ) -> Self {
+        let state = NodeState {
             node,
             asked: None,
             answered: Time::ZERO,
@@ -72,34 +76,34 @@ impl Watch {
             gives_terms: false,
         };
         Self {
-            adapter: Adapter::new(recipe, topology.node_host(node)),
-            seen,
+            adapter: Adapter::new(adapter_command, topology.node_host(node)),
+            state,
             transferring_until: Time::ZERO,
         }
     }
 
     pub(super) fn gives_terms(&self) -> bool {
-        self.seen.gives_terms
+        self.state.gives_terms
     }
 
     pub(super) fn restart(&mut self) {
-        self.seen.role = None;
-        self.seen.answered = self.seen.asked.take().unwrap_or(self.seen.answered);
+        self.state.role = None;
+        self.state.answered = self.state.asked.take().unwrap_or(self.state.answered);
     }
 
     pub(super) fn ask(&mut self, now: Time, with_digest: bool) {
-        if self.seen.asked.is_none_or(|asked| now - asked > PATIENCE) {
-            self.seen.asked = Some(now);
+        if self.state.asked.is_none_or(|asked| now - asked > RETRY_AFTER) {
+            self.state.asked = Some(now);
             let purpose = Purpose::Status { asked: now, with_digest };
-            self.adapter.send(now, self.seen.node, Op::Status { digest: with_digest }, purpose);
+            self.adapter.send(now, self.state.node, Op::Status { digest: with_digest }, purpose);
         }
     }
 
-    pub(super) fn transfer(&mut self, now: Time, heir: NodeId) {
+    pub(super) fn transfer(&mut self, now: Time, successor: NodeId) {
         if self.transferring_until <= now {
-            self.transferring_until = now + PATIENCE;
-            let op = Op::Transfer { to: heir.to_string() };
-            self.adapter.send(now, self.seen.node, op, Purpose::Transfer);
+            self.transferring_until = now + RETRY_AFTER;
+            let op = Op::Transfer { to: successor.to_string() };
+            self.adapter.send(now, self.state.node, op, Purpose::Transfer);
         }
     }
 
@@ -107,27 +111,27 @@ impl Watch {
         &mut self,
         cx: &mut Context<'_>,
         now: Time,
-        reigns: &Reigns,
+        terms: &SyntheticTerms,
         comparing: bool,
         inputs: &mut Vec<(Time, Input)>,
     ) -> Result<()> {
-        let seen = &mut self.seen;
+        let state = &mut self.state;
         self.adapter.poll(cx, now, |purpose, reply| {
-            let supported = reply.outcome != Said::Unsupported;
+            let supported = reply.outcome != ReplyKind::Unsupported;
             let Purpose::Status { asked, with_digest } = purpose else {
                 ensure!(supported, "leadership cannot be moved, so add --set leader=any");
                 return Ok(());
             };
             ensure!(supported, "every adapter must answer `status`");
-            seen.asked.take_if(|open| *open == asked);
-            if asked > seen.answered && reply.outcome == Said::Ok {
-                seen.answered = asked;
-                let status = seen.status(&reply, reigns)?;
+            state.asked.take_if(|open| *open == asked);
+            if asked > state.answered && reply.outcome == ReplyKind::Ok {
+                state.answered = asked;
+                let status = state.status(&reply, terms)?;
                 inputs.extend(
-                    seen.events(&status).map(|event| (now, Input::Event(seen.node, event))),
+                    state.events(&status).map(|event| (now, Input::Event(state.node, event))),
                 );
                 if with_digest == comparing {
-                    inputs.push((now, Input::Status(seen.node, status)));
+                    inputs.push((now, Input::Status(state.node, status)));
                 }
             }
             Ok(())
@@ -135,20 +139,20 @@ impl Watch {
     }
 }
 
-impl Seen {
-    fn status(&mut self, reply: &Reply, reigns: &Reigns) -> Result<Box<Status>> {
-        let leader = reply.leader(reigns.0.len())?;
+impl NodeState {
+    fn status(&mut self, reply: &Reply, terms: &SyntheticTerms) -> Result<Box<Status>> {
+        let leader = reply.leader(terms.0.len())?;
         let role = if leader == Some(self.node) { Role::Leader } else { Role::Follower };
         let (was, earlier_term) = self.role.unwrap_or_default();
         if role == Role::Leader && was != Role::Leader {
-            reigns.begin(self.node);
+            terms.begin(self.node);
         }
         self.gives_terms |= reply.term.is_some();
         let applied = Index(reply.applied.unwrap_or(0));
         let digest = |text: &String| Digest { part: 0, hash: xxh3_64(text.as_bytes()) };
         Ok(Box::new(Status {
             role,
-            term: reigns.term(reply, leader).max(earlier_term),
+            term: terms.term(reply, leader).max(earlier_term),
             leader,
             last_index: applied,
             commit_index: applied,

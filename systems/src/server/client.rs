@@ -1,4 +1,4 @@
-//! One client site of a foreign server. The built-in Raft client picks the node and keeps the
+//! One client site of a real server. The shared leader client picks the node and keeps the
 //! deadlines, so that systems side by side differ in their servers alone.
 
 use std::task::Context;
@@ -20,48 +20,48 @@ use quorumbox_node::{
 /// After this many turns in a row, the runtime gets to look at its sockets.
 const MAX_TURNS_PER_POLL: usize = 4;
 
-/// Carries a client's errands to the nodes, in the server's own protocol.
+/// Carries a client's requests to the nodes, in the server's own protocol.
 pub trait Transport {
     /// It leaves with the next poll.
-    fn send(&mut self, now: Time, node: NodeId, errand: Errand);
+    fn send(&mut self, now: Time, node: NodeId, request: ServerRequest);
 
     fn poll(
         &mut self,
         cx: &mut Context<'_>,
         now: Time,
-        heard: &mut Vec<(NodeId, Heard)>,
+        events: &mut Vec<(NodeId, ServerEvent)>,
     ) -> Result<()>;
 }
 
-pub enum Errand {
-    Perform(Receipt, Key, Operation),
+pub enum ServerRequest {
+    Operation(AttemptTag, Key, Operation),
     /// Ask who leads.
-    Locate,
+    FindLeader,
 }
 
 /// Names one attempt at an operation.
 #[derive(Clone, Copy)]
-pub struct Receipt(RequestId, AttemptId);
+pub struct AttemptTag(RequestId, AttemptId);
 
-pub enum Heard {
-    Answer(Receipt, Answer),
+pub enum ServerEvent {
+    Answer(AttemptTag, Answer),
     Leader(Option<NodeId>, Term),
-    /// Whatever the node was sent and has not answered is in doubt.
+    /// Whatever the node was sent and has not answered may or may not take effect.
     Disconnected,
 }
 
-pub(super) struct Caller<T> {
+pub(super) struct ServerClient<T> {
     client: LeaderClient,
     cx: ClientContext<ClientMessage>,
     transport: T,
     timer: Timer,
-    heard: Vec<(NodeId, Heard)>,
+    events: Vec<(NodeId, ServerEvent)>,
     local_reads: bool,
     /// Whether the client has had an input since its last turn.
-    stirred: bool,
+    has_input: bool,
 }
 
-impl<T: Transport> Caller<T> {
+impl<T: Transport> ServerClient<T> {
     pub(super) fn new(
         env: &Environment<'_>,
         number: usize,
@@ -74,16 +74,16 @@ impl<T: Transport> Caller<T> {
             cx: ClientContext::new(env.clock.now()),
             transport,
             timer: env.clock.timer(Duration::ZERO)?,
-            heard: Vec::new(),
+            events: Vec::new(),
             local_reads,
-            stirred: false,
+            has_input: false,
         })
     }
 
     pub(super) fn submit(&mut self, id: OpId, request: Request) {
         self.cx.now = self.timer.now();
         self.client.submit(id, request, &mut self.cx);
-        self.stirred = true;
+        self.has_input = true;
     }
 
     pub(super) fn poll(
@@ -107,7 +107,7 @@ impl<T: Transport> Caller<T> {
     }
 
     fn listen(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.transport.poll(cx, self.timer.now(), &mut self.heard)?;
+        self.transport.poll(cx, self.timer.now(), &mut self.events)?;
         // Read afterwards: an operation must not seem to have ended before its answer came.
         self.cx.now = self.timer.now();
         let info = |leader, term| ClusterInfo {
@@ -116,10 +116,10 @@ impl<T: Transport> Caller<T> {
             last_applied: Index(0),
             local_reads: self.local_reads,
         };
-        for (node, heard) in self.heard.drain(..) {
-            self.stirred = true;
-            let message = match heard {
-                Heard::Answer(Receipt(request_id, attempt), answer) => {
+        for (node, events) in self.events.drain(..) {
+            self.has_input = true;
+            let message = match events {
+                ServerEvent::Answer(AttemptTag(request_id, attempt), answer) => {
                     ClientMessage::Response(ClientResponse {
                         request_id,
                         attempt,
@@ -127,10 +127,10 @@ impl<T: Transport> Caller<T> {
                         info: info(None, Term(0)),
                     })
                 }
-                Heard::Leader(leader, term) => {
+                ServerEvent::Leader(leader, term) => {
                     ClientMessage::FindLeaderResponse(info(leader, term))
                 }
-                Heard::Disconnected => {
+                ServerEvent::Disconnected => {
                     self.client.disconnected(node, &mut self.cx);
                     continue;
                 }
@@ -143,18 +143,22 @@ impl<T: Transport> Caller<T> {
     /// Says whether another turn is needed. If not, the timer has the waker.
     fn turn(&mut self, cx: &mut Context<'_>) -> bool {
         let mut sent = false;
-        if std::mem::take(&mut self.stirred) || self.client.deadline() <= self.cx.now {
+        if std::mem::take(&mut self.has_input) || self.client.deadline() <= self.cx.now {
             self.client.advance(&mut self.cx);
             for (node, message) in self.cx.sends.drain(..) {
-                let errand = match message {
+                let request = match message {
                     ClientMessage::Request(call) => {
                         let ClientRequest { attempt, proposal: op, .. } = *call;
-                        Errand::Perform(Receipt(op.request_id, attempt), op.key, op.operation)
+                        ServerRequest::Operation(
+                            AttemptTag(op.request_id, attempt),
+                            op.key,
+                            op.operation,
+                        )
                     }
-                    ClientMessage::FindLeader => Errand::Locate,
+                    ClientMessage::FindLeader => ServerRequest::FindLeader,
                     _ => unreachable!("a client sends nothing else"),
                 };
-                self.transport.send(self.cx.now, node, errand);
+                self.transport.send(self.cx.now, node, request);
                 sent = true;
             }
         }
