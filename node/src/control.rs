@@ -15,8 +15,7 @@ pub enum Command {
     Transfer(NodeId),
     /// Move to this membership, by joint consensus if the voters change.
     Reconfigure { voters: Vec<NodeId>, learners: Vec<NodeId> },
-    /// For the rest of the term, send these followers heartbeats but no entries. Replaces any
-    /// earlier list.
+    /// For the rest of the term, send heartbeats but no entries to exactly these followers.
     Withhold(Vec<NodeId>),
     /// Run anti-entropy with every peer now.
     Repair,

@@ -10,7 +10,7 @@ pub(crate) const COUNT_LIMIT: u64 = 1 << 62;
 
 fn count<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
     let count = u64::deserialize(input)?;
-    if count < COUNT_LIMIT { Ok(count) } else { Err(de::Error::custom("a count is too high")) }
+    if count < COUNT_LIMIT { Ok(count) } else { Err(de::Error::custom("number out of range")) }
 }
 
 macro_rules! newtype {

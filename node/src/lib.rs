@@ -4,18 +4,15 @@
 //! messages, and return effects. Only a driver touches clocks, sockets and files, so real processes
 //! and the simulator run the same code.
 
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+#![warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+
 pub mod client;
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod host;
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod kv;
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod leaderless;
+#[allow(clippy::disallowed_methods, reason = "it is the driver")]
 pub mod live;
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod raft;
-#[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod storage;
 pub mod wire;
 

@@ -22,7 +22,7 @@ pub enum WireError {
     Trailing(usize),
     #[error("the first frame is not a quorumbox hello")]
     BadMagic,
-    #[error("the other end speaks wire format {0}, and this build speaks {VERSION}")]
+    #[error("the other end uses wire format {0}, and this build uses {VERSION}")]
     Version(u16),
 }
 

@@ -4,9 +4,7 @@
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 
-use super::message::{
-    Answer, AttemptId, ClientMessage, ClientRequest, ClientResponse, ClusterInfo,
-};
+use super::message::*;
 use super::route::{Route, Target};
 use super::{Client, ClientContext, ClientPolicy};
 use crate::kv::{Proposal, RequestId, SessionId};
@@ -14,17 +12,20 @@ use crate::{ClientId, Index, NodeId, OpId, Operation, Outcome, Reason, Request, 
 
 /// With this many operations in flight, a new one fails immediately.
 const MAX_IN_FLIGHT: usize = 65_536;
+const WRITES: usize = 0;
+const READS: usize = 1;
+
+type Cx<M> = ClientContext<M>;
 
 /// `M` is the protocol's message type.
 pub struct LeaderClient<M = ClientMessage> {
-    id: ClientId,
+    client: ClientId,
     policy: ClientPolicy,
     route: Route,
     /// Whether the cluster applies a write once however often it is sent.
     deduplicated: bool,
     sessions: Vec<Session>,
-    /// The sessions with no operation. The most recently used is reused first, to keep the pool
-    /// small.
+    /// The sessions with no operation, as a stack, which keeps the pool small.
     idle: Vec<u32>,
     /// The highest index that any node has said it applied.
     last_applied: Index,
@@ -35,9 +36,8 @@ pub struct LeaderClient<M = ClientMessage> {
     // when they reach the front.
     deadlines: VecDeque<(Time, RequestId)>,
     attempts: VecDeque<(Time, RequestId, AttemptId)>,
-    /// Operations that are waiting for a target node.
-    waiting_writes: VecDeque<RequestId>,
-    waiting_reads: VecDeque<RequestId>,
+    /// Operations that are waiting for a target node, indexed by `WRITES` and `READS`.
+    waiting: [VecDeque<RequestId>; 2],
     message: PhantomData<M>,
 }
 
@@ -48,7 +48,7 @@ struct Session {
 }
 
 struct Pending {
-    id: OpId,
+    op: OpId,
     proposal: Proposal,
     /// The attempt that is in flight.
     sent: Option<(Target, AttemptId)>,
@@ -69,80 +69,67 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
         Self { deduplicated: false, ..self }
     }
 
-    fn may_repeat(&mut self, request_id: RequestId) -> bool {
-        let is_idempotent =
-            self.deduplicated || self.pending(request_id).is_some_and(|op| op.is_read());
-        self.policy.retry && is_idempotent
+    fn may_repeat(&mut self, id: RequestId) -> bool {
+        let idempotent = self.deduplicated || self.pending(id).is_some_and(|op| op.is_read());
+        self.policy.retry && idempotent
     }
 
-    fn pending(&mut self, request_id: RequestId) -> Option<&mut Pending> {
-        let pending = self.sessions.get_mut(request_id.session.slot as usize)?.pending.as_mut();
-        pending.filter(|pending| pending.proposal.request_id == request_id)
+    fn pending(&mut self, id: RequestId) -> Option<&mut Pending> {
+        let pending = self.sessions.get_mut(id.session.slot as usize)?.pending.as_mut();
+        pending.filter(|pending| pending.proposal.request_id == id)
     }
 
     /// Where `attempt` was sent, if it is still in flight.
-    fn in_flight_target(&mut self, request_id: RequestId, attempt: AttemptId) -> Option<Target> {
-        let (target, current) = self.pending(request_id)?.sent?;
+    fn in_flight_target(&mut self, id: RequestId, attempt: AttemptId) -> Option<Target> {
+        let (target, current) = self.pending(id)?.sent?;
         (current == attempt).then_some(target)
     }
 
-    fn finish(&mut self, request_id: RequestId, outcome: Outcome, cx: &mut ClientContext<M>) {
-        let Some(pending) = self.pending(request_id) else { return };
-        cx.outcomes.push((pending.id, outcome));
-        self.sessions[request_id.session.slot as usize].pending = None;
-        self.idle.push(request_id.session.slot);
+    fn finish(&mut self, id: RequestId, outcome: Outcome, cx: &mut Cx<M>) {
+        let Some(pending) = self.pending(id) else { return };
+        cx.outcomes.push((pending.op, outcome));
+        self.sessions[id.session.slot as usize].pending = None;
+        self.idle.push(id.session.slot);
     }
 
-    fn give_up(&mut self, request_id: RequestId, reason: Reason, cx: &mut ClientContext<M>) {
-        let Some(pending) = self.pending(request_id) else { return };
-        let may_take_effect = !pending.is_read() && (pending.in_doubt || pending.sent.is_some());
-        let outcome =
-            if may_take_effect { Outcome::Unknown(reason) } else { Outcome::Failed(reason) };
-        self.finish(request_id, outcome, cx);
+    fn give_up(&mut self, id: RequestId, reason: Reason, cx: &mut Cx<M>) {
+        let Some(pending) = self.pending(id) else { return };
+        let in_doubt = !pending.is_read() && (pending.in_doubt || pending.sent.is_some());
+        let outcome = if in_doubt { Outcome::Unknown(reason) } else { Outcome::Failed(reason) };
+        self.finish(id, outcome, cx);
     }
 
-    fn wait(&mut self, request_id: RequestId) {
-        let Some(pending) = self.pending(request_id) else { return };
-        let queue =
-            if pending.is_read() { &mut self.waiting_reads } else { &mut self.waiting_writes };
-        queue.push_back(request_id);
+    fn wait(&mut self, id: RequestId) {
+        let Some(pending) = self.pending(id) else { return };
+        let queue = if pending.is_read() { READS } else { WRITES };
+        self.waiting[queue].push_back(id);
     }
 
     /// Ends an attempt that may have arrived.
-    fn abandon_attempt(
-        &mut self,
-        request_id: RequestId,
-        reason: Reason,
-        cx: &mut ClientContext<M>,
-    ) {
-        let Some(pending) = self.pending(request_id) else { return };
+    fn abandon_attempt(&mut self, id: RequestId, reason: Reason, cx: &mut Cx<M>) {
+        let Some(pending) = self.pending(id) else { return };
         (pending.sent, pending.in_doubt) = (None, true);
-        if self.may_repeat(request_id) {
-            self.wait(request_id);
+        if self.may_repeat(id) {
+            self.wait(id);
         } else if !self.policy.retry || reason == Reason::Disconnected {
-            self.give_up(request_id, reason, cx);
+            self.give_up(id, reason, cx);
         }
         // Otherwise the answer to its only attempt may still come before the deadline.
     }
 
-    fn abandon_attempts(
-        &mut self,
-        lost: impl Fn(Target) -> bool,
-        reason: Reason,
-        cx: &mut ClientContext<M>,
-    ) {
-        for (sent, request_id, attempt) in std::mem::take(&mut self.attempts) {
-            match self.in_flight_target(request_id, attempt) {
-                Some(target) if lost(target) => self.abandon_attempt(request_id, reason, cx),
-                Some(_) => self.attempts.push_back((sent, request_id, attempt)),
+    fn abandon_attempts(&mut self, lost: impl Fn(Target) -> bool, reason: Reason, cx: &mut Cx<M>) {
+        for (sent, id, attempt) in std::mem::take(&mut self.attempts) {
+            match self.in_flight_target(id, attempt) {
+                Some(target) if lost(target) => self.abandon_attempt(id, reason, cx),
+                Some(_) => self.attempts.push_back((sent, id, attempt)),
                 None => {}
             }
         }
     }
 
-    fn send(&mut self, request_id: RequestId, target: Target, cx: &mut ClientContext<M>) {
+    fn send(&mut self, id: RequestId, target: Target, cx: &mut Cx<M>) {
         let (applied, attempt) = (self.last_applied, AttemptId(self.last_attempt.0 + 1));
-        let Some(pending) = self.pending(request_id) else { return };
+        let Some(pending) = self.pending(id) else { return };
         if !pending.in_doubt {
             pending.proposal.sent_after = applied;
         }
@@ -151,59 +138,49 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
             ClientRequest { attempt, forward: target.forward, proposal: pending.proposal.clone() };
         cx.sends.push((target.node, ClientMessage::Request(Box::new(request)).into()));
         self.last_attempt = attempt;
-        self.attempts.push_back((cx.now, request_id, attempt));
+        self.attempts.push_back((cx.now, id, attempt));
     }
 
-    fn learn(&mut self, from: NodeId, info: ClusterInfo, cx: &mut ClientContext<M>) {
+    fn learn(&mut self, from: NodeId, info: ClusterInfo, cx: &mut Cx<M>) {
         self.last_applied = self.last_applied.max(info.last_applied);
-        let known = self.route.term();
+        let known = self.route.term;
         self.route.learn(&self.policy, from, info, self.last_attempt);
-        if self.policy.retry && self.route.term() > known {
+        if self.policy.retry && self.route.term > known {
             // Retry what was sent to an earlier leader, directly or through a follower, without
             // waiting for its timeout. `from` is up, so it will answer what it was sent.
-            let sent_to_old_leader =
-                |to: Target| to.node != from || (to.forward && known > Term(0));
-            self.abandon_attempts(sent_to_old_leader, Reason::NoLeader, cx);
+            let stale = |to: Target| to.node != from || (to.forward && known > Term(0));
+            self.abandon_attempts(stale, Reason::NoLeader, cx);
         }
     }
 
-    fn on_response(&mut self, from: NodeId, response: ClientResponse, cx: &mut ClientContext<M>) {
-        let ClientResponse { request_id, attempt, answer, info } = response;
+    fn on_response(&mut self, from: NodeId, response: ClientResponse, cx: &mut Cx<M>) {
+        let ClientResponse { request_id: id, attempt, answer, info } = response;
         let (reason, certain) = match answer {
             Answer::Done(outcome) => {
                 if self.attempts.front().is_some_and(|&(.., oldest)| attempt <= oldest) {
                     self.queue_moved = cx.now;
                 }
-                self.finish(request_id, outcome, cx);
+                self.finish(id, outcome, cx);
                 self.learn(from, info, cx);
                 return self.route.served(from, cx.now);
             }
             Answer::Refused(reason) => (reason, true),
             Answer::Abandoned(reason) => (reason, false),
         };
-        if self.in_flight_target(request_id, attempt).is_some() {
-            self.on_refusal(request_id, reason, certain, cx);
+        if self.in_flight_target(id, attempt).is_some() {
+            self.on_refusal(id, reason, certain, cx);
             if reason == Reason::NoLeader {
                 self.route.refused(from, attempt);
             }
         }
         // The node has just refused, so ignore the leader that it names, unless the term is new.
-        if info.term > self.route.term() || reason != Reason::NoLeader {
-            self.learn(from, info, cx);
-        } else {
-            self.learn(from, ClusterInfo { leader: None, ..info }, cx);
-        }
+        let trusted = info.term > self.route.term || reason != Reason::NoLeader;
+        self.learn(from, ClusterInfo { leader: info.leader.filter(|_| trusted), ..info }, cx);
     }
 
-    fn on_refusal(
-        &mut self,
-        request_id: RequestId,
-        reason: Reason,
-        certain: bool,
-        cx: &mut ClientContext<M>,
-    ) {
-        let retry = self.may_repeat(request_id);
-        let Some(pending) = self.pending(request_id) else { return };
+    fn on_refusal(&mut self, id: RequestId, reason: Reason, certain: bool, cx: &mut Cx<M>) {
+        let retry = self.may_repeat(id);
+        let Some(pending) = self.pending(id) else { return };
         pending.sent = None;
         pending.in_doubt |= !certain;
         let again = match reason {
@@ -212,35 +189,32 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
             Reason::SessionExpired => !pending.in_doubt,
             _ => false,
         };
-        if again { self.wait(request_id) } else { self.give_up(request_id, reason, cx) }
+        if again { self.wait(id) } else { self.give_up(id, reason, cx) }
     }
 
-    fn expire(&mut self, cx: &mut ClientContext<M>) {
-        while let Some(&(deadline, request_id)) = self.deadlines.front() {
-            if let Some(pending) = self.pending(request_id) {
+    fn expire(&mut self, cx: &mut Cx<M>) {
+        while let Some(&(deadline, id)) = self.deadlines.front() {
+            if let Some(pending) = self.pending(id) {
                 if deadline > cx.now {
                     break;
                 }
                 let unserved = pending.sent.is_none() && !pending.in_doubt;
-                self.give_up(
-                    request_id,
-                    if unserved { Reason::NoLeader } else { Reason::Deadline },
-                    cx,
-                );
+                let reason = if unserved { Reason::NoLeader } else { Reason::Deadline };
+                self.give_up(id, reason, cx);
                 self.route.missed_deadline();
             }
             self.deadlines.pop_front();
         }
     }
 
-    fn time_out(&mut self, cx: &mut ClientContext<M>) {
-        while let Some(&(sent, request_id, attempt)) = self.attempts.front() {
-            if let Some(target) = self.in_flight_target(request_id, attempt) {
+    fn time_out(&mut self, cx: &mut Cx<M>) {
+        while let Some(&(sent, id, attempt)) = self.attempts.front() {
+            if let Some(target) = self.in_flight_target(id, attempt) {
                 if self.attempt_deadline(sent) > cx.now {
                     break;
                 }
                 self.route.timed_out(target.node, attempt, sent, cx.now);
-                self.abandon_attempt(request_id, Reason::Deadline, cx);
+                self.abandon_attempt(id, Reason::Deadline, cx);
             }
             self.attempts.pop_front();
         }
@@ -257,28 +231,20 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
     }
 
     /// Sends the queued operations if there is a target, and otherwise drops the finished ones.
-    fn flush(
-        &mut self,
-        queue: impl Fn(&mut Self) -> &mut VecDeque<RequestId>,
-        target: Option<Target>,
-        cx: &mut ClientContext<M>,
-    ) {
-        while let Some(&request_id) = queue(self).front() {
+    fn flush(&mut self, queue: usize, target: Option<Target>, cx: &mut Cx<M>) {
+        while let Some(&id) = self.waiting[queue].front() {
             match target {
-                Some(target) => self.send(request_id, target, cx),
-                None if self.pending(request_id).is_some() => break,
+                Some(target) => self.send(id, target, cx),
+                None if self.pending(id).is_some() => break,
                 None => {}
             }
-            queue(self).pop_front();
+            self.waiting[queue].pop_front();
         }
     }
 
     fn next_search_at(&self) -> Time {
-        if self.idle.len() == self.sessions.len() {
-            Time::NEVER
-        } else {
-            self.route.next_search_at(&self.policy)
-        }
+        let busy = self.idle.len() < self.sessions.len();
+        if busy { self.route.next_search_at(&self.policy) } else { Time::NEVER }
     }
 }
 
@@ -286,9 +252,9 @@ impl<M: From<ClientMessage> + TryInto<ClientMessage> + 'static> Client for Leade
     type Config = ();
     type Message = M;
 
-    fn new(id: ClientId, (): (), policy: ClientPolicy, _: Rng) -> Self {
+    fn new(client: ClientId, (): (), policy: ClientPolicy, _: Rng) -> Self {
         Self {
-            id,
+            client,
             route: Route::new(&policy),
             policy,
             deduplicated: true,
@@ -299,36 +265,30 @@ impl<M: From<ClientMessage> + TryInto<ClientMessage> + 'static> Client for Leade
             queue_moved: Time::ZERO,
             deadlines: VecDeque::new(),
             attempts: VecDeque::new(),
-            waiting_writes: VecDeque::new(),
-            waiting_reads: VecDeque::new(),
+            waiting: Default::default(),
             message: PhantomData,
         }
     }
 
-    fn submit(
-        &mut self,
-        id: OpId,
-        Request { key, operation, .. }: Request,
-        cx: &mut ClientContext<M>,
-    ) {
+    fn submit(&mut self, op: OpId, Request { key, operation, .. }: Request, cx: &mut Cx<M>) {
         if self.idle.is_empty() && self.sessions.len() < MAX_IN_FLIGHT {
             self.idle.push(self.sessions.len() as u32);
             self.sessions.push(Session::default());
         }
         let Some(slot) = self.idle.pop() else {
-            return cx.outcomes.push((id, Outcome::Failed(Reason::Overloaded)));
+            return cx.outcomes.push((op, Outcome::Failed(Reason::Overloaded)));
         };
         let session = &mut self.sessions[slot as usize];
         session.sequence += 1;
-        let request_id =
-            RequestId { session: SessionId { client: self.id, slot }, sequence: session.sequence };
-        let proposal = Proposal { request_id, sent_after: self.last_applied, key, operation };
-        session.pending = Some(Pending { id, proposal, sent: None, in_doubt: false });
-        self.deadlines.push_back((cx.now + self.policy.deadline, request_id));
-        self.wait(request_id);
+        let (client, sequence) = (self.client, session.sequence);
+        let id = RequestId { session: SessionId { client, slot }, sequence };
+        let proposal = Proposal { request_id: id, sent_after: self.last_applied, key, operation };
+        session.pending = Some(Pending { op, proposal, sent: None, in_doubt: false });
+        self.deadlines.push_back((cx.now + self.policy.deadline, id));
+        self.wait(id);
     }
 
-    fn receive(&mut self, from: NodeId, message: M, cx: &mut ClientContext<M>) {
+    fn receive(&mut self, from: NodeId, message: M, cx: &mut Cx<M>) {
         match message.try_into() {
             Ok(ClientMessage::Response(response)) => self.on_response(from, response, cx),
             Ok(ClientMessage::FindLeaderResponse(info)) => self.learn(from, info, cx),
@@ -336,21 +296,20 @@ impl<M: From<ClientMessage> + TryInto<ClientMessage> + 'static> Client for Leade
         }
     }
 
-    fn disconnected(&mut self, node: NodeId, cx: &mut ClientContext<M>) {
+    fn disconnected(&mut self, node: NodeId, cx: &mut Cx<M>) {
         self.route.disconnected(node);
         self.abandon_attempts(|target| target.node == node, Reason::Disconnected, cx);
     }
 
-    fn advance(&mut self, cx: &mut ClientContext<M>) {
+    fn advance(&mut self, cx: &mut Cx<M>) {
         self.time_out(cx);
         self.expire(cx);
-        self.flush(|client| &mut client.waiting_writes, self.route.for_writes(), cx);
-        self.flush(|client| &mut client.waiting_reads, self.route.for_reads(), cx);
+        self.flush(WRITES, self.route.target, cx);
+        self.flush(READS, self.route.for_reads(), cx);
         if self.next_search_at() <= cx.now {
             self.route.asked(cx.now);
-            cx.sends.extend(
-                self.policy.nodes.iter().map(|&node| (node, ClientMessage::FindLeader.into())),
-            );
+            let find = |&node| (node, ClientMessage::FindLeader.into());
+            cx.sends.extend(self.policy.nodes.iter().map(find));
         }
     }
 

@@ -19,12 +19,13 @@ pub(super) struct Target {
     pub(super) forward: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Route {
-    target: Option<Target>,
+    pub(super) target: Option<Target>,
     /// A node that answers reads even without a leader.
     reader: Option<NodeId>,
     /// The latest term known to have a leader. Hints from earlier terms are stale.
-    term: Term,
+    pub(super) term: Term,
     /// The last attempt made before `target` was chosen. Failures up to it do not count against it.
     chosen_after: AttemptId,
     /// When the target last completed an operation.
@@ -33,8 +34,9 @@ pub(super) struct Route {
     asked: Option<Time>,
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 enum Search {
+    #[default]
     Idle,
     /// A request failed, and the search has not started yet.
     Due,
@@ -45,23 +47,8 @@ enum Search {
 impl Route {
     pub(super) fn new(policy: &ClientPolicy) -> Self {
         let forward = !policy.follow_leader;
-        Self {
-            target: policy.nodes.first().map(|&node| Target { node, forward }),
-            reader: None,
-            term: Term(0),
-            chosen_after: AttemptId::default(),
-            served: None,
-            search: Search::Idle,
-            asked: None,
-        }
-    }
-
-    pub(super) fn term(&self) -> Term {
-        self.term
-    }
-
-    pub(super) fn for_writes(&self) -> Option<Target> {
-        self.target
+        let target = policy.nodes.first().map(|&node| Target { node, forward });
+        Self { target, ..Self::default() }
     }
 
     pub(super) fn for_reads(&self) -> Option<Target> {

@@ -50,8 +50,7 @@ impl RunningClock {
         Time(unset.saturating_add_signed(self.clock.offset_nanos))
     }
 
-    /// The earliest time on the driver's clock, up to rounding, at which the node's reaches
-    /// `local`.
+    /// The earliest driver's time, up to rounding, at which the node's clock reaches `local`.
     #[inline]
     pub(super) fn driver(&self, local: Time) -> Time {
         if local == Time::NEVER {

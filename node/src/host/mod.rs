@@ -230,12 +230,8 @@ impl<P: Protocol> Host<P> {
         for effect in effects.drain(..) {
             match effect {
                 Effect::SendWhenDurable(to, message) if self.durable < self.appended => {
-                    self.held.push_back(Held {
-                        until: self.appended,
-                        to,
-                        message,
-                        delay: delay(to),
-                    });
+                    let (until, delay) = (self.appended, delay(to));
+                    self.held.push_back(Held { until, to, message, delay });
                 }
                 Effect::Send(to, message) | Effect::SendWhenDurable(to, message) => {
                     self.send(to, message, delay(to));

@@ -84,8 +84,7 @@ impl Sessions {
         self.open.insert(&id, session);
     }
 
-    /// Keeps the `kept` most recently used sessions. Expiring in bulk saves keeping the table
-    /// sorted.
+    /// Keeps the most recently used sessions. Expiring in bulk saves keeping the table sorted.
     pub(super) fn expire(&mut self, kept: usize) {
         let mut by_use: Vec<_> =
             self.open.entries().map(|(id, session)| (session.used, id)).collect();

@@ -19,13 +19,13 @@ const MAX_HASHES: usize = 1 << 13;
 const MAX_LISTED_KEYS: usize = 1 << 12;
 
 /// One descent of the trees, identified by the node that started it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Pass {
     pub(super) initiator: NodeId,
     pub(super) number: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Comparison {
     pub(super) pass: Pass,
     /// Whether differences were left out to limit the message's size, so another pass is needed.
@@ -39,17 +39,10 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    fn empty(pass: Pass, partial: bool) -> Self {
-        let (hashes, listings) = (Vec::new(), Vec::new());
-        Self { pass, partial, hashes, listings, offers: Vec::new(), answers: Vec::new() }
-    }
-
     pub(super) fn opening(pass: Pass, sets: &[usize], table: &Table) -> Self {
         let roots = sets.iter().map(|&set| Branch::root(set));
-        Self {
-            hashes: roots.map(|root| (root, table.hash(root))).collect(),
-            ..Self::empty(pass, false)
-        }
+        let hashes = roots.map(|root| (root, table.hash(root))).collect();
+        Self { pass, hashes, ..Self::default() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -62,7 +55,7 @@ impl Comparison {
 
     /// Builds the reply. [`objects`](Self::objects) must already be merged into `table`.
     pub(super) fn answer(&self, table: &Table, ring: &Ring) -> Self {
-        let reply = Self::empty(self.pass, self.partial);
+        let reply = Self { pass: self.pass, partial: self.partial, ..Self::default() };
         let mut builder = ReplyBuilder { table, ring, reply, listed: 0, bytes: 0 };
         for (key, offered) in &self.offers {
             let ours = builder.object(key);
@@ -104,9 +97,8 @@ impl<'a> ReplyBuilder<'a> {
             let (_, keys) = self.reply.listings.push_mut((branch, keys.collect()));
             self.listed += keys.len();
         } else {
-            self.reply
-                .hashes
-                .extend(branch.children().map(|child| (child, self.table.hash(child))));
+            let hashes = branch.children().map(|child| (child, self.table.hash(child)));
+            self.reply.hashes.extend(hashes);
         }
     }
 

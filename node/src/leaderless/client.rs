@@ -1,5 +1,4 @@
-//! The leaderless store's client. It coordinates requests itself, or sends them to a node that
-//! does.
+//! The leaderless store's client. It coordinates requests itself, or has a node do it.
 //!
 //! A write is sent to at most one coordinator, since a second one would give it a second version.
 
@@ -9,11 +8,11 @@ use rand::RngExt;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::coordinator::{Action, Clocks, Coordinator, Identity};
+use super::coordinator::{Action, Clocks, Coordinator};
 use super::message::Message;
 use super::router::Router;
 use super::version_vector::{VersionVector, Writer};
-use super::{ClientConfig, Versions, config};
+use super::{ClientConfig, CoordinatorKind, Versions};
 use crate::{
     Client, ClientContext, ClientId, ClientPolicy, Key, NodeId, OpId, Operation, Outcome, Reason,
     Request, Rng, Time,
@@ -21,6 +20,8 @@ use crate::{
 
 /// With this many in flight, an operation is refused.
 const MAX_OPERATIONS: usize = 1 << 18;
+
+type Cx = ClientContext<Message>;
 
 struct Pending {
     id: OpId,
@@ -64,18 +65,17 @@ impl Client for LeaderlessClient {
         let ClientConfig { store, region } = config;
         let contexts = (store.versions == Versions::Vectors).then(FxHashMap::default);
         let mode = match store.coordinator {
-            config::CoordinatorKind::Node => Mode::Routed(Router::new(&policy)),
-            config::CoordinatorKind::Client => {
+            CoordinatorKind::Node => Mode::Routed(Router::new(&policy)),
+            CoordinatorKind::Client => {
                 let writer = Writer(xxh3_64_with_seed(&id.0.to_le_bytes(), rng.random()));
-                let identity = Identity { writer, region, node: None };
-                Mode::Direct(Box::new(Coordinator::new(store, identity)))
+                Mode::Direct(Box::new(Coordinator::new(store, writer, region, None)))
             }
         };
         let (pending, queue, attempts) = Default::default();
         Self { policy, mode, last_serial: 0, pending, queue, attempts, contexts }
     }
 
-    fn submit(&mut self, id: OpId, request: Request, cx: &mut ClientContext<Message>) {
+    fn submit(&mut self, id: OpId, request: Request, cx: &mut Cx) {
         if matches!(request.operation, Operation::Cas { .. }) {
             return cx.outcomes.push((id, Outcome::Failed(Reason::NeedsConsensus)));
         }
@@ -97,7 +97,7 @@ impl Client for LeaderlessClient {
         self.apply_actions(cx);
     }
 
-    fn receive(&mut self, from: NodeId, message: Message, cx: &mut ClientContext<Message>) {
+    fn receive(&mut self, from: NodeId, message: Message, cx: &mut Cx) {
         match (&mut self.mode, message) {
             (Mode::Direct(coordinator), Message::Reply(round_id, reply)) => {
                 coordinator.receive(from, round_id, reply, clocks(cx));
@@ -112,7 +112,7 @@ impl Client for LeaderlessClient {
         }
     }
 
-    fn disconnected(&mut self, node: NodeId, cx: &mut ClientContext<Message>) {
+    fn disconnected(&mut self, node: NodeId, cx: &mut Cx) {
         match &mut self.mode {
             Mode::Direct(coordinator) => {
                 coordinator.unreachable(node, cx.now + self.policy.backoff, clocks(cx));
@@ -129,7 +129,7 @@ impl Client for LeaderlessClient {
         }
     }
 
-    fn advance(&mut self, cx: &mut ClientContext<Message>) {
+    fn advance(&mut self, cx: &mut Cx) {
         if let Mode::Direct(coordinator) = &mut self.mode {
             coordinator.advance(clocks(cx));
             self.apply_actions(cx);
@@ -165,19 +165,19 @@ impl Client for LeaderlessClient {
 }
 
 /// A client has one clock.
-fn clocks(cx: &ClientContext<Message>) -> Clocks {
+fn clocks(cx: &Cx) -> Clocks {
     Clocks { now: cx.now, wall: cx.now }
 }
 
 impl Pending {
     fn given_up(self, reason: Reason) -> (OpId, Outcome) {
-        let harmless = self.request.operation == Operation::Get || self.stage == Stage::Queued;
-        (self.id, if harmless { Outcome::Failed(reason) } else { Outcome::Unknown(reason) })
+        let no_effect = self.request.operation == Operation::Get || self.stage == Stage::Queued;
+        (self.id, if no_effect { Outcome::Failed(reason) } else { Outcome::Unknown(reason) })
     }
 }
 
 impl LeaderlessClient {
-    fn apply_actions(&mut self, cx: &mut ClientContext<Message>) {
+    fn apply_actions(&mut self, cx: &mut Cx) {
         let Mode::Direct(coordinator) = &mut self.mode else { return };
         let mut actions = std::mem::take(&mut coordinator.actions);
         for action in actions.drain(..) {
@@ -193,7 +193,7 @@ impl LeaderlessClient {
         }
     }
 
-    fn route(&mut self, cx: &mut ClientContext<Message>) {
+    fn route(&mut self, cx: &mut Cx) {
         let Mode::Routed(router) = &mut self.mode else { return };
         router.advance(cx);
         let choice = router.choice();
@@ -214,18 +214,12 @@ impl LeaderlessClient {
     }
 
     /// Abandons an attempt. Only a read may be retried.
-    fn abandon(
-        &mut self,
-        attempt: (u64, NodeId, Time),
-        reason: Reason,
-        cx: &mut ClientContext<Message>,
-    ) {
-        let serial = attempt.0;
-        let Some(mut pending) =
-            self.is_open(attempt).then(|| self.pending.remove(&serial)).flatten()
-        else {
+    fn abandon(&mut self, attempt: (u64, NodeId, Time), reason: Reason, cx: &mut Cx) {
+        if !self.is_open(attempt) {
             return;
-        };
+        }
+        let serial = attempt.0;
+        let mut pending = self.pending.remove(&serial).expect("the attempt is open");
         if self.policy.retry && pending.request.operation == Operation::Get {
             pending.stage = Stage::Queued;
             self.pending.insert(serial, pending);
@@ -235,17 +229,10 @@ impl LeaderlessClient {
         }
     }
 
-    fn finish(
-        &mut self,
-        serial: u64,
-        outcome: Outcome,
-        context: VersionVector,
-        cx: &mut ClientContext<Message>,
-    ) {
+    fn finish(&mut self, serial: u64, outcome: Outcome, context: VersionVector, cx: &mut Cx) {
         let Some(pending) = self.pending.remove(&serial) else { return };
-        if let (Some(contexts), Outcome::Read(_) | Outcome::Siblings(_)) =
-            (&mut self.contexts, &outcome)
-        {
+        let is_read = matches!(outcome, Outcome::Read(_) | Outcome::Siblings(_));
+        if is_read && let Some(contexts) = &mut self.contexts {
             contexts.insert(pending.request.key, context);
         }
         cx.outcomes.push((pending.id, outcome));

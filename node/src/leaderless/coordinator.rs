@@ -11,6 +11,7 @@ use super::object::{Object, Version};
 use super::round::{Participant, Phase, Round, State};
 use super::version_vector::{VersionVector, Writer};
 use super::{Config, Member, ReadRepair, Ring, Versions};
+use crate::Outcome::{Failed, Unknown};
 use crate::{Consistency, Key, NodeId, Operation, Outcome, Quorum, Reason, Request, Time, Value};
 
 /// With this many rounds open, a request is refused.
@@ -26,14 +27,6 @@ pub(super) enum Action<T> {
 pub(super) struct Clocks {
     pub(super) now: Time,
     pub(super) wall: Time,
-}
-
-/// The coordinator's writer id and location.
-pub(super) struct Identity {
-    pub(super) writer: Writer,
-    pub(super) region: u16,
-    /// `None` for a client, which has no disk for hints.
-    pub(super) node: Option<NodeId>,
 }
 
 /// What a coordinator has seen of one node.
@@ -52,11 +45,14 @@ pub(super) struct Coordinator<T> {
     pub(super) config: Config,
     pub(super) ring: Ring,
     pub(super) actions: Vec<Action<T>>,
-    identity: Identity,
+    writer: Writer,
+    region: u16,
+    /// `None` for a client, which has no disk for hints.
+    node: Option<NodeId>,
     last_timestamp: Time,
     /// Under version vectors, how many writes this writer has made to each key.
     counters: FxHashMap<Key, u64>,
-    last_round_id: RoundId,
+    last_round: RoundId,
     /// All have the same timeout, so they expire in this order.
     rounds: BTreeMap<RoundId, Box<Round<T>>>,
     hedges: VecDeque<(Time, RoundId)>,
@@ -64,41 +60,38 @@ pub(super) struct Coordinator<T> {
 }
 
 impl<T> Coordinator<T> {
-    pub(super) fn new(config: Config, identity: Identity) -> Self {
-        let mut coordinator = Self {
+    pub(super) fn new(config: Config, writer: Writer, region: u16, node: Option<NodeId>) -> Self {
+        Self {
             ring: Ring::new(&config),
             config,
             actions: Vec::new(),
-            identity,
+            last_round: RoundId(writer.0 >> 1),
+            writer,
+            region,
+            node,
             last_timestamp: Time::ZERO,
             counters: FxHashMap::default(),
-            last_round_id: RoundId(0),
+
             rounds: BTreeMap::new(),
             hedges: VecDeque::new(),
             health: FxHashMap::default(),
-        };
-        coordinator.set_writer(coordinator.identity.writer);
-        coordinator
+        }
     }
 
     /// Round ids start from the writer id, so that a reply from before a restart matches no round.
     pub(super) fn set_writer(&mut self, writer: Writer) {
-        self.identity.writer = writer;
-        self.last_round_id = RoundId(writer.0 >> 1);
+        self.writer = writer;
+        self.last_round = RoundId(writer.0 >> 1);
     }
 
-    pub(super) fn begin(
-        &mut self,
-        caller: T,
-        request: Request,
-        context: &VersionVector,
-        at: Clocks,
-    ) {
+    pub(super) fn begin(&mut self, caller: T, request: Request, seen: &VersionVector, at: Clocks) {
         let Request { key, operation, consistency } = request;
         let (w, r) = (consistency.unwrap_or(self.config.w), consistency.unwrap_or(self.config.r));
         let value = match operation {
-            Operation::Cas { .. } => return self.fail(caller, Reason::NeedsConsensus),
-            _ if self.rounds.len() >= MAX_ROUNDS => return self.fail(caller, Reason::Overloaded),
+            Operation::Cas { .. } => return self.finish(caller, Failed(Reason::NeedsConsensus)),
+            _ if self.rounds.len() >= MAX_ROUNDS => {
+                return self.finish(caller, Failed(Reason::Overloaded));
+            }
             Operation::Get => return self.open(caller, Phase::Read, r, key, Object::Absent, at),
             Operation::Put(value) => Some(value),
             Operation::Delete => None,
@@ -106,17 +99,16 @@ impl<T> Coordinator<T> {
         if self.config.abd {
             self.open(caller, Phase::Query { value, w }, self.config.r, key, Object::Absent, at);
         } else {
-            let object = self.version(&key, value, context, at.wall);
+            let object = self.version(&key, value, seen, at.wall);
             self.open(caller, Phase::Write, w, key, object, at);
         }
     }
 
-    pub(super) fn receive(&mut self, from: NodeId, round_id: RoundId, reply: Reply, at: Clocks) {
+    pub(super) fn receive(&mut self, from: NodeId, id: RoundId, reply: Reply, at: Clocks) {
         let health = self.health.entry(from).or_default();
         (health.heard, health.suspected) = (at.now, false);
-        let Some(mut round) = self.rounds.remove(&round_id) else { return };
-        if let Some(participant) =
-            round.participants.iter_mut().find(|participant| participant.node == from)
+        let Some(mut round) = self.rounds.remove(&id) else { return };
+        if let Some(participant) = round.participants.iter_mut().find(|p| p.node == from)
             && let State::Asked(since) = participant.state
         {
             let took = at.now - since;
@@ -130,33 +122,31 @@ impl<T> Coordinator<T> {
                 Reply::Refused => State::Refused,
             };
         }
-        self.update_round(round_id, round, at);
+        self.update_round(id, round, at);
     }
 
     /// The connection to `node` closed. It counts as lost in every round begun before `until`.
     pub(super) fn unreachable(&mut self, node: NodeId, until: Time, at: Clocks) {
         let health = self.health.entry(node).or_default();
         (health.suspected, health.unreachable_until) = (true, until);
-        let awaits = |participant: &Participant| {
-            participant.node == node && matches!(participant.state, State::Asked(_))
-        };
+        let awaits = |p: &Participant| p.node == node && matches!(p.state, State::Asked(_));
         let affected = self.rounds.extract_if(.., |_, round| round.participants.iter().any(awaits));
-        for (round_id, mut round) in affected.collect::<Vec<_>>() {
-            round.participants.iter_mut().filter(|m| awaits(m)).for_each(|m| m.state = State::Lost);
-            self.update_round(round_id, round, at);
+        for (id, mut round) in affected.collect::<Vec<_>>() {
+            round.set_states(awaits, State::Lost);
+            self.update_round(id, round, at);
         }
     }
 
     pub(super) fn advance(&mut self, at: Clocks) {
-        while let Some(&(due, round_id)) = self.hedges.front() {
-            let wanted = self.rounds.get(&round_id).is_some_and(|round| round.caller.is_some());
+        while let Some(&(due, id)) = self.hedges.front() {
+            let wanted = self.rounds.get(&id).is_some_and(|round| round.caller.is_some());
             if wanted && due > at.now {
                 break;
             }
             self.hedges.pop_front();
-            if wanted && let Some(mut round) = self.rounds.remove(&round_id) {
+            if wanted && let Some(mut round) = self.rounds.remove(&id) {
                 round.choose_spares();
-                self.update_round(round_id, round, at);
+                self.update_round(id, round, at);
             }
         }
         while let Some(first) = self.rounds.first_entry().filter(|e| e.get().expires <= at.now) {
@@ -183,18 +173,17 @@ impl<T> Coordinator<T> {
         &mut self,
         key: &Key,
         value: Option<Value>,
-        context: &VersionVector,
+        seen: &VersionVector,
         at: Time,
     ) -> Object {
         self.last_timestamp = at.max(self.last_timestamp + Duration::from_nanos(1));
-        let version =
-            Version { timestamp: self.last_timestamp, writer: self.identity.writer, value };
+        let version = Version { timestamp: self.last_timestamp, writer: self.writer, value };
         if self.config.versions == Versions::LastWriteWins {
             return Object::Latest(version);
         }
         let counter = self.counters.entry(key.clone()).or_default();
         *counter += 1;
-        Object::succeeding(context, *counter, version)
+        Object::succeeding(seen, *counter, version)
     }
 
     fn open(
@@ -210,7 +199,7 @@ impl<T> Coordinator<T> {
         let replicas = self.ring.replicas(&key);
         let quorum = self.quorum(level, replicas);
         if !quorum.is_met(|_| true) {
-            return self.fail(caller, Reason::Unavailable);
+            return self.finish(caller, Failed(Reason::Unavailable));
         }
         let participants = replicas.iter().map::<Participant, _>(chosen).collect();
         let (caller, expires) = (Some(caller), at.now);
@@ -220,23 +209,23 @@ impl<T> Coordinator<T> {
         if hedge.is_some() {
             self.mark_slowest_as_spares(&mut round);
         }
-        let round_id = self.launch(round, at);
-        self.hedges.extend(hedge.map(|delay| (at.now + delay, round_id)));
+        let id = self.launch(round, at);
+        self.hedges.extend(hedge.map(|delay| (at.now + delay, id)));
     }
 
     fn launch(&mut self, mut round: Box<Round<T>>, at: Clocks) -> RoundId {
-        self.last_round_id.0 += 1;
-        let round_id = self.last_round_id;
+        self.last_round.0 += 1;
+        let id = self.last_round;
         round.expires = at.now + self.config.replica_timeout;
-        self.update_round(round_id, round, at);
-        round_id
+        self.update_round(id, round, at);
+        id
     }
 
     /// Takes the round's next step, and keeps the round while any reply is outstanding.
-    fn update_round(&mut self, round_id: RoundId, mut round: Box<Round<T>>, at: Clocks) {
+    fn update_round(&mut self, id: RoundId, mut round: Box<Round<T>>, at: Clocks) {
         if round.caller.is_some() {
-            if !round.meets(&round.quorum, |participant| participant.state.has_answered()) {
-                self.seek_quorum(round_id, &mut round, at.now);
+            if !round.meets(&round.quorum, |p| p.state.has_answered()) {
+                self.seek_quorum(id, &mut round, at.now);
             } else if let Some(finished) = self.finish_round(round, at) {
                 round = finished;
             } else {
@@ -247,55 +236,52 @@ impl<T> Coordinator<T> {
             self.repair(&mut round);
         }
         if round.is_waiting() {
-            self.rounds.insert(round_id, round);
+            self.rounds.insert(id, round);
         } else if round.phase == Phase::Write && self.config.hints.is_some() {
             self.leave_hints(&round);
         }
     }
 
     /// Asks the nodes that a quorum needs, and fails the operation if it cannot be met.
-    fn seek_quorum(&mut self, round_id: RoundId, round: &mut Round<T>, now: Time) {
-        let can_succeed = |round: &Round<T>| round.meets(&round.quorum, |m| m.state.may_answer());
+    fn seek_quorum(&mut self, id: RoundId, round: &mut Round<T>, now: Time) {
+        let can_succeed = |round: &Round<T>| round.meets(&round.quorum, |p| p.state.may_answer());
         loop {
             if !can_succeed(round) {
                 round.choose_spares();
             }
             // A stand-in may not have the key, and a read at `All` must see every write.
-            if self.config.sloppy
-                && !(round.phase == Phase::Read && round.level == Consistency::All)
-            {
+            let reads_all = round.phase == Phase::Read && round.level == Consistency::All;
+            if self.config.sloppy && !reads_all {
                 self.choose_stand_ins(round);
             }
-            if self.ask_chosen(round_id, round, now) {
+            if self.ask_chosen(id, round, now) {
                 break;
             }
         }
-        if let Some(caller) = (!can_succeed(round)).then(|| round.caller.take()).flatten() {
-            let refused =
-                round.participants.iter().any(|participant| participant.state == State::Refused);
+        if !can_succeed(round)
+            && let Some(caller) = round.caller.take()
+        {
+            let refused = round.participants.iter().any(|p| p.state == State::Refused);
             let reason = if refused { Reason::Overloaded } else { Reason::Unavailable };
-            let outcome =
-                if round.phase == Phase::Write { Outcome::Unknown } else { Outcome::Failed };
-            self.actions.push(Action::Finish(caller, outcome(reason), VersionVector::default()));
+            let outcome = if round.phase == Phase::Write { Unknown } else { Failed };
+            self.finish(caller, outcome(reason));
         }
     }
 
     /// Returns whether all the chosen nodes were reachable.
-    fn ask_chosen(&mut self, round_id: RoundId, round: &mut Round<T>, now: Time) -> bool {
+    fn ask_chosen(&mut self, id: RoundId, round: &mut Round<T>, now: Time) -> bool {
         let mut all = true;
         for position in 0..round.participants.len() {
             let participant = &round.participants[position];
             if participant.state != State::Chosen {
                 continue;
             }
-            round.participants[position].state = if now
-                < self.health(participant.node).unreachable_until
-            {
+            let node = participant.node;
+            round.participants[position].state = if now < self.health(node).unreachable_until {
                 all = false;
                 State::Lost
             } else {
-                self.actions
-                    .push(Action::Send(participant.node, round.request_for(round_id, participant)));
+                self.actions.push(Action::Send(node, round.request_for(id, participant)));
                 State::Asked(now)
             };
         }
@@ -308,7 +294,7 @@ impl<T> Coordinator<T> {
             self.launch(round, at);
             return None;
         }
-        let caller = round.caller.take().expect("only an unfinished round concludes");
+        let caller = round.caller.take().expect("a round finishes once");
         self.actions.push(match round.phase {
             Phase::Write => Action::Finish(caller, Outcome::Written, VersionVector::default()),
             Phase::Read | Phase::WriteBack => {
@@ -333,16 +319,10 @@ impl<T> Coordinator<T> {
         };
         let quorum = self.quorum(level, self.ring.replicas(&round.key));
         let holds = State::Answered(round.object.clone());
-        if round.object == Object::Absent
-            || round.meets(&quorum, |participant| participant.state == holds)
-        {
+        if round.object == Object::Absent || round.meets(&quorum, |p| p.state == holds) {
             return false;
         }
-        for participant in
-            round.participants.iter_mut().filter(|participant| participant.state != holds)
-        {
-            participant.state = State::Chosen;
-        }
+        round.set_states(|p| p.state != holds, State::Chosen);
         (round.phase, round.level, round.quorum) = (Phase::WriteBack, level, quorum);
         true
     }
@@ -352,9 +332,7 @@ impl<T> Coordinator<T> {
         if self.config.read_repair == ReadRepair::Off {
             return;
         }
-        for participant in
-            round.participants.iter_mut().filter(|participant| participant.is_replica())
-        {
+        for participant in round.participants.iter_mut().filter(|p| p.is_replica()) {
             if let State::Answered(held) = &mut participant.state
                 && *held != round.object
             {
@@ -368,24 +346,22 @@ impl<T> Coordinator<T> {
 
     /// A node stores its own hints. A client sends them to a replica that accepted the write.
     fn leave_hints(&mut self, round: &Round<T>) {
-        let took = round.participants.iter().find(|participant| participant.state.has_answered());
-        let Some(holder) = self.identity.node.or(took.map(|participant| participant.node)) else {
+        let took = round.participants.iter().find(|p| p.state.has_answered());
+        let Some(holder) = self.node.or(took.map(|p| p.node)) else {
             return;
         };
-        for replica in round.uncovered(|participant| participant.state != State::Lost) {
+        for replica in round.uncovered(|p| p.state != State::Lost) {
             let (key, object) = (round.key.clone(), round.object.clone());
-            self.actions
-                .push(Action::Send(holder, Message::Hint { target: replica.id, key, object }));
+            let hint = Message::Hint { target: replica.id, key, object };
+            self.actions.push(Action::Send(holder, hint));
         }
     }
 
     /// For a hedged read, keeps only a minimal quorum of the fastest replicas. A replica with no
     /// measured round trip counts as fast, so that it gets one.
     fn mark_slowest_as_spares(&self, round: &mut Round<T>) {
-        let trusted = |participant: &Participant| !self.health(participant.node).suspected;
-        round
-            .participants
-            .sort_by_key(|participant| Reverse(self.health(participant.node).min_rtt));
+        let trusted = |p: &Participant| !self.health(p.node).suspected;
+        round.participants.sort_by_key(|p| Reverse(self.health(p.node).min_rtt));
         for position in 0..round.participants.len() {
             let node = round.participants[position].node;
             let others = |other: &Participant| {
@@ -400,34 +376,28 @@ impl<T> Coordinator<T> {
     /// Gives each replica that is lost or suspected the next node along the ring.
     fn choose_stand_ins(&self, round: &mut Round<T>) {
         let suspected = |node| self.health(node).suspected;
-        let dependable = |m: &Participant| match m.state {
+        let dependable = |p: &Participant| match p.state {
             State::Lost => false,
-            State::Chosen | State::Asked(_) => !(m.is_replica() && suspected(m.node)),
+            State::Chosen | State::Asked(_) => !(p.is_replica() && suspected(p.node)),
             State::Spare | State::Answered(_) | State::Refused => true,
         };
-        for replica in round.uncovered(dependable).collect::<Vec<_>>() {
-            let nodes = self.ring.preference_list(&round.key).iter().map(|member| member.id);
-            let unused = nodes.filter(|&node| {
-                round.participants.iter().all(|participant| participant.node != node)
-            });
+        for replica in round.uncovered(dependable) {
+            let nodes = self.ring.preference_list(&round.key).iter().map(|m| m.id);
+            let unused = nodes.filter(|&node| round.participants.iter().all(|p| p.node != node));
             let Some(node) = unused.min_by_key(|&node| suspected(node)) else { return };
             round.participants.push(Participant { node, replica, state: State::Chosen });
         }
     }
 
     fn quorum(&self, level: Consistency, replicas: &[Member]) -> Quorum {
-        level.quorum(self.identity.region, replicas.iter().map(|member| (member.id, member.region)))
+        level.quorum(self.region, replicas.iter().map(|m| (m.id, m.region)))
     }
 
     fn health(&self, node: NodeId) -> Health {
         self.health.get(&node).copied().unwrap_or_default()
     }
 
-    fn fail(&mut self, caller: T, reason: Reason) {
-        self.actions.push(Action::Finish(
-            caller,
-            Outcome::Failed(reason),
-            VersionVector::default(),
-        ));
+    fn finish(&mut self, caller: T, outcome: Outcome) {
+        self.actions.push(Action::Finish(caller, outcome, VersionVector::default()));
     }
 }

@@ -21,7 +21,7 @@ pub(super) enum Admission {
 }
 
 pub(super) struct Deduplicator {
-    epoch: Epoch,
+    pub(super) epoch: Epoch,
     /// Each client's highest serial numbers, in order.
     admitted: FxHashMap<Address, VecDeque<u64>>,
 }
@@ -29,10 +29,6 @@ pub(super) struct Deduplicator {
 impl Deduplicator {
     pub(super) fn new(epoch: Epoch) -> Self {
         Self { epoch, admitted: FxHashMap::default() }
-    }
-
-    pub(super) fn epoch(&self) -> Epoch {
-        self.epoch
     }
 
     pub(super) fn admit(&mut self, client: Address, epoch: Epoch, serial: u64) -> Admission {

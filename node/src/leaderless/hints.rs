@@ -70,11 +70,7 @@ impl Hints {
     }
 
     pub(super) fn snapshot(&self) -> impl Iterator<Item = Record> + use<> {
-        snapshot(&self.by_target).map(|((target, key), Hint { object, expires })| Record::Hint {
-            target,
-            key,
-            object,
-            expires,
-        })
+        let hints = snapshot(&self.by_target).map(|(id, hint)| (id, hint.object, hint.expires));
+        hints.map(|((target, key), object, expires)| Record::Hint { target, key, object, expires })
     }
 }

@@ -6,7 +6,7 @@ use rand::RngExt;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::anti_entropy::{Comparison, Pass};
-use super::coordinator::{Action, Clocks, Coordinator, Identity};
+use super::coordinator::{Action, Clocks, Coordinator};
 use super::dedup::{Admission, Deduplicator};
 use super::hints::Hints;
 use super::message::{Epoch, Message, Record, Reply, RoundId};
@@ -16,7 +16,7 @@ use super::version_vector::{VersionVector, Writer};
 use super::{Config, LeaderlessClient, ReadRepair};
 use crate::{
     Address, Checkpoint, Command, Context, Digest, Event, Key, Lsn, NodeId, Operation, Outcome,
-    Protocol, Reason, ReplayError, Request, Rng, Role, Status, Term, Time, Traffic,
+    Protocol, Reason, ReplayError, Rng, Role, Status, Term, Time, Traffic,
 };
 
 /// How often a node tries a replica for which it has hints.
@@ -26,6 +26,8 @@ const MAX_SIBLINGS: usize = 100;
 /// Or more bytes of them. Several replicas' siblings must fit one frame, or reads would fail.
 const MAX_SIBLINGS_BYTES: usize = crate::wire::MAX_FRAME_BYTES / 4;
 const MAX_EXPIRIES_PER_TURN: usize = 1024;
+
+type Cx = Context<Leaderless>;
 
 /// Another node that holds some of the same keys.
 struct Peer {
@@ -60,17 +62,14 @@ impl Protocol for Leaderless {
     type Client = LeaderlessClient;
 
     fn new(id: NodeId, config: Config, rng: Rng) -> Self {
-        let member =
-            config.nodes.iter().find(|member| member.id == id).expect("the node is in the ring");
-        let identity = Identity { writer: Writer(0), region: member.region, node: Some(id) };
-        let coordinator = Coordinator::new(config, identity);
+        let member = *config.nodes.iter().find(|m| m.id == id).expect("the node is in the ring");
+        let coordinator = Coordinator::new(config, Writer(0), member.region, Some(id));
         let all = coordinator.ring.replica_sets();
-        let holds = |node, set: usize| all[set].replicas.iter().any(|member| member.id == node);
+        let holds = |node, set: usize| all[set].replicas.iter().any(|m| m.id == node);
         let sets: Vec<usize> = (0..all.len()).filter(|&set| holds(id, set)).collect();
-        let peers = coordinator.config.nodes.iter().filter_map(|member| {
-            let sets: Vec<usize> =
-                sets.iter().copied().filter(|&set| holds(member.id, set)).collect();
-            (member.id != id && !sets.is_empty()).then_some(Peer { id: member.id, sets, pass: 0 })
+        let peers = coordinator.config.nodes.iter().filter_map(|m| {
+            let sets: Vec<_> = sets.iter().copied().filter(|&set| holds(m.id, set)).collect();
+            (m.id != id && !sets.is_empty()).then_some(Peer { id: m.id, sets, pass: 0 })
         });
         Self {
             id,
@@ -93,7 +92,7 @@ impl Protocol for Leaderless {
         Ok(())
     }
 
-    fn start(&mut self, cx: &mut Context<Self>) {
+    fn start(&mut self, cx: &mut Cx) {
         // Differs after every restart, even with the same seed or a disk restored from a backup.
         let origin = [self.id.0.into(), cx.now.0].map(u64::to_le_bytes);
         let incarnation = xxh3_64_with_seed(origin.as_flattened(), self.rng.random());
@@ -105,11 +104,11 @@ impl Protocol for Leaderless {
         cx.emit(Event::Role { role: Role::Replica, term: Term(0) });
     }
 
-    fn receive(&mut self, from: Address, message: Message, cx: &mut Context<Self>) {
+    fn receive(&mut self, from: Address, message: Message, cx: &mut Cx) {
         match (message, from) {
-            (Message::Ping, _) => cx.send(from, Message::Pong(self.dedup.epoch())),
+            (Message::Ping, _) => cx.send(from, Message::Pong(self.dedup.epoch)),
             (Message::Request { serial, epoch, request, context }, _) => {
-                if self.admit(from, serial, epoch, &request, cx) {
+                if request.operation == Operation::Get || self.admit(from, serial, epoch, cx) {
                     self.coordinator.begin((from, serial), request, &context, clocks(cx));
                 }
             }
@@ -128,19 +127,17 @@ impl Protocol for Leaderless {
                 }
             }
             (Message::Hint { target, key, object }, _) => {
-                self.keep_hint(target, key, object, cx);
+                _ = self.keep_hint(target, key, object, cx)
             }
             (Message::Handoff(hints), _) => {
-                let receipts = hints.iter().map(|(key, object)| {
+                let acks = hints.iter().map(|(key, object)| {
                     self.merge(key, object, cx);
                     (key.clone(), object.fingerprint(key))
                 });
-                let receipts = Message::HandedOff(receipts.collect());
-                cx.send_when_durable(from, receipts);
+                let acks = Message::HandedOff(acks.collect());
+                cx.send_when_durable(from, acks);
             }
-            (Message::HandedOff(receipts), Address::Node(node)) => {
-                self.handed_off(node, receipts, cx)
-            }
+            (Message::HandedOff(acks), Address::Node(node)) => self.handed_off(node, acks, cx),
             (Message::Compare(comparison), Address::Node(node)) => {
                 self.compare(node, &comparison, cx)
             }
@@ -149,18 +146,18 @@ impl Protocol for Leaderless {
         self.apply_actions(cx);
     }
 
-    fn command(&mut self, command: Command, cx: &mut Context<Self>) {
+    fn command(&mut self, command: Command, cx: &mut Cx) {
         if command == Command::Repair {
             self.next_handoff = cx.now;
             (0..self.peers.len()).for_each(|peer| self.begin_pass(peer, cx));
         }
     }
 
-    fn durable(&mut self, lsn: Lsn, _: &mut Context<Self>) {
+    fn durable(&mut self, lsn: Lsn, _: &mut Cx) {
         self.durable = lsn;
     }
 
-    fn advance(&mut self, cx: &mut Context<Self>) {
+    fn advance(&mut self, cx: &mut Cx) {
         self.coordinator.advance(clocks(cx));
         self.apply_actions(cx);
         self.expire(cx);
@@ -193,12 +190,8 @@ impl Protocol for Leaderless {
     fn status(&self) -> Status {
         let digest = |&set| Digest { part: set as u64, hash: self.table.hash(Branch::root(set)) };
         let digests = self.sets.iter().map(digest).collect();
-        Status {
-            role: Role::Replica,
-            pending_hints: self.hints.len() as u64,
-            digests,
-            ..Status::default()
-        }
+        let pending_hints = self.hints.len() as u64;
+        Status { role: Role::Replica, pending_hints, digests, ..Status::default() }
     }
 
     fn traffic(message: &Message) -> Traffic {
@@ -210,7 +203,7 @@ impl Protocol for Leaderless {
     }
 }
 
-fn clocks(cx: &Context<Leaderless>) -> Clocks {
+fn clocks(cx: &Cx) -> Clocks {
     Clocks { now: cx.now, wall: cx.wall }
 }
 
@@ -247,13 +240,13 @@ impl Leaderless {
         }
     }
 
-    fn commit(&mut self, record: Record, cx: &mut Context<Self>) -> Lsn {
+    fn commit(&mut self, record: Record, cx: &mut Cx) -> Lsn {
         let lsn = cx.persist(record.clone());
         self.apply(record, lsn);
         lsn
     }
 
-    fn apply_actions(&mut self, cx: &mut Context<Self>) {
+    fn apply_actions(&mut self, cx: &mut Cx) {
         for action in self.coordinator.actions.drain(..) {
             match action {
                 Action::Send(node, message) => cx.send(node, message),
@@ -264,53 +257,31 @@ impl Leaderless {
         }
     }
 
-    fn admit(
-        &mut self,
-        client: Address,
-        serial: u64,
-        epoch: Epoch,
-        request: &Request,
-        cx: &mut Context<Self>,
-    ) -> bool {
-        if request.operation == Operation::Get {
-            return true;
-        }
+    fn admit(&mut self, client: Address, serial: u64, epoch: Epoch, cx: &mut Cx) -> bool {
         match self.dedup.admit(client, epoch, serial) {
             Admission::First => return true,
             Admission::Duplicate => {}
             Admission::UnknownEpoch => {
                 let outcome = Outcome::Unknown(Reason::SessionExpired);
-                cx.send(client, Message::Pong(self.dedup.epoch()));
-                cx.send(
-                    client,
-                    Message::Response { serial, outcome, context: VersionVector::default() },
-                );
+                cx.send(client, Message::Pong(self.dedup.epoch));
+                let context = VersionVector::default();
+                cx.send(client, Message::Response { serial, outcome, context });
             }
         }
         false
     }
 
     /// Sends the reply once `lsn` is durable.
-    fn reply(
-        &self,
-        to: Address,
-        round_id: RoundId,
-        reply: Reply,
-        lsn: Lsn,
-        cx: &mut Context<Self>,
-    ) {
-        if lsn <= self.durable {
-            cx.send(to, Message::Reply(round_id, reply));
-        } else {
-            cx.send_when_durable(to, Message::Reply(round_id, reply));
-        }
+    fn reply(&self, to: Address, round_id: RoundId, reply: Reply, lsn: Lsn, cx: &mut Cx) {
+        let reply = Message::Reply(round_id, reply);
+        if lsn <= self.durable { cx.send(to, reply) } else { cx.send_when_durable(to, reply) }
     }
 
-    fn read(&self, from: Address, round_id: RoundId, key: Key, cx: &mut Context<Self>) {
+    fn read(&self, from: Address, round_id: RoundId, key: Key, cx: &mut Cx) {
         let replicas = self.coordinator.ring.replicas(&key);
         let (mut object, mut lsn) = (Object::Absent, Lsn::default());
-        if replicas.iter().all(|member| member.id != self.id) {
-            replicas.iter().for_each(|member| object.absorb(self.hints.get(member.id, &key)));
+        if replicas.iter().all(|m| m.id != self.id) {
+            replicas.iter().for_each(|m| object.absorb(self.hints.get(m.id, &key)));
             lsn = Lsn(u64::MAX);
         } else if let Some(entry) = self.table.get(&self.table_key(key)) {
             (object, lsn) = (entry.object.clone(), entry.lsn);
@@ -323,7 +294,7 @@ impl Leaderless {
     }
 
     /// Returns the record that makes the write durable, or `None` if it is refused.
-    fn write(&mut self, key: Key, object: Object, cx: &mut Context<Self>) -> Option<Lsn> {
+    fn write(&mut self, key: Key, object: Object, cx: &mut Cx) -> Option<Lsn> {
         let table_key = self.table_key(key);
         let entry = self.table.get(&table_key);
         let held = entry.map_or(&Object::Absent, |entry| &entry.object);
@@ -339,19 +310,13 @@ impl Leaderless {
     }
 
     /// Merges an object from a hint or from anti-entropy, which is never refused.
-    fn merge(&mut self, key: &Key, object: &Object, cx: &mut Context<Self>) {
+    fn merge(&mut self, key: &Key, object: &Object, cx: &mut Cx) {
         if self.table.object(&self.table_key(key.clone())).merged(object).is_some() {
             self.commit(Record::Merge(key.clone(), object.clone()), cx);
         }
     }
 
-    fn keep_hint(
-        &mut self,
-        target: NodeId,
-        key: Key,
-        object: Object,
-        cx: &mut Context<Self>,
-    ) -> Option<Lsn> {
+    fn keep_hint(&mut self, target: NodeId, key: Key, object: Object, cx: &mut Cx) -> Option<Lsn> {
         let expires = self.config().hints.map_or(Time::NEVER, |limit| cx.wall + limit);
         let held = self.hints.get(target, &key);
         let merged = held.merged(&object).unwrap_or_else(|| held.clone());
@@ -362,16 +327,16 @@ impl Leaderless {
         Some(cx.persist(Record::Hint { target, key, object, expires }))
     }
 
-    fn hand_off(&self, target: NodeId, most: usize, cx: &mut Context<Self>) {
+    fn hand_off(&self, target: NodeId, most: usize, cx: &mut Cx) {
         let hints: Vec<_> = self.hints.batch(target, cx.wall).take(most).collect();
         if !hints.is_empty() {
             cx.send(target, Message::Handoff(hints));
         }
     }
 
-    fn handed_off(&mut self, target: NodeId, receipts: Vec<(Key, u64)>, cx: &mut Context<Self>) {
+    fn handed_off(&mut self, target: NodeId, acks: Vec<(Key, u64)>, cx: &mut Cx) {
         let before = self.hints.len();
-        for (key, fingerprint) in receipts {
+        for (key, fingerprint) in acks {
             // Keep a hint that another write has changed since it was sent.
             if self.hints.get(target, &key).fingerprint(&key) == fingerprint {
                 self.commit(Record::DropHint { target, key }, cx);
@@ -383,7 +348,7 @@ impl Leaderless {
     }
 
     /// Drops the tombstones and hints whose time has passed on the wall clock.
-    fn expire(&mut self, cx: &mut Context<Self>) {
+    fn expire(&mut self, cx: &mut Cx) {
         self.next_expiry = cx.now;
         for _ in 0..MAX_EXPIRIES_PER_TURN {
             let (delete, hint) = (self.table.oldest_delete(), self.hints.next_to_expire());
@@ -410,17 +375,15 @@ impl Leaderless {
         self.config().anti_entropy?.checked_div(self.peers.len() as u32)
     }
 
-    fn begin_pass(&mut self, peer: usize, cx: &mut Context<Self>) {
+    fn begin_pass(&mut self, peer: usize, cx: &mut Cx) {
         let peer = &mut self.peers[peer];
         peer.pass += 1;
         let pass = Pass { initiator: self.id, number: peer.pass };
-        cx.send(
-            peer.id,
-            Message::Compare(Box::new(Comparison::opening(pass, &peer.sets, &self.table))),
-        );
+        let opening = Comparison::opening(pass, &peer.sets, &self.table);
+        cx.send(peer.id, Message::Compare(Box::new(opening)));
     }
 
-    fn compare(&mut self, from: NodeId, comparison: &Comparison, cx: &mut Context<Self>) {
+    fn compare(&mut self, from: NodeId, comparison: &Comparison, cx: &mut Cx) {
         comparison.objects().for_each(|(key, object)| self.merge(key, object, cx));
         let answer = comparison.answer(&self.table, &self.coordinator.ring);
         let Pass { initiator, number } = answer.pass;

@@ -30,7 +30,7 @@ pub struct Version {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "(Vec<(Dot, Version)>, VersionVector)")]
+#[serde(try_from = "SiblingsParts")]
 pub struct Siblings {
     /// The writes that nothing has replaced, in order of their dots.
     current: Vec<(Dot, Version)>,
@@ -38,16 +38,16 @@ pub struct Siblings {
     seen: VersionVector,
 }
 
+type SiblingsParts = (Vec<(Dot, Version)>, VersionVector);
+
 /// Validates decoded siblings. Invalid ones would double with every merge.
-impl TryFrom<(Vec<(Dot, Version)>, VersionVector)> for Siblings {
+impl TryFrom<SiblingsParts> for Siblings {
     type Error = &'static str;
 
-    fn try_from(
-        (current, seen): (Vec<(Dot, Version)>, VersionVector),
-    ) -> Result<Self, Self::Error> {
+    fn try_from((current, seen): SiblingsParts) -> Result<Self, Self::Error> {
         let valid = current.is_sorted_by(|(dot, _), (next, _)| dot < next)
             && current.iter().all(|(dot, _)| seen.contains(*dot));
-        if valid { Ok(Self { current, seen }) } else { Err("siblings contradict their history") }
+        if valid { Ok(Self { current, seen }) } else { Err("siblings are inconsistent") }
     }
 }
 
@@ -123,11 +123,8 @@ impl Object {
 
     /// The context that a write must carry to replace this object.
     pub(super) fn context(&self) -> VersionVector {
-        if let Self::Concurrent(siblings) = self {
-            siblings.seen.clone()
-        } else {
-            VersionVector::default()
-        }
+        let Self::Concurrent(siblings) = self else { return VersionVector::default() };
+        siblings.seen.clone()
     }
 
     pub(super) fn fingerprint(&self, key: &[u8]) -> u64 {
@@ -140,7 +137,8 @@ impl Object {
             hash = value.as_ref().map_or(hash, |value| xxh3_64_with_seed(value, hash));
         }
         if let Self::Concurrent(siblings) = self {
-            let seen = postcard::to_stdvec(&siblings.seen).expect("a history can be encoded");
+            let seen =
+                postcard::to_stdvec(&siblings.seen).expect("a version vector can be encoded");
             hash = xxh3_64_with_seed(&seen, hash);
         }
         hash

@@ -19,7 +19,7 @@ pub struct ReplicaSet {
 impl ReplicaSet {
     /// The quorum that `level` needs of this set, for a coordinator in `region`.
     pub fn quorum(&self, level: Consistency, region: u16) -> Quorum {
-        level.quorum(region, self.replicas.iter().map(|member| (member.id, member.region)))
+        level.quorum(region, self.replicas.iter().map(|m| (m.id, m.region)))
     }
 }
 
@@ -55,12 +55,12 @@ impl Ring {
             let mut met = vec![false; config.nodes.len()];
             let distinct = clockwise.filter(|(_, node)| !std::mem::replace(&mut met[*node], true));
             let members = distinct.take(config.nodes.len()).map(|&(_, node)| config.nodes[node]);
-            let by_zone = interleave(members.collect(), |member| (member.region, member.zone));
-            let preference = interleave(by_zone, |member| member.region);
+            let by_zone = interleave(members.collect(), |m| (m.region, m.zone));
+            let preference = interleave(by_zone, |m| m.region);
 
             let mut replicas = preference[..config.replicas].to_vec();
-            replicas.sort_by_key(|member| member.id);
-            let ids: Vec<_> = replicas.iter().map(|member| member.id).collect();
+            replicas.sort_by_key(|m| m.id);
+            let ids: Vec<_> = replicas.iter().map(|m| m.id).collect();
             let set = *numbers.entry(ids).or_insert_with(|| {
                 ring.sets.push(ReplicaSet { replicas, share: 0.0 });
                 ring.sets.len() - 1
@@ -105,7 +105,7 @@ impl Ring {
 pub fn quorums_overlap(ring: &Ring, w: Consistency, r: Consistency) -> bool {
     ring.replica_sets().iter().all(|set| {
         let quorums = |level| -> BTreeSet<Quorum> {
-            set.replicas.iter().map(|member| set.quorum(level, member.region)).collect()
+            set.replicas.iter().map(|m| set.quorum(level, m.region)).collect()
         };
         // Two quorums can be disjoint unless together they overfill the whole set, or one region.
         let intersect = |a: &Quorum, b: &Quorum| {

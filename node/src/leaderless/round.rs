@@ -9,18 +9,17 @@ use crate::{Consistency, Key, NodeId, Quorum, Time, Value};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Phase {
+    /// A read, or its first phase.
     Read,
     /// The first phase of an ABD write, which finds the timestamp that it must exceed.
-    Query {
-        value: Option<Value>,
-        w: Consistency,
-    },
+    Query { value: Option<Value>, w: Consistency },
+    /// A write, or the second phase of an ABD write.
     Write,
     /// The second phase of a read, which writes back the result before returning it.
     WriteBack,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum State {
     /// Not asked, unless the hedge delay passes.
     Spare,
@@ -78,37 +77,27 @@ impl<T> Round<T> {
     /// Whether the participants that pass `test` meet `quorum`. A stand-in counts for its replica.
     pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Participant) -> bool) -> bool {
         let mut passed = SmallVec::<[NodeId; 16]>::new();
-        self.participants
-            .iter()
-            .filter(|participant| test(participant))
-            .for_each(|m| passed.push(m.replica.id));
+        self.participants.iter().filter(|p| test(p)).for_each(|p| passed.push(p.replica.id));
         quorum.is_met(|replica| passed.contains(&replica))
     }
 
     /// The replicas for which neither the replica nor a stand-in passes `test`.
-    pub(super) fn uncovered(
-        &self,
-        test: impl Fn(&Participant) -> bool,
-    ) -> impl Iterator<Item = Member> {
-        let replicas = self.participants.iter().filter(|participant| participant.is_replica());
-        replicas.map(|participant| participant.replica).filter(move |&replica| {
-            !self
-                .participants
-                .iter()
-                .any(|participant| participant.replica == replica && test(participant))
-        })
+    pub(super) fn uncovered(&self, test: impl Fn(&Participant) -> bool) -> Vec<Member> {
+        let all = || self.participants.iter();
+        let replicas = all().filter(|p| p.is_replica()).map(|p| p.replica);
+        replicas.filter(|&replica| !all().any(|p| p.replica == replica && test(p))).collect()
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.participants.iter().any(|participant| matches!(participant.state, State::Asked(_)))
+        self.participants.iter().any(|p| matches!(p.state, State::Asked(_)))
     }
 
     pub(super) fn choose_spares(&mut self) {
-        for participant in
-            self.participants.iter_mut().filter(|participant| participant.state == State::Spare)
-        {
-            participant.state = State::Chosen;
-        }
+        self.set_states(|p| p.state == State::Spare, State::Chosen);
+    }
+
+    pub(super) fn set_states(&mut self, which: impl Fn(&Participant) -> bool, state: State) {
+        self.participants.iter_mut().filter(|p| which(p)).for_each(|p| p.state = state.clone());
     }
 
     pub(super) fn request_for(&self, round_id: RoundId, participant: &Participant) -> Message {

@@ -96,9 +96,7 @@ impl Route {
     fn next_ping(&self, interval: Duration) -> Time {
         match self.liveness {
             Liveness::Up(_) => Time::NEVER,
-            Liveness::New | Liveness::Down => {
-                self.pinged.map_or(Time::ZERO, |last| last + interval)
-            }
+            _ => self.pinged.map_or(Time::ZERO, |last| last + interval),
         }
     }
 }

@@ -69,35 +69,35 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn get(&self, table_key: &TableKey) -> Option<&Entry> {
-        self.entries.get(table_key)
+    pub(super) fn get(&self, key: &TableKey) -> Option<&Entry> {
+        self.entries.get(key)
     }
 
-    pub(super) fn object(&self, table_key: &TableKey) -> &Object {
-        self.get(table_key).map_or(&Object::Absent, |entry| &entry.object)
+    pub(super) fn object(&self, key: &TableKey) -> &Object {
+        self.get(key).map_or(&Object::Absent, |entry| &entry.object)
     }
 
-    pub(super) fn set(&mut self, table_key: TableKey, object: Object, lsn: Lsn) {
+    pub(super) fn set(&mut self, key: TableKey, object: Object, lsn: Lsn) {
         let live = object.is_live();
         let (hash, timestamp) =
-            (if live { object.fingerprint(&table_key.1) } else { 0 }, object.newest_timestamp());
-        let old = self.entries.insert(table_key.clone(), Entry { object, lsn, hash });
-        self.replace(&table_key, old, hash);
+            (if live { object.fingerprint(&key.1) } else { 0 }, object.newest_timestamp());
+        let old = self.entries.insert(key.clone(), Entry { object, lsn, hash });
+        self.replace(&key, old, hash);
         if !live {
-            self.deleted.insert((timestamp, table_key));
+            self.deleted.insert((timestamp, key));
         }
     }
 
-    pub(super) fn remove(&mut self, table_key: &TableKey) {
-        let old = self.entries.remove(table_key);
-        self.replace(table_key, old, 0);
+    pub(super) fn remove(&mut self, key: &TableKey) {
+        let old = self.entries.remove(key);
+        self.replace(key, old, 0);
     }
 
     /// Removes the old entry from the tree and from `deleted`, and adds the new hash to the tree.
-    fn replace(&mut self, table_key: &TableKey, old: Option<Entry>, hash: u64) {
+    fn replace(&mut self, key: &TableKey, old: Option<Entry>, hash: u64) {
         let change = hash ^ old.as_ref().map_or(0, |old| old.hash);
         for depth in 0..=LEAF_DEPTH {
-            let branch = Branch::above(table_key.0, depth);
+            let branch = Branch::above(key.0, depth);
             let hash = self.tree.entry(branch).or_default();
             *hash ^= change;
             if *hash == 0 {
@@ -105,7 +105,7 @@ impl Table {
             }
         }
         if let Some(old) = old.filter(|old| !old.object.is_live()) {
-            self.deleted.remove(&(old.object.newest_timestamp(), table_key.clone()));
+            self.deleted.remove(&(old.object.newest_timestamp(), key.clone()));
         }
     }
 

@@ -41,7 +41,7 @@ impl TryFrom<Vec<Run>> for VersionVector {
     fn try_from(runs: Vec<Run>) -> Result<Self, Self::Error> {
         let valid = runs.iter().all(|run| run.first.counter <= run.last)
             && runs.is_sorted_by(|run, next| run < next && !run.touches(next));
-        if valid { Ok(Self(runs)) } else { Err("a history's runs are out of order") }
+        if valid { Ok(Self(runs)) } else { Err("a version vector's runs are out of order") }
     }
 }
 

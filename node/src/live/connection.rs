@@ -59,13 +59,12 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(
-        stream: TcpStream,
-        outbox: Outbox,
-        stall_timeout: Duration,
-    ) -> io::Result<Self> {
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub(super) fn new(stream: TcpStream, outbox: Outbox, timeout: Duration) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        give_up_after(&stream, stall_timeout)?;
+        // Elsewhere nodes talk only over loopback, where no packet is lost.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(timeout))?;
         Ok(Self { stream, frames: Frames::default(), outbox })
     }
 
@@ -100,15 +99,4 @@ impl Connection {
         }
         Ok(())
     }
-}
-
-#[cfg(target_os = "linux")]
-fn give_up_after(stream: &TcpStream, stall_timeout: Duration) -> io::Result<()> {
-    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(stall_timeout))
-}
-
-/// Elsewhere nodes talk only over loopback, where no packet is lost.
-#[cfg(not(target_os = "linux"))]
-fn give_up_after(_: &TcpStream, _: Duration) -> io::Result<()> {
-    Ok(())
 }

@@ -12,12 +12,10 @@ mod server;
 
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::time::{Instant, Sleep};
 
 pub use connector::{Connector, Dial};
 pub use disk::{Disk, RealDisk};
@@ -46,36 +44,6 @@ pub trait Timer {
 
     /// Ready once `deadline` has come. Only the latest call's deadline and waker count.
     fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Time) -> Poll<()>;
-}
-
-/// Tokio's timer, which fires up to two milliseconds late: good for tests, not for measuring.
-#[derive(Debug)]
-pub struct CoarseTimer {
-    origin: Instant,
-    sleep: Pin<Box<Sleep>>,
-}
-
-impl CoarseTimer {
-    pub fn since(origin: std::time::Instant) -> Self {
-        Self { origin: origin.into(), sleep: Box::pin(tokio::time::sleep_until(origin.into())) }
-    }
-}
-
-impl Timer for CoarseTimer {
-    fn now(&self) -> Time {
-        self.origin.elapsed().into()
-    }
-
-    fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Time) -> Poll<()> {
-        if deadline == Time::NEVER {
-            return Poll::Pending;
-        }
-        let deadline = self.origin + Duration::from(deadline);
-        if self.sleep.deadline() != deadline {
-            self.sleep.as_mut().reset(deadline);
-        }
-        self.sleep.as_mut().poll(cx)
-    }
 }
 
 /// Binds so that a restarted node gets its port back at once, even if another process holds the

@@ -199,7 +199,7 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
     /// Closes a sender's older connections once it has dialled a new one. They may be half-open.
     fn drop_replaced(&mut self) {
         for sender in self.new_senders.drain(..).map(Some) {
-            let mut left = self.inbound.iter().filter(|inbound| inbound.sender == sender).count();
+            let mut left = self.inbound.iter().filter(|c| c.sender == sender).count();
             self.inbound.retain(|inbound| {
                 left -= usize::from(inbound.sender == sender);
                 inbound.sender != sender || left == 0
@@ -216,10 +216,8 @@ impl<P: Protocol, D: Disk, T: Timer> Server<P, D, T> {
                     }
                 }
                 Output::Send(client, message) => {
-                    if let Some(inbound) =
-                        self.inbound.iter_mut().rfind(|c| c.sender == Some(client))
-                    {
-                        inbound.connection.outbox.push(&message);
+                    if let Some(to) = self.inbound.iter_mut().rfind(|c| c.sender == Some(client)) {
+                        to.connection.outbox.push(&message);
                     }
                 }
                 Output::Disk(job) => self.jobs.push(job),

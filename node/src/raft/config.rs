@@ -34,6 +34,7 @@ pub struct Config {
     pub max_sessions: usize,
     /// How many uncommitted entries, or waiting reads, a node holds before it refuses more.
     pub max_backlog: usize,
+    /// The serialized name is the one in saved torture schedules.
     #[cfg(feature = "planted-bugs")]
     #[serde(rename = "mistake")]
     pub planted_bug: Option<super::PlantedBug>,

@@ -10,7 +10,7 @@ use super::leader::Leader;
 use super::message::{Message, VoteKind};
 use super::planted::planted;
 use super::{Cx, Raft, State};
-use crate::{NodeId, ReadMode, Term, Time};
+use crate::{NodeId, ReadMode, Role, Term, Time};
 
 pub(super) struct Candidate {
     /// Whether it is only asking for pre-votes.
@@ -45,14 +45,9 @@ impl Raft {
         }
     }
 
-    /// Handles `Command::Campaign`. Nodes vote even if they have a leader, unless leases are in
-    /// use.
+    /// Handles `Command::Campaign`. Nodes vote even if they have a leader, unless reads use leases.
     pub(super) fn campaign(&mut self, cx: &mut Cx) {
-        let idle = matches!(
-            self.state,
-            State::Follower(_) | State::Candidate(Candidate { pre_vote: true, .. })
-        );
-        if !idle || !self.may_campaign() {
+        if matches!(self.role(), Role::Candidate | Role::Leader) || !self.may_campaign() {
             return;
         }
         if self.replica.config.reads != ReadMode::Lease {
@@ -91,16 +86,12 @@ impl Raft {
         cx: &mut Cx,
     ) {
         let (config, own) = (&self.replica.config, self.replica.log.last());
-        let up_to_date = if planted!(config, VoteByLength) {
-            last_log.index >= own.index
-        } else {
-            last_log >= own
-        };
+        let by_length = planted!(config, VoteByLength);
+        let up_to_date = if by_length { last_log.index >= own.index } else { last_log >= own };
         let has_leader = cx.now < self.no_votes_until || matches!(self.state, State::Leader(_));
         if kind == VoteKind::PreVote {
             let granted = term > self.replica.term && up_to_date && !has_leader;
-            // A refusal carries our term, or the node with the best log might never catch up with
-            // it.
+            // A refusal carries our term, or the node with the best log might never reach it.
             let term = if granted { term } else { self.replica.term };
             return cx.send(from, Message::PreVoteResponse { term, granted });
         }
@@ -110,14 +101,11 @@ impl Raft {
             return;
         }
         let free = term > self.replica.term
-            || (term == self.replica.term
-                && self.replica.voted_for.is_none_or(|vote| vote == from));
+            || (term == self.replica.term && self.replica.voted_for.is_none_or(|id| id == from));
         if !(free && up_to_date) {
             self.observe_term(term, cx);
-            return cx.send(
-                from,
-                Message::RequestVoteResponse { term: self.replica.term, granted: false },
-            );
+            let term = self.replica.term;
+            return cx.send(from, Message::RequestVoteResponse { term, granted: false });
         }
         if (self.replica.term, self.replica.voted_for) != (term, Some(from)) {
             let newer = term > self.replica.term;
@@ -134,13 +122,7 @@ impl Raft {
     }
 
     /// Counts a vote, or with `pre_vote` a pre-vote, that was granted for `term`.
-    pub(super) fn on_vote_granted(
-        &mut self,
-        from: NodeId,
-        term: Term,
-        pre_vote: bool,
-        cx: &mut Cx,
-    ) {
+    pub(super) fn on_vote(&mut self, from: NodeId, term: Term, pre_vote: bool, cx: &mut Cx) {
         if let State::Candidate(candidate) = &mut self.state
             && candidate.pre_vote == pre_vote
             && term.0 == self.replica.term.0 + u64::from(pre_vote)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Cx;
 use super::entry::{Entries, Position};
 use super::follower_reads::FollowerReads;
+use super::message::FollowerMessage::*;
 use super::message::{FollowerMessage, LeaderMessage, Message, Seq, SnapshotProgress};
 use super::planted::planted;
 use super::replica::Replica;
@@ -38,13 +39,13 @@ impl Follower {
         self.seq = self.seq.max(seq);
         match body {
             LeaderMessage::AppendEntries { prev_log, entries, leader_commit } => {
-                if self.check_prev_log(replica, prev_log, seq, cx) {
-                    self.append(replica, prev_log.index, entries, cx);
+                if self.check_log(replica, prev_log, seq, cx) {
+                    self.append(replica, prev_log, entries, cx);
                 }
                 self.leader_commit = self.leader_commit.max(leader_commit);
             }
             LeaderMessage::Heartbeat { prev_log, leader_commit } => {
-                self.must_reply |= self.check_prev_log(replica, prev_log, seq, cx);
+                self.must_reply |= self.check_log(replica, prev_log, seq, cx);
                 self.leader_commit = self.leader_commit.max(leader_commit);
             }
             LeaderMessage::InstallSnapshot { snapshot_id, last, chunk } => {
@@ -69,37 +70,21 @@ impl Follower {
     }
 
     /// The consistency check. A failure is reported at once.
-    fn check_prev_log(
-        &mut self,
-        replica: &Replica,
-        prev_log: Position,
-        seq: Seq,
-        cx: &mut Cx,
-    ) -> bool {
+    fn check_log(&mut self, replica: &Replica, prev_log: Position, seq: Seq, cx: &mut Cx) -> bool {
         if replica.matches(prev_log) {
             self.match_index = self.match_index.max(prev_log.index);
             return true;
         }
         let hint = replica.log.last_within(prev_log).unwrap_or(replica.log.base());
-        let body = FollowerMessage::AppendRejected {
-            rejected_index: prev_log.index,
-            hint,
-            received: snapshot_progress(replica),
-        };
-        send(replica, seq, body, cx);
+        let (rejected_index, received) = (prev_log.index, snapshot_progress(replica));
+        send(replica, seq, AppendRejected { rejected_index, hint, received }, cx);
         // The last `InstallSnapshotResponse` may have been lost.
         self.report_snapshot(replica, cx);
         false
     }
 
-    fn append(
-        &mut self,
-        replica: &mut Replica,
-        prev_log_index: Index,
-        entries: Entries,
-        cx: &mut Cx,
-    ) {
-        let count = entries.len();
+    fn append(&mut self, replica: &mut Replica, prev_log: Position, entries: Entries, cx: &mut Cx) {
+        let (prev_log_index, count) = (prev_log.index, entries.len());
         // Keep matching entries and those after them, since this append may be a delayed one.
         let known = (prev_log_index.0 + 1..)
             .zip(entries.iter())
@@ -134,7 +119,7 @@ impl Follower {
     /// Waits for the sync, so that the leader sends chunks no faster than the disk writes them.
     fn report_snapshot(&self, replica: &Replica, cx: &mut Cx) {
         if let Some((leader, received)) = replica.leader.zip(snapshot_progress(replica)) {
-            let (term, body) = (replica.term, FollowerMessage::InstallSnapshotResponse(received));
+            let (term, body) = (replica.term, InstallSnapshotResponse(received));
             cx.send_when_durable(leader, Message::FromFollower { term, seq: self.seq, body });
         }
     }
@@ -144,25 +129,20 @@ impl Follower {
         let durable_index = synced.min(self.match_index);
         if std::mem::take(&mut self.must_reply) || durable_index > self.reported {
             self.reported = durable_index;
-            send(
-                replica,
-                self.seq,
-                FollowerMessage::AppendResponse { match_index: self.match_index, durable_index },
-                cx,
-            );
+            let match_index = self.match_index;
+            send(replica, self.seq, AppendResponse { match_index, durable_index }, cx);
         }
         replica.apply(cx);
         if let Some(batch) = self.reads.advance(replica, cx) {
-            send(replica, self.seq, FollowerMessage::ReadIndex(batch), cx);
+            send(replica, self.seq, ReadIndex(batch), cx);
         }
     }
 }
 
 /// How much has arrived of a snapshot from this term's leader.
 fn snapshot_progress(replica: &Replica) -> Option<SnapshotProgress> {
-    let (term, snapshot_id, incoming) = replica.incoming.as_ref()?;
-    (*term == replica.term)
-        .then_some(SnapshotProgress { snapshot_id: *snapshot_id, chunks: incoming.chunks })
+    let &(term, snapshot_id, Incoming { chunks, .. }) = replica.incoming.as_ref()?;
+    (term == replica.term).then_some(SnapshotProgress { snapshot_id, chunks })
 }
 
 fn send(replica: &Replica, seq: Seq, body: FollowerMessage, cx: &mut Cx) {

@@ -6,8 +6,9 @@ use std::ops::ControlFlow;
 use super::Cx;
 use super::caller::Caller;
 use super::entry::{Entry, Payload};
-use super::leader_reads::{LeaderReads, Reader};
+use super::leader_reads::{LeaderReads, Reader, Waiting};
 use super::log::MAX_BATCH_BYTES;
+use super::message::FollowerMessage::*;
 use super::message::{FollowerMessage, LeaderMessage, Seq};
 use super::planted::planted;
 use super::progress::{Progress, Sender};
@@ -31,7 +32,7 @@ pub(super) struct Leader {
     batch: Vec<Entry>,
     batch_bytes: usize,
     sender: Sender,
-    reads: LeaderReads,
+    pub(super) reads: LeaderReads,
     transfer: Option<Transfer>,
     /// Whether a change of membership has steps left.
     reconfiguring: bool,
@@ -133,22 +134,19 @@ impl Leader {
         }
     }
 
-    pub(super) fn reads_waiting(&self) -> usize {
-        self.reads.len()
-    }
-
     pub(super) fn read(&mut self, replica: &Replica, reader: Reader, now: Time) {
         // Until its no-op commits, a leader does not know how much was committed before it (§8).
         let known =
             if planted!(replica.config, ReadBeforeCommit) { Index(0) } else { self.noop_index };
-        self.reads.push(replica, reader, replica.commit_index.max(known), self.next_seq(), now);
+        let (seq, index) = (self.next_seq(), replica.commit_index.max(known));
+        self.reads.push(replica, Waiting { reader, seq, index }, now);
     }
 
     fn next_seq(&self) -> Seq {
         Seq(self.sender.last.0 + 1)
     }
 
-    pub(super) fn on_follower_message(
+    pub(super) fn on_follower(
         &mut self,
         replica: &Replica,
         from: NodeId,
@@ -162,22 +160,18 @@ impl Leader {
         follower.acked_seq = follower.acked_seq.max(acked_seq);
         follower.last_heard = cx.now;
         match body {
-            FollowerMessage::AppendResponse { match_index, durable_index } => {
+            AppendResponse { match_index, durable_index } => {
                 let match_index = match_index.min(replica.log.last().index);
                 follower.on_append_response(match_index, durable_index.min(match_index), last_seq);
             }
-            FollowerMessage::AppendRejected { rejected_index, .. }
+            AppendRejected { rejected_index, .. }
                 if follower.is_stale_rejection(seq, rejected_index) => {}
-            FollowerMessage::AppendRejected { hint, received, .. } => {
+            AppendRejected { hint, received, .. } => {
                 follower.on_append_rejected(replica, seq, hint, received, &mut self.sender, cx);
             }
-            FollowerMessage::InstallSnapshotResponse(received) => {
-                follower.on_snapshot_progress(received, last_seq)
-            }
-            FollowerMessage::ReadIndex(_) if self.reads.len() >= replica.config.max_backlog => {}
-            FollowerMessage::ReadIndex(batch) => {
-                self.read(replica, Reader::Follower(from, batch), cx.now)
-            }
+            InstallSnapshotResponse(received) => follower.on_snapshot_progress(received, last_seq),
+            ReadIndex(_) if self.reads.len() >= replica.config.max_backlog => {}
+            ReadIndex(batch) => self.read(replica, Reader::Follower(from, batch), cx.now),
         }
     }
 
@@ -244,8 +238,8 @@ impl Leader {
 
     /// The index after which some active follower still needs entries.
     pub(super) fn needed(&self, replica: &Replica, now: Time) -> Index {
-        let answering = self.followers.iter().filter(|f| f.is_active(replica, now));
-        answering.map(Progress::needs_after).min().unwrap_or(replica.commit_index)
+        let active = self.followers.iter().filter(|f| f.is_active(replica, now));
+        active.map(Progress::needs_after).min().unwrap_or(replica.commit_index)
     }
 
     /// Ends a turn. Breaks if the node must step down.
@@ -272,16 +266,13 @@ impl Leader {
     }
 
     fn advance_commit_index(&self, replica: &mut Replica) {
-        // In most turns too few nodes are ahead of the commit index for it to move, so skip the
-        // sort.
-        let ahead =
-            self.followers.iter().filter(|follower| follower.durable_index > replica.commit_index);
+        // In most turns too few nodes are past the commit index for it to move, so skip the sort.
+        let ahead = self.followers.iter().filter(|f| f.durable_index > replica.commit_index);
         let copies = ahead.count() + usize::from(replica.durable_index() > replica.commit_index);
         if copies < Quorum::majority_size(replica.members().voters.len()) {
             return;
         }
-        let stored = self
-            .highest_in_quorum(replica, replica.durable_index(), |follower| follower.durable_index);
+        let stored = self.highest_in_quorum(replica, replica.durable_index(), |f| f.durable_index);
         // An entry of an earlier term can be overwritten even when a quorum holds it (Figure 8).
         if stored >= self.noop_index || planted!(replica.config, CommitOldTerm) {
             replica.commit_index = replica.commit_index.max(stored);
@@ -290,9 +281,8 @@ impl Leader {
 
     fn tick(&mut self, replica: &Replica, cx: &mut Cx) -> ControlFlow<()> {
         let now = cx.now;
-        let quorum_is_active =
-            || self.highest_in_quorum(replica, true, |follower| follower.is_active(replica, now));
-        if replica.config.check_quorum && !quorum_is_active() {
+        let is_active = |follower: &Progress| follower.is_active(replica, now);
+        if replica.config.check_quorum && !self.highest_in_quorum(replica, true, is_active) {
             return ControlFlow::Break(());
         }
         let period = replica.config.heartbeat;
@@ -329,13 +319,23 @@ impl Leader {
         let own = Seq(u64::MAX);
         if self.reads.has_unconfirmed_rounds() {
             // A node with nothing on disk would not suspend voting after a restart.
-            let promise =
+            let acked =
                 |f: &Progress| if f.durable_index > Index(0) { f.acked_seq } else { Seq(0) };
-            self.reads.renew_lease(self.highest_in_quorum(replica, own, promise));
+            self.reads.renew_lease(self.highest_in_quorum(replica, own, acked));
         }
         if self.reads.len() > 0 {
             let confirmed = self.highest_in_quorum(replica, own, |follower| follower.acked_seq);
-            self.reads.serve(replica, confirmed, &mut self.sender, cx);
+            let applied = replica.last_applied();
+            while let Some((reader, index)) = self.reads.pop_ready(confirmed, applied) {
+                match reader {
+                    Reader::Client(read) => replica.serve(&read, cx),
+                    Reader::Follower(node, batch) => self.sender.send(
+                        node,
+                        LeaderMessage::ReadIndexResponse { batch, index },
+                        cx,
+                    ),
+                }
+            }
         }
     }
 

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use super::Cx;
 use super::caller::Read;
-use super::message::{LeaderMessage, ReadBatch, Seq};
+use super::message::{ReadBatch, Seq};
 use super::planted::planted;
-use super::progress::Sender;
 use super::replica::Replica;
 use crate::{Index, NodeId, Reason, Time};
 
@@ -16,11 +15,11 @@ pub(super) enum Reader {
     Follower(NodeId, ReadBatch),
 }
 
-struct Waiting {
-    reader: Reader,
+pub(super) struct Waiting {
+    pub(super) reader: Reader,
     /// The read may be served once a quorum has acknowledged `seq`, and `index` is applied.
-    seq: Seq,
-    index: Index,
+    pub(super) seq: Seq,
+    pub(super) index: Index,
 }
 
 pub(super) struct LeaderReads {
@@ -49,21 +48,13 @@ impl LeaderReads {
         self.waiting.len()
     }
 
-    /// Queues a read that must see `index`. `next` is the number of the leader's next message.
-    pub(super) fn push(
-        &mut self,
-        replica: &Replica,
-        reader: Reader,
-        index: Index,
-        next: Seq,
-        now: Time,
-    ) {
+    /// Queues a read. Under a lease it need not wait for its `seq`.
+    pub(super) fn push(&mut self, replica: &Replica, read: Waiting, now: Time) {
         let leased = self.lease.as_ref().is_some_and(|lease| {
             now < lease.until || (planted!(replica.config, KeepLease) && lease.until > Time::ZERO)
         });
         self.wants_round |= !leased;
-        let seq = if leased { Seq::default() } else { next };
-        self.waiting.push_back(Waiting { reader, seq, index });
+        self.waiting.push_back(if leased { Waiting { seq: Seq::default(), ..read } } else { read });
     }
 
     pub(super) fn round_starts(&mut self, first: Seq, now: Time) {
@@ -78,9 +69,9 @@ impl LeaderReads {
     }
 
     /// Extends the lease from the start of the latest round that a quorum has acknowledged.
-    pub(super) fn renew_lease(&mut self, promised: Seq) {
+    pub(super) fn renew_lease(&mut self, acked: Seq) {
         let Some(lease) = &mut self.lease else { return };
-        while let Some((_, sent)) = lease.rounds.pop_front_if(|(first, _)| *first <= promised) {
+        while let Some((_, sent)) = lease.rounds.pop_front_if(|(first, _)| *first <= acked) {
             lease.until = sent + lease.length;
         }
     }
@@ -91,23 +82,11 @@ impl LeaderReads {
         self.lease = None;
     }
 
-    pub(super) fn serve(
-        &mut self,
-        replica: &Replica,
-        confirmed: Seq,
-        sender: &mut Sender,
-        cx: &mut Cx,
-    ) {
-        let safe =
-            |read: &mut Waiting| read.seq <= confirmed && read.index <= replica.last_applied();
-        while let Some(Waiting { reader, index, .. }) = self.waiting.pop_front_if(safe) {
-            match reader {
-                Reader::Client(read) => replica.serve(&read, cx),
-                Reader::Follower(node, batch) => {
-                    sender.send(node, LeaderMessage::ReadIndexResponse { batch, index }, cx)
-                }
-            }
-        }
+    /// The next read that is safe to answer, and its read index.
+    pub(super) fn pop_ready(&mut self, confirmed: Seq, applied: Index) -> Option<(Reader, Index)> {
+        let read =
+            self.waiting.pop_front_if(|read| read.seq <= confirmed && read.index <= applied)?;
+        Some((read.reader, read.index))
     }
 
     pub(super) fn abandon(self, replica: &Replica, cx: &mut Cx) {

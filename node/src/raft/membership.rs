@@ -14,12 +14,8 @@ pub(super) struct Membership {
 
 impl Membership {
     pub(super) fn applied(members: &Members, since: Index) -> Self {
-        Self {
-            members: members.clone(),
-            quorum: members.quorum(),
-            since,
-            previous: Members::default(),
-        }
+        let quorum = members.quorum();
+        Self { members: members.clone(), quorum, since, previous: Members::default() }
     }
 
     pub(super) fn appended<'a>(&mut self, entries: impl Iterator<Item = (Index, &'a Entry)>) {

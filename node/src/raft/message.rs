@@ -12,39 +12,21 @@ use crate::{Index, NodeId, Term};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
     /// Asks for a vote in `term`, from a candidate whose durable log ends at `last_log`.
-    RequestVote {
-        term: Term,
-        last_log: Position,
-        kind: VoteKind,
-    },
+    RequestVote { term: Term, last_log: Position, kind: VoteKind },
     /// Whether the sender would vote in `term`. A refusal carries the sender's own term instead.
-    PreVoteResponse {
-        term: Term,
-        granted: bool,
-    },
-    RequestVoteResponse {
-        term: Term,
-        granted: bool,
-    },
+    PreVoteResponse { term: Term, granted: bool },
+    /// A granted vote is sent only once it is durable.
+    RequestVoteResponse { term: Term, granted: bool },
     /// From a leader to a follower.
-    FromLeader {
-        term: Term,
-        seq: Seq,
-        body: LeaderMessage,
-    },
+    FromLeader { term: Term, seq: Seq, body: LeaderMessage },
     /// From a follower to its leader. `seq` is that of a message that it has received.
-    FromFollower {
-        term: Term,
-        seq: Seq,
-        body: FollowerMessage,
-    },
+    FromFollower { term: Term, seq: Seq, body: FollowerMessage },
     /// Tells a leader that its term is over.
-    StaleTerm {
-        term: Term,
-    },
+    StaleTerm { term: Term },
 
-    /// Boxed, since it is twice the size of any other and every message is moved many times.
+    /// From a client. Boxed, since messages are moved often and this is twice the size of any other.
     Request(Box<ClientRequest>),
+    /// The answer to a client's request.
     Response(ClientResponse),
     /// A request that a follower passes to its leader.
     Forward(Box<ClientRequest>),
@@ -52,6 +34,7 @@ pub enum Message {
     Relay(ClientResponse),
     /// A client asks who the leader is.
     FindLeader,
+    /// What the node knows of the leader.
     FindLeaderResponse(ClusterInfo),
 }
 
@@ -101,27 +84,14 @@ pub struct ReadBatch(pub u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum LeaderMessage {
-    AppendEntries {
-        prev_log: Position,
-        entries: Entries,
-        leader_commit: Index,
-    },
+    /// `prev_log` holds the paper's `prev_log_index` and `prev_log_term` (§5.3).
+    AppendEntries { prev_log: Position, entries: Entries, leader_commit: Index },
     /// Answered immediately. `prev_log` is the last entry sent, so that a lost tail is noticed.
-    Heartbeat {
-        prev_log: Position,
-        leader_commit: Index,
-    },
+    Heartbeat { prev_log: Position, leader_commit: Index },
     /// One chunk of the snapshot that ends at entry `last`.
-    InstallSnapshot {
-        snapshot_id: Seq,
-        last: Position,
-        chunk: Arc<Chunk>,
-    },
+    InstallSnapshot { snapshot_id: Seq, last: Position, chunk: Arc<Chunk> },
     /// These reads may be answered once `index`, which is committed, has been applied.
-    ReadIndexResponse {
-        batch: ReadBatch,
-        index: Index,
-    },
+    ReadIndexResponse { batch: ReadBatch, index: Index },
     /// Start an election now (dissertation §3.10).
     TimeoutNow,
 }
@@ -147,17 +117,11 @@ pub struct SnapshotProgress {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Record {
-    Vote {
-        term: Term,
-        voted_for: Option<NodeId>,
-    },
+    /// The current term and vote.
+    Vote { term: Term, voted_for: Option<NodeId> },
     /// Replaces the log from `first` on. `commit_index` lets recovery apply entries as it reads
     /// them, instead of holding them all in memory.
-    Entries {
-        first: Index,
-        entries: Entries,
-        commit_index: Index,
-    },
+    Entries { first: Index, entries: Entries, commit_index: Index },
     /// Part of a snapshot, which replaces the state and the log once its last chunk is read.
     Chunk(Arc<Chunk>),
 }

@@ -22,7 +22,6 @@ mod replica;
 mod requests;
 mod safety;
 mod snapshot;
-mod snapshot_sender;
 
 pub use config::Config;
 pub use entry::{ENTRY_WEIGHT, Entries, Entry, Payload, Position};
@@ -131,66 +130,49 @@ impl Raft {
     }
 
     fn receive_from_node(&mut self, from: NodeId, message: Message, cx: &mut Cx) {
+        use Message::*;
         match message {
-            Message::FromLeader { term, seq, body } => {
-                self.on_leader_message(from, term, seq, body, cx)
-            }
-            Message::FromFollower { term, seq, body } => match &mut self.state {
+            FromLeader { term, seq, body } => self.on_leader(from, term, seq, body, cx),
+            FromFollower { term, seq, body } => match &mut self.state {
                 State::Leader(leader) if term == self.replica.term => {
-                    leader.on_follower_message(&self.replica, from, seq, body, cx);
+                    leader.on_follower(&self.replica, from, seq, body, cx);
                 }
                 _ => {}
             },
-            Message::RequestVote { term, last_log, kind } => {
+            RequestVote { term, last_log, kind } => {
                 self.on_request_vote(from, term, last_log, kind, cx)
             }
-            Message::PreVoteResponse { term, granted: true } => {
-                self.on_vote_granted(from, term, true, cx)
-            }
-            Message::RequestVoteResponse { term, granted: true } => {
-                self.on_vote_granted(from, term, false, cx)
-            }
-            Message::PreVoteResponse { term, .. }
-            | Message::RequestVoteResponse { term, .. }
-            | Message::StaleTerm { term } => {
+            PreVoteResponse { term, granted: true } => self.on_vote(from, term, true, cx),
+            RequestVoteResponse { term, granted: true } => self.on_vote(from, term, false, cx),
+            PreVoteResponse { term, .. }
+            | RequestVoteResponse { term, .. }
+            | StaleTerm { term } => {
                 let removed = matches!(&self.state, State::Leader(l) if l.find(from).is_err());
                 if !removed {
                     self.observe_term(term, cx);
                 }
             }
-            Message::Forward(request) => self.on_request(request, Some(from), cx),
-            Message::Relay(response) => {
-                cx.send(response.request_id.session.client, Message::Response(response));
-            }
-            Message::Request(_)
-            | Message::Response(_)
-            | Message::FindLeader
-            | Message::FindLeaderResponse(_) => {}
+            Forward(request) => self.on_request(request, Some(from), cx),
+            Relay(response) => cx.send(response.request_id.session.client, Response(response)),
+            Request(_) | Response(_) | FindLeader | FindLeaderResponse(_) => {}
         }
     }
 
-    fn on_leader_message(
-        &mut self,
-        leader: NodeId,
-        term: Term,
-        seq: Seq,
-        body: LeaderMessage,
-        cx: &mut Cx,
-    ) {
+    fn on_leader(&mut self, from: NodeId, term: Term, seq: Seq, body: LeaderMessage, cx: &mut Cx) {
         if term < self.replica.term {
-            return cx.send(leader, Message::StaleTerm { term: self.replica.term });
+            return cx.send(from, Message::StaleTerm { term: self.replica.term });
         }
         if term > self.replica.term {
             self.replica.set_vote(term, None, cx);
-            self.follow(Some(leader), cx);
+            self.follow(Some(from), cx);
         } else if self.replica.leader.is_none() {
-            self.follow(Some(leader), cx);
-        } else if self.replica.leader != Some(leader) {
+            self.follow(Some(from), cx);
+        } else if self.replica.leader != Some(from) {
             // Only a wiped disk can give a term two leaders.
             return;
         }
         if std::mem::replace(&mut self.followed, term) != term {
-            cx.emit(Event::Follows { leader, term });
+            cx.emit(Event::Follows { leader: from, term });
         }
         self.suspend_voting(cx.now);
         if matches!(body, LeaderMessage::TimeoutNow) && self.may_campaign() {
@@ -320,9 +302,7 @@ impl Protocol for Raft {
     fn traffic(message: &Message) -> Traffic {
         match message {
             Message::FromLeader { body: LeaderMessage::AppendEntries { .. }, .. } => Traffic::Write,
-            Message::Request(request) if request.proposal.operation == Operation::Get => {
-                Traffic::Read
-            }
+            Message::Request(r) if r.proposal.operation == Operation::Get => Traffic::Read,
             Message::Request(_) => Traffic::Write,
             _ => Traffic::Other,
         }

@@ -1,13 +1,16 @@
 //! The leader's state for one follower, and flow control of the entries and snapshots sent to it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::Cx;
 use super::entry::Position;
 use super::log::MAX_BATCH_BYTES;
+use super::machine::StateMachine;
+use super::message::LeaderMessage::{AppendEntries, Heartbeat, InstallSnapshot};
 use super::message::{LeaderMessage, Message, Seq, SnapshotProgress};
 use super::replica::Replica;
-use super::snapshot_sender::SnapshotSender;
+use super::snapshot::{Chunk, chunks};
 use crate::{Index, NodeId, Term, Time};
 
 /// How many bytes of entries may be sent to a follower but not yet durable there. A limit on the
@@ -17,6 +20,8 @@ pub const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
 /// partly received one is useless. A large one could take an election timeout to cross a lossy
 /// link, and so arrive too late in every term while the follower fell further behind.
 const REPAIR_BATCH_BYTES: usize = 2 << 10;
+/// How many chunks may be sent but not yet durable at the follower.
+const MAX_CHUNKS_IN_FLIGHT: usize = 8;
 
 /// Numbers and sends a leader's messages.
 pub(super) struct Sender {
@@ -32,6 +37,7 @@ impl Sender {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Progress {
     pub(super) node: NodeId,
     /// The follower's log matches the leader's, on disk, up to here.
@@ -56,8 +62,10 @@ pub(super) struct Progress {
     bytes_in_flight: usize,
 }
 
+#[derive(Default)]
 enum Flow {
     /// New entries are sent immediately, on the assumption that earlier ones arrive.
+    #[default]
     Replicate,
     /// Only heartbeats are sent, until one finds where the logs agree.
     Probe,
@@ -66,21 +74,7 @@ enum Flow {
 
 impl Progress {
     pub(super) fn new(node: NodeId, next_index: Index, now: Time) -> Self {
-        Self {
-            node,
-            durable_index: Index(0),
-            last_heard: now,
-            acked_seq: Seq::default(),
-            withheld: false,
-            match_index: Index(0),
-            match_seq: Seq::default(),
-            next_index,
-            flow: Flow::Replicate,
-            behind: false,
-            handled_seq: Seq::default(),
-            in_flight: VecDeque::new(),
-            bytes_in_flight: 0,
-        }
+        Self { node, next_index, last_heard: now, ..Self::default() }
     }
 
     pub(super) fn is_active(&self, replica: &Replica, now: Time) -> bool {
@@ -89,11 +83,8 @@ impl Progress {
 
     /// The index after which it may still need entries.
     pub(super) fn needs_after(&self) -> Index {
-        if let Flow::Snapshot(snapshot) = &self.flow {
-            snapshot.last.index
-        } else {
-            self.match_index
-        }
+        let Flow::Snapshot(snapshot) = &self.flow else { return self.match_index };
+        snapshot.last.index
     }
 
     pub(super) fn heartbeat(&self, replica: &Replica, sender: &mut Sender, cx: &mut Cx) {
@@ -101,11 +92,7 @@ impl Progress {
             Flow::Snapshot(snapshot) => snapshot.last,
             _ => replica.log.position(self.next_index - 1).unwrap_or(replica.log.base()),
         };
-        sender.send(
-            self.node,
-            LeaderMessage::Heartbeat { prev_log, leader_commit: replica.commit_index },
-            cx,
-        );
+        sender.send(self.node, Heartbeat { prev_log, leader_commit: replica.commit_index }, cx);
     }
 
     /// Sends all that flow control allows.
@@ -149,32 +136,18 @@ impl Progress {
             self.next_index = self.next_index + entries.len() as u64;
             self.in_flight.push_back((self.next_index - 1, weight));
             self.bytes_in_flight += weight;
-            sender.send(
-                self.node,
-                LeaderMessage::AppendEntries {
-                    prev_log,
-                    entries,
-                    leader_commit: replica.commit_index,
-                },
-                cx,
-            );
+            let leader_commit = replica.commit_index;
+            sender.send(self.node, AppendEntries { prev_log, entries, leader_commit }, cx);
         }
         self.behind &= self.next_index <= log.last().index;
     }
 
-    pub(super) fn on_append_response(
-        &mut self,
-        match_index: Index,
-        durable_index: Index,
-        last_seq: Seq,
-    ) {
+    pub(super) fn on_append_response(&mut self, match_index: Index, durable: Index, last_seq: Seq) {
         if match_index > self.match_index {
             (self.match_index, self.match_seq) = (match_index, last_seq);
         }
-        self.durable_index = self.durable_index.max(durable_index);
-        while let Some((_, weight)) =
-            self.in_flight.pop_front_if(|(last, _)| *last <= durable_index)
-        {
+        self.durable_index = self.durable_index.max(durable);
+        while let Some((_, weight)) = self.in_flight.pop_front_if(|(last, _)| *last <= durable) {
             self.bytes_in_flight -= weight;
         }
         let awaited = match &self.flow {
@@ -215,8 +188,7 @@ impl Progress {
             return;
         }
         if seq > self.match_seq && hint.index < self.match_index {
-            // The follower lost unsynced entries or, if its disk was tampered with, synced ones
-            // too.
+            // The follower lost unsynced entries or, if its disk was tampered with, synced ones.
             self.durable_index = self.durable_index.min(hint.index);
             self.match_index = self.durable_index;
         }
@@ -239,5 +211,55 @@ impl Progress {
         if !agreed {
             self.heartbeat(replica, sender, cx);
         }
+    }
+}
+
+/// Sends a snapshot to one follower, which accepts its chunks only in order (§7).
+struct SnapshotSender {
+    last: Position,
+    snapshot_id: Seq,
+    rest: Box<dyn Iterator<Item = Chunk>>,
+    /// The chunks from number `stored` on that have been built. The first `sent` have been sent.
+    window: VecDeque<Arc<Chunk>>,
+    stored: u64,
+    sent: usize,
+}
+
+impl SnapshotSender {
+    fn new(machine: &StateMachine, chunk_bytes: usize, snapshot_id: Seq) -> Self {
+        let (last, rest) = (machine.last_applied, Box::new(chunks(machine, chunk_bytes)));
+        Self { last, snapshot_id, rest, window: VecDeque::new(), stored: 0, sent: 0 }
+    }
+
+    /// The next chunk, if the window has room for it.
+    fn next_chunk(&mut self) -> Option<LeaderMessage> {
+        if self.sent == self.window.len() && self.sent < MAX_CHUNKS_IN_FLIGHT {
+            self.window.extend(self.rest.next().map(Arc::new));
+        }
+        let chunk = self.window.get(self.sent)?.clone();
+        self.sent += 1;
+        let (snapshot_id, last) = (self.snapshot_id, self.last);
+        Some(InstallSnapshot { snapshot_id, last, chunk })
+    }
+
+    /// Returns whether the follower has stored more chunks than was known.
+    fn stored(&mut self, received: SnapshotProgress) -> bool {
+        let before = self.stored;
+        while self.stored < self.count(Some(received)) && self.window.pop_front().is_some() {
+            self.stored += 1;
+            self.sent = self.sent.saturating_sub(1);
+        }
+        self.stored > before
+    }
+
+    /// Rewinds to the first chunk that the follower lacks. Returns false if that chunk is gone.
+    fn resume(&mut self, received: Option<SnapshotProgress>) -> bool {
+        let Some(held) = self.count(received).checked_sub(self.stored) else { return false };
+        self.sent = self.sent.min(held as usize);
+        true
+    }
+
+    fn count(&self, received: Option<SnapshotProgress>) -> u64 {
+        received.filter(|r| r.snapshot_id == self.snapshot_id).map_or(0, |r| r.chunks)
     }
 }

@@ -4,11 +4,10 @@ use std::iter::once;
 use std::sync::Arc;
 
 use super::Raft;
-use super::entry::Entries;
 use super::message::{Record, Seq};
 use super::replica::Replica;
 use super::snapshot::{self, Incoming};
-use crate::{Checkpoint, Index, ReplayError};
+use crate::{Checkpoint, ReplayError};
 
 impl Replica {
     pub(super) fn replay(&mut self, record: Record) -> Result<(), ReplayError> {
@@ -18,7 +17,20 @@ impl Replica {
             }
             Record::Vote { term, voted_for } => (self.term, self.voted_for) = (term, voted_for),
             Record::Entries { first, entries, commit_index } => {
-                self.replay_entries(first, entries, commit_index)?;
+                let (last, committed) =
+                    (self.log.last().index, commit_index.max(self.commit_index));
+                if first > last + 1 || first <= committed {
+                    return Err(ReplayError(format!(
+                        "entry {first} cannot follow {last} entries, {committed} of them committed"
+                    )));
+                }
+                self.splice(first, entries);
+                self.commit_index = committed;
+                let unapplied = self.log.iter_from(self.machine.last_applied.index + 1);
+                for (_, entry) in unapplied.take_while(|&(index, _)| index <= committed) {
+                    self.machine.apply(entry, &self.config);
+                }
+                self.compact(|_| committed);
             }
             Record::Chunk(chunk) => {
                 if chunk.number == 0 {
@@ -29,28 +41,6 @@ impl Replica {
                 self.add_chunk(&chunk);
             }
         }
-        Ok(())
-    }
-
-    fn replay_entries(
-        &mut self,
-        first: Index,
-        entries: Entries,
-        commit_index: Index,
-    ) -> Result<(), ReplayError> {
-        let (last, committed) = (self.log.last().index, commit_index.max(self.commit_index));
-        if first > last + 1 || first <= committed {
-            return Err(ReplayError(format!(
-                "entry {first} cannot follow a log of {last} entries, {committed} of them committed"
-            )));
-        }
-        self.splice(first, entries);
-        self.commit_index = committed;
-        let unapplied = self.log.iter_from(self.machine.last_applied.index + 1);
-        for (_, entry) in unapplied.take_while(|&(index, _)| index <= committed) {
-            self.machine.apply(entry, &self.config);
-        }
-        self.compact(|_| committed);
         Ok(())
     }
 

@@ -83,12 +83,8 @@ impl Replica {
 
     pub(super) fn info(&self) -> ClusterInfo {
         let local_reads = self.config.reads == ReadMode::Local;
-        ClusterInfo {
-            term: self.term,
-            leader: self.leader,
-            last_applied: self.last_applied(),
-            local_reads,
-        }
+        let last_applied = self.last_applied();
+        ClusterInfo { term: self.term, leader: self.leader, last_applied, local_reads }
     }
 
     pub(super) fn serve(&self, read: &Read, cx: &mut Cx) {
@@ -202,15 +198,13 @@ impl Replica {
     #[inline]
     pub(super) fn apply(&mut self, cx: &mut Cx) {
         if self.commit_index > self.last_applied() {
-            self.apply_next(
-                (self.commit_index.0 - self.last_applied().0).min(MAX_APPLIED_PER_TURN),
-                cx,
-            );
+            self.apply_next(cx);
         }
     }
 
-    fn apply_next(&mut self, count: u64, cx: &mut Cx) {
+    fn apply_next(&mut self, cx: &mut Cx) {
         let info = self.info();
+        let count = (self.commit_index.0 - info.last_applied.0).min(MAX_APPLIED_PER_TURN);
         for (index, entry) in self.log.iter_from(info.last_applied + 1).take(count as usize) {
             let applied = self.machine.apply(entry, &self.config);
             if let Payload::Members(members) = &entry.payload {
@@ -220,11 +214,8 @@ impl Replica {
                 && let Some((_, caller)) = self.callers.pop_front_if(|(at, _)| *at == index)
             {
                 let expired = || caller.refusal(Reason::SessionExpired);
-                let answer = self
-                    .machine
-                    .kv
-                    .outcome(&proposal.key, applied)
-                    .map_or_else(expired, Answer::Done);
+                let outcome = self.machine.kv.outcome(&proposal.key, applied);
+                let answer = outcome.map_or_else(expired, Answer::Done);
                 caller.answer(answer, ClusterInfo { last_applied: index, ..info }, cx);
             }
         }

@@ -48,23 +48,18 @@ impl Raft {
     ) {
         let (request_id, attempt) = (request.proposal.request_id, request.attempt);
         let caller = Caller { request_id, attempt, via, first_copy: false };
-        let forward = request.forward && via.is_none();
-        if request.proposal.operation == Operation::Get
-            && self.replica.config.reads != ReadMode::Log
-        {
+
+        let is_read = request.proposal.operation == Operation::Get;
+        if is_read && self.replica.config.reads != ReadMode::Log {
+            let forward = request.forward && via.is_none();
             self.read(Read { caller, key: request.proposal.key }, forward, cx);
         } else {
-            self.propose(request, caller, forward, cx);
+            self.propose(request, caller, cx);
         }
     }
 
-    fn propose(
-        &mut self,
-        request: Box<ClientRequest>,
-        mut caller: Caller,
-        forward: bool,
-        cx: &mut Cx,
-    ) {
+    fn propose(&mut self, request: Box<ClientRequest>, mut caller: Caller, cx: &mut Cx) {
+        let forward = request.forward && caller.via.is_none();
         let latest = self.attempts.of(caller.request_id.session.client);
         // A follower may have forwarded another copy to another leader.
         caller.first_copy = caller.via.is_none() && request.attempt > latest.seen;
@@ -87,7 +82,7 @@ impl Raft {
         let room = |waiting| waiting < replica.config.max_backlog;
         match &mut self.state {
             _ if replica.config.reads == ReadMode::Local => replica.serve(&read, cx),
-            State::Leader(leader) if room(leader.reads_waiting()) => {
+            State::Leader(leader) if room(leader.reads.len()) => {
                 leader.read(replica, Reader::Client(read), cx.now);
             }
             State::Follower(follower) if forward && replica.leader.is_some() => {

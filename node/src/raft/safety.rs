@@ -127,18 +127,11 @@ impl Safety {
     }
 
     fn node(&mut self, id: NodeId) -> &mut Node {
-        if self.nodes.len() <= id.position() {
-            self.nodes.resize_with(id.position() + 1, Node::default);
-        }
-        &mut self.nodes[id.position()]
+        grow_to(&mut self.nodes, id.position())
     }
 
     fn slot(&mut self, index: Index) -> &mut Slot {
-        let at = index.0 as usize - 1;
-        if self.entries.len() <= at {
-            self.entries.resize_with(at + 1, Slot::default);
-        }
-        &mut self.entries[at]
+        grow_to(&mut self.entries, index.0 as usize - 1)
     }
 
     /// If entries that share an index and a term are equal and follow entries of the same term,
@@ -199,8 +192,7 @@ impl Safety {
         Ok(())
     }
 
-    /// Whether the log that ends at `last` contains `entry`, found by following the recorded
-    /// entries.
+    /// Whether the log that ends at `last` contains `entry`, going by the recorded entries.
     fn holds(&self, mut last: Position, entry: Position) -> bool {
         while last.index > entry.index && last.term > entry.term {
             let slot = self.entries.get(last.index.0 as usize - 1);
@@ -223,10 +215,8 @@ impl Safety {
                     .quorum()
                     .is_met(|voter| last_of(voter).is_some_and(|other| other <= last))
             {
-                return Err(Violation::Electable {
-                    node: NodeId::at(position),
-                    index: entry.index,
-                });
+                let node = NodeId::at(position);
+                return Err(Violation::Electable { node, index: entry.index });
             }
         }
         Ok(())
@@ -248,6 +238,11 @@ impl Node {
         }
         Ok(())
     }
+}
+
+fn grow_to<T: Default>(items: &mut Vec<T>, at: usize) -> &mut T {
+    items.resize_with(items.len().max(at + 1), T::default);
+    &mut items[at]
 }
 
 fn check_membership(replica: &Replica) -> Result<(), Violation> {

@@ -114,12 +114,10 @@ impl Job {
     }
 }
 
-pub(super) fn remove_superseded(
-    store: &mut impl Store,
-    checkpoint: u64,
-) -> Result<(), StorageError> {
+/// Removes the files that checkpoint `number` replaces.
+pub(super) fn remove_superseded(store: &mut impl Store, number: u64) -> Result<(), StorageError> {
     let files = store.list()?.into_iter();
-    files.filter(|file| file.is_superseded_by(checkpoint)).try_for_each(|file| store.remove(file))
+    files.filter(|file| file.is_superseded_by(number)).try_for_each(|file| store.remove(file))
 }
 
 /// A disk writes sectors in any order, so any stretch may be zeros or garbage.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{Batch, Location};
+use super::format::{Batch, FILE_HEADER_BYTES, Location};
 use super::job::Step;
 use super::{FileName, Job, Lane};
 
@@ -27,17 +27,12 @@ impl Default for JournalConfig {
 /// The writer of a store. It does no I/O itself, but returns [`Job`]s.
 pub(crate) struct Journal<R> {
     config: JournalConfig,
-    segment: u64,
-    /// Where the next batch goes in that segment.
-    offset: u64,
+    extent: Extent,
     batch: Batch,
     /// The buffer of the latest log job, which the batch after next reuses.
     written: Arc<Vec<u8>>,
     log_busy: bool,
     checkpoint_busy: bool,
-    /// Bytes of log that no finished or started checkpoint covers.
-    log_bytes: u64,
-    checkpoint_bytes: u64,
     compaction: Compaction<R>,
 }
 
@@ -53,27 +48,26 @@ enum Compaction<R> {
     Writing(Box<dyn Iterator<Item = R>>),
 }
 
-/// Where the store ends, as found by recovery.
+/// Where the store ends, and the sizes that decide when the next checkpoint starts.
+#[derive(Default)]
 pub(super) struct Extent {
     pub(super) segment: u64,
+    /// Where the next batch goes in that segment.
     pub(super) offset: u64,
+    /// Bytes of log that no finished or started checkpoint covers.
     pub(super) log_bytes: u64,
     pub(super) checkpoint_bytes: u64,
 }
 
 impl<R: Serialize> Journal<R> {
     pub(super) fn resume(extent: Extent, config: JournalConfig) -> Self {
-        let Extent { segment, offset, log_bytes, checkpoint_bytes } = extent;
         Self {
             config,
-            segment,
-            offset,
+            extent,
             batch: Batch::new(),
             written: Arc::default(),
             log_busy: false,
             checkpoint_busy: false,
-            log_bytes,
-            checkpoint_bytes,
             compaction: Compaction::Idle,
         }
     }
@@ -98,18 +92,17 @@ impl<R: Serialize> Journal<R> {
             return None;
         }
         self.log_busy = true;
-        let at = Location { file: FileName::Log(self.segment), offset: self.offset };
+        let extent = &mut self.extent;
+        let at = Location { file: FileName::Log(extent.segment), offset: extent.offset };
         let last = matches!(self.compaction, Compaction::Created);
         self.batch.finish(at, last, Arc::make_mut(&mut self.written));
         if last {
-            self.segment += 1;
-            self.offset = Location::first_batch(FileName::Log(self.segment)).offset;
-            self.log_bytes = 0;
-            self.checkpoint_bytes = 0;
+            let (segment, offset) = (extent.segment + 1, FILE_HEADER_BYTES as u64);
+            *extent = Extent { segment, offset, log_bytes: 0, checkpoint_bytes: 0 };
             self.compaction = Compaction::Sealing(checkpoint());
         } else {
-            self.offset += self.written.len() as u64;
-            self.log_bytes += self.written.len() as u64;
+            extent.offset += self.written.len() as u64;
+            extent.log_bytes += self.written.len() as u64;
         }
         Some(Job { at, bytes: Arc::clone(&self.written), step: Step::Append })
     }
@@ -120,17 +113,18 @@ impl<R: Serialize> Journal<R> {
         if self.checkpoint_busy {
             return None;
         }
-        let allowance = self.checkpoint_bytes.saturating_mul(self.config.checkpoint_multiple);
+        let extent = &mut self.extent;
+        let allowance = extent.checkpoint_bytes.saturating_mul(self.config.checkpoint_multiple);
         let job = match &mut self.compaction {
-            Compaction::Idle if self.log_bytes > self.config.checkpoint_bytes.max(allowance) => {
+            Compaction::Idle if extent.log_bytes > self.config.checkpoint_bytes.max(allowance) => {
                 self.compaction = Compaction::Creating;
-                Job::new_segment(self.segment + 1)
+                Job::new_segment(extent.segment + 1)
             }
             Compaction::Writing(records) => {
-                let mut at = Location::first_batch(FileName::Checkpoint(self.segment));
-                at.offset += self.checkpoint_bytes;
+                let mut at = Location::first_batch(FileName::Checkpoint(extent.segment));
+                at.offset += extent.checkpoint_bytes;
                 let job = checkpoint_piece(records, at, self.config.piece_bytes);
-                self.checkpoint_bytes += job.size() as u64;
+                extent.checkpoint_bytes += job.size() as u64;
                 if job.step == Step::Publish {
                     self.compaction = Compaction::Idle;
                 }

@@ -25,8 +25,8 @@ impl<R: Serialize + DeserializeOwned> Journal<R> {
         config: JournalConfig,
         replay: impl FnMut(R) -> Result<(), ReplayError>,
     ) -> Result<Self, StorageError> {
-        remove_draft_if(store, |files| files.len() == 1)?;
-        if store.list()?.is_empty() {
+        if matches!(store.list()?[..], [] | [FileName::Draft]) {
+            remove_draft(store)?;
             Job::new_segment(FIRST_SEGMENT).apply(store, Durability::Sync)?;
         }
         let extent = scan(store, replay)?;
@@ -34,12 +34,13 @@ impl<R: Serialize + DeserializeOwned> Journal<R> {
         // so the protocol will treat them as durable.
         let tail = FileName::Log(extent.segment);
         store.truncate(tail, extent.offset)?;
-        if let Some(sealed) = sealed_before(store, extent.segment)? {
+        let sealed = FileName::Log(extent.segment - 1);
+        if store.list()?.contains(&sealed) {
             store.sync(sealed)?;
         }
         store.sync(tail)?;
         store.sync_folder()?;
-        remove_draft_if(store, |_| true)?;
+        remove_draft(store)?;
         if let Some(checkpoint) = newest_checkpoint(&store.list()?) {
             remove_superseded(store, checkpoint)?;
         }
@@ -62,7 +63,7 @@ pub fn rewrite_records<R: Serialize>(
     store: &mut impl Store,
     records: impl IntoIterator<Item = R>,
 ) -> Result<(), StorageError> {
-    remove_draft_if(store, |_| true)?;
+    remove_draft(store)?;
     let number = newest_segment(&store.list()?).map_or(FIRST_SEGMENT, |newest| newest + 1);
     Job::new_segment(number).apply(store, Durability::Sync)?;
     let mut records = records.into_iter();
@@ -77,19 +78,8 @@ pub fn rewrite_records<R: Serialize>(
     }
 }
 
-fn remove_draft_if(
-    store: &mut impl Store,
-    condition: impl FnOnce(&[FileName]) -> bool,
-) -> Result<(), StorageError> {
-    let files = store.list()?;
-    if files.contains(&FileName::Draft) && condition(&files) {
-        store.remove(FileName::Draft)?;
-    }
-    Ok(())
-}
-
-fn sealed_before(store: &impl Store, segment: u64) -> Result<Option<FileName>, StorageError> {
-    Ok(store.list()?.into_iter().find(|file| *file == FileName::Log(segment - 1)))
+fn remove_draft(store: &mut impl Store) -> Result<(), StorageError> {
+    if store.list()?.contains(&FileName::Draft) { store.remove(FileName::Draft) } else { Ok(()) }
 }
 
 fn newest_checkpoint(files: &[FileName]) -> Option<u64> {
@@ -107,7 +97,7 @@ fn scan<R: DeserializeOwned>(
 ) -> Result<Extent, StorageError> {
     let files = store.list()?;
     if let Some(&file) = files.iter().find(|file| !file.has_possible_number()) {
-        let (path, problem) = (store.path(file), "no node gives a file this number".into());
+        let (path, problem) = (store.path(file), "the number in its name is out of range".into());
         return Err(StorageError::Damaged { path, offset: 0, problem });
     }
     let open = |file| {
@@ -116,8 +106,7 @@ fn scan<R: DeserializeOwned>(
         }
         Reader::new(store.read(file)?, file, store.path(file))
     };
-    let mut extent =
-        Extent { segment: FIRST_SEGMENT, offset: 0, log_bytes: 0, checkpoint_bytes: 0 };
+    let mut extent = Extent { segment: FIRST_SEGMENT, ..Extent::default() };
     if let Some(number) = newest_checkpoint(&files) {
         let mut reader = open(FileName::Checkpoint(number))?;
         if let Ending::Open { .. } = reader.replay(&mut replay)? {

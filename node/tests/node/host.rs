@@ -34,9 +34,9 @@ impl Shaper for Script {
     }
 }
 
-fn shaped(fates: Vec<(u8, u64, u64)>) -> Host<Toy> {
+fn shaped(deliveries: Vec<(u8, u64, u64)>) -> Host<Toy> {
     let mut host = host();
-    host.set_shaper(Some(Box::new(Script(fates.into_iter()))));
+    host.set_shaper(Some(Box::new(Script(deliveries.into_iter()))));
     host
 }
 

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use quorumbox_node::live::{self, CoarseTimer, Connector, RealDisk, Server};
+use quorumbox_node::live::{self, Connector, RealDisk, Server};
 use quorumbox_node::storage::FileStore;
 use quorumbox_node::storage::JournalConfig;
 use quorumbox_node::wire::{self, Hello};
@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
+use crate::timer::CoarseTimer;
 use crate::toy::{self, CLIENT, Message, Toy, ToyClient};
 
 type Node = Server<Toy, RealDisk, CoarseTimer>;
@@ -109,13 +110,13 @@ async fn acknowledged_writes_outlive_the_node_and_the_client_dials_again() {
 async fn a_peer_that_starts_late_or_restarts_is_reached_as_soon_as_it_speaks() {
     let site = Site::new();
     let mut first = site.start(1);
-    for life in [1, 2].map(Term) {
+    for run in [1, 2].map(Term) {
         beside(&mut first, tokio::time::sleep(Duration::from_millis(20))).await;
         let mut second = site.start(2);
-        let echo = Message::Relay(NodeId(2).into(), Box::new(Message::Ping(life)));
+        let echo = Message::Relay(NodeId(2).into(), Box::new(Message::Ping(run)));
         tell(&mut second, 1, echo);
         let (_, event) = beside(&mut first, second.next_event()).await.unwrap();
-        assert_eq!(event, Event::Follows { leader: NodeId(1), term: life });
+        assert_eq!(event, Event::Follows { leader: NodeId(1), term: run });
     }
 }
 

@@ -8,6 +8,7 @@ mod live;
 mod quorum;
 mod raft;
 mod storage;
+mod timer;
 mod toy;
 mod wire;
 

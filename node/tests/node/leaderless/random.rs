@@ -43,17 +43,19 @@ fn any_config(rng: &mut Rng) -> Config {
 
 /// Puts and reads `KEY`, and puts and deletes others. Then the faults stop, the cluster must
 /// converge, and the last operation reads `KEY` from every replica.
-fn storm(seed: u64, adjust: impl Fn(Config, &mut Rng) -> Config) -> Cluster {
+fn run_with_faults(seed: u64, adjust: impl Fn(Config, &mut Rng) -> Config) -> Cluster {
     let mut rng = Rng::seed_from_u64(seed);
     let mut cluster = Cluster::new(adjust(any_config(&mut rng), &mut rng));
     cluster.journal_config =
         JournalConfig { checkpoint_bytes: 300, checkpoint_multiple: 1, piece_bytes: 100 };
     cluster.nodes.iter_mut().for_each(|node| node.sync = MS * rng.random_range(1..20));
-    let mut dice = Rng::seed_from_u64(rng.random());
+    let mut network_rng = Rng::seed_from_u64(rng.random());
     cluster.network = Box::new(move |_, _| {
-        let copies = *[0, 1, 1, 1, 1, 1, 1, 1, 1, 2].choose(&mut dice).unwrap();
-        let longest = |dice: &mut Rng| if dice.random_bool(0.1) { 150 } else { 5 };
-        (0..copies).map(|_| MS * longest(&mut dice) / dice.random_range(1..10)).collect()
+        let copies = *[0, 1, 1, 1, 1, 1, 1, 1, 1, 2].choose(&mut network_rng).unwrap();
+        let longest = |network_rng: &mut Rng| if network_rng.random_bool(0.1) { 150 } else { 5 };
+        (0..copies)
+            .map(|_| MS * longest(&mut network_rng) / network_rng.random_range(1..10))
+            .collect()
     });
     for step in 0..200 {
         let (id, client) = (
@@ -119,7 +121,7 @@ fn puts(cluster: &Cluster, such: impl Fn(&Outcome) -> bool) -> BTreeMap<&Value, 
 fn overlapping_quorums_never_miss_a_completed_write_yet_are_not_linearizable() {
     let mut anomalies = 0;
     for seed in 0..SEEDS {
-        let cluster = storm(seed, |config, _| config);
+        let cluster = run_with_faults(seed, |config, _| config);
         let written = puts(&cluster, |outcome| *outcome == Written);
         for read in cluster.ops.iter().filter(|op| is_read(op)) {
             let ended = |value| written.get(value).map_or(Time::NEVER, |write| end(write));
@@ -137,7 +139,7 @@ fn overlapping_quorums_never_miss_a_completed_write_yet_are_not_linearizable() {
 fn abd_is_linearizable_whatever_the_clocks() {
     let mut reads = 0;
     for seed in 0..SEEDS {
-        let cluster = storm(seed, |config, _| Config { abd: true, ..config });
+        let cluster = run_with_faults(seed, |config, _| Config { abd: true, ..config });
         assert!(cluster.is_linearizable(), "seed {seed}");
         reads += cluster.ops.iter().filter(|op| !seen(op).is_empty()).count() as u64;
     }
@@ -147,7 +149,7 @@ fn abd_is_linearizable_whatever_the_clocks() {
 #[test]
 fn vectors_lose_an_acknowledged_write_only_to_a_writer_that_knew_of_it() {
     for seed in 0..SEEDS {
-        let cluster = storm(seed, |config, rng| {
+        let cluster = run_with_faults(seed, |config, rng| {
             let sloppy: bool = rng.random();
             // A stand-in's copy that expires is lost by design.
             let hints = config.hints.filter(|_| !sloppy);
@@ -172,7 +174,7 @@ fn vectors_lose_an_acknowledged_write_only_to_a_writer_that_knew_of_it() {
 #[test]
 fn replicas_converge_while_tombstones_and_hints_expire() {
     for seed in 0..SEEDS {
-        storm(seed, |config, rng| Config {
+        run_with_faults(seed, |config, rng| Config {
             versions: *[Versions::LastWriteWins, Versions::Vectors].choose(rng).unwrap(),
             sloppy: rng.random(),
             tombstone_grace: MS * rng.random_range(0..3000),

@@ -31,22 +31,22 @@ fn write_keys(cluster: &mut Cluster, keys: std::ops::Range<u32>, value: Value) {
 }
 
 #[test]
-fn read_repair_mends_a_replica_after_the_read_or_before_it_or_never() {
+fn read_repair_updates_a_replica_after_the_read_or_before_it_or_never() {
     let modes = [
         (ReadRepair::Off, 4, false),
         (ReadRepair::Background, 4, true),
         (ReadRepair::Blocking, 7, true),
     ];
-    for (read_repair, millis, mended) in modes {
+    for (read_repair, millis, repaired) in modes {
         let mut cluster = behind(Config { read_repair, ..three() });
         cluster.isolate(&[N2]);
         assert_eq!((cluster.ask(C1, Get), cluster.latency()), (found("a"), millis * MS));
-        assert_eq!(cluster.has_converged(), mended);
+        assert_eq!(cluster.has_converged(), repaired);
     }
 }
 
 #[test]
-fn background_repair_also_mends_a_replica_that_answers_after_the_quorum() {
+fn background_repair_also_updates_a_replica_that_answers_after_the_quorum() {
     let mut cluster = behind(Config { read_repair: ReadRepair::Background, ..three() });
     cluster.heal();
     assert_eq!(cluster.ask_at(Count(1), Get), found("a"));
@@ -55,7 +55,7 @@ fn background_repair_also_mends_a_replica_that_answers_after_the_quorum() {
 }
 
 #[test]
-fn a_hint_outlives_its_keepers_restart_and_is_handed_over() {
+fn a_hint_survives_a_restart_and_is_delivered() {
     for coordinator in [CoordinatorKind::Node, CoordinatorKind::Client] {
         let mut cluster = behind(Config { coordinator, hints: Some(10 * SECOND), ..three() });
         [N1, N2].into_iter().for_each(|id| cluster.restart(id));

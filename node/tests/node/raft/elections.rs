@@ -89,7 +89,7 @@ fn a_vote_survives_a_restart() {
 }
 
 #[test]
-fn a_candidate_canvasses_during_its_sync_but_leads_only_after_it() {
+fn a_candidate_requests_votes_during_its_sync_but_leads_only_after_it() {
     let mut cluster = Cluster::new(3, |_| ());
     cluster.node(N1).stalled = true;
     cluster.command(N1, Command::Campaign);
@@ -111,7 +111,7 @@ fn a_candidate_advertises_only_its_durable_log() {
     let Message::RequestVote { last_log, .. } =
         cluster.sent.iter().rfind(|p| p.is_from(N2)).unwrap().message
     else {
-        panic!("it did not stand")
+        panic!("it requested no votes")
     };
     assert_eq!((last_log.index, cluster.status(N2).last_index), (Index(1), Index(4)));
 }
@@ -211,7 +211,7 @@ fn a_restarted_node_holds_its_vote_for_the_least_timeout() {
 }
 
 #[test]
-fn a_transfer_waits_for_the_heir_to_catch_up_and_overrides_the_hold_off() {
+fn a_transfer_waits_for_the_successor_to_catch_up_and_is_not_refused_votes() {
     let mut cluster = Cluster::led(3, |_| ());
     cluster.partition(&[N3]);
     cluster.fill(N1, 5);

@@ -12,7 +12,7 @@ thread_local! {
 }
 
 #[test]
-fn each_mistake_fails_its_script() {
+fn each_planted_bug_fails_its_script() {
     for planted_bug in PlantedBug::ALL {
         let script: fn() = match planted_bug {
             PlantedBug::CommitOldTerm => {
@@ -32,7 +32,9 @@ fn each_mistake_fails_its_script() {
             PlantedBug::ConfirmWithOldReply => {
                 reads::a_reply_to_an_earlier_heartbeat_confirms_no_read
             }
-            PlantedBug::KeepLease => reads::a_lease_ends_a_drift_before_any_voter_is_free,
+            PlantedBug::KeepLease => {
+                reads::a_lease_ends_before_any_node_votes_even_with_clock_drift
+            }
             PlantedBug::ApplyTwice => client::a_retried_write_applies_once,
             PlantedBug::FailAppended => {
                 client::a_write_that_was_appended_is_never_reported_as_failed

@@ -116,7 +116,7 @@ pub(super) fn a_reply_to_an_earlier_heartbeat_confirms_no_read() {
 }
 
 #[test]
-pub(super) fn a_lease_ends_a_drift_before_any_voter_is_free() {
+pub(super) fn a_lease_ends_before_any_node_votes_even_with_clock_drift() {
     let mut cluster = Cluster::led(3, |c| (c.reads, c.max_clock_drift) = (ReadMode::Lease, 0.5));
     // The heartbeat leaves at 50 ms and is answered at 70 ms. The lease is 150 / 1.5 ms.
     cluster.delay = ms(10);

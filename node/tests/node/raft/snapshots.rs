@@ -51,18 +51,18 @@ fn a_follower_behind_the_log_gets_a_snapshot_in_chunks_and_keeps_it() {
 }
 
 #[test]
-fn lost_chunks_and_receipts_are_made_good_with_several_heartbeats_in_flight() {
+fn lost_chunks_and_responses_are_recovered_with_several_heartbeats_in_flight() {
     let mut cluster = lagging();
     cluster.delay = ms(60);
-    let (mut chunks, mut receipts) = (0, 0);
+    let (mut chunks, mut acks) = (0, 0);
     cluster.drop_if(move |packet| {
-        let receipt = matches!(
+        let is_ack = matches!(
             packet.message,
             Message::FromFollower { body: FollowerMessage::InstallSnapshotResponse(_), .. }
         );
         chunks += usize::from(packet.is_chunk());
-        receipts += usize::from(receipt);
-        (packet.is_chunk() && chunks % 13 == 0) || (receipt && receipts <= 10)
+        acks += usize::from(is_ack);
+        (packet.is_chunk() && chunks % 13 == 0) || (is_ack && acks <= 10)
     });
     cluster.converge();
     assert_eq!(installed(&mut cluster, N3), 1);
