@@ -60,6 +60,7 @@ impl NodeId {
     }
 
     /// This node's position in a list that starts with `n1`.
+    #[inline]
     pub fn position(self) -> usize {
         usize::from(self.0) - 1
     }

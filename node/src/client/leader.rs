@@ -231,6 +231,7 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
     }
 
     /// Sends the queued operations if there is a target, and otherwise drops the finished ones.
+    #[inline(always)]
     fn flush(&mut self, queue: usize, target: Option<Target>, cx: &mut Cx<M>) {
         while let Some(&id) = self.waiting[queue].front() {
             match target {

@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::message::{Message, Reply, RoundId};
 use super::object::{Object, Version};
-use super::round::{Participant, Phase, Round, State};
+use super::round::{Participant, Phase, Round, State, quorum};
 use super::version_vector::{VersionVector, Writer};
-use super::{Config, Member, ReadRepair, Ring, Versions};
+use super::{Config, ReadRepair, Ring, Versions};
 use crate::Outcome::{Failed, Unknown};
-use crate::{Consistency, Key, NodeId, Operation, Outcome, Quorum, Reason, Request, Time, Value};
+use crate::{Consistency, Key, NodeId, Operation, Outcome, Reason, Request, Time, Value};
 
 /// With this many rounds open, a request is refused.
 const MAX_ROUNDS: usize = 1 << 18;
@@ -196,12 +196,12 @@ impl<T> Coordinator<T> {
         at: Clocks,
     ) {
         let chosen = |&replica| Participant { replica, node: replica.id, state: State::Chosen };
-        let replicas = self.ring.replicas(&key);
-        let quorum = self.quorum(level, replicas);
+        let participants: Vec<_> = self.ring.replicas(&key).iter().map(chosen).collect();
+        let quorum = quorum(level, self.region, &participants);
         if !quorum.is_met(|_| true) {
             return self.finish(caller, Failed(Reason::Unavailable));
         }
-        let participants = replicas.iter().map::<Participant, _>(chosen).collect();
+
         let (caller, expires) = (Some(caller), at.now);
         let mut round =
             Box::new(Round { caller, phase, level, quorum, key, object, participants, expires });
@@ -317,7 +317,7 @@ impl<T> Coordinator<T> {
             ReadRepair::Blocking => round.level,
             ReadRepair::Off | ReadRepair::Background => return false,
         };
-        let quorum = self.quorum(level, self.ring.replicas(&round.key));
+        let quorum = quorum(level, self.region, &round.participants);
         let holds = State::Answered(round.object.clone());
         if round.object == Object::Absent || round.meets(&quorum, |p| p.state == holds) {
             return false;
@@ -362,6 +362,7 @@ impl<T> Coordinator<T> {
     fn mark_slowest_as_spares(&self, round: &mut Round<T>) {
         let trusted = |p: &Participant| !self.health(p.node).suspected;
         round.participants.sort_by_key(|p| Reverse(self.health(p.node).min_rtt));
+        round.quorum = quorum(round.level, self.region, &round.participants);
         for position in 0..round.participants.len() {
             let node = round.participants[position].node;
             let others = |other: &Participant| {
@@ -387,10 +388,6 @@ impl<T> Coordinator<T> {
             let Some(node) = unused.min_by_key(|&node| suspected(node)) else { return };
             round.participants.push(Participant { node, replica, state: State::Chosen });
         }
-    }
-
-    fn quorum(&self, level: Consistency, replicas: &[Member]) -> Quorum {
-        level.quorum(self.region, replicas.iter().map(|m| (m.id, m.region)))
     }
 
     fn health(&self, node: NodeId) -> Health {

@@ -1,7 +1,5 @@
 //! One request to a key's replicas, and the replies so far.
 
-use smallvec::SmallVec;
-
 use super::Member;
 use super::message::{Message, RoundId};
 use super::object::Object;
@@ -63,7 +61,6 @@ pub(super) struct Round<T> {
     pub(super) caller: Option<T>,
     pub(super) phase: Phase,
     pub(super) level: Consistency,
-    /// What `level` needs of this key's replicas.
     pub(super) quorum: Quorum,
     pub(super) key: Key,
     /// What is being written, or the merge of what has been read.
@@ -73,12 +70,22 @@ pub(super) struct Round<T> {
     pub(super) expires: Time,
 }
 
+/// The quorum for `level`. It names replicas by position, so that testing it needs no search.
+pub(super) fn quorum(level: Consistency, region: u16, participants: &[Participant]) -> Quorum {
+    let replicas = participants.iter().take_while(|p| p.is_replica()).enumerate();
+    level.quorum(region, replicas.map(|(at, p)| (NodeId::at(at), p.replica.region)))
+}
+
 impl<T> Round<T> {
     /// Whether the participants that pass `test` meet `quorum`. A stand-in counts for its replica.
+    #[inline]
     pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Participant) -> bool) -> bool {
-        let mut passed = SmallVec::<[NodeId; 16]>::new();
-        self.participants.iter().filter(|p| test(p)).for_each(|p| passed.push(p.replica.id));
-        quorum.is_met(|replica| passed.contains(&replica))
+        let all = &self.participants[..];
+        let stand_ins = &all[all.partition_point(Participant::is_replica)..];
+        quorum.is_met(|at| {
+            let p = &all[at.position()];
+            test(p) || stand_ins.iter().any(|other| other.replica == p.replica && test(other))
+        })
     }
 
     /// The replicas for which neither the replica nor a stand-in passes `test`.

@@ -26,11 +26,9 @@ impl Config {
         if let Some(&(name, _)) = spans.iter().find(|(_, span)| *span == Some(Duration::ZERO)) {
             return Err(ConfigError::Zero(name));
         }
-        if self.abd { self.validate_abd() } else { Ok(()) }
-    }
-
-    fn validate_abd(&self) -> Result<(), ConfigError> {
-        if self.versions == Versions::Vectors {
+        if !self.abd {
+            Ok(())
+        } else if self.versions == Versions::Vectors {
             Err(ConfigError::Abd("last-write-wins versions, not vectors"))
         } else if self.sloppy {
             Err(ConfigError::Abd("strict quorums, not sloppy ones"))

@@ -121,6 +121,7 @@ impl Log {
     }
 
     /// The entries from `first` on, which must be after the base.
+    #[inline]
     pub(super) fn iter_from(&self, first: Index) -> impl Iterator<Item = (Index, &Entry)> {
         debug_assert!(first > self.base.index);
         let runs = self.runs.range(self.run_at(first)..);

@@ -24,7 +24,7 @@ pub enum Message {
     /// Tells a leader that its term is over.
     StaleTerm { term: Term },
 
-    /// From a client. Boxed, since messages are moved often and this is twice the size of any other.
+    /// From a client. Boxed, since messages are moved often and this is twice the others' size.
     Request(Box<ClientRequest>),
     /// The answer to a client's request.
     Response(ClientResponse),

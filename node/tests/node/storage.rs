@@ -125,7 +125,7 @@ fn a_file_with_an_impossible_number_is_refused() {
     for file in [FileName::Log(u64::MAX), FileName::Checkpoint(0)] {
         let mut store = filled(SMALL, 0);
         store.files.insert(file, store.files[&LOG].clone());
-        assert!(contents(&mut store).unwrap_err().to_string().contains("this number"));
+        assert!(contents(&mut store).unwrap_err().to_string().contains("out of range"));
     }
 }
 
