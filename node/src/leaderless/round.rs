@@ -1,7 +1,5 @@
 //! One request to a key's replicas, and the replies so far.
 
-use smallvec::SmallVec;
-
 use super::Member;
 use super::message::{Message, RoundId};
 use super::object::Object;
@@ -9,18 +7,17 @@ use crate::{Consistency, Key, NodeId, Quorum, Time, Value};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Phase {
+    /// A read, or its first phase.
     Read,
     /// The first phase of an ABD write, which finds the timestamp that it must exceed.
-    Query {
-        value: Option<Value>,
-        w: Consistency,
-    },
+    Query { value: Option<Value>, w: Consistency },
+    /// A write, or the second phase of an ABD write.
     Write,
     /// The second phase of a read, which writes back the result before returning it.
     WriteBack,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum State {
     /// Not asked, unless the hedge delay passes.
     Spare,
@@ -64,7 +61,6 @@ pub(super) struct Round<T> {
     pub(super) caller: Option<T>,
     pub(super) phase: Phase,
     pub(super) level: Consistency,
-    /// What `level` needs of this key's replicas.
     pub(super) quorum: Quorum,
     pub(super) key: Key,
     /// What is being written, or the merge of what has been read.
@@ -74,41 +70,41 @@ pub(super) struct Round<T> {
     pub(super) expires: Time,
 }
 
+/// The quorum for `level`. It names replicas by position, so that testing it needs no search.
+pub(super) fn quorum(level: Consistency, region: u16, participants: &[Participant]) -> Quorum {
+    let replicas = participants.iter().take_while(|p| p.is_replica()).enumerate();
+    level.quorum(region, replicas.map(|(at, p)| (NodeId::at(at), p.replica.region)))
+}
+
 impl<T> Round<T> {
     /// Whether the participants that pass `test` meet `quorum`. A stand-in counts for its replica.
+    #[inline]
     pub(super) fn meets(&self, quorum: &Quorum, test: impl Fn(&Participant) -> bool) -> bool {
-        let mut passed = SmallVec::<[NodeId; 16]>::new();
-        self.participants
-            .iter()
-            .filter(|participant| test(participant))
-            .for_each(|m| passed.push(m.replica.id));
-        quorum.is_met(|replica| passed.contains(&replica))
-    }
-
-    /// The replicas for which neither the replica nor a stand-in passes `test`.
-    pub(super) fn uncovered(
-        &self,
-        test: impl Fn(&Participant) -> bool,
-    ) -> impl Iterator<Item = Member> {
-        let replicas = self.participants.iter().filter(|participant| participant.is_replica());
-        replicas.map(|participant| participant.replica).filter(move |&replica| {
-            !self
-                .participants
-                .iter()
-                .any(|participant| participant.replica == replica && test(participant))
+        let all = &self.participants[..];
+        let stand_ins = &all[all.partition_point(Participant::is_replica)..];
+        quorum.is_met(|at| {
+            let p = &all[at.position()];
+            test(p) || stand_ins.iter().any(|other| other.replica == p.replica && test(other))
         })
     }
 
+    /// The replicas for which neither the replica nor a stand-in passes `test`.
+    pub(super) fn uncovered(&self, test: impl Fn(&Participant) -> bool) -> Vec<Member> {
+        let all = || self.participants.iter();
+        let replicas = all().filter(|p| p.is_replica()).map(|p| p.replica);
+        replicas.filter(|&replica| !all().any(|p| p.replica == replica && test(p))).collect()
+    }
+
     pub(super) fn is_waiting(&self) -> bool {
-        self.participants.iter().any(|participant| matches!(participant.state, State::Asked(_)))
+        self.participants.iter().any(|p| matches!(p.state, State::Asked(_)))
     }
 
     pub(super) fn choose_spares(&mut self) {
-        for participant in
-            self.participants.iter_mut().filter(|participant| participant.state == State::Spare)
-        {
-            participant.state = State::Chosen;
-        }
+        self.set_states(|p| p.state == State::Spare, State::Chosen);
+    }
+
+    pub(super) fn set_states(&mut self, which: impl Fn(&Participant) -> bool, state: State) {
+        self.participants.iter_mut().filter(|p| which(p)).for_each(|p| p.state = state.clone());
     }
 
     pub(super) fn request_for(&self, round_id: RoundId, participant: &Participant) -> Message {
