@@ -9,7 +9,7 @@ use std::time::Duration;
 use quorumbox_node::{NodeId, Quorum};
 use serde_json::Value;
 
-use crate::cell::Cell;
+use crate::cell::{Cell, NodeRole};
 use crate::ideal::{Demands, Ideal, Medians, floor, leader};
 use crate::results::Availabilities;
 use crate::settings::Checked;
@@ -36,7 +36,7 @@ pub trait System: Any + Debug + Send + Sync {
 
     /// The nodes whose durable copies commit a write.
     fn quorum(&self, cell: &Cell) -> Quorum {
-        Quorum::majority(cell.voters.iter().copied())
+        Quorum::majority(cell.members(&[NodeRole::Full, NodeRole::Witness]))
     }
 
     fn ideal(&self, medians: &Medians<'_>, leader: Option<NodeId>, up: Availabilities) -> Ideal {
@@ -112,6 +112,12 @@ impl About {
 pub enum Feature {
     /// It elects a leader, and so has [`Timeouts::elections`].
     Leader,
+    /// Its leader can hand over to a chosen node.
+    LeaderTransfer,
+    /// A node that does not lead passes requests on, so a client may talk to any node.
+    Forwarding,
+    Witnesses,
+    Learners,
     Cas,
     /// A write that is sent again takes effect only once.
     Sessions,

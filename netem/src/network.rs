@@ -117,6 +117,11 @@ impl Emulator {
 }
 
 impl Network {
+    /// The host's first port.
+    pub fn port(&self, host: HostId) -> &Port {
+        &self.ports[host.0]
+    }
+
     /// What the host's server binds, with `SO_REUSEADDR` and `SO_REUSEPORT`.
     pub fn listen_address(&self, host: HostId) -> SocketAddr {
         self.ports[host.0].listen_address()

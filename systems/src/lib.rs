@@ -7,7 +7,12 @@ mod dice;
 mod etcd;
 mod kind;
 pub mod leaderless;
+mod mongodb;
+mod postgres;
 mod programs;
+mod valkey;
+mod zookeeper;
+
 pub mod raft;
 mod registry;
 pub mod server;

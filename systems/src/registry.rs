@@ -10,13 +10,17 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::kind::SystemKind;
-use crate::{adapter, etcd, leaderless, raft};
+use crate::{adapter, etcd, leaderless, mongodb, postgres, raft, valkey, zookeeper};
 
 /// The first is the default.
 const SYSTEMS: &[SystemKind] = &[
     SystemKind::built_in::<raft::Raft>(),
     SystemKind::built_in::<leaderless::Leaderless>(),
     SystemKind::server::<etcd::Etcd, etcd::EtcdArgs>(),
+    SystemKind::server::<zookeeper::Zookeeper, zookeeper::ZookeeperArgs>(),
+    SystemKind::server::<postgres::Postgres, postgres::PostgresArgs>(),
+    SystemKind::server::<mongodb::Mongodb, mongodb::MongodbArgs>(),
+    SystemKind::server::<valkey::Valkey, valkey::ValkeyArgs>(),
     SystemKind::server::<adapter::External, adapter::ExternalArgs>(),
 ];
 

@@ -13,7 +13,9 @@ use indexmap::IndexMap;
 pub use line::{Line, LineNumbers};
 use quorumbox_node::{ClientPolicy, NodeId};
 use serde::{Deserialize, Serialize};
-pub use topology::{ClientSite, Disk, Legs, Node, Place, Service, Spot, TalksTo, Topology};
+pub use topology::{
+    ClientSite, Disk, Legs, Node, NodeRole, Place, Service, Spot, TalksTo, Topology,
+};
 pub use workload::{Arrivals, KeyChoice, Load, Workload};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +66,15 @@ impl Cell {
         self.faults.iter().any(|fault| matches!(fault.action, Action::Wipe(_)))
     }
 
+    /// The initial members that have one of these roles.
+    pub fn members(&self, roles: &[NodeRole]) -> Vec<NodeId> {
+        self.voters
+            .iter()
+            .copied()
+            .filter(|&id| roles.contains(&self.topology.node(id).role))
+            .collect()
+    }
+
     pub fn has_real_disk(&self) -> bool {
         self.topology.nodes.iter().any(|node| node.disk == Disk::Real)
     }
@@ -74,6 +85,7 @@ impl Cell {
             TalksTo::Member(node) => vec![node],
             TalksTo::Leader | TalksTo::Nearest => self.topology.nodes_by_nearness(site),
         };
+        nodes.retain(|&node| self.topology.node(node).role != NodeRole::Witness);
         nodes.sort_by_key(|node| !self.voters.contains(node));
         let RetryPolicy { deadline, attempt_timeout, retry, backoff } = self.client;
         let follow_leader = talks_to == TalksTo::Leader;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use quorumbox_netem::{Delay, HostId, LinkSpec};
 use quorumbox_node::NodeId;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The network's hosts are the nodes, then the client sites, each in order.
@@ -123,6 +124,19 @@ pub struct Node {
     pub place: Place,
     pub disk: Disk,
     pub service: Option<Service>,
+    pub role: NodeRole,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeRole {
+    /// Votes, and holds the data.
+    #[default]
+    Full,
+    /// Votes, but holds no data, serves no client and never leads.
+    Witness,
+    /// Holds the data, but has no vote.
+    Learner,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -40,6 +40,11 @@ pub const BUILT_INS: &[BuiltIn] = built_ins![
     "pbs-disk",
     "quorum-anomalies",
     "zombie-delete",
+    "rolling-restart",
+    "zookeeper-stale-reads",
+    "postgres-sync-standby",
+    "mongodb-rollback",
+    "sentinel-lost-writes",
 ];
 
 impl BuiltIn {

@@ -61,6 +61,7 @@ fn topology(dice: &mut Dice, size: usize, spares: usize) -> (Topology, Duration)
             false => Delay::Constant(sync.mul_f64(dice.scale(0.1..1.0))),
         }),
         service: None,
+        role: Default::default(),
     };
     let nodes: Vec<_> = (0..size + spares).map(&mut node).collect();
     let sites = dice.pick([1, 2, 2, 3, 3]);

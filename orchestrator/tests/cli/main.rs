@@ -1,9 +1,7 @@
 //! The binary, used as a user would.
 
-mod adapter;
 mod check;
 mod effects;
-mod etcd;
 mod format_1;
 mod incidents;
 mod instrument;

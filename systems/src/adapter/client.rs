@@ -8,17 +8,16 @@ use anyhow::Result;
 use quorumbox_engine::live::Environment;
 use quorumbox_node::{NodeId, Time};
 
-use super::poller::SyntheticTerms;
 use super::process::{Adapter, AdapterCommand};
 use super::protocol::{Kind, Op, Reply, ReplyKind};
-use crate::server::{AttemptTag, ServerEvent, ServerRequest, Transport};
+use crate::server::{AttemptTag, Roles, ServerEvent, ServerRequest, Transport};
 
 /// A follower may forward silently, so the node in use is asked this often who leads.
 const FIND_LEADER_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) struct AdapterClient {
     adapter: Adapter<(NodeId, Purpose)>,
-    terms: SyntheticTerms,
+    roles: Roles,
     /// By node: when it may next be asked who leads, unless it answers sooner.
     busy_until: Vec<Time>,
     next_find_leader: Time,
@@ -34,15 +33,15 @@ impl AdapterClient {
         adapter_command: &Rc<AdapterCommand>,
         env: &Environment<'_>,
         number: usize,
-        terms: SyntheticTerms,
+        roles: Roles,
     ) -> Result<Self> {
         let topology = &env.cell.topology;
         let mut adapter = Adapter::new(adapter_command, topology.client_host(number));
         if topology.clients[number].share > 0.0 {
             adapter.start()?;
         }
-        let busy_until = vec![Time::ZERO; adapter_command.size()];
-        Ok(Self { adapter, terms, busy_until, next_find_leader: Time::ZERO })
+        let busy_until = vec![Time::ZERO; topology.nodes.len()];
+        Ok(Self { adapter, roles, busy_until, next_find_leader: Time::ZERO })
     }
 
     fn find_leader(&mut self, now: Time, node: NodeId) {
@@ -74,7 +73,7 @@ impl Transport for Option<AdapterClient> {
         now: Time,
         events: &mut Vec<(NodeId, ServerEvent)>,
     ) -> Result<()> {
-        let Some(AdapterClient { adapter, terms, busy_until, .. }) = self else { return Ok(()) };
+        let Some(AdapterClient { adapter, roles, busy_until, .. }) = self else { return Ok(()) };
         adapter.poll(cx, now, |(node, purpose), reply: Reply| {
             match purpose {
                 Purpose::Operation(tag, kind) => {
@@ -83,9 +82,9 @@ impl Transport for Option<AdapterClient> {
                 Purpose::FindLeader => {
                     busy_until[node.position()] = Time::ZERO;
                     if reply.outcome == ReplyKind::Ok {
-                        let leader = reply.leader(busy_until.len())?;
+                        let report = reply.report(busy_until.len())?;
                         events
-                            .push((node, ServerEvent::Leader(leader, terms.term(&reply, leader))));
+                            .push((node, ServerEvent::Leader(report.leader, roles.term(&report))));
                     }
                 }
             }

@@ -1,7 +1,6 @@
 //! A running cluster of a user's own server.
 
 use std::path::Path;
-use std::process::Command;
 use std::rc::Rc;
 use std::task::Context;
 use std::time::Duration;
@@ -15,13 +14,10 @@ use quorumbox_node::raft::Config;
 use quorumbox_node::{Event, NodeId, ReadMode, Role, Term, Time};
 
 use super::client::AdapterClient;
-use super::poller::{StatusPoller, SyntheticTerms};
+use super::poller::StatusPoller;
 use super::process::AdapterCommand;
 use super::template::{Addresses, Template, Variables};
-use crate::server::{Launcher, Server};
-
-/// How often each node is asked who leads.
-const POLL_INTERVAL: Duration = Duration::from_millis(25);
+use crate::server::{Launcher, NodeSetup, POLL_INTERVAL, Program, Roles, Server};
 
 /// A server's command, and its adapter's if it has one.
 pub(super) struct Commands {
@@ -51,7 +47,7 @@ pub(super) struct ExternalCluster<'a> {
     adapter_command: Option<Rc<AdapterCommand>>,
     /// One for each node, or none without an adapter.
     pollers: Vec<StatusPoller>,
-    terms: SyntheticTerms,
+    roles: Roles,
     timer: Timer,
     next_poll: Time,
     comparing: bool,
@@ -97,7 +93,7 @@ impl<'a> ExternalCluster<'a> {
             addresses,
             adapter_command,
             pollers,
-            terms: SyntheticTerms::new(topology.nodes.len()),
+            roles: Roles::new(topology.nodes.len()),
             timer: env.clock.timer(Duration::ZERO)?,
             next_poll: Time::ZERO,
             comparing: false,
@@ -112,7 +108,7 @@ impl Server for ExternalCluster<'_> {
 
     fn transport(&self, site: usize) -> Result<Self::Transport> {
         let client = |adapter_command| {
-            AdapterClient::new(adapter_command, &self.env, site, self.terms.clone())
+            AdapterClient::new(adapter_command, &self.env, site, self.roles.clone())
         };
         self.adapter_command.as_ref().map(client).transpose()
     }
@@ -121,15 +117,16 @@ impl Server for ExternalCluster<'_> {
         self.config.reads == ReadMode::Local
     }
 
-    fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()> {
+    fn prepare(&mut self, node: NodeId, folder: &Path) -> Result<NodeSetup> {
         let nodes = folder.parent().expect("a node's folder is in its cluster's");
         let variables = Variables { addresses: &self.addresses, raft: self.config, nodes };
-        command.args(self.commands.server.iter().map(|word| word.fill(&variables, node)));
+        let words = self.commands.server.iter().map(|word| word.fill(&variables, node)).collect();
+        self.roles.restarted(node);
         match self.pollers.get_mut(node.position()) {
             Some(poller) => poller.restart(),
             None => self.started.push(node),
         }
-        Ok(())
+        Ok(NodeSetup { programs: vec![Program { words, env: Vec::new() }], ..NodeSetup::default() })
     }
 
     fn transfer(&mut self, leader: NodeId, successor: NodeId) {
@@ -150,7 +147,7 @@ impl Server for ExternalCluster<'_> {
             self.pollers.iter_mut().for_each(|poller| poller.ask(now, self.comparing));
         }
         let poll =
-            |poller: &mut StatusPoller| poller.poll(cx, now, &self.terms, self.comparing, inputs);
+            |poller: &mut StatusPoller| poller.poll(cx, now, &self.roles, self.comparing, inputs);
         self.pollers.iter_mut().try_for_each(poll)
     }
 
@@ -159,15 +156,8 @@ impl Server for ExternalCluster<'_> {
     }
 
     fn remarks(&self) -> Vec<String> {
-        let mut remarks = vec![format!(
-            "Latencies include the adapter's own time. It is asked who leads every \
-             {POLL_INTERVAL:?}, so elections are seen up to that much later."
-        )];
-        if self.pollers.iter().any(|poller| !poller.gives_terms()) {
-            let remark = "The adapter gives no terms, so split votes, or two leaders in one term, \
-                          would go unseen.";
-            remarks.push(remark.to_owned());
-        }
+        let mut remarks = self.roles.remarks("The adapter");
+        remarks.insert(0, "Latencies include the adapter's own time.".to_owned());
         remarks
     }
 

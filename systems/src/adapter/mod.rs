@@ -34,7 +34,16 @@ pub(crate) struct External(Config);
 impl Definition for External {
     const ABOUT: &About = &About {
         section: "raft",
-        ..About::new("external", &[Feature::Leader, Feature::Cas, Feature::Wipe])
+        ..About::new(
+            "external",
+            &[
+                Feature::Leader,
+                Feature::LeaderTransfer,
+                Feature::Forwarding,
+                Feature::Cas,
+                Feature::Wipe,
+            ],
+        )
     };
     const HIDDEN: bool = true;
 

@@ -69,10 +69,6 @@ impl AdapterCommand {
             deadline,
         }
     }
-
-    pub(super) fn size(&self) -> usize {
-        self.start.nodes.len()
-    }
 }
 
 /// `T` is what its owner remembers of a request.
@@ -125,6 +121,10 @@ impl<T> Adapter<T> {
             replies: FramedRead::new(replies, LinesCodec::new_with_max_length(MAX_LINE_BYTES)),
         });
         Ok(())
+    }
+
+    pub(super) fn cluster_size(&self) -> usize {
+        self.adapter_command.start.nodes.len()
     }
 
     /// It leaves with the next poll.

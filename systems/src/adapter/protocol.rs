@@ -7,8 +7,10 @@ use indexmap::IndexMap;
 use quorumbox_node::client::Answer;
 use quorumbox_node::{Key, NodeId, Operation, Outcome, Reason, Value};
 use serde::{Deserialize, Deserializer, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::template::Addresses;
+use crate::server::Report;
 
 /// The first line, which gets no reply.
 #[derive(Serialize)]
@@ -70,9 +72,9 @@ pub(super) struct Reply {
     #[serde(default, deserialize_with = "given")]
     saw: Option<Option<String>>,
     leader: Option<String>,
-    pub(super) term: Option<u64>,
-    pub(super) applied: Option<u64>,
-    pub(super) digest: Option<String>,
+    term: Option<u64>,
+    applied: Option<u64>,
+    digest: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -110,12 +112,17 @@ impl Reply {
         })
     }
 
-    /// The leader that a status names, in a cluster of `size`.
-    pub(super) fn leader(&self, size: usize) -> Result<Option<NodeId>> {
+    /// A status, in a cluster of `size`.
+    pub(super) fn report(&self, size: usize) -> Result<Report> {
         let node = |name: &String| {
             let node = (0..size).map(NodeId::at).find(|node| node.to_string() == *name);
             node.with_context(|| format!("its `leader` must be null, or a name from n1 to n{size}"))
         };
-        self.leader.as_ref().map(node).transpose()
+        Ok(Report {
+            leader: self.leader.as_ref().map(node).transpose()?,
+            term: self.term,
+            applied: self.applied.unwrap_or(0),
+            digest: self.digest.as_ref().map(|text| xxh3_64(text.as_bytes())),
+        })
     }
 }

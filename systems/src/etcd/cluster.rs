@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
-use std::process::Command;
 use std::task::Context;
 
 use anyhow::Result;
@@ -18,7 +17,7 @@ use super::control::Control;
 use super::log::{self, Log};
 use super::member_ids::MemberIds;
 use super::program::Program;
-use crate::server::Server;
+use crate::server::{NodeSetup, Server};
 
 pub(super) struct EtcdCluster<'a> {
     program: &'a Program,
@@ -73,17 +72,16 @@ impl Server for EtcdCluster<'_> {
         self.config.reads == ReadMode::Local
     }
 
-    fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()> {
+    fn prepare(&mut self, node: NodeId, folder: &Path) -> Result<NodeSetup> {
         let Environment { cell, network, .. } = &self.env;
         let address = network.listen_address(cell.topology.node_host(node));
-        self.program.configure(command, self.config, node, address, &self.peers);
-        // etcd reads a log's path as a URL, which a name within its own folder survives.
-        command.current_dir(folder);
+        let program = self.program.member(self.config, node, address, &self.peers);
+
         self.nodes[node.position()] = Some((
             Log::new(folder.join(log::PIPE), node, self.ids.clone())?,
             Control::new(&self.env, node, self.ids.clone()),
         ));
-        Ok(())
+        Ok(NodeSetup { programs: vec![program], ..NodeSetup::default() })
     }
 
     fn transfer(&mut self, leader: NodeId, successor: NodeId) {

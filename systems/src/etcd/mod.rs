@@ -44,7 +44,16 @@ pub(crate) struct Etcd(Config);
 impl Definition for Etcd {
     const ABOUT: &About = &About {
         section: "raft",
-        ..About::new("etcd", &[Feature::Leader, Feature::Cas, Feature::Digests])
+        ..About::new(
+            "etcd",
+            &[
+                Feature::Leader,
+                Feature::LeaderTransfer,
+                Feature::Forwarding,
+                Feature::Cas,
+                Feature::Digests,
+            ],
+        )
     };
     const ELECTION_DEFAULTS: Option<ElectionDefaults> = Some(DEFAULTS);
     const ENDPOINTS_VARIABLE: Option<&str> = Some("ETCDCTL_ENDPOINTS");

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use quorumbox_model::exit::Error;
@@ -11,6 +11,7 @@ use quorumbox_node::NodeId;
 use quorumbox_node::raft::Config;
 
 use super::log;
+use crate::server;
 
 /// The first with a structured log, and with the applied index in its status.
 const OLDEST_VERSION: [u32; 2] = [3, 4];
@@ -51,8 +52,7 @@ impl Program {
         extra_flags.iter().try_for_each(|flag| check_flag(flag)).map_err(Error::bad_input)?;
         let path = path.map_or(Ok("etcd".into()), std::path::absolute)?;
         let ask = |flags: &[String]| {
-            let mut command = Command::new(&path);
-            clean_environment(&mut command);
+            let mut command = etcd(&path).command();
             command.args(flags).arg("--version").stdin(Stdio::null()).output().with_context(|| {
                 format!(
                     "install etcd 3.4 or later (Debian and Ubuntu: `apt install etcd-server`), or \
@@ -101,18 +101,18 @@ impl Program {
     }
 
     /// `peers` has every node's address for other members, this one's included.
-    pub(super) fn configure(
+    pub(super) fn member(
         &self,
-        command: &mut Command,
         raft: &Config,
         node: NodeId,
         address: SocketAddr,
         peers: &[SocketAddr],
-    ) {
+    ) -> server::Program {
         let member = |(position, peer)| format!("{}=http://{peer}", NodeId::at(position));
         let cluster: Vec<_> = peers.iter().enumerate().map(member).collect();
         let peer = peers[node.position()];
-        command.arg(&self.path).args([
+        // etcd reads a log's path as a URL, so the pipe is named relative to its folder.
+        let mut program = etcd(&self.path).args([
             format!("--name={node}"),
             "--data-dir=data".to_owned(),
             format!("--listen-client-urls=http://{address}"),
@@ -125,21 +125,17 @@ impl Program {
         ]);
         // Only Linux lets a server bind a reserved port without it. The flag is new in 3.5.
         if !cfg!(target_os = "linux") && self.release[..] >= [3, 5][..] {
-            command.arg("--socket-reuse-port");
+            program = program.args(["--socket-reuse-port"]);
         }
-        command.args(self.settings(raft)).env("TZ", "UTC");
-        clean_environment(command);
+        program.args(self.settings(raft)).env("TZ", "UTC")
     }
 }
 
 /// etcd takes any flag from an `ETCD_` variable, and the result would not show it.
-fn clean_environment(command: &mut Command) {
-    for (name, _) in std::env::vars_os() {
-        // This one is no flag: without it, older releases refuse to start on ARM.
-        if name.as_encoded_bytes().starts_with(b"ETCD_") && name != "ETCD_UNSUPPORTED_ARCH" {
-            command.env_remove(name);
-        }
-    }
+fn etcd(path: &Path) -> server::Program {
+    // This one is no flag: without it, older releases refuse to start on ARM.
+    server::Program::new(path)
+        .without_env(|name| name.starts_with("ETCD_") && name != "ETCD_UNSUPPORTED_ARCH")
 }
 
 fn version_in(output: &str) -> Option<String> {

@@ -39,7 +39,8 @@ impl From<Config> for Leaderless {
 impl Definition for Leaderless {
     const ABOUT: &About = {
         use Feature::*;
-        let features = &[Digests, ServiceTimes, Wipe, ClockAndMessageFaults, SlowRealDisk];
+        let features =
+            &[Forwarding, Digests, ServiceTimes, Wipe, ClockAndMessageFaults, SlowRealDisk];
         &About { title: "the leaderless store", ..About::new("leaderless", features) }
     };
     /// A seed gives this store the timeout and the clock drift that it would give Raft.

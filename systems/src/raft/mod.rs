@@ -25,6 +25,8 @@ impl Definition for Raft {
         use Feature::*;
         let features = &[
             Leader,
+            LeaderTransfer,
+            Forwarding,
             Cas,
             Sessions,
             Digests,

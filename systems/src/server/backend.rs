@@ -13,6 +13,7 @@ use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
 use super::client::{ServerClient, Transport};
 use super::disk::ServerDisk;
 use super::launch::Launcher;
+use super::setup::NodeSetup;
 
 /// What differs from one server to another. The methods are those of [`Backend`].
 pub trait Server {
@@ -24,8 +25,8 @@ pub trait Server {
     /// Whether any node answers a read from its own state.
     fn reads_locally(&self) -> bool;
 
-    /// Adds the program and its arguments to the launcher's `command`.
-    fn prepare(&mut self, node: NodeId, folder: &Path, command: &mut Command) -> Result<()>;
+    /// Called before each start of a node. `folder` is absolute.
+    fn prepare(&mut self, node: NodeId, folder: &Path) -> Result<NodeSetup>;
 
     fn transfer(&mut self, leader: NodeId, successor: NodeId);
 
@@ -68,9 +69,9 @@ pub fn backend<'a, S: Server + 'a>(
 impl<S: Server> Backend for ServerBackend<S> {
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
         self.impose(node, conditions);
-        let mut command = self.launcher.command(self.disks[node.position()].channel()?)?;
-        self.server.prepare(node, &std::path::absolute(folder)?, &mut command)?;
-        Ok(command)
+        let folder = std::path::absolute(folder)?;
+        let setup = self.server.prepare(node, &folder)?;
+        Ok(self.launcher.node(&setup, &folder, self.disks[node.position()].channel()?)?)
     }
 
     fn impose(&mut self, node: NodeId, conditions: &Conditions) {

@@ -20,6 +20,9 @@ use nix::unistd::getpgrp;
 use quorumbox_engine::live::{take_own_name, this_program};
 use quorumbox_netem::SyncInterceptor;
 
+use super::setup::NodeSetup;
+
+const SETUP_VARIABLE: &str = "QUORUMBOX_NODE_FOLDER";
 /// No route leads to a proxy, and Go's servers would ask one for their peers.
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
@@ -46,6 +49,17 @@ impl Launcher {
         command.arg(&self.lock_file).arg("--");
         command.stdin(disk.map_or_else(Stdio::null, Stdio::from));
         Self::bypass_proxies(&mut command);
+        Ok(command)
+    }
+
+    pub(super) fn node(
+        &self,
+        setup: &NodeSetup,
+        folder: &Path,
+        disk: Option<OwnedFd>,
+    ) -> io::Result<Command> {
+        let mut command = self.command(disk)?;
+        command.arg(serde_json::to_string(setup)?).env(SETUP_VARIABLE, folder);
         Ok(command)
     }
 
@@ -96,6 +110,13 @@ impl Job {
             .spawn()?;
         let mut command = Command::new(program);
         command.args(arguments);
+        if let Some(folder) = std::env::var_os(SETUP_VARIABLE) {
+            return supervise(
+                &serde_json::from_slice(program.as_encoded_bytes())?,
+                folder.as_ref(),
+                self.step,
+            );
+        }
         if self.step == Step::OnDisk {
             SyncInterceptor::attach_through(
                 io::stdin().as_fd().try_clone_to_owned()?,
@@ -118,4 +139,41 @@ fn guard(lock_file: &Path) -> Result<Infallible> {
     let _ = File::open(lock_file).and_then(|file| file.lock_shared());
     killpg(getpgrp(), Signal::SIGKILL)?;
     unreachable!("the guard is in the group that it kills")
+}
+
+fn supervise(setup: &NodeSetup, folder: &Path, step: Step) -> Result<Infallible> {
+    std::env::set_current_dir(folder)?;
+    let start = |program: &super::setup::Program| -> Result<_> {
+        let mut command = program.command();
+        if step == Step::OnDisk {
+            SyncInterceptor::attach_through(
+                io::stdin().as_fd().try_clone_to_owned()?,
+                &mut command,
+            );
+        }
+        if setup.refuses_root && nix::unistd::geteuid().is_root() {
+            Command::new("chown").args(["-R", "65534:65534", "."]).status()?;
+            Command::new("chmod").args(["a+x", "..", "../.."]).status()?;
+            command.uid(65534).gid(65534);
+        }
+        command
+            .stdin(Stdio::null())
+            .spawn()
+            .with_context(|| format!("cannot run {}", program.words[0].display()))
+    };
+    for (path, text) in setup.files.iter().filter(|(path, _)| !path.exists()) {
+        std::fs::create_dir_all(folder.join(path).parent().expect("a file is in a folder"))?;
+        std::fs::write(path, text)?;
+    }
+    let is_new = File::create_new(".started").is_ok();
+    for program in setup.before.iter().filter(|_| is_new) {
+        anyhow::ensure!(start(program)?.wait()?.success(), "{} failed", program.words[0].display());
+    }
+    let _running = setup.programs.iter().map(start).collect::<Result<Vec<_>>>()?;
+    for program in setup.after.iter().filter(|_| is_new) {
+        while !start(program)?.wait()?.success() {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+    }
+    anyhow::bail!("a program ended: {:?}", nix::sys::wait::wait()?)
 }

@@ -4,14 +4,24 @@
 mod backend;
 mod client;
 mod disk;
+mod driver;
+mod find;
 mod launch;
+mod ports;
+mod roles;
+mod setup;
 
 pub use backend::{Server, backend};
 pub use client::{AttemptTag, ServerEvent, ServerRequest, Transport};
+pub use driver::{Driver, Failure, NodeClient, driver_backend};
+pub use find::{find_program, version_from};
 pub use launch::{Job, Launcher};
+pub use ports::Ports;
 use quorumbox_engine::experiment::Script;
 use quorumbox_engine::live::{BackendFactory, Footprint};
 use quorumbox_model::exit::Error;
+pub use roles::{POLL_INTERVAL, Report, Roles};
+pub use setup::{NodeSetup, Program};
 
 /// What to do on a host where real servers cannot run.
 pub const WITHOUT_NAMESPACES: &str = "The built-in Raft runs on any engine; for etcd's timeouts, use \

@@ -17,7 +17,12 @@ pub(super) fn nodes(profile: &Profile, places: Vec<Place>) -> Checked<Vec<Node>>
     let usual_disk = fsync.map(disk).transpose().under("fsync").under("disk")?;
     let usual_disk = usual_disk.unwrap_or(Disk::Emulated(Delay::Constant(DEFAULT_SYNC)));
     let usual_service = profile.service.as_ref().map(service).transpose().under("service")?;
-    let node = |place| Node { place, disk: usual_disk.clone(), service: usual_service.clone() };
+    let node = |place| Node {
+        place,
+        disk: usual_disk.clone(),
+        service: usual_service.clone(),
+        role: Default::default(),
+    };
     let mut nodes: Vec<_> = places.into_iter().map(node).collect();
     let mut seen = Vec::new();
     for (name, own) in profile.nodes.iter().flatten() {
@@ -30,6 +35,7 @@ pub(super) fn nodes(profile: &Profile, places: Vec<Place>) -> Checked<Vec<Node>>
             let service = merged.as_ref().map(service).transpose().under("service")?;
             if let Some(node) = nodes.get_mut(id.position()) {
                 node.disk = disk.unwrap_or_else(|| usual_disk.clone());
+                node.role = own.role.unwrap_or_default();
                 node.service = service.or_else(|| usual_service.clone());
             }
             Ok(())

@@ -156,6 +156,8 @@ pub(crate) struct Disk {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Node {
     pub(crate) fsync: Option<Either<SpanOrReal, Distribution>>,
+    /// The default is `full`.
+    pub(crate) role: Option<quorumbox_model::cell::NodeRole>,
     /// Each key given here replaces that of the profile's `service`.
     pub(crate) service: Option<Service>,
 }

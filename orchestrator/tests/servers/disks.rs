@@ -1,0 +1,1 @@
+//! The emulated disk under a real server.

@@ -1,0 +1,1 @@
+//! `run` with the real mongodb.

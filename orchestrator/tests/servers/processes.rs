@@ -1,0 +1,1 @@
+//! A real server's processes under faults.

@@ -1,0 +1,3 @@
+name: mongodb-rollback
+description: Placeholder.
+regions: [a]

@@ -1,0 +1,3 @@
+name: postgres-sync-standby
+description: Placeholder.
+regions: [a]

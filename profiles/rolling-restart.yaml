@@ -1,0 +1,3 @@
+name: rolling-restart
+description: Placeholder.
+regions: [a]

@@ -1,0 +1,3 @@
+name: sentinel-lost-writes
+description: Placeholder.
+regions: [a]

@@ -1,0 +1,3 @@
+name: zookeeper-stale-reads
+description: Placeholder.
+regions: [a]
