@@ -14,6 +14,7 @@ use quorumbox_node::live::{CLIENT_STUCK_AFTER, PEER_STUCK_AFTER};
 use quorumbox_node::storage::{JournalConfig, StorageError, Store};
 use quorumbox_node::{Client, ClientId, NodeId, Protocol, Time};
 use serde::{Deserialize, Serialize};
+use shaper::RandomShaper;
 
 use crate::experiment::Conditions;
 
@@ -64,16 +65,16 @@ pub struct NodeConfig {
     pub node: cell::Node,
     pub seed: u64,
     /// How many lives the node has had before. Each draws its own random numbers.
-    pub number: u32,
+    pub incarnation: u32,
 }
 
 impl NodeConfig {
     pub fn first(cell: &Cell, id: NodeId, seed: u64) -> Self {
-        Self { id, node: cell.topology.node(id).clone(), seed, number: 0 }
+        Self { id, node: cell.topology.node(id).clone(), seed, incarnation: 0 }
     }
 
     fn rng(&self, purpose: &str) -> quorumbox_netem::Rng {
-        rng(self.seed, &format!("{} life {} {purpose}", self.id, self.number))
+        rng(self.seed, &format!("{} life {} {purpose}", self.id, self.incarnation))
     }
 
     pub fn boot<P: Protocol>(
@@ -92,13 +93,16 @@ impl NodeConfig {
     }
 
     /// Puts a host under the conditions that do not concern its disk.
-    pub fn impose<P: Protocol>(&self, conditions: &Conditions, host: &mut Host<P>, now: Time) {
+    pub fn set_conditions<P: Protocol>(
+        &self,
+        conditions: &Conditions,
+        host: &mut Host<P>,
+        now: Time,
+    ) {
         host.set_clock(now, conditions.clock);
         let rng = self.rng(&format!("messages from {}", now.0));
-        host.set_shaper(shaper::for_node(
-            self.node.service.clone(),
-            conditions.messages.clone(),
-            rng,
-        ));
+        let (service, faults) = (self.node.service.clone(), conditions.messages.clone());
+        let is_needed = service.is_some() || faults.is_some();
+        host.set_shaper(is_needed.then(|| Box::new(RandomShaper { service, faults, rng }) as _));
     }
 }

@@ -6,19 +6,10 @@ use quorumbox_node::Traffic;
 use quorumbox_node::host::{Delivery, Shaper};
 use rand::RngExt;
 
-struct RandomShaper {
-    service: Option<Service>,
-    faults: Option<MessageFaults>,
-    rng: Rng,
-}
-
-pub(super) fn for_node(
-    service: Option<Service>,
-    faults: Option<MessageFaults>,
-    rng: Rng,
-) -> Option<Box<dyn Shaper>> {
-    (service.is_some() || faults.is_some())
-        .then(|| Box::new(RandomShaper { service, faults, rng }) as _)
+pub(super) struct RandomShaper {
+    pub(super) service: Option<Service>,
+    pub(super) faults: Option<MessageFaults>,
+    pub(super) rng: Rng,
 }
 
 impl Shaper for RandomShaper {

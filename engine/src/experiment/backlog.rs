@@ -9,7 +9,7 @@ use std::time::Duration;
 use quorumbox_model::cell::Cell;
 use quorumbox_node::{Term, Time};
 
-use super::operation::{Finished, Kind};
+use super::operation::{CompletedOp, Kind};
 
 /// An operation is late if it takes twice the usual time and this much more, which is more than a
 /// busy host adds to every operation.
@@ -18,32 +18,33 @@ pub const QUEUE_DELAY: Duration = Duration::from_millis(50);
 /// where loss is high...
 const PERIOD_LATENCIES: u32 = 20;
 /// ...and at least this long, and with at least this many operations.
-const LEAST_PERIOD: Duration = Duration::from_secs(1);
-const LEAST_OPERATIONS: u32 = 20;
+const MIN_PERIOD: Duration = Duration::from_secs(1);
+const MIN_OPERATIONS: u32 = 20;
 /// A period is lost if this share of its operations fail, or if the shortest wait rises by this
 /// share of its length. Either means that so much of the load was not served.
 const SHORTFALL: f64 = 0.02;
 /// This many lost periods in a row are overload.
-const LOST_PERIODS: u32 = 4;
+const BAD_PERIODS: u32 = 4;
 /// Near a limit of the links or disks a queue wanders by chance, and rises this long only if it
 /// will not come down. The lower number still holds for periods in which operations die.
-const LOST_PERIODS_NEAR_A_LIMIT: u32 = 12;
+const BAD_PERIODS_NEAR_LIMIT: u32 = 12;
 
 pub(super) struct Backlog {
     /// By client site, its writes and its reads. One may queue while the others do not.
-    lanes: Vec<[Lane; 2]>,
+    flows: Vec<[Flow; 2]>,
 }
 
-struct Lane {
+struct Flow {
     /// Its operations for each of the cell's.
     share: f64,
     ideal: Duration,
-    quickest: Duration,
+    fastest: Duration,
     deadline: Duration,
-    is_near_a_limit: bool,
+    is_near_limit: bool,
     queue: Option<Queue>,
 }
 
+#[derive(Default)]
 struct Queue {
     since: Time,
     term: Term,
@@ -52,14 +53,15 @@ struct Queue {
     /// The greatest of the periods' shortest waits.
     depth: Duration,
     /// How many of the latest periods were lost. `None` during the first.
-    lost_periods: Option<u32>,
+    bad_periods: Option<u32>,
     /// In how many of the latest periods operations died.
-    fatal_periods: u32,
+    failing_periods: u32,
     /// Successes a second, in the best period.
     served: f64,
     period: Period,
 }
 
+#[derive(Default)]
 struct Period {
     start: Time,
     last_success: Time,
@@ -70,42 +72,43 @@ struct Period {
 
 impl Backlog {
     /// `ideals` are by client site.
-    pub(super) fn new(cell: &Cell, ideals: &[Duration], is_near_a_limit: bool) -> Self {
+    pub(super) fn new(cell: &Cell, ideals: &[Duration], is_near_limit: bool) -> Self {
         let sites = cell.topology.clients.iter().zip(ideals).map(|(site, &ideal)| {
             let reads = cell.workload.reads_of(site);
-            let probes = if cell.workload.read_after_write.is_empty() { 0.0 } else { 1.0 - reads };
-            [1.0 - reads, reads + probes].map(|part| Lane {
-                is_near_a_limit,
-                ..Lane::new(site.share * part, ideal, cell.client.deadline)
+            let follow_ups =
+                if cell.workload.read_after_write.is_empty() { 0.0 } else { 1.0 - reads };
+            [1.0 - reads, reads + follow_ups].map(|part| Flow {
+                is_near_limit,
+                ..Flow::new(site.share * part, ideal, cell.client.deadline)
             })
         });
-        Self { lanes: sites.collect() }
+        Self { flows: sites.collect() }
     }
 
     /// Takes operations as they end, with the highest term so far. Once the backlog is sure to
     /// grow, it gives the rate that the cell really served.
-    pub(super) fn observe(&mut self, operation: &Finished, term: Term) -> Option<f64> {
-        let lane = &mut self.lanes[operation.site][usize::from(operation.kind == Kind::Read)];
+    pub(super) fn observe(&mut self, operation: &CompletedOp, term: Term) -> Option<f64> {
+        let flow = &mut self.flows[operation.site][usize::from(operation.kind == Kind::Read)];
         let took = operation.complete - operation.invoke;
-        lane.observe(operation.complete, operation.ending.error().is_none().then_some(took), term)
+        flow.observe(operation.complete, operation.result.error().is_none().then_some(took), term)
     }
 
     /// Whether there is a queue that has yet to drain or level off.
-    pub(super) fn is_in_doubt(&self) -> bool {
-        let mut queues = self.lanes.iter().flatten().filter_map(|lane| lane.queue.as_ref());
-        queues.any(|queue| queue.lost_periods != Some(0))
+    pub(super) fn is_undecided(&self) -> bool {
+        let mut queues = self.flows.iter().flatten().filter_map(|flow| flow.queue.as_ref());
+        queues.any(|queue| queue.bad_periods != Some(0))
     }
 }
 
-impl Lane {
+impl Flow {
     fn new(share: f64, ideal: Duration, deadline: Duration) -> Self {
-        Self { share, ideal, quickest: deadline, deadline, is_near_a_limit: false, queue: None }
+        Self { share, ideal, fastest: deadline, deadline, is_near_limit: false, queue: None }
     }
 
     /// `took` is `None` for an error.
     fn observe(&mut self, now: Time, took: Option<Duration>, term: Term) -> Option<f64> {
-        self.quickest = self.quickest.min(took.unwrap_or(Duration::MAX));
-        let usual = self.quickest.max(self.ideal);
+        self.fastest = self.fastest.min(took.unwrap_or(Duration::MAX));
+        let usual = self.fastest.max(self.ideal);
         let late = (usual * 2 + QUEUE_DELAY).min((usual + self.deadline) / 2);
         self.queue.take_if(|queue| !queue.is_served && queue.term != term);
         match took {
@@ -116,43 +119,34 @@ impl Lane {
         let queue = self.queue.as_mut()?;
         queue.is_served |= took.is_some() && now - queue.since >= late;
         queue.period.add(now, took);
-        if queue.period.is_over(now, (usual * PERIOD_LATENCIES).max(LEAST_PERIOD)) {
+        if queue.period.is_over(now, (usual * PERIOD_LATENCIES).max(MIN_PERIOD)) {
             queue.end_period(now);
             self.queue.take_if(|queue| !queue.is_served);
         }
-        let enough = if self.is_near_a_limit { LOST_PERIODS_NEAR_A_LIMIT } else { LOST_PERIODS };
+        let enough = if self.is_near_limit { BAD_PERIODS_NEAR_LIMIT } else { BAD_PERIODS };
         let grows =
-            |it: &&Queue| it.lost_periods >= Some(enough) || it.fatal_periods >= LOST_PERIODS;
+            |it: &&Queue| it.bad_periods >= Some(enough) || it.failing_periods >= BAD_PERIODS;
         self.queue.as_ref().filter(grows).map(|queue| queue.served / self.share)
     }
 }
 
 impl Queue {
     fn new(since: Time, term: Term) -> Self {
-        Self {
-            since,
-            term,
-            is_served: false,
-            depth: Duration::ZERO,
-            lost_periods: None,
-            fatal_periods: 0,
-            served: 0.0,
-            period: Period::starting(since),
-        }
+        Self { since, term, period: Period::starting(since), ..Self::default() }
     }
 
     fn end_period(&mut self, now: Time) {
         let period = std::mem::replace(&mut self.period, Period::starting(now));
         let (length, shortest) = (now - period.start, period.shortest.unwrap_or_default());
         let grew = shortest > self.depth + length.mul_f64(SHORTFALL);
-        let died = f64::from(period.errors) > SHORTFALL * f64::from(period.operations());
+        let failed = f64::from(period.errors) > SHORTFALL * f64::from(period.operations());
         // Once every wait passes the deadline nothing succeeds, however much the servers get done.
         let serving =
-            if self.lost_periods.is_none() { period.last_success - period.start } else { length };
+            if self.bad_periods.is_none() { period.last_success - period.start } else { length };
         self.served = self.served.max(f64::from(period.successes) / serving.as_secs_f64());
-        self.fatal_periods = if died { self.fatal_periods + 1 } else { 0 };
+        self.failing_periods = if failed { self.failing_periods + 1 } else { 0 };
         self.depth = self.depth.max(shortest);
-        self.lost_periods = Some(if grew || died { self.lost_periods.unwrap_or(0) + 1 } else { 0 });
+        self.bad_periods = Some(if grew || failed { self.bad_periods.unwrap_or(0) + 1 } else { 0 });
     }
 }
 
@@ -172,7 +166,7 @@ impl Period {
     }
 
     fn is_over(&self, now: Time, length: Duration) -> bool {
-        now - self.start >= length && self.operations() >= LEAST_OPERATIONS
+        now - self.start >= length && self.operations() >= MIN_OPERATIONS
     }
 }
 
@@ -186,16 +180,16 @@ mod tests {
     /// Runs a minute of one operation a millisecond, with an ideal of 2 ms. `delivery` gives each its
     /// latency and the term in which it ends. Returns the second of the verdict, and the rate served.
     fn verdict(delivery: impl Fn(u64) -> (u64, u64)) -> Option<(u64, f64)> {
-        let mut lane = Lane::new(1.0, Duration::from_millis(2), Duration::from_millis(DEADLINE_MS));
-        let ending = |sent| {
+        let mut flow = Flow::new(1.0, Duration::from_millis(2), Duration::from_millis(DEADLINE_MS));
+        let result = |sent| {
             let (took, term) = delivery(sent);
             (sent + took.min(DEADLINE_MS), (took < DEADLINE_MS).then_some(took), term)
         };
-        let mut endings: Vec<_> = (0..60_000).map(ending).collect();
-        endings.sort_unstable();
-        endings.into_iter().find_map(|(at, took, term)| {
+        let mut results: Vec<_> = (0..60_000).map(result).collect();
+        results.sort_unstable();
+        results.into_iter().find_map(|(at, took, term)| {
             let served =
-                lane.observe(Time(at * MS), took.map(Duration::from_millis), Term(term))?;
+                flow.observe(Time(at * MS), took.map(Duration::from_millis), Term(term))?;
             Some((at / 1000, served))
         })
     }

@@ -9,17 +9,17 @@ use quorumbox_model::results::Happening;
 use quorumbox_model::system::{System, Timeouts};
 use quorumbox_netem::{Rng, rng};
 use quorumbox_node::live::MAX_UNSENT_BYTES;
-use quorumbox_node::{Command, Event, NodeId, Role, Time};
+use quorumbox_node::{Command, Consistency, Event, NodeId, Role, Time};
 
 use super::START;
 use super::control::ControlQueue;
-use super::findings::{Election, Findings};
+use super::faults::Faults;
 use super::generator::{Generator, Planned};
 use super::membership::Membership;
-use super::operation::Finished;
+use super::observations::{Election, Observations};
+use super::operation::{CompletedOp, KeyId, Kind};
 use super::order::{Input, Order};
 use super::view::{NodeState, View};
-use super::world::World;
 
 pub(super) struct Context<'a> {
     pub(super) cell: &'a Cell,
@@ -28,22 +28,24 @@ pub(super) struct Context<'a> {
     pub(super) now: Time,
     pub(super) rng: Rng,
     pub(super) view: View,
-    pub(super) world: World,
+    pub(super) faults: Faults<'a>,
     pub(super) members: Membership,
     pub(super) load: Generator<'a>,
     pub(super) orders: Vec<Order>,
     /// The operations that ended since the last turn.
-    pub(super) finished: Vec<Finished>,
-    pub(super) findings: Findings,
+    pub(super) completed: Vec<CompletedOp>,
+    pub(super) observed: Observations,
     pub(super) control: ControlQueue,
     pub(super) slowest_rtt: Duration,
     /// In bytes a second, of the slowest connection. It may be infinite.
     pub(super) least_throughput: f64,
     /// A node that has stood for election since the last turn.
     pub(super) candidate: Option<NodeId>,
-    free_site: usize,
-    next_survey: Time,
-    wake: Time,
+    /// The client site that sends the experiment's own operations, such as the read-back.
+    own_site: usize,
+    next_status_poll: Time,
+    /// The earliest time that a phase has waited for in this turn.
+    pub(super) wake: Time,
 }
 
 impl<'a> Context<'a> {
@@ -55,39 +57,20 @@ impl<'a> Context<'a> {
             now: START,
             rng: rng(seed, "experiment"),
             view: View::new(cell.topology.nodes.len()),
-            world: World::new(&cell.topology),
+            faults: Faults::new(&cell.topology),
             members: Membership::new(&cell.voters),
             load: Generator::new(cell, seed),
             orders: Vec::new(),
-            finished: Vec::new(),
-            findings: Findings::default(),
+            completed: Vec::new(),
+            observed: Observations::default(),
             control: ControlQueue::default(),
             slowest_rtt: cell.topology.slowest_rtt(),
             least_throughput: least_throughput(&cell.topology, &mut Quantiles::default()),
             candidate: None,
-            free_site: free_site(cell),
-            next_survey: Time::ZERO,
+            own_site: own_site(cell),
+            next_status_poll: Time::ZERO,
             wake: Time::ZERO,
         }
-    }
-
-    pub(super) fn begin_turn(&mut self, now: Time) {
-        self.now = now;
-        self.wake = Time::NEVER;
-    }
-
-    pub(super) fn end_turn(&mut self) {
-        self.candidate = None;
-        self.pursue_membership();
-        self.load.advance(self.now, &mut self.orders);
-    }
-
-    pub(super) fn deadline(&self) -> Time {
-        self.wake.min(self.load.deadline())
-    }
-
-    pub(super) fn wake_at_once(&mut self) {
-        self.wake = self.now;
     }
 
     /// Whether `moment` has come. If not, there will be a turn when it does.
@@ -99,20 +82,20 @@ impl<'a> Context<'a> {
     }
 
     /// Keeps the view's statuses fresh, for as long as some phase calls this every turn.
-    pub(super) fn survey(&mut self) {
-        if self.next_survey <= self.now {
+    pub(super) fn poll_statuses(&mut self) {
+        if self.next_status_poll <= self.now {
             self.orders.extend(self.view.running().map(Order::AskStatus));
-            self.next_survey = self.now
+            self.next_status_poll = self.now
                 + (self.slowest_rtt / 2).clamp(Duration::from_millis(5), Duration::from_millis(50));
         }
-        self.due(self.next_survey);
+        self.due(self.next_status_poll);
     }
 
-    /// Gives a command that may be lost or ignored, and so is repeated, but not before `again`.
-    pub(super) fn nudge(&mut self, again: &mut Time, node: NodeId, command: Command) {
-        if self.due(*again) {
+    /// Gives a command that may be lost or ignored, and so is repeated, but not before `retry_at`.
+    pub(super) fn send_with_retry(&mut self, retry_at: &mut Time, node: NodeId, command: Command) {
+        if self.due(*retry_at) {
             self.orders.push(Order::Command(node, command));
-            *again = self.now + self.timeouts.stall.max(self.slowest_rtt * 4);
+            *retry_at = self.now + self.timeouts.stall.max(self.slowest_rtt * 4);
         }
     }
 
@@ -132,24 +115,46 @@ impl<'a> Context<'a> {
         Duration::from_secs_f64(bytes as f64 / self.least_throughput)
     }
 
-    /// The site that sends the experiment's own operations.
-    pub(super) fn free_site(&self) -> usize {
-        self.free_site
+    /// Submits an operation of the experiment's own, outside the load's schedule.
+    pub(super) fn submit(&mut self, key: KeyId, kind: Kind, consistency: Option<Consistency>) {
+        let planned = Planned { site: self.own_site, key, kind, intended: self.now, consistency };
+        self.orders.push(self.load.submit(self.now, planned, false));
     }
 
-    pub(super) fn submit(&mut self, planned: Planned) {
-        self.orders.push(self.load.submit(self.now, planned));
+    /// Orders whatever makes the cluster match the membership and the active faults.
+    pub(super) fn reconcile(&mut self) {
+        for order in self.faults.reconcile(self.members.hosted()) {
+            match order {
+                Order::Start(id, _) => self.view.node_mut(id).state = NodeState::Starting,
+                Order::Kill(id) => {
+                    let node = self.view.node_mut(id);
+                    (node.state, node.paused, node.status) = (NodeState::Down, false, None);
+                    self.note(Happening::Down { node: id.to_string() });
+                }
+                Order::Pause(id) => {
+                    let node = self.view.node_mut(id);
+                    (node.paused, node.status) = (true, None);
+                    self.note(Happening::Paused { node: id.to_string() });
+                }
+                Order::Resume(id) => {
+                    self.view.node_mut(id).paused = false;
+                    self.note(Happening::Resumed { node: id.to_string() });
+                }
+                _ => {}
+            }
+            self.orders.push(order);
+        }
     }
 
     pub(super) fn note(&mut self, happening: Happening) {
-        self.findings.events.push((self.now, happening));
+        self.observed.events.push((self.now, happening));
     }
 
     pub(super) fn observe(&mut self, at: Time, input: Input) {
         match input {
             Input::Outcome(id, outcome) => {
                 if let Some(outcome) = self.control.claim(at, id, outcome) {
-                    self.finished.push(self.load.finish(at, id, outcome));
+                    self.completed.push(self.load.finish(at, id, outcome));
                 }
             }
             Input::Event(node, event) => self.observe_event(at, node, event),
@@ -171,14 +176,14 @@ impl<'a> Context<'a> {
                 }
                 (node.role, node.term) = (role, term);
                 if role == Role::Leader {
-                    node.led = (term, at);
-                    self.findings.elections.push(Election { at, node: id, term });
+                    node.leader_seen = (term, at);
+                    self.observed.elections.push(Election { at, node: id, term });
                 } else if role == Role::Candidate {
                     self.candidate = Some(id);
                 }
                 Happening::Role { node: id.to_string(), role, term: term.0 }
             }
-            Event::Follows { term, .. } => return node.led = (term, at),
+            Event::Follows { term, .. } => return node.leader_seen = (term, at),
             Event::SnapshotInstalled { index } => {
                 Happening::SnapshotInstalled { node: id.to_string(), index: index.0 }
             }
@@ -189,19 +194,19 @@ impl<'a> Context<'a> {
             },
             Event::Members(_) => return,
         };
-        self.findings.events.push((at, happening));
+        self.observed.events.push((at, happening));
     }
 }
 
 /// If possible one that writes and is not tied to a node, least of all one that may be missing.
-fn free_site(cell: &Cell) -> usize {
+fn own_site(cell: &Cell) -> usize {
     let (sites, writing) = (&cell.topology.clients, cell.writing_sites());
     let members_change = cell.faults.iter().any(|fault| {
         matches!(fault.action, Action::Add(_) | Action::Remove(_) | Action::Replace { .. })
     });
-    let drawbacks = |site: &usize| {
+    let penalty = |site: &usize| {
         let is_tied = matches!(sites[*site].talks_to, TalksTo::Member(_));
         (is_tied && members_change, !writing.contains(site), is_tied)
     };
-    (0..sites.len()).min_by_key(drawbacks).expect("a cell has a client")
+    (0..sites.len()).min_by_key(penalty).expect("a cell has a client")
 }

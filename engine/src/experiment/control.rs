@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use quorumbox_model::cell::Action;
 use quorumbox_netem::{HostId, LinkSpec};
-use quorumbox_node::{NodeId, OpId, Outcome, Request, Role, Status, Term, Time};
+use quorumbox_node::{NodeId, OpId, Outcome, Request, Time};
 use serde::{Deserialize, Serialize};
 
-use super::view::NodeState;
+use super::view::NodeStatus;
 
 /// Chosen by whoever wishes, counting up from zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,21 +51,12 @@ pub struct ClusterStatus {
     pub nodes: Vec<NodeStatus>,
     pub cuts: Vec<(HostId, HostId)>,
     pub changed_links: Vec<(HostId, HostId, LinkSpec)>,
-    pub faults: Vec<FaultInForce>,
+    pub faults: Vec<FaultStatus>,
     pub load: Option<LastSecond>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct NodeStatus {
-    pub state: NodeState,
-    pub paused: bool,
-    pub role: Role,
-    pub term: Term,
-    pub status: Option<Box<Status>>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct FaultInForce {
+pub struct FaultStatus {
     pub number: u64,
     pub what: String,
     pub left: Option<Duration>,
@@ -91,8 +82,8 @@ pub(super) struct ControlQueue {
 impl ControlQueue {
     /// Gives the outcome back if it is the load's.
     pub(super) fn claim(&mut self, at: Time, id: OpId, outcome: Outcome) -> Option<Outcome> {
-        let Some((wish, sent)) = self.operations.remove(&id) else { return Some(outcome) };
-        self.responses.push((wish, ControlResponse::Operated { outcome, took: at - sent }));
+        let Some((request, sent)) = self.operations.remove(&id) else { return Some(outcome) };
+        self.responses.push((request, ControlResponse::Operated { outcome, took: at - sent }));
         None
     }
 }

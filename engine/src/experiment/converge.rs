@@ -7,7 +7,7 @@ use quorumbox_model::system::{Feature, Repair};
 use quorumbox_node::{Command, Index, NodeId, Time};
 
 use super::context::Context;
-use super::findings::Convergence;
+use super::observations::Convergence;
 use super::order::Order;
 
 pub(super) struct Converge {
@@ -22,7 +22,7 @@ pub(super) struct Converge {
     /// under way would send everything twice.
     grace: Duration,
     /// A digest of how far the replicas had got at the last turn.
-    reached: u64,
+    progress: u64,
 }
 
 impl Converge {
@@ -34,7 +34,7 @@ impl Converge {
             _ => Duration::ZERO,
         };
         let repair = cx.system.repair().map_or(Time::NEVER, |_| cx.now + grace);
-        Self { healed, drained: false, repair, grace, give_up: Time::NEVER, reached: 0 }
+        Self { healed, drained: false, repair, grace, give_up: Time::NEVER, progress: 0 }
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Option<Convergence> {
@@ -42,49 +42,48 @@ impl Converge {
             (cx.load.in_flight() == 0).then_some(())?;
             self.drained = true;
             self.give_up = cx.now + cx.recovery_limit() * 2;
-            cx.view.forget_statuses();
+            cx.view.clear_statuses();
         }
-        cx.survey();
-        let standing = standing(cx);
-        if standing == Some(Convergence::Agreed) {
-            let is_mute =
+        cx.poll_statuses();
+        let comparison = compare_replicas(cx);
+        if comparison == Some(Convergence::Agreed) {
+            let lacks_digests =
                 |node| cx.view.status(node).is_none_or(|status| status.digests.is_empty());
-            if !cx.system.supports(Feature::Digests) && cx.members.all().any(is_mute) {
-                cx.findings.remark("The adapter gives no digests, so replicas were not compared.");
-                cx.findings.converged_after = None;
+            if !cx.system.supports(Feature::Digests) && cx.members.all().any(lacks_digests) {
+                cx.observed.remark("The adapter gives no digests, so replicas were not compared.");
+                cx.observed.converged_after = None;
             } else if let Some(healed) = self.healed {
-                cx.findings.converged_after = Some(cx.now - healed);
+                cx.observed.converged_after = Some(cx.now - healed);
             }
-            return standing;
+            return comparison;
         }
         // A replica with far to go gets as long as it needs, provided that it keeps moving.
         // Just after an election it moves by the new leader's own entry, which endless elections
         // would keep up for ever.
-        let reached = reached(cx);
-        let moved = std::mem::replace(&mut self.reached, reached) != reached;
+        let progress = progress_digest(cx);
+        let moved = std::mem::replace(&mut self.progress, progress) != progress;
         if moved && has_led_for(cx, cx.recovery_limit() / 5) {
             self.repair = self.repair.max(cx.now + self.grace);
             self.give_up = self.give_up.max(cx.now + self.grace + cx.recovery_limit());
         }
-        if standing.is_some() && cx.due(self.repair) {
+        if comparison.is_some() && cx.due(self.repair) {
             self.force_repair(cx);
         }
-        cx.due(self.give_up).then(|| match standing {
+        cx.due(self.give_up).then(|| match comparison {
             Some(diverged @ Convergence::Diverged(..)) => diverged,
-            Some(lagging) if has_steady_leader(cx) => lagging,
-            None if has_steady_leader(cx) => {
+            _ if !has_led_for(cx, cx.recovery_limit()) => Convergence::NoSteadyLeader,
+            Some(lagging) => lagging,
+            None => {
                 let silent = cx.members.all().find(|&node| cx.view.status(node).is_none());
-                Convergence::Lagging(
-                    silent.or(cx.members.all().last()).expect("a cluster has members"),
-                )
+                let node = silent.or(cx.members.all().last()).expect("a cluster has members");
+                Convergence::Lagging(node)
             }
-            _ => Convergence::NoSteadyLeader,
         })
     }
 
     fn force_repair(&mut self, cx: &mut Context<'_>) {
         if self.healed.take().is_some() {
-            cx.findings.remark(
+            cx.observed.remark(
                 "After the faults, the replicas did not agree until they were told to repair.",
             );
         }
@@ -96,7 +95,7 @@ impl Converge {
 
 /// Changes whenever a replica gets any further. Nothing is applied until a quorum has all of a new
 /// leader's log, so entries held count.
-fn reached(cx: &Context<'_>) -> u64 {
+fn progress_digest(cx: &Context<'_>) -> u64 {
     let has_no_log = cx.system.repair().is_some();
     let statuses = cx.members.all().filter_map(|node| cx.view.status(node));
     let marks = statuses.flat_map(|status| {
@@ -107,20 +106,16 @@ fn reached(cx: &Context<'_>) -> u64 {
     marks.fold(0, u64::wrapping_add)
 }
 
-/// Whether nothing about leadership excuses a replica that lags.
-fn has_steady_leader(cx: &Context<'_>) -> bool {
-    has_led_for(cx, cx.recovery_limit())
-}
-
+/// Whether the present leader has led for `span`. Always true of a system with no leader.
 fn has_led_for(cx: &Context<'_>, span: Duration) -> bool {
     let long_since = |won: Time| cx.now - won >= span;
     !cx.system.has_leader()
         || cx.view.leader().is_some()
-            && cx.findings.elections.last().is_some_and(|last| long_since(last.at))
+            && cx.observed.elections.last().is_some_and(|last| long_since(last.at))
 }
 
 /// How the members' latest statuses compare, or `None` if there is nothing to compare yet.
-fn standing(cx: &Context<'_>) -> Option<Convergence> {
+fn compare_replicas(cx: &Context<'_>) -> Option<Convergence> {
     cx.members.is_steady().then_some(())?;
     let statuses: Vec<_> =
         cx.members.all().map(|node| Some((node, cx.view.status(node)?))).collect::<Option<_>>()?;
@@ -133,16 +128,15 @@ fn standing(cx: &Context<'_>) -> Option<Convergence> {
         return Some(Convergence::Lagging(*node));
     }
     if let Some((node, _)) = statuses.iter().find(|(_, status)| status.pending_hints > 0) {
-        return Some(Convergence::Owing(*node));
+        return Some(Convergence::PendingHints(*node));
     }
     let mut first_seen = BTreeMap::<u64, (NodeId, u64)>::new();
-    for (node, digest) in statuses
-        .iter()
-        .flat_map(|(node, status)| status.digests.iter().map(move |digest| (*node, digest)))
-    {
-        let (other, hash) = *first_seen.entry(digest.part).or_insert((node, digest.hash));
-        if hash != digest.hash {
-            return Some(Convergence::Diverged(other, node));
+    for (node, status) in statuses {
+        for digest in &status.digests {
+            let (other, hash) = *first_seen.entry(digest.part).or_insert((node, digest.hash));
+            if hash != digest.hash {
+                return Some(Convergence::Diverged(other, node));
+            }
         }
     }
     Some(Convergence::Agreed)

@@ -12,7 +12,7 @@ use rand::RngExt;
 use rand_distr::{Exp1, Zipf};
 use rustc_hash::FxHashMap;
 
-use super::operation::{Codec, Ending, Finished, KeyId, Kind, Tag};
+use super::operation::{Codec, CompletedOp, KeyId, Kind, OpResult, Tag};
 use super::order::Order;
 
 /// A generator that has fallen behind still lets its driver collect outcomes this often.
@@ -73,8 +73,8 @@ pub(super) struct Generator<'a> {
     codec: Codec,
     submitted: u64,
     keys_chosen: u64,
-    probes: BinaryHeap<Reverse<(Time, usize, KeyId)>>,
-    probes_planned: usize,
+    follow_up_reads: BinaryHeap<Reverse<(Time, usize, KeyId)>>,
+    follow_ups_planned: usize,
     in_flight: FxHashMap<OpId, InFlight>,
     /// The recording time, and how many operations that were due in it are still in flight.
     window: Range<Time>,
@@ -105,8 +105,8 @@ impl<'a> Generator<'a> {
             codec: Codec::new(workload.value_size),
             submitted: 0,
             keys_chosen: 0,
-            probes: BinaryHeap::new(),
-            probes_planned: 0,
+            follow_up_reads: BinaryHeap::new(),
+            follow_ups_planned: 0,
             in_flight: FxHashMap::default(),
             window: Time::NEVER..Time::NEVER,
             in_window: 0,
@@ -138,10 +138,10 @@ impl<'a> Generator<'a> {
 
     pub(super) fn stop(&mut self) {
         self.schedule = Schedule::Stopped;
-        self.probes.clear();
+        self.follow_up_reads.clear();
     }
 
-    pub(super) fn watch(&mut self, window: Range<Time>) {
+    pub(super) fn set_window(&mut self, window: Range<Time>) {
         let due = self.in_flight.values().filter(|op| window.contains(&op.planned.intended));
         (self.in_window, self.window) = (due.count(), window);
     }
@@ -167,7 +167,8 @@ impl<'a> Generator<'a> {
 
     /// When the next operation is due.
     pub(super) fn deadline(&self) -> Time {
-        self.next_arrival().min(self.probes.peek().map_or(Time::NEVER, |Reverse((due, ..))| *due))
+        self.next_arrival()
+            .min(self.follow_up_reads.peek().map_or(Time::NEVER, |Reverse((due, ..))| *due))
     }
 
     fn next_arrival(&self) -> Time {
@@ -176,27 +177,21 @@ impl<'a> Generator<'a> {
             Schedule::Open { origin, interval_nanos, slots, .. } => {
                 *origin + Duration::from_nanos((slots * interval_nanos) as u64)
             }
-            Schedule::Closed { ready, backing_off } => ready
-                .front()
-                .into_iter()
-                .chain(backing_off.front())
-                .map(|&(due, _)| due)
-                .min()
-                .unwrap_or(Time::NEVER),
+            Schedule::Closed { ready, backing_off } => {
+                let first =
+                    |queue: &VecDeque<(Time, _)>| queue.front().map_or(Time::NEVER, |it| it.0);
+                first(ready).min(first(backing_off))
+            }
         }
     }
 
     pub(super) fn advance(&mut self, now: Time, orders: &mut Vec<Order>) {
-        while let Some(&Reverse((intended, site, key))) = self.probes.peek()
+        while let Some(&Reverse((intended, site, key))) = self.follow_up_reads.peek()
             && intended <= now
         {
-            self.probes.pop();
-            orders.push(
-                self.submit(
-                    now,
-                    Planned { site, key, kind: Kind::Read, intended, consistency: None },
-                ),
-            );
+            self.follow_up_reads.pop();
+            let planned = Planned { site, key, kind: Kind::Read, intended, consistency: None };
+            orders.push(self.submit(now, planned, false));
         }
         for _ in 0..MAX_STARTS_PER_TURN {
             let intended = self.next_arrival();
@@ -205,7 +200,7 @@ impl<'a> Generator<'a> {
             }
             let site = self.take_arrival(intended);
             let planned = self.plan(site, intended);
-            orders.push(self.launch(InFlight { planned, invoke: now, scheduled: true }));
+            orders.push(self.submit(now, planned, true));
         }
     }
 
@@ -232,14 +227,15 @@ impl<'a> Generator<'a> {
         for (credit, share) in self.credit.iter_mut().zip(&self.shares) {
             *credit += share;
         }
-        let owed_most = self.credit.iter_mut().enumerate().rev().max_by(|a, b| a.1.total_cmp(b.1));
-        let (site, credit) = owed_most.expect("a cell has a client");
+        let most_credit =
+            self.credit.iter_mut().enumerate().rev().max_by(|a, b| a.1.total_cmp(b.1));
+        let (site, credit) = most_credit.expect("a cell has a client");
         *credit -= 1.0;
         site
     }
 
     /// Chooses the key and kind of an operation from this site.
-    pub(super) fn plan(&mut self, site: usize, intended: Time) -> Planned {
+    fn plan(&mut self, site: usize, intended: Time) -> Planned {
         let workload = &self.cell.workload;
         let key = KeyId(match (&self.zipf, workload.key_choice) {
             (Some(zipf), _) => self.choice_rng.sample(zipf) as u64 - 1,
@@ -268,44 +264,35 @@ impl<'a> Generator<'a> {
         Tag(self.submitted + 1)
     }
 
-    /// Starts an operation outside the schedule.
-    pub(super) fn submit(&mut self, now: Time, planned: Planned) -> Order {
-        self.launch(InFlight { planned, invoke: now, scheduled: false })
-    }
-
-    fn launch(&mut self, op: InFlight) -> Order {
-        let Planned { site, key, kind, intended, consistency } = op.planned;
+    pub(super) fn submit(&mut self, now: Time, planned: Planned, scheduled: bool) -> Order {
+        let Planned { site, key, kind, intended, consistency } = planned;
         self.submitted += 1;
         let id = OpId(self.submitted);
-        self.in_flight.insert(id, op);
+        self.in_flight.insert(id, InFlight { planned, invoke: now, scheduled });
         self.in_window += usize::from(self.window.contains(&intended));
         if kind != Kind::Read {
             self.written.entry(key).or_default();
         }
-        let request = Request {
-            key: self.codec.key(key),
-            operation: self.codec.operation(kind),
-            consistency,
-        };
-        Order::Submit { site, id, request }
+        let (key, operation) = (self.codec.key(key), self.codec.operation(kind));
+        Order::Submit { site, id, request: Request { key, operation, consistency } }
     }
 
-    pub(super) fn finish(&mut self, now: Time, id: OpId, outcome: Outcome) -> Finished {
+    pub(super) fn finish(&mut self, now: Time, id: OpId, outcome: Outcome) -> CompletedOp {
         let op = self.in_flight.remove(&id).expect("an operation has one outcome");
         let Planned { site, key, kind, intended, .. } = op.planned;
-        let ending = self.codec.ending(outcome);
+        let result = self.codec.result(outcome);
         self.in_window -= usize::from(self.window.contains(&intended));
         if self.cell.workload.cas > 0.0 {
-            self.remember(key, kind, &ending);
+            self.remember(key, kind, &result);
         }
         if op.scheduled {
-            self.follow_up(now, site, key, &ending);
+            self.follow_up(now, site, key, &result);
         }
-        Finished { site, key, kind, intended, invoke: op.invoke, complete: now, ending }
+        CompletedOp { site, key, kind, intended, invoke: op.invoke, complete: now, result }
     }
 
     /// Ends every operation in flight. No outcome may be taken in afterwards.
-    pub(super) fn abandon(&mut self, now: Time) -> Vec<Finished> {
+    pub(super) fn abandon(&mut self, now: Time) -> Vec<CompletedOp> {
         let mut ids: Vec<_> = self.in_flight.keys().copied().collect();
         ids.sort_unstable();
         let abandon = |id| {
@@ -316,21 +303,21 @@ impl<'a> Generator<'a> {
         ids.into_iter().map(abandon).collect()
     }
 
-    fn remember(&mut self, key: KeyId, kind: Kind, ending: &Ending) {
-        let seen = match (kind, ending) {
-            (Kind::Write(value), Ending::Written) => value,
-            (Kind::Cas { value, .. }, Ending::Written) => Some(value),
-            (_, Ending::Read(value) | Ending::Mismatch(value)) => *value,
+    fn remember(&mut self, key: KeyId, kind: Kind, result: &OpResult) {
+        let seen = match (kind, result) {
+            (Kind::Write(value), OpResult::Written) => value,
+            (Kind::Cas { value, .. }, OpResult::Written) => Some(value),
+            (_, OpResult::Read(value) | OpResult::Mismatch(value)) => *value,
             _ => return,
         };
         self.written.entry(key).and_modify(|value| *value = seen);
     }
 
-    fn follow_up(&mut self, now: Time, site: usize, key: KeyId, ending: &Ending) {
+    fn follow_up(&mut self, now: Time, site: usize, key: KeyId, result: &OpResult) {
         match &mut self.schedule {
             Schedule::Stopped => return,
             Schedule::Open { .. } => {}
-            Schedule::Closed { ready, .. } if ending.error().is_none() => {
+            Schedule::Closed { ready, .. } if result.error().is_none() => {
                 ready.push_back((now, site))
             }
             Schedule::Closed { backing_off, .. } => {
@@ -338,11 +325,11 @@ impl<'a> Generator<'a> {
             }
         }
         let delays = &self.cell.workload.read_after_write;
-        if self.mix == Mix::Workload && *ending == Ending::Written && !delays.is_empty() {
+        if self.mix == Mix::Workload && *result == OpResult::Written && !delays.is_empty() {
             // In a history, a read that starts at the very moment a write ends is not after it.
-            let delay = delays[self.probes_planned % delays.len()].max(Duration::from_nanos(1));
-            self.probes.push(Reverse((now + delay, site, key)));
-            self.probes_planned += 1;
+            let delay = delays[self.follow_ups_planned % delays.len()].max(Duration::from_nanos(1));
+            self.follow_up_reads.push(Reverse((now + delay, site, key)));
+            self.follow_ups_planned += 1;
         }
     }
 }

@@ -7,21 +7,21 @@ use quorumbox_node::host::Clock;
 use quorumbox_node::{Command, NodeId};
 
 use super::context::Context;
+use super::faults::{Effect, FaultId, NodeEffect};
 use super::membership::Change;
 use super::order::{Order, SyncTime};
-use super::world::{Effect, FaultId, NodeEffect};
 
 /// A fault in force.
 pub(super) struct ActiveFault {
-    pub(super) id: FaultId,
+    id: FaultId,
     pub(super) what: String,
 }
 
 /// The hosts that a group of targets stands for.
 #[derive(Default)]
-struct Aim {
+struct Targets {
     nodes: Vec<NodeId>,
-    /// The hosts, clients included, that were named by their zone or region.
+    /// The hosts, clients included, that were named by ttarget zone or region.
     by_place: Vec<HostId>,
     /// All of the above.
     hosts: Vec<HostId>,
@@ -36,62 +36,63 @@ type Direction = (HostId, HostId, Option<Line>);
 impl Context<'_> {
     /// `None` if the fault aims at a role that nobody has.
     pub(super) fn inject(&mut self, action: &Action) -> Option<ActiveFault> {
-        let (what, effects) = self.work_out(action)?;
-        let active = ActiveFault { id: self.world.begin(effects), what };
+        let (what, effects) = self.effects_of(action)?;
+        let active = ActiveFault { id: self.faults.begin(effects), what };
         self.note(Happening::Fault { what: active.what.clone() });
         let wiped =
-            if let Action::Wipe(group) = action { self.aim(group)?.nodes } else { Vec::new() };
+            if let Action::Wipe(group) = action { self.resolve(group)?.nodes } else { Vec::new() };
         self.reconcile();
         self.orders.extend(wiped.into_iter().map(Order::Wipe));
+        if action.is_permanent() {
+            self.faults.end(active.id);
+        }
         Some(active)
     }
 
     pub(super) fn heal(&mut self, active: ActiveFault) {
-        self.world.end(active.id);
+        self.faults.end(active.id);
         self.note(Happening::Healed { what: active.what });
         self.reconcile();
     }
 
-    fn work_out(&mut self, action: &Action) -> Option<(String, Vec<Effect>)> {
+    fn effects_of(&mut self, action: &Action) -> Option<(String, Vec<Effect>)> {
+        let on_nodes = |verb: &str, group: &[Target], effect: NodeEffect| {
+            let targets = self.resolve(group)?;
+            let effects = targets.nodes.iter().map(|&node| Effect::Node(node, effect.clone()));
+            Some((format!("{verb} {}", targets.name), effects.collect()))
+        };
         Some(match action {
             Action::Kill(group) => {
-                let aim = self.aim(group)?;
-                // A site that goes dark sends no resets.
-                let silent = |node| aim.by_place.contains(&self.cell.topology.node_host(node));
-                let down = aim
-                    .nodes
-                    .iter()
-                    .map(|&node| Effect::Node(node, NodeEffect::Down { silent: silent(node) }));
-                (format!("kill {}", aim.name), down.collect())
+                let targets = self.resolve(group)?;
+                // When a whole zone or region is killed, its hosts send no TCP resets.
+                let down = targets.nodes.iter().map(|&node| {
+                    let silent = targets.by_place.contains(&self.cell.topology.node_host(node));
+                    Effect::Node(node, NodeEffect::Down { silent })
+                });
+                (format!("kill {}", targets.name), down.collect())
             }
             Action::SilentDeath(group) => {
-                self.on_nodes("silent death of", group, NodeEffect::Down { silent: true })?
+                on_nodes("silent death of", group, NodeEffect::Down { silent: true })?
             }
-            Action::Wipe(group) => {
-                self.on_nodes("wipe", group, NodeEffect::Down { silent: false })?
-            }
-            Action::Pause(group) => self.on_nodes("pause", group, NodeEffect::Paused)?,
+            Action::Wipe(group) => on_nodes("wipe", group, NodeEffect::Down { silent: false })?,
+            Action::Pause(group) => on_nodes("pause", group, NodeEffect::Paused)?,
             Action::Disk { nodes, sync: None } => {
-                self.on_nodes("stalled disk on", nodes, NodeEffect::Sync(SyncTime::Stalled))?
+                on_nodes("stalled disk on", nodes, NodeEffect::Sync(SyncTime::Stalled))?
             }
             Action::Disk { nodes, sync: Some(sync) } => {
                 let verb = format!("{} ms syncs on", (millis(sync.median()) * 10.0).round() / 10.0);
-                self.on_nodes(&verb, nodes, NodeEffect::Sync(SyncTime::Changed(sync.clone())))?
+                on_nodes(&verb, nodes, NodeEffect::Sync(SyncTime::Changed(sync.clone())))?
             }
-            &Action::Clock { ref nodes, offset_nanos, rate } => self.on_nodes(
-                "wrong clock on",
-                nodes,
-                NodeEffect::Clock(Clock { offset_nanos, rate }),
-            )?,
-            Action::Messages { nodes, faults } => self.on_nodes(
-                "unreliable messages to",
-                nodes,
-                NodeEffect::Messages(faults.clone()),
-            )?,
-            Action::Isolate(group) => self.isolate(&self.aim(group)?),
-            Action::Partition(groups) => {
-                partition(&groups.iter().map(|group| self.aim(group)).collect::<Option<Vec<_>>>()?)
+            &Action::Clock { ref nodes, offset_nanos, rate } => {
+                on_nodes("wrong clock on", nodes, NodeEffect::Clock(Clock { offset_nanos, rate }))?
             }
+            Action::Messages { nodes, faults } => {
+                on_nodes("unreliable messages to", nodes, NodeEffect::Messages(faults.clone()))?
+            }
+            Action::Isolate(group) => self.isolate(&self.resolve(group)?),
+            Action::Partition(groups) => partition(
+                &groups.iter().map(|group| self.resolve(group)).collect::<Option<Vec<_>>>()?,
+            ),
             Action::Cut { from, to, both_ways } => {
                 let (name, directions) = self.directions(from, to, *both_ways)?;
                 let cuts = directions.into_iter().map(|(a, b, _)| Effect::Cut(a, b));
@@ -100,21 +101,21 @@ impl Context<'_> {
             Action::Link { from, to, both_ways, change } => {
                 let (name, directions) = self.directions(from, to, *both_ways)?;
                 let changes = directions.into_iter().map(|(a, b, line)| {
-                    let line = change.bandwidth.and(line).map(|line| self.world.line_number(line));
+                    let line = change.bandwidth.and(line).map(|line| self.faults.line_number(line));
                     Effect::Link(a, b, change.clone(), line)
                 });
                 (format!("changed link {name}"), changes.collect())
             }
             Action::Add(node) => self.change(Change::Add(*node)),
             Action::Promote(node) => self.change(Change::Promote(*node)),
-            Action::Remove(target) => self.change(Change::Remove(self.one(target)?)),
+            Action::Remove(target) => self.change(Change::Remove(self.resolve_node(target)?)),
             Action::Replace { old, new } => {
-                self.change(Change::Replace { old: self.one(old)?, new: *new })
+                self.change(Change::Replace { old: self.resolve_node(old)?, new: *new })
             }
             Action::Transfer(target) => {
-                let heir = self.one(target)?;
-                self.orders.push(Order::Command(self.view.leader()?, Command::Transfer(heir)));
-                (format!("transfer leadership to {heir}"), Vec::new())
+                let target = self.resolve_node(target)?;
+                self.orders.push(Order::Command(self.view.leader()?, Command::Transfer(target)));
+                (format!("transfer leadership to {target}"), Vec::new())
             }
         })
     }
@@ -124,20 +125,7 @@ impl Context<'_> {
         (change.describe(&self.cell.topology), Vec::new())
     }
 
-    fn on_nodes(
-        &self,
-        verb: &str,
-        group: &[Target],
-        effect: NodeEffect,
-    ) -> Option<(String, Vec<Effect>)> {
-        let aim = self.aim(group)?;
-        Some((
-            format!("{verb} {}", aim.name),
-            aim.nodes.iter().map(|&node| Effect::Node(node, effect.clone())).collect(),
-        ))
-    }
-
-    /// The links between two groups, and their name.
+    /// The links between two groups, and ttarget name.
     fn directions(
         &self,
         from: &[Target],
@@ -145,14 +133,14 @@ impl Context<'_> {
         both_ways: bool,
     ) -> Option<(String, Vec<Direction>)> {
         let topology = &self.cell.topology;
-        let named_as = |aim: &Aim, host| {
-            let place = aim.places.iter().find(|place| place.contains(topology.place(host)));
+        let named_as = |targets: &Targets, host| {
+            let place = targets.places.iter().find(|place| place.contains(topology.place(host)));
             place.cloned().map(Spot::Place).or(topology.node_on(host).map(Spot::Node))
         };
         let line = |from, to, a, b| {
             Line::of((&named_as(from, a)?, &named_as(to, b)?), topology.place(a), topology.place(b))
         };
-        let (from, to) = (self.aim(from)?, self.aim(to)?);
+        let (from, to) = (self.resolve(from)?, self.resolve(to)?);
         let ways = [Some((&from, &to)), both_ways.then_some((&to, &from))].into_iter().flatten();
         let directions = ways
             .flat_map(|(from, to)| pairs(from, to).map(move |(a, b)| (a, b, line(from, to, a, b))));
@@ -161,33 +149,33 @@ impl Context<'_> {
     }
 
     /// A node keeps its links to clients; a place loses those to the clients outside it.
-    fn isolate(&self, aim: &Aim) -> (String, Vec<Effect>) {
+    fn isolate(&self, targets: &Targets) -> (String, Vec<Effect>) {
         let topology = &self.cell.topology;
         let mut effects = Vec::new();
-        for &inside in &aim.hosts {
-            let outside = topology.hosts().filter(|host| !aim.hosts.contains(host));
-            for other in outside
-                .filter(|&host| aim.by_place.contains(&inside) || topology.node_on(host).is_some())
-            {
+        for &inside in &targets.hosts {
+            let outside = topology.hosts().filter(|host| !targets.hosts.contains(host));
+            for other in outside.filter(|&host| {
+                targets.by_place.contains(&inside) || topology.node_on(host).is_some()
+            }) {
                 effects.extend([Effect::Cut(inside, other), Effect::Cut(other, inside)]);
             }
         }
-        (format!("isolate {}", aim.name), effects)
+        (format!("isolate {}", targets.name), effects)
     }
 
-    fn one(&self, target: &Target) -> Option<NodeId> {
-        self.aim(std::slice::from_ref(target))?.nodes.first().copied()
+    fn resolve_node(&self, target: &Target) -> Option<NodeId> {
+        self.resolve(std::slice::from_ref(target))?.nodes.first().copied()
     }
 
-    fn aim(&self, group: &[Target]) -> Option<Aim> {
+    fn resolve(&self, group: &[Target]) -> Option<Targets> {
         let topology = &self.cell.topology;
         // In the midst of an election, "the leader" is the last one.
-        let leader = self.view.leader().or(self.findings.elections.last().map(|won| won.node));
-        let mut aim = Aim::default();
+        let leader = self.view.leader().or(self.observed.elections.last().map(|won| won.node));
+        let mut targets = Targets::default();
         let mut names = Vec::new();
         for target in group {
             let mut take = |node: NodeId| {
-                aim.nodes.push(node);
+                targets.nodes.push(node);
                 node
             };
             names.push(match target {
@@ -200,45 +188,41 @@ impl Context<'_> {
                     format!("{} (follower)", take(self.members.voters().find(follows)?))
                 }
                 Target::Followers => {
-                    aim.nodes.extend(self.members.all().filter(|&node| Some(node) != leader));
+                    targets.nodes.extend(self.members.all().filter(|&node| Some(node) != leader));
                     format!("the followers of {}", leader?)
                 }
                 Target::Place(place) => {
-                    self.take_place(&mut aim, place);
+                    self.add_place(&mut targets, place);
                     place.to_string()
                 }
                 Target::LeaderRegion => {
                     let place = topology.node(leader?).place.whole_region();
-                    self.take_place(&mut aim, &place);
+                    self.add_place(&mut targets, &place);
                     format!("{place} (leader's region)")
                 }
             });
         }
-        aim.hosts = aim
-            .nodes
-            .iter()
-            .map(|&node| topology.node_host(node))
-            .chain(aim.by_place.clone())
-            .collect();
-        aim.name = names.join(" and ");
-        Some(aim)
+        targets.hosts.extend(targets.nodes.iter().map(|&node| topology.node_host(node)));
+        targets.hosts.extend(&targets.by_place);
+        targets.name = names.join(" and ");
+        Some(targets)
     }
 
-    fn take_place(&self, aim: &mut Aim, place: &Place) {
+    fn add_place(&self, targets: &mut Targets, place: &Place) {
         let topology = &self.cell.topology;
-        aim.places.push(place.clone());
+        targets.places.push(place.clone());
         for host in topology.hosts().filter(|&host| place.contains(topology.place(host))) {
-            aim.by_place.push(host);
-            aim.nodes.extend(topology.node_on(host));
+            targets.by_place.push(host);
+            targets.nodes.extend(topology.node_on(host));
         }
     }
 }
 
-fn pairs<'a>(from: &'a Aim, to: &'a Aim) -> impl Iterator<Item = (HostId, HostId)> + 'a {
+fn pairs<'a>(from: &'a Targets, to: &'a Targets) -> impl Iterator<Item = (HostId, HostId)> + 'a {
     from.hosts.iter().flat_map(|&a| to.hosts.iter().map(move |&b| (a, b))).filter(|(a, b)| a != b)
 }
 
-fn partition(sides: &[Aim]) -> (String, Vec<Effect>) {
+fn partition(sides: &[Targets]) -> (String, Vec<Effect>) {
     let mut effects = Vec::new();
     for (position, side) in sides.iter().enumerate() {
         for (a, b) in sides[..position].iter().flat_map(|other| pairs(side, other)) {

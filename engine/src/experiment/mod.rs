@@ -8,32 +8,34 @@ mod backlog;
 mod context;
 mod control;
 mod converge;
-mod findings;
+mod faults;
 mod generator;
 mod inject;
 mod interactive;
 mod membership;
+mod observations;
 mod operation;
 mod order;
 mod overload;
 mod read_back;
+mod reconfigure;
 mod recording;
 mod settle;
 mod trials;
 mod view;
-mod world;
 
 pub use backlog::QUEUE_DELAY;
 use context::Context;
-pub use control::{ClusterStatus, ControlRequest, ControlResponse, NodeStatus, RequestId};
+pub use control::{ClusterStatus, ControlRequest, ControlResponse, RequestId};
 use converge::Converge;
-pub use findings::{Convergence, Election, Findings, InjectedFault, Overload, Trial};
 use interactive::Interactive;
-pub use interactive::News;
-pub use operation::{Ending, Finished, KeyId, Kind, Tag};
+pub use observations::{
+    Convergence, Election, InjectedFault, Observations, Overload, Trial, Updates,
+};
+pub use operation::{CompletedOp, KeyId, Kind, OpResult, Tag};
 pub use order::{Conditions, Input, Milestone, Order, SyncTime};
 use overload::Abandon;
-pub use overload::shortened;
+pub use overload::overloaded_duration;
 use quorumbox_model::cell::Cell;
 use quorumbox_model::results::Happening;
 use quorumbox_model::system::System;
@@ -42,7 +44,7 @@ use read_back::ReadBack;
 use recording::Recording;
 use settle::{Settle, Settled};
 use trials::Trials;
-pub use view::NodeState;
+pub use view::{NodeState, NodeStatus};
 
 /// The time at which every experiment starts: late enough that a clock which a fault sets back
 /// still reads more than zero.
@@ -70,7 +72,7 @@ pub struct Spec<'a> {
 
 /// Whoever a driver reports to while an experiment runs. An error from it ends the experiment.
 pub trait Observer {
-    fn operation(&mut self, operation: Finished) -> anyhow::Result<()>;
+    fn operation(&mut self, operation: CompletedOp) -> anyhow::Result<()>;
 
     /// Called now and then with [`Experiment::progress`].
     fn progress(&mut self, fraction: f64) -> anyhow::Result<()>;
@@ -89,7 +91,7 @@ enum Phase<'a> {
     Boot(Settle),
     Record(Recording),
     Trials(Trials<'a>),
-    Interactive(Box<Interactive>),
+    Interactive(Interactive),
     Converge(Converge),
     ReadBack(ReadBack),
     Abandon(Abandon),
@@ -110,11 +112,13 @@ impl<'a> Experiment<'a> {
     }
 
     pub fn advance(&mut self, now: Time) {
-        self.cx.begin_turn(now);
+        (self.cx.now, self.cx.wake) = (now, Time::NEVER);
         while let Some(next) = self.next_phase() {
             self.phase = next;
         }
-        self.cx.end_turn();
+        self.cx.candidate = None;
+        reconfigure::advance(&mut self.cx);
+        self.cx.load.advance(now, &mut self.cx.orders);
     }
 
     fn next_phase(&mut self) -> Option<Phase<'a>> {
@@ -122,26 +126,19 @@ impl<'a> Experiment<'a> {
         Some(match &mut self.phase {
             Phase::Boot(settle) => {
                 if settle.advance(cx)? == Settled::GaveUp {
-                    cx.findings.remark(
+                    cx.observed.remark(
                         "The cluster did not settle under the chosen leader before the load began.",
                     );
                 }
-                match (self.script, &cx.cell.failover) {
-                    (Script::Trials(count), Some(failover)) => {
-                        Phase::Trials(Trials::new(failover, count, cx))
-                    }
-                    (Script::Trials(_), None) => {
-                        panic!("trials need a cell with a failover section")
-                    }
-                    (Script::Interactive { load }, _) => {
-                        Phase::Interactive(Box::new(Interactive::new(load, cx)))
-                    }
-                    (Script::Record, _) => Phase::Record(Recording::new(cx)),
+                match self.script {
+                    Script::Record => Phase::Record(Recording::new(cx)),
+                    Script::Trials(count) => Phase::Trials(Trials::new(count, cx)),
+                    Script::Interactive { load } => Phase::Interactive(Interactive::new(load, cx)),
                 }
             }
             Phase::Record(recording) => {
                 let converge = recording.advance(cx)?;
-                if cx.findings.overload.is_none() {
+                if cx.observed.overload.is_none() {
                     return Some(Phase::Converge(converge));
                 }
                 Phase::Abandon(Abandon::new(cx))
@@ -151,16 +148,16 @@ impl<'a> Experiment<'a> {
                 Phase::Done
             }
             Phase::Trials(trials) => Phase::Converge(trials.advance(cx)?),
-            Phase::Interactive(keep) => {
-                keep.advance(cx);
+            Phase::Interactive(interactive) => {
+                interactive.advance(cx);
                 return None;
             }
             Phase::Converge(converge) => {
-                cx.findings.convergence = converge.advance(cx)?;
+                cx.observed.convergence = converge.advance(cx)?;
                 Phase::ReadBack(ReadBack::new(cx))
             }
             Phase::ReadBack(read_back) => {
-                cx.findings.unread_keys = read_back.advance(cx)?;
+                cx.observed.unread_keys = read_back.advance(cx)?;
                 Phase::Done
             }
             Phase::Done => return None,
@@ -169,7 +166,7 @@ impl<'a> Experiment<'a> {
 
     /// When to call [`advance`](Self::advance) if nothing happens first.
     pub fn deadline(&self) -> Time {
-        self.cx.deadline()
+        self.cx.wake.min(self.cx.load.deadline())
     }
 
     /// What the driver must now do, in this order.
@@ -178,8 +175,8 @@ impl<'a> Experiment<'a> {
     }
 
     /// The operations that have ended since the last call, for the history.
-    pub fn finished(&mut self) -> impl Iterator<Item = Finished> + '_ {
-        self.cx.finished.drain(..)
+    pub fn completed(&mut self) -> impl Iterator<Item = CompletedOp> + '_ {
+        self.cx.completed.drain(..)
     }
 
     /// Roughly how much of it is over, from 0 to 1.
@@ -194,13 +191,13 @@ impl<'a> Experiment<'a> {
 
     /// The faults and changes of role so far.
     pub fn events(&self) -> &[(Time, Happening)] {
-        &self.cx.findings.events
+        &self.cx.observed.events
     }
 
     /// Only [`Script::Interactive`] grants wishes, and only once it [`is_interactive`](Self::is_interactive).
-    pub fn request(&mut self, id: RequestId, wish: ControlRequest) {
-        self.cx.control.requests.push_back((id, wish));
-        self.cx.wake_at_once();
+    pub fn request(&mut self, id: RequestId, request: ControlRequest) {
+        self.cx.control.requests.push_back((id, request));
+        self.cx.wake = self.cx.now;
     }
 
     pub fn responses(&mut self) -> impl Iterator<Item = (RequestId, ControlResponse)> + '_ {
@@ -208,8 +205,8 @@ impl<'a> Experiment<'a> {
     }
 
     /// For a kept cluster, whose findings would otherwise grow for ever.
-    pub fn take_news(&mut self) -> News {
-        self.cx.take_news()
+    pub fn take_updates(&mut self) -> Updates {
+        self.cx.observed.take_updates()
     }
 
     pub fn is_interactive(&self) -> bool {
@@ -220,7 +217,7 @@ impl<'a> Experiment<'a> {
         matches!(self.phase, Phase::Done)
     }
 
-    pub fn into_findings(self) -> Findings {
-        self.cx.findings
+    pub fn into_observations(self) -> Observations {
+        self.cx.observed
     }
 }

@@ -37,7 +37,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum OpResult {
     Written,
     Read(Option<Tag>),
     Siblings(Vec<Option<Tag>>),
@@ -46,7 +46,7 @@ pub enum Ending {
     Unknown(Reason),
 }
 
-impl Ending {
+impl OpResult {
     /// `None` if the store gave an answer. A cas that met another value has been answered.
     pub fn error(&self) -> Option<Reason> {
         match self {
@@ -57,7 +57,7 @@ impl Ending {
 }
 
 #[derive(Clone, Debug)]
-pub struct Finished {
+pub struct CompletedOp {
     pub site: usize,
     pub key: KeyId,
     pub kind: Kind,
@@ -66,7 +66,7 @@ pub struct Finished {
     pub intended: Time,
     pub invoke: Time,
     pub complete: Time,
-    pub ending: Ending,
+    pub result: OpResult,
 }
 
 const PADDING: u8 = b'.';
@@ -84,11 +84,11 @@ impl Codec {
     }
 
     pub(super) fn key(&mut self, key: KeyId) -> Key {
-        carve(&mut self.keys, format_args!("{key}"), 0)
+        write_into(&mut self.keys, format_args!("{key}"), 0)
     }
 
     fn value(&mut self, tag: Tag) -> Value {
-        carve(&mut self.values, format_args!("{}", tag.0), self.value_size)
+        write_into(&mut self.values, format_args!("{}", tag.0), self.value_size)
     }
 
     pub(super) fn operation(&mut self, kind: Kind) -> Operation {
@@ -103,16 +103,16 @@ impl Codec {
         }
     }
 
-    pub(super) fn ending(&self, outcome: Outcome) -> Ending {
+    pub(super) fn result(&self, outcome: Outcome) -> OpResult {
         let tag =
             |value: Option<Value>| value.map(|value| self.tag(&value).unwrap_or(Tag::CORRUPT));
         match outcome {
-            Outcome::Written => Ending::Written,
-            Outcome::Read(value) => Ending::Read(tag(value)),
-            Outcome::Siblings(values) => Ending::Siblings(values.into_iter().map(tag).collect()),
-            Outcome::Mismatch(saw) => Ending::Mismatch(tag(saw)),
-            Outcome::Failed(reason) => Ending::Failed(reason),
-            Outcome::Unknown(reason) => Ending::Unknown(reason),
+            Outcome::Written => OpResult::Written,
+            Outcome::Read(value) => OpResult::Read(tag(value)),
+            Outcome::Siblings(values) => OpResult::Siblings(values.into_iter().map(tag).collect()),
+            Outcome::Mismatch(saw) => OpResult::Mismatch(tag(saw)),
+            Outcome::Failed(reason) => OpResult::Failed(reason),
+            Outcome::Unknown(reason) => OpResult::Unknown(reason),
         }
     }
 
@@ -125,7 +125,7 @@ impl Codec {
     }
 }
 
-fn carve(block: &mut BytesMut, text: fmt::Arguments<'_>, padded_size: usize) -> Bytes {
+fn write_into(block: &mut BytesMut, text: fmt::Arguments<'_>, padded_size: usize) -> Bytes {
     const BLOCK_BYTES: usize = 4096;
     const LONGEST_TEXT: usize = 24;
     let needed = padded_size.max(LONGEST_TEXT);
@@ -147,15 +147,15 @@ mod tests {
             let mut codec = Codec::new(size);
             let value = codec.value(Tag(12345));
             assert_eq!(value.len(), size.max(5));
-            assert_eq!(codec.ending(Outcome::Read(Some(value))), Ending::Read(Some(Tag(12345))));
+            assert_eq!(codec.result(Outcome::Read(Some(value))), OpResult::Read(Some(Tag(12345))));
         }
     }
 
     #[test]
     fn a_damaged_value_matches_no_write() {
         for damaged in ["17.....", "17..x...", "........", ""] {
-            let ending = Codec::new(8).ending(Outcome::Read(Some(damaged.into())));
-            assert_eq!(ending, Ending::Read(Some(Tag::CORRUPT)), "{damaged}");
+            let result = Codec::new(8).result(Outcome::Read(Some(damaged.into())));
+            assert_eq!(result, OpResult::Read(Some(Tag::CORRUPT)), "{damaged}");
         }
     }
 }

@@ -23,7 +23,7 @@ pub enum Order {
     Resume(NodeId),
     /// While a node is silent, nothing reaches or leaves its host, not even a reset.
     Silence(NodeId, bool),
-    Impose(NodeId, Box<Conditions>),
+    SetConditions(NodeId, Box<Conditions>),
     Command(NodeId, Command),
     AskStatus(NodeId),
     SetLink {

@@ -10,21 +10,21 @@ use quorumbox_node::Time;
 
 use super::backlog::Backlog;
 use super::context::Context;
-use super::findings::{Convergence, Overload};
+use super::observations::{Convergence, Overload};
 
 // An overloaded cell has no steady state, so its phases last only long enough to show how it fares.
 pub(super) const WARMUP: Duration = Duration::from_secs(6);
 pub(super) const RECORDING: Duration = Duration::from_secs(4);
 const COOL_DOWN: Duration = Duration::from_secs(10);
 /// Near a limit a queue can be slow to start, while windows sink or values grow.
-const LEAST_LOAD_NEAR_A_LIMIT: Duration = Duration::from_secs(20);
+const MIN_LOAD_TIME_NEAR_LIMIT: Duration = Duration::from_secs(20);
 
 /// How long the load runs, up to the end of recording, in a cell that is known to be overloaded.
-pub fn shortened(cell: &Cell) -> Duration {
+pub fn overloaded_duration(cell: &Cell) -> Duration {
     cell.workload.warmup.min(WARMUP) + cell.workload.duration.min(RECORDING)
 }
 
-pub(super) enum Watch {
+pub(super) enum OverloadDetector {
     /// Arithmetic has settled it, and the recording has yet to be told.
     Predicted(Overload),
     /// The load goes on at least `until` then, whatever the length of the recording.
@@ -33,26 +33,22 @@ pub(super) enum Watch {
     Over,
 }
 
-impl Watch {
+impl OverloadDetector {
     pub(super) fn new(cx: &mut Context<'_>) -> Self {
         let (cell, leader) = (cx.cell, cx.view.leader().or(cx.cell.leader));
-        let fit = cell
-            .workload
-            .ends_if_overloaded
-            .then(|| fit(cell, cx.system, leader, &mut Quantiles::default()));
-        match fit.flatten() {
+        if !cell.workload.ends_if_overloaded {
+            return Self::Over;
+        }
+        match fit(cell, cx.system, leader, &mut Quantiles::default()) {
             None => Self::Over,
             Some(Fit { overloaded: true, capacity: Some(capacity), .. }) => {
                 Self::Predicted(Overload::Predicted(capacity))
             }
             Some(_) if is_often_down(cell) => Self::Over,
             Some(Fit { near, .. }) => {
-                let backlog = Backlog::new(
-                    cell,
-                    &unqueued_latencies(cell, cx.system, leader),
-                    near.is_some(),
-                );
-                let least = if near.is_some() { LEAST_LOAD_NEAR_A_LIMIT } else { Duration::ZERO };
+                let ideals = unqueued_latencies(cell, cx.system, leader);
+                let backlog = Backlog::new(cell, &ideals, near.is_some());
+                let least = if near.is_some() { MIN_LOAD_TIME_NEAR_LIMIT } else { Duration::ZERO };
                 Self::Measuring { backlog, near, until: cx.now + least }
             }
         }
@@ -63,23 +59,23 @@ impl Watch {
         let found = match self {
             Self::Over => return false,
             Self::Predicted(overload) => Some(overload.clone()),
-            Self::Measuring { .. } if !cx.findings.faults.is_empty() => None,
+            Self::Measuring { .. } if !cx.observed.faults.is_empty() => None,
             Self::Measuring { backlog, near, .. } => {
                 let term = cx.view.highest_term();
-                let served = cx.finished.iter().find_map(|ended| backlog.observe(ended, term));
+                let served = cx.completed.iter().find_map(|ended| backlog.observe(ended, term));
                 let Some(served) = served else { return false };
                 Some(Overload::Measured { served, near: near.take() })
             }
         };
-        (*self, cx.findings.overload) = (Self::Over, found);
-        cx.findings.overload.is_some()
+        (*self, cx.observed.overload) = (Self::Over, found);
+        cx.observed.overload.is_some()
     }
 
     /// Whether the load should go on past `planned`, to see what becomes of a queue. That keeps the
     /// verdict from depending on the length of the run.
-    pub(super) fn is_in_doubt(&self, planned: Time, cx: &mut Context<'_>) -> bool {
+    pub(super) fn is_undecided(&self, planned: Time, cx: &mut Context<'_>) -> bool {
         let Self::Measuring { backlog, until, .. } = self else { return false };
-        let has_queue = backlog.is_in_doubt() && cx.load.in_flight() > 0;
+        let has_queue = backlog.is_undecided() && cx.load.in_flight() > 0;
         !cx.due(*until) || has_queue && !cx.due(planned.max(*until) + cx.recovery_limit() * 2)
     }
 }
@@ -93,7 +89,7 @@ fn is_often_down(cell: &Cell) -> bool {
 
 /// Whether an overloaded cluster has had its time to end the operations that were due by `end`.
 pub(super) fn has_cooled_down(end: Time, cx: &mut Context<'_>) -> bool {
-    cx.findings.overload.is_some() && cx.due(end + COOL_DOWN)
+    cx.observed.overload.is_some() && cx.due(end + COOL_DOWN)
 }
 
 /// Ends the experiment with its backlog as it stands. Replicas cannot be compared before that has
@@ -104,13 +100,13 @@ pub(super) struct Abandon {
 
 impl Abandon {
     pub(super) fn new(cx: &mut Context<'_>) -> Self {
-        cx.view.forget_statuses();
+        cx.view.clear_statuses();
         Self { give_up: cx.now + Duration::from_secs(1) }
     }
 
     /// It waits for a status from each node, which follows the node's readings for the self-check.
     pub(super) fn advance(&self, cx: &mut Context<'_>) -> Option<()> {
-        cx.survey();
+        cx.poll_statuses();
         let have_answered = cx.view.running().all(|node| cx.view.status(node).is_some());
         (have_answered || cx.due(self.give_up)).then(|| abandon(cx))
     }
@@ -119,13 +115,13 @@ impl Abandon {
 fn abandon(cx: &mut Context<'_>) {
     let recorded = cx.load.in_flight_from_window();
     if recorded > 0 {
-        cx.findings.remark(format!(
+        cx.observed.remark(format!(
             "{recorded} operations were still waiting when the run ended, and count as errors."
         ));
     }
-    cx.finished.extend(cx.load.abandon(cx.now));
-    cx.findings.convergence = Convergence::NotCompared;
-    cx.findings.remark(
+    cx.completed.extend(cx.load.abandon(cx.now));
+    cx.observed.convergence = Convergence::NotCompared;
+    cx.observed.remark(
         "The run did not wait for the backlog, so the replicas were not compared and the keys not \
          read back: a lost write could go unseen.",
     );

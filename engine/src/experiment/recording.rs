@@ -10,27 +10,27 @@ use quorumbox_node::Time;
 
 use super::context::Context;
 use super::converge::Converge;
-use super::findings::InjectedFault;
 use super::generator::Mix;
 use super::inject::ActiveFault;
+use super::observations::InjectedFault;
 use super::order::{Milestone, Order};
-use super::overload::{self, Watch};
+use super::overload::{self, OverloadDetector};
 use super::view::CatchUp;
 
 /// A generator this far behind at the end is left behind. Its lateness makes the cell untrusted.
-const LATEST_ARRIVAL: Duration = Duration::from_secs(1);
+const MAX_GENERATOR_LAG: Duration = Duration::from_secs(1);
 
 pub(super) struct Recording {
     began: Time,
     window: Range<Time>,
-    phase: Phase,
+    phase: RecordingPhase,
     /// How many of the cell's faults have had their moment.
-    faults_passed: usize,
+    next_fault: usize,
     /// Those of them that wait for a candidate, by position. Each election springs one.
-    ambushes: VecDeque<usize>,
-    in_force: Vec<InForce>,
+    awaiting_candidate: VecDeque<usize>,
+    active_faults: Vec<TimedFault>,
     recovery: Option<Recovery>,
-    watch: Watch,
+    detector: OverloadDetector,
     /// Whether the warm-up has gone on past its time.
     postponed: bool,
 }
@@ -42,7 +42,7 @@ struct Recovery {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
+enum RecordingPhase {
     WarmUp,
     Record,
     /// Load and faults go on until every recorded operation has ended, so that the last ones meet
@@ -50,7 +50,7 @@ enum Phase {
     CoolDown,
 }
 
-struct InForce {
+struct TimedFault {
     active: ActiveFault,
     until: Time,
     /// Its place in the findings.
@@ -66,12 +66,12 @@ impl Recording {
         let mut recording = Self {
             began: cx.now,
             window: Range::default(),
-            phase: Phase::WarmUp,
-            faults_passed: 0,
-            ambushes: VecDeque::new(),
-            in_force: Vec::new(),
+            phase: RecordingPhase::WarmUp,
+            next_fault: 0,
+            awaiting_candidate: VecDeque::new(),
+            active_faults: Vec::new(),
             recovery: None,
-            watch: Watch::new(cx),
+            detector: OverloadDetector::new(cx),
             postponed: false,
         };
         recording.set_window(start..start + workload.duration, cx);
@@ -79,8 +79,8 @@ impl Recording {
     }
 
     fn set_window(&mut self, window: Range<Time>, cx: &mut Context<'_>) {
-        cx.findings.recording = window.clone();
-        cx.load.watch(window.clone());
+        cx.observed.recording = window.clone();
+        cx.load.set_window(window.clone());
         self.window = window;
     }
 
@@ -89,29 +89,29 @@ impl Recording {
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Option<Converge> {
-        if self.watch.finds_overload(cx) {
+        if self.detector.finds_overload(cx) {
             self.cut_short(cx);
         }
-        if self.phase == Phase::WarmUp {
+        if self.phase == RecordingPhase::WarmUp {
             self.warm_up(cx)?;
-            self.phase = Phase::Record;
-            cx.findings.leader = cx.view.leader();
-            cx.findings.events.push((self.window.start, Happening::RecordingStarted));
+            self.phase = RecordingPhase::Record;
+            cx.observed.leader = cx.view.leader();
+            cx.observed.events.push((self.window.start, Happening::RecordingStarted));
             cx.orders.push(Order::Reached(Milestone::MeasuringStarts));
         }
         self.follow_schedule(cx);
         self.watch_recovery(cx);
-        if self.phase == Phase::Record {
+        if self.phase == RecordingPhase::Record {
             cx.due(self.window.end).then_some(())?;
-            self.phase = Phase::CoolDown;
-            cx.findings.events.push((self.window.end, Happening::RecordingEnded));
+            self.phase = RecordingPhase::CoolDown;
+            cx.observed.events.push((self.window.end, Happening::RecordingEnded));
         }
-        if cx.due(self.window.end + LATEST_ARRIVAL) && cx.load.deadline() < self.window.end {
-            cx.findings.unreached = self.window.end - cx.load.deadline().max(self.window.start);
+        if cx.due(self.window.end + MAX_GENERATOR_LAG) && cx.load.deadline() < self.window.end {
+            cx.observed.unreached = self.window.end - cx.load.deadline().max(self.window.start);
             cx.load.stop();
         }
         let ended = cx.load.deadline() >= self.window.end && cx.load.in_flight_from_window() == 0;
-        (ended && !self.watch.is_in_doubt(self.window.end, cx)
+        (ended && !self.detector.is_undecided(self.window.end, cx)
             || overload::has_cooled_down(self.window.end, cx))
         .then(|| self.finish(cx))
     }
@@ -120,7 +120,7 @@ impl Recording {
     fn warm_up(&mut self, cx: &mut Context<'_>) -> Option<()> {
         cx.due(self.window.start).then_some(())?;
         let planned = self.began + cx.cell.workload.warmup;
-        if !cx.cell.faults.is_empty() && self.watch.is_in_doubt(planned, cx) {
+        if !cx.cell.faults.is_empty() && self.detector.is_undecided(planned, cx) {
             self.postponed = true;
             return None;
         }
@@ -133,8 +133,8 @@ impl Recording {
     fn cut_short(&mut self, cx: &mut Context<'_>) {
         let Range { start, end } = self.window;
         let start = match self.phase {
-            Phase::WarmUp => start.min(self.began + overload::WARMUP).max(cx.now),
-            Phase::Record | Phase::CoolDown => start,
+            RecordingPhase::WarmUp => start.min(self.began + overload::WARMUP).max(cx.now),
+            RecordingPhase::Record | RecordingPhase::CoolDown => start,
         };
         let longest = (cx.now - start.min(cx.now)).max(overload::RECORDING);
         self.set_window(start..start + (end - self.window.start).min(longest), cx);
@@ -142,24 +142,24 @@ impl Recording {
 
     fn follow_schedule(&mut self, cx: &mut Context<'_>) {
         // Healing comes first, so that a fault can start at the moment when another ends.
-        while let Some(position) = self.in_force.iter().position(|fault| cx.due(fault.until)) {
-            let fault = self.in_force.remove(position);
+        while let Some(position) = self.active_faults.iter().position(|fault| cx.due(fault.until)) {
+            let fault = self.active_faults.remove(position);
             self.heal(fault, cx);
         }
-        while let Some(fault) = cx.cell.faults.get(self.faults_passed)
-            && (cx.findings.overload.is_none() || self.window.start + fault.at < self.window.end)
+        while let Some(fault) = cx.cell.faults.get(self.next_fault)
+            && (cx.observed.overload.is_none() || self.window.start + fault.at < self.window.end)
             && cx.due(self.window.start + fault.at)
         {
             if fault.action.targets().contains(&Target::NextCandidate) {
-                self.ambushes.push_back(self.faults_passed);
+                self.awaiting_candidate.push_back(self.next_fault);
             } else {
                 self.inject(fault, self.window.start + fault.at, cx);
             }
-            self.faults_passed += 1;
+            self.next_fault += 1;
         }
         if cx.candidate.is_some()
             && cx.now < self.window.end
-            && let Some(position) = self.ambushes.pop_front()
+            && let Some(position) = self.awaiting_candidate.pop_front()
         {
             self.inject(&cx.cell.faults[position], cx.now, cx);
         }
@@ -168,30 +168,28 @@ impl Recording {
     fn inject(&mut self, fault: &Fault, due: Time, cx: &mut Context<'_>) {
         cx.orders.push(Order::Reached(Milestone::Fault));
         let Some(active) = cx.inject(&fault.action) else {
-            return cx.findings.remark(format!(
+            return cx.observed.remark(format!(
                 "The fault at {:?} was left out: no node had the role that it aims at.",
                 fault.at
             ));
         };
-        let position = cx.findings.faults.len();
+        let position = cx.observed.faults.len();
         let (what, during) = (active.what.clone(), cx.now..cx.now);
-        cx.findings.faults.push(InjectedFault { what, during, caught_up_after: None });
+        cx.observed.faults.push(InjectedFault { what, during, caught_up_after: None });
         if !fault.action.is_permanent() {
             // One that lasts to the end outlasts the cool-down too.
             let end = fault.lasting.map(|lasting| due + lasting);
             let until = end.filter(|&end| end < self.window.end).unwrap_or(Time::NEVER);
             cx.due(until);
-            self.in_force.push(InForce { active, until, position });
-            (self.recovery, cx.findings.converged_after) = (None, None);
-        } else {
-            cx.world.end(active.id);
+            self.active_faults.push(TimedFault { active, until, position });
+            (self.recovery, cx.observed.converged_after) = (None, None);
         }
     }
 
-    fn heal(&mut self, fault: InForce, cx: &mut Context<'_>) {
-        cx.findings.faults[fault.position].during.end = cx.now;
+    fn heal(&mut self, fault: TimedFault, cx: &mut Context<'_>) {
+        cx.observed.faults[fault.position].during.end = cx.now;
         cx.heal(fault.active);
-        cx.view.forget_statuses();
+        cx.view.clear_statuses();
         self.recovery = Some(Recovery { healed: cx.now, catch_up: CatchUp::default() });
     }
 
@@ -203,13 +201,13 @@ impl Recording {
             self.recovery = None;
             return;
         }
-        cx.survey();
+        cx.poll_statuses();
         if catch_up.reached(&cx.view, cx.members.all()) {
             let after = Some(cx.now - *healed);
-            let faults = cx.findings.faults.iter_mut();
+            let faults = cx.observed.faults.iter_mut();
             let ended = faults.filter(|it| it.during.end == *healed && !it.during.is_empty());
             ended.for_each(|fault| fault.caught_up_after = after);
-            cx.findings.converged_after = after.filter(|_| self.in_force.is_empty());
+            cx.observed.converged_after = after.filter(|_| self.active_faults.is_empty());
             self.recovery = None;
         }
     }
@@ -217,14 +215,14 @@ impl Recording {
     fn finish(&mut self, cx: &mut Context<'_>) -> Converge {
         cx.orders.push(Order::Reached(Milestone::MeasuringEnds));
         cx.load.stop();
-        if !self.ambushes.is_empty() {
-            cx.findings
+        if !self.awaiting_candidate.is_empty() {
+            cx.observed
                 .remark("A fault was left out: it aims at the next candidate, and nobody stood.");
         }
-        if cx.findings.overload.is_some() && self.faults_passed < cx.cell.faults.len() {
-            cx.findings.remark("Faults were left out: the recording ended before their time.");
+        if cx.observed.overload.is_some() && self.next_fault < cx.cell.faults.len() {
+            cx.observed.remark("Faults were left out: the recording ended before their time.");
         }
-        while let Some(fault) = self.in_force.pop() {
+        while let Some(fault) = self.active_faults.pop() {
             self.heal(fault, cx);
         }
         Converge::new(cx, self.recovery.as_ref().map(|recovery| recovery.healed))

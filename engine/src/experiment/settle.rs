@@ -9,8 +9,8 @@ pub(super) struct Settle {
     /// Whether to call an election rather than wait out a timeout.
     campaign: bool,
     catch_up: CatchUp,
-    campaign_again: Time,
-    transfer_again: Time,
+    retry_campaign_at: Time,
+    retry_transfer_at: Time,
     give_up: Time,
 }
 
@@ -26,12 +26,12 @@ impl Settle {
     }
 
     pub(super) fn again(cx: &mut Context<'_>) -> Self {
-        cx.view.forget_statuses();
+        cx.view.clear_statuses();
         Self {
             campaign: false,
             catch_up: CatchUp::default(),
-            campaign_again: cx.now,
-            transfer_again: cx.now,
+            retry_campaign_at: cx.now,
+            retry_transfer_at: cx.now,
             give_up: cx.now + cx.recovery_limit(),
         }
     }
@@ -54,17 +54,17 @@ impl Settle {
         }
         let Some(leader) = cx.view.leader() else {
             if let Some(wanted) = cx.cell.leader.filter(|_| self.campaign) {
-                cx.nudge(&mut self.campaign_again, wanted, Command::Campaign);
+                cx.send_with_retry(&mut self.retry_campaign_at, wanted, Command::Campaign);
             }
             return false;
         };
-        cx.survey();
+        cx.poll_statuses();
         if !self.catch_up.reached(&cx.view, cx.members.all()) {
             return false;
         }
         match cx.cell.leader {
             Some(wanted) if wanted != leader => {
-                cx.nudge(&mut self.transfer_again, leader, Command::Transfer(wanted));
+                cx.send_with_retry(&mut self.retry_transfer_at, leader, Command::Transfer(wanted));
                 false
             }
             _ => true,

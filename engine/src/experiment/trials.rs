@@ -10,16 +10,16 @@ use rand::RngExt;
 
 use super::context::Context;
 use super::converge::Converge;
-use super::findings::Trial;
-use super::generator::{Mix, Planned};
+use super::generator::Mix;
 use super::inject::ActiveFault;
-use super::operation::{Ending, KeyId, Kind};
+use super::observations::Trial;
+use super::operation::{KeyId, Kind, OpResult};
 use super::order::{Milestone, Order};
 use super::settle::{Settle, Settled};
 
 /// Where no earlier write is waiting to be sent again, an outage ends with a new one. So that the
 /// wait for it does not count as outage, writes come this much faster once a node has won.
-const HASTE: f64 = 16.0;
+const RATE_FACTOR_AFTER_ELECTION: f64 = 16.0;
 
 pub(super) struct Trials<'a> {
     failover: &'a Failover,
@@ -38,15 +38,15 @@ enum Step {
         sites: Vec<usize>,
     },
     /// Waits, with the load stopped, for all logs to be equal.
-    Level,
+    EqualLogs,
     /// Waits for a status from the leader, which shows that it has been told whom to leave behind.
     Withhold {
-        level: Index,
+        common_index: Index,
         lagging: Vec<NodeId>,
     },
     /// Waits for one more entry to reach all but the lagging followers.
     Lag {
-        level: Index,
+        common_index: Index,
         lagging: Vec<NodeId>,
     },
     Countdown {
@@ -64,7 +64,7 @@ impl Step {
 
 struct Outage {
     active: Option<ActiveFault>,
-    struck: Time,
+    injected_at: Time,
     old_leader: NodeId,
     old_term: Term,
     /// How many elections had been won before.
@@ -73,30 +73,22 @@ struct Outage {
 }
 
 impl<'a> Trials<'a> {
-    pub(super) fn new(failover: &'a Failover, wanted: usize, cx: &mut Context<'_>) -> Self {
-        let trials = Self {
-            failover,
-            wanted,
-            step: Step::serve(cx),
-            give_up: cx.now + cx.recovery_limit() * 2,
-        };
-        trials.start_load(cx);
+    pub(super) fn new(wanted: usize, cx: &mut Context<'a>) -> Self {
+        let failover = cx.cell.failover.as_ref().expect("trials need a failover section");
+        let give_up = cx.now + cx.recovery_limit() * 2;
+        write_at(failover.per_second, cx);
         cx.orders.push(Order::Reached(Milestone::MeasuringStarts));
-        trials
+        Self { failover, wanted, step: Step::serve(cx), give_up }
     }
 
     pub(super) fn progress(&self, cx: &Context<'_>) -> f64 {
-        cx.findings.trials.len() as f64 / self.wanted as f64
-    }
-
-    fn start_load(&self, cx: &mut Context<'_>) {
-        write_at(self.failover.per_second, cx);
+        cx.observed.trials.len() as f64 / self.wanted as f64
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Option<Converge> {
-        while cx.findings.trials.len() < self.wanted {
+        while cx.observed.trials.len() < self.wanted {
             if !matches!(self.step, Step::Outage(_)) && cx.due(self.give_up) {
-                cx.findings.abandoned_trials = self.wanted - cx.findings.trials.len();
+                cx.observed.abandoned_trials = self.wanted - cx.observed.trials.len();
                 self.start_over(cx);
                 break;
             }
@@ -120,26 +112,20 @@ impl<'a> Trials<'a> {
                     return Some(self.countdown(Duration::ZERO, cx));
                 }
                 cx.load.stop();
-                cx.view.forget_statuses();
-                Step::Level
+                cx.view.clear_statuses();
+                Step::EqualLogs
             }
-            Step::Level => self.withhold(cx)?,
-            Step::Withhold { level, lagging } => {
-                cx.survey();
+            Step::EqualLogs => self.withhold(cx)?,
+            Step::Withhold { common_index, lagging } => {
+                cx.poll_statuses();
                 cx.view.leader_status()?;
-                let (site, kind) = (cx.free_site(), Kind::Write(Some(cx.load.next_tag())));
-                cx.submit(Planned {
-                    site,
-                    key: KeyId(0),
-                    kind,
-                    intended: cx.now,
-                    consistency: None,
-                });
-                Step::Lag { level: *level, lagging: std::mem::take(lagging) }
+                cx.submit(KeyId(0), Kind::Write(Some(cx.load.next_tag())), None);
+                Step::Lag { common_index: *common_index, lagging: std::mem::take(lagging) }
             }
-            Step::Lag { level, lagging } => {
-                cx.survey();
-                let ahead = |node| cx.view.status(node).map(|status| status.last_index > *level);
+            Step::Lag { common_index, lagging } => {
+                cx.poll_statuses();
+                let ahead =
+                    |node| cx.view.status(node).map(|status| status.last_index > *common_index);
                 let behind = |node| lagging.contains(&node);
                 let deposed = cx.view.leader().is_none_or(behind);
                 if deposed || lagging.iter().any(|&node| ahead(node) == Some(true)) {
@@ -157,8 +143,8 @@ impl<'a> Trials<'a> {
             }
             Step::Outage(outage) => {
                 let trial = outage.advance(self.failover, cx)?;
-                self.start_load(cx);
-                cx.findings.trials.push(trial);
+                write_at(self.failover.per_second, cx);
+                cx.observed.trials.push(trial);
                 self.give_up = cx.now + cx.recovery_limit() * 2;
                 Step::Settle(Settle::again(cx))
             }
@@ -167,28 +153,27 @@ impl<'a> Trials<'a> {
 
     fn start_over(&self, cx: &mut Context<'_>) -> Step {
         if self.failover.lagging > 0 {
-            cx.orders.extend(
-                cx.view
-                    .leader()
-                    .map(|leader| Order::Command(leader, Command::Withhold(Vec::new()))),
-            );
-            self.start_load(cx);
+            if let Some(leader) = cx.view.leader() {
+                cx.orders.push(Order::Command(leader, Command::Withhold(Vec::new())));
+            }
+            write_at(self.failover.per_second, cx);
         }
         Step::Settle(Settle::again(cx))
     }
 
     fn withhold(&self, cx: &mut Context<'_>) -> Option<Step> {
-        cx.survey();
+        cx.poll_statuses();
         let (leader, status) = cx.view.leader_status()?;
-        let level = status.last_index;
-        let is_level = |node| cx.view.status(node).is_some_and(|status| status.last_index == level);
-        (cx.load.in_flight() == 0 && cx.members.all().all(is_level)).then_some(())?;
+        let common_index = status.last_index;
+        let is_equal =
+            |node| cx.view.status(node).is_some_and(|status| status.last_index == common_index);
+        (cx.load.in_flight() == 0 && cx.members.all().all(is_equal)).then_some(())?;
 
         let followers: Vec<_> = cx.members.voters().filter(|&node| node != leader).collect();
         let lagging = followers[followers.len().saturating_sub(self.failover.lagging)..].to_vec();
         cx.orders.push(Order::Command(leader, Command::Withhold(lagging.clone())));
-        cx.view.forget_statuses();
-        Some(Step::Withhold { level, lagging })
+        cx.view.clear_statuses();
+        Some(Step::Withhold { common_index, lagging })
     }
 
     /// Picks a moment that is uniform over the longer of two cycles: the heartbeats' and the writes'.
@@ -209,59 +194,54 @@ impl<'a> Trials<'a> {
         cx.members.all().all(|node| cx.view.node(node).term == old_term).then_some(())?;
         let active = Some(cx.inject(&self.failover.action())?);
         if self.failover.lagging > 0 {
-            self.start_load(cx);
+            write_at(self.failover.per_second, cx);
         }
-        let elections = cx.findings.elections.len();
+        let elections = cx.observed.elections.len();
         let sites = served_sites(cx.cell)
             .filter(|&site| !self.cuts_off(&cx.cell.topology.clients[site], old_leader, cx.cell));
-        let outages = sites.map(|site| (site, None)).collect();
-        Some(Step::Outage(Box::new(Outage {
-            active,
-            struck: cx.now,
-            old_leader,
-            old_term,
-            elections,
-            trial: Trial { outages, ..Trial::default() },
-        })))
+        let trial = Trial { outages: sites.map(|site| (site, None)).collect(), ..Trial::default() };
+        let outage = Outage { active, injected_at: cx.now, old_leader, old_term, elections, trial };
+        Some(Step::Outage(Box::new(outage)))
     }
 
     /// Whether the fault leaves a site no way to a surviving node, however well failover goes.
     fn cuts_off(&self, site: &ClientSite, leader: NodeId, cell: &Cell) -> bool {
         let Failover { fault, whole_region, .. } = *self.failover;
         let region = |node| &cell.topology.node(node).place.region;
-        let is_struck = |node| node == leader || whole_region && region(node) == region(leader);
+        let is_target = |node| node == leader || whole_region && region(node) == region(leader);
         let isolates_region = whole_region && fault == FailoverFault::Isolate;
-        matches!(site.talks_to, TalksTo::Member(node) if is_struck(node))
+        matches!(site.talks_to, TalksTo::Member(node) if is_target(node))
             || isolates_region && site.place.region == *region(leader)
     }
 }
 
 impl Outage {
     fn advance(&mut self, failover: &Failover, cx: &mut Context<'_>) -> Option<Trial> {
-        let Self { struck, old_term, trial, .. } = self;
-        let won = cx.findings.elections[self.elections..]
+        let Self { injected_at, old_term, trial, .. } = self;
+        let won = cx.observed.elections[self.elections..]
             .iter()
             .filter(|won| won.term > *old_term)
             .min_by_key(|won| won.at);
         let just_elected = won.is_some() && trial.leaderless.is_none();
-        trial.leaderless = won.map(|won| won.at - *struck);
+        trial.leaderless = won.map(|won| won.at - *injected_at);
         let leaderless_terms = won.map_or_else(|| cx.view.highest_term().0, |won| won.term.0 - 1);
         trial.split_vote = leaderless_terms > old_term.0;
         for (site, outage) in &mut trial.outages {
-            *outage = outage.or_else(|| Some(first_write_since(*struck, *site, cx)? - *struck));
+            *outage =
+                outage.or_else(|| Some(first_write_since(*injected_at, *site, cx)? - *injected_at));
         }
-        trial.downtime = trial
-            .downtime
-            .or_else(|| all_led_since(self.old_leader, *old_term, cx).map(|heard| heard - *struck));
+        trial.downtime = trial.downtime.or_else(|| {
+            all_led_since(self.old_leader, *old_term, cx).map(|heard| heard - *injected_at)
+        });
 
         if just_elected && !resends_writes(cx) {
-            write_at(failover.per_second * HASTE, cx);
+            write_at(failover.per_second * RATE_FACTOR_AFTER_ELECTION, cx);
         }
 
         let recovered = trial.leaderless.is_some()
             && trial.outages.iter().all(|(_, outage)| outage.is_some())
             && trial.downtime.is_some();
-        (recovered || cx.due(*struck + failover.give_up_after)).then_some(())?;
+        (recovered || cx.due(*injected_at + failover.give_up_after)).then_some(())?;
         cx.heal(self.active.take().expect("an outage ends once"));
         Some(std::mem::take(&mut self.trial))
     }
@@ -291,9 +271,9 @@ fn resends_writes(cx: &Context<'_>) -> bool {
 
 /// When a write that the site sent after `since` was acknowledged, if one was in this turn.
 fn first_write_since(since: Time, site: usize, cx: &Context<'_>) -> Option<Time> {
-    cx.finished
+    cx.completed
         .iter()
-        .find(|op| op.site == site && op.ending == Ending::Written && op.invoke >= since)
+        .find(|op| op.site == site && op.result == OpResult::Written && op.invoke >= since)
         .map(|op| op.complete)
 }
 
@@ -302,8 +282,8 @@ fn all_led_since(old_leader: NodeId, old_term: Term, cx: &Context<'_>) -> Option
     let leader = cx.view.leader()?;
     let term = Some(cx.view.node(leader).term).filter(|&term| term > old_term)?;
     let survivors =
-        cx.view.running().filter(|&node| node != old_leader && !cx.world.is_cut(leader, node));
+        cx.view.running().filter(|&node| node != old_leader && !cx.faults.is_cut(leader, node));
     survivors
-        .map(|node| cx.view.node(node).led)
-        .try_fold(Time::ZERO, |last, (led, at)| (led == term).then(|| last.max(at)))
+        .map(|node| cx.view.node(node).leader_seen)
+        .try_fold(Time::ZERO, |last, (seen, at)| (seen == term).then(|| last.max(at)))
 }

@@ -12,35 +12,36 @@ pub enum NodeState {
     Up,
 }
 
-#[derive(Default)]
-pub(super) struct NodeView {
-    pub(super) state: NodeState,
-    pub(super) paused: bool,
-    pub(super) role: Role,
-    pub(super) term: Term,
-    /// The latest term whose leader it has heard from or been, and since when.
-    pub(super) led: (Term, Time),
-    pub(super) status: Option<Box<Status>>,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub state: NodeState,
+    pub paused: bool,
+    pub role: Role,
+    pub term: Term,
+    pub status: Option<Box<Status>>,
+    /// The latest term in which the node led or heard from a leader, and when that began.
+    #[serde(skip)]
+    pub(super) leader_seen: (Term, Time),
 }
 
-impl NodeView {
+impl NodeStatus {
     pub(super) fn is_running(&self) -> bool {
         self.state == NodeState::Up && !self.paused
     }
 }
 
-pub(super) struct View(Vec<NodeView>);
+pub(super) struct View(Vec<NodeStatus>);
 
 impl View {
     pub(super) fn new(nodes: usize) -> Self {
-        Self((0..nodes).map(|_| NodeView::default()).collect())
+        Self(vec![NodeStatus::default(); nodes])
     }
 
-    pub(super) fn node(&self, id: NodeId) -> &NodeView {
+    pub(super) fn node(&self, id: NodeId) -> &NodeStatus {
         &self.0[id.position()]
     }
 
-    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut NodeView {
+    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut NodeStatus {
         &mut self.0[id.position()]
     }
 
@@ -71,7 +72,7 @@ impl View {
             .then_some((leader, status))
     }
 
-    pub(super) fn forget_statuses(&mut self) {
+    pub(super) fn clear_statuses(&mut self) {
         self.0.iter_mut().for_each(|node| node.status = None);
     }
 }
@@ -85,12 +86,12 @@ pub(super) struct CatchUp {
 
 impl CatchUp {
     pub(super) fn reached(&mut self, view: &View, mut nodes: impl Iterator<Item = NodeId>) -> bool {
-        let Some((leader, led)) = view.leader_status() else { return false };
-        self.goal.take_if(|(term, _)| *term != led.term);
-        let (term, index) = *self.goal.get_or_insert((led.term, led.last_index));
+        let Some((leader, ahead)) = view.leader_status() else { return false };
+        self.goal.take_if(|(term, _)| *term != ahead.term);
+        let (term, index) = *self.goal.get_or_insert((ahead.term, ahead.last_index));
         let follows = |status: &Status| {
             status.term == term && status.leader == Some(leader) && status.last_index >= index
         };
-        led.commit_index >= index && nodes.all(|node| view.status(node).is_some_and(follows))
+        ahead.commit_index >= index && nodes.all(|node| view.status(node).is_some_and(follows))
     }
 }

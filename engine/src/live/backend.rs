@@ -13,7 +13,7 @@ use quorumbox_model::system::System;
 use quorumbox_netem::Network;
 use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
 
-use super::Clock;
+use super::clock::Clock;
 use super::readings::DiskTimes;
 use crate::experiment::{Conditions, Input};
 
@@ -70,7 +70,7 @@ pub trait Backend {
     /// node's host and keeps its output.
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command>;
 
-    fn impose(&mut self, node: NodeId, conditions: &Conditions);
+    fn set_conditions(&mut self, node: NodeId, conditions: &Conditions);
 
     fn command(&mut self, node: NodeId, command: node::Command);
 

@@ -2,32 +2,32 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::task::Context;
 use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use quorumbox_netem::NetworkSpec;
-use quorumbox_node::Time;
 
 use super::backend::{Backend, Environment};
+use super::clock::Clock;
+use super::monitor::Monitor;
 use super::processes::Processes;
-use super::readings::{Instruments, Readings};
-use super::{Clock, LiveRuntime};
-use crate::experiment::{Input, Order, Spec};
+use super::readings::Readings;
+use super::runtime::LiveRuntime;
+use crate::experiment::{Order, Spec};
 
 /// Its processes belong to the thread that made it: on Linux they die when that thread ends.
 pub struct Cluster<'a> {
     /// First, so that they are gone before their network is.
     pub processes: Processes,
-    backend: Box<dyn Backend + 'a>,
-    pub(super) instruments: Instruments,
+    pub(super) backend: Box<dyn Backend + 'a>,
+    pub(super) monitor: Monitor,
     pub env: Environment<'a>,
 }
 
 impl<'a> Cluster<'a> {
     /// Builds the network, within a runtime. Nodes will keep their data and logs in `folder`.
-    pub fn new(
+    pub(super) fn new(
         live: &'a LiveRuntime,
         Spec { cell, system, seed, .. }: Spec<'a>,
         spin: Duration,
@@ -40,44 +40,41 @@ impl<'a> Cluster<'a> {
         let env = Environment { cell, system, seed, network, clock: Clock::starting_now(), spin };
         let backend = live.factory(system).backend(env.clone(), folder)?;
         let processes = Processes::new(folder, cell.topology.nodes.len());
-        Ok(Self { processes, backend, instruments: Instruments::default(), env })
+        Ok(Self { processes, backend, monitor: Monitor::default(), env })
     }
 
-    pub fn carry_out(&mut self, order: Order) -> Result<()> {
+    pub(super) fn execute(&mut self, order: Order) -> Result<()> {
         let (network, topology) = (&self.env.network, &self.env.cell.topology);
         match order {
             Order::Submit { site, id, request } => self.backend.submit(site, id, request),
             Order::Start(node, conditions) => {
                 let command =
-                    self.backend.prepare(node, &self.processes.vacate(node)?, &conditions)?;
+                    self.backend.prepare(node, &self.processes.reap(node)?, &conditions)?;
                 network
                     .enter(topology.node_host(node), || self.processes.spawn(node, command))??;
             }
             Order::Kill(node) => self.processes.signal(node, Signal::SIGKILL),
             Order::Pause(node) => self.processes.signal(node, Signal::SIGSTOP),
             Order::Resume(node) => self.processes.signal(node, Signal::SIGCONT),
-            Order::Wipe(node) => std::fs::remove_dir_all(self.processes.vacate(node)?)?,
+            Order::Wipe(node) => std::fs::remove_dir_all(self.processes.reap(node)?)?,
             Order::Silence(node, silent) => network.set_silent(topology.node_host(node), silent),
-            Order::Impose(node, conditions) => self.backend.impose(node, &conditions),
+            Order::SetConditions(node, conditions) => {
+                self.backend.set_conditions(node, &conditions)
+            }
             Order::Command(node, command) => self.backend.command(node, command),
             Order::AskStatus(node) => self.backend.ask_status(node),
             Order::SetLink { from, to, spec } => network.set_link(from, to, *spec),
             Order::SetCut { from, to, cut } => network.set_cut(from, to, cut),
             Order::Reached(milestone) => {
-                self.instruments.pass(milestone, &self.env, &self.processes, &mut *self.backend)?
+                self.monitor.pass(milestone, &self.env, &self.processes, &mut *self.backend)?
             }
         }
         Ok(())
     }
 
-    /// Sends what the orders left to send, and appends what has happened.
-    pub fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
-        self.backend.poll(cx, inputs)
-    }
-
-    pub fn finish(mut self) -> Result<Readings> {
+    pub(super) fn finish(mut self) -> Result<Readings> {
         self.processes.check()?;
-        let readings = self.instruments.finish(&mut *self.backend);
+        let readings = self.monitor.finish(&mut *self.backend);
         self.processes.discard();
         Ok(readings)
     }

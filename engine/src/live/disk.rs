@@ -9,7 +9,7 @@ use quorumbox_netem::Delay;
 use quorumbox_node::live::{self, RealDisk, Timer as _};
 use quorumbox_node::storage::{Durability, FileStore, Job, Lane, StorageError};
 
-use super::Timer;
+use super::clock::Timer;
 use super::readings::{DiskTimes, Timings};
 use crate::builtin::{DiskModel, NodeConfig};
 use crate::experiment::SyncTime;
@@ -28,12 +28,12 @@ enum Medium {
 }
 
 impl NodeDisk {
-    pub(super) fn new(life: &NodeConfig, store: FileStore, timer: Timer) -> io::Result<Self> {
-        let (sync, medium) = match &life.node.disk {
+    pub(super) fn new(config: &NodeConfig, store: FileStore, timer: Timer) -> io::Result<Self> {
+        let (sync, medium) = match &config.node.disk {
             Disk::Emulated(sync) => (sync.clone(), Medium::Unsynced(store)),
             Disk::Real => (Delay::Constant(Duration::ZERO), Medium::Real(RealDisk::new(store)?)),
         };
-        Ok(Self { model: life.disk(sync), timer, medium, lateness: Timings::default() })
+        Ok(Self { model: config.disk(sync), timer, medium, lateness: Timings::default() })
     }
 
     pub(super) fn set(&mut self, sync: &SyncTime) {

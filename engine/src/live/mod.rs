@@ -1,14 +1,15 @@
 //! The live driver: runs an experiment on real processes, in real time.
 
 mod backend;
-mod built_in;
+mod builtin_backend;
+mod channel;
 mod clock;
 mod cluster;
-mod control;
 mod cpu;
 mod disk;
-mod engine;
+mod monitor;
 mod node;
+mod packet_probe;
 mod processes;
 mod readings;
 mod runtime;
@@ -20,22 +21,21 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use backend::{Backend, BackendFactory, Environment, Footprint, NO_SOCKET};
-pub use built_in::BuiltInFactory;
+pub use builtin_backend::BuiltInFactory;
 pub use clock::{Clock, Timer};
 pub use cluster::Cluster;
-pub use engine::{PROBE_COMMAND, packet_engine_refusal, report_packet_engine};
+use monitor::CHECK_INTERVAL;
 pub use node::{role_line, serve};
-pub use processes::{Process, Processes, log_name, tail, take_own_name, this_program};
+pub use packet_probe::{PROBE_COMMAND, packet_engine_refusal, report_packet_engine};
+pub use processes::{Process, Processes, log_name, set_process_name, tail, this_program};
 use quorumbox_node::Time;
 use quorumbox_node::live::Timer as _;
 pub use readings::{DiskTimes, Readings, Timings};
 pub use runtime::{Factories, LiveRuntime};
 use tokio::task::coop::unconstrained;
 
-use crate::experiment::{Experiment, Findings, Finished, Input, Observer, Spec};
+use crate::experiment::{CompletedOp, Experiment, Input, Observations, Observer, Spec};
 
-/// How often the driver looks for dead nodes, notes whether it was stopped, and reports progress.
-const ROUNDS_INTERVAL: Duration = Duration::from_millis(100);
 /// After this many turns in a row, the driver lets the runtime look at its sockets.
 const MAX_TURNS_PER_POLL: usize = 4;
 
@@ -47,12 +47,12 @@ pub fn drive(
     spin: Duration,
     folder: &Path,
     observer: &mut dyn Observer,
-) -> Result<(Findings, Readings)> {
+) -> Result<(Observations, Readings)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut driver = Driver::new(live, spec, spin, folder, observer)?;
         unconstrained(poll_fn(|cx| driver.poll(cx))).await?;
-        Ok((driver.experiment.into_findings(), driver.cluster.finish()?))
+        Ok((driver.experiment.into_observations(), driver.cluster.finish()?))
     })
 }
 
@@ -62,8 +62,8 @@ pub struct Driver<'a> {
     timer: Timer,
     observer: &'a mut dyn Observer,
     inputs: Vec<(Time, Input)>,
-    finished: Vec<Finished>,
-    next_rounds: Time,
+    completed: Vec<CompletedOp>,
+    next_check: Time,
 }
 
 impl<'a> Driver<'a> {
@@ -82,38 +82,40 @@ impl<'a> Driver<'a> {
             experiment: Experiment::new(spec),
             observer,
             inputs: Vec::new(),
-            finished: Vec::new(),
-            next_rounds: Time::ZERO,
+            completed: Vec::new(),
+            next_check: Time::ZERO,
         })
     }
 
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         for _ in 0..MAX_TURNS_PER_POLL {
-            self.cluster.poll(cx, &mut self.inputs)?;
+            self.cluster.backend.poll(cx, &mut self.inputs)?;
             // Only now that the last turn's requests have left is there time for bookkeeping.
-            self.finished.drain(..).try_for_each(|operation| self.observer.operation(operation))?;
+            self.completed
+                .drain(..)
+                .try_for_each(|operation| self.observer.operation(operation))?;
             if self.experiment.is_done() {
                 return Poll::Ready(Ok(()));
             }
-            if self.next_rounds <= self.timer.now() {
-                self.make_rounds()?;
+            if self.next_check <= self.timer.now() {
+                self.run_checks()?;
             }
-            let deadline = self.experiment.deadline().min(self.next_rounds);
+            let deadline = self.experiment.deadline().min(self.next_check);
             if self.inputs.is_empty() && self.timer.poll_until(cx, deadline).is_pending() {
                 return Poll::Pending;
             }
             self.inputs.drain(..).for_each(|(at, input)| self.experiment.observe(at, input));
             self.experiment.advance(self.timer.now());
-            self.experiment.orders().try_for_each(|order| self.cluster.carry_out(order))?;
-            self.finished.extend(self.experiment.finished());
+            self.experiment.orders().try_for_each(|order| self.cluster.execute(order))?;
+            self.completed.extend(self.experiment.completed());
         }
         cx.waker().wake_by_ref();
         Poll::Pending
     }
 
-    fn make_rounds(&mut self) -> Result<()> {
-        self.next_rounds = self.timer.now() + ROUNDS_INTERVAL;
-        self.cluster.instruments.note_rounds();
+    fn run_checks(&mut self) -> Result<()> {
+        self.next_check = self.timer.now() + CHECK_INTERVAL;
+        self.cluster.monitor.note_check();
         self.cluster.processes.check()?;
         self.observer.progress(self.experiment.progress())
     }

@@ -10,13 +10,13 @@ use quorumbox_node::live::{Server, listen};
 use quorumbox_node::storage::{FileStore, JournalConfig};
 use quorumbox_node::{Event, Protocol, Role, Time};
 
-use super::control::{FromNode, Launch, Line, ToNode};
+use super::channel::{Channel, FromNode, Launch, ToNode};
 use super::disk::NodeDisk;
 use crate::experiment::START;
 
 /// Serves from the data in `folder` until the orchestrator goes away.
 pub fn serve<P: Protocol>(folder: &Path) -> Result<()> {
-    super::take_own_name();
+    super::processes::set_process_name();
     // A closed line ends a node that is running. This also ends one that is paused.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
@@ -25,25 +25,25 @@ pub fn serve<P: Protocol>(folder: &Path) -> Result<()> {
     runtime.block_on(async {
         let stdin = std::io::stdin().as_fd().try_clone_to_owned()?;
         let not_launched = "a node is started by `quorumbox run` or `quorumbox up`, not by hand";
-        let mut line = Line::new(stdin.into()).context(not_launched)?;
-        let Some(ToNode::Launch(launch)) = poll_fn(|cx| line.poll_next(cx)).await else {
+        let mut channel = Channel::new(stdin.into()).context(not_launched)?;
+        let Some(ToNode::Launch(launch)) = poll_fn(|cx| channel.poll_next(cx)).await else {
             bail!(not_launched)
         };
-        run::<P>(*launch, folder, line).await
+        run::<P>(*launch, folder, channel).await
     })
 }
 
 async fn run<P: Protocol>(
     launch: Launch,
     folder: &Path,
-    mut line: Line<FromNode, ToNode>,
+    mut channel: Channel<FromNode, ToNode>,
 ) -> Result<()> {
-    let config = postcard::from_bytes(&launch.protocol_config)?;
-    let Launch { life, conditions, clock, spin, listen: address, peers, .. } = launch;
+    let protocol = postcard::from_bytes(&launch.protocol_config)?;
+    let Launch { config, conditions, clock, spin, listen: address, peers, .. } = launch;
     let mut store = FileStore::open(folder)?;
-    let mut host = life.boot::<P>(config, &mut store, JournalConfig::default(), clock.now())?;
-    let mut disk = NodeDisk::new(&life, store, clock.timer(spin)?)?;
-    life.impose(&conditions, &mut host, clock.now());
+    let mut host = config.boot::<P>(protocol, &mut store, JournalConfig::default(), clock.now())?;
+    let mut disk = NodeDisk::new(&config, store, clock.timer(spin)?)?;
+    config.set_conditions(&conditions, &mut host, clock.now());
     disk.set(&conditions.sync);
     let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
     let mut server = Server::new(host, listener, peers, disk, clock.timer(Duration::ZERO)?);
@@ -53,27 +53,27 @@ async fn run<P: Protocol>(
             event = server.next_event() => {
                 let (at, event) = event?;
                 if let Event::Role { role, term } = event {
-                    tracing::info!("{}", role_line(at, &life.id.to_string(), role, term.0));
+                    tracing::info!("{}", role_line(at, &config.id.to_string(), role, term.0));
                 }
-                line.send(&FromNode::Event(at, event));
+                channel.send(&FromNode::Event(at, event));
                 continue;
             }
-            message = poll_fn(|cx| line.poll_next(cx)) => message,
+            message = poll_fn(|cx| channel.poll_next(cx)) => message,
         };
         match message {
             None => return Ok(()),
             Some(ToNode::Launch(_)) => unreachable!("a node is launched once"),
             Some(ToNode::Command(command)) => server.host_mut().command(clock.now(), command),
-            Some(ToNode::Impose(conditions)) => {
-                life.impose(&conditions, server.host_mut(), clock.now());
+            Some(ToNode::SetConditions(conditions)) => {
+                config.set_conditions(&conditions, server.host_mut(), clock.now());
                 server.disk_mut().set(&conditions.sync);
             }
             Some(ToNode::AskStatus) => {
-                line.send(&FromNode::Status(Box::new(server.host().protocol().status())))
+                channel.send(&FromNode::Status(Box::new(server.host().protocol().status())))
             }
             Some(ToNode::StartTimingDisk) => drop(server.disk_mut().take_times()),
             Some(ToNode::AskDiskTimes) => {
-                line.send(&FromNode::DiskTimes(server.disk_mut().take_times()))
+                channel.send(&FromNode::DiskTimes(server.disk_mut().take_times()))
             }
         }
     }

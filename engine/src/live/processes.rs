@@ -59,7 +59,7 @@ pub fn this_program() -> io::Result<Command> {
 }
 
 /// Linux lists a process that [`this_program`] started as `exe`, until it calls this.
-pub fn take_own_name() {
+pub fn set_process_name() {
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_name(c"quorumbox");
 }
@@ -74,7 +74,7 @@ impl Processes {
     }
 
     /// The node's data folder, once its last life has let go of it.
-    pub(super) fn vacate(&mut self, node: NodeId) -> io::Result<PathBuf> {
+    pub(super) fn reap(&mut self, node: NodeId) -> io::Result<PathBuf> {
         self.nodes[node.position()] = None;
         let data = self.folder.join(node.to_string());
         fs::create_dir_all(&data)?;
@@ -100,14 +100,10 @@ impl Processes {
 
     /// The process id of each node that should be alive.
     pub fn ids(&self) -> impl Iterator<Item = (NodeId, u32)> + '_ {
-        let alive = self
-            .nodes
-            .iter()
-            .enumerate()
-            .filter_map(|(position, process)| Some((position, process.as_ref()?)));
-        alive
-            .filter(|(_, process)| !process.killed)
-            .map(|(position, process)| (NodeId::at(position), process.child.id()))
+        self.nodes.iter().enumerate().filter_map(|(position, process)| {
+            let process = process.as_ref().filter(|process| !process.killed)?;
+            Some((NodeId::at(position), process.child.id()))
+        })
     }
 
     /// Fails if a node has died unasked.
@@ -118,15 +114,15 @@ impl Processes {
             {
                 let node = NodeId::at(position);
                 let tail = tail(&self.folder.join(log_name(node)))?;
-                let hint = self.lack_of_room().unwrap_or_default();
-                bail!("{node} died unasked ({status}). {hint}The end of its log:\n{tail}");
+                let hint = self.disk_full_hint().unwrap_or_default();
+                bail!("{node} exited unexpectedly ({status}). {hint}The end of its log:\n{tail}");
             }
         }
         Ok(())
     }
 
     /// A node that dies of a full disk has no room to say so in its log.
-    fn lack_of_room(&self) -> Option<String> {
+    fn disk_full_hint(&self) -> Option<String> {
         let disk = statvfs(&self.folder).ok()?;
         let free = ByteSize(disk.fragment_size().saturating_mul(disk.blocks_available() as _));
         (free < NEARLY_FULL).then(|| format!("Its disk is full or nearly so, with {free} free. "))
@@ -137,7 +133,7 @@ impl Processes {
         self.kill_all();
         for position in 0..self.nodes.len() {
             // Whatever is left goes with the cluster's folder.
-            let _ = self.vacate(NodeId::at(position)).and_then(fs::remove_dir_all);
+            let _ = self.reap(NodeId::at(position)).and_then(fs::remove_dir_all);
         }
     }
 

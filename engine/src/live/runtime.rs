@@ -42,7 +42,7 @@ impl LiveRuntime {
     }
 
     /// Refuses cells of which one would pass the open-file limit even by itself.
-    pub fn admit(&self, cells: &[PlannedCell], script: Script) -> Result<()> {
+    pub fn check_open_files(&self, cells: &[PlannedCell], script: Script) -> Result<()> {
         let needs =
             cells.iter().map(|it| (self.files_taken + self.open_files(it, script), &it.cell));
         let greatest = needs.max_by_key(|(needed, _)| *needed);

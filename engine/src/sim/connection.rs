@@ -10,7 +10,10 @@ use quorumbox_node::live::{DIAL_INTERVAL, MAX_UNSENT_BYTES};
 const HANDSHAKE_BYTES: usize = 60;
 
 /// The links that a connection crosses: from the dialler, and back.
-pub(super) type Path<'a> = [&'a mut Link; 2];
+pub(super) type LinkPair<'a> = [&'a mut Link; 2];
+
+/// The incarnation of the node at the accepting end, or `None` if that node is down.
+pub(super) type Peer = Option<u32>;
 
 pub(super) struct Connection<M> {
     state: State<M>,
@@ -33,7 +36,7 @@ struct Dialling<M> {
 
 struct Open<M> {
     /// The life of the node that accepted it, until that node has reset it.
-    life: Option<u32>,
+    peer: Peer,
     out: Stream<M>,
     /// `None` is a reset.
     back: Stream<Option<M>>,
@@ -52,8 +55,8 @@ impl<M> Connection<M> {
         Self { state: State::Closed, blocked: false, user_timeout }
     }
 
-    pub(super) fn leads_to(&self, life: Option<u32>) -> bool {
-        matches!(&self.state, State::Open(open) if open.life == life)
+    pub(super) fn leads_to(&self, peer: Peer) -> bool {
+        matches!(&self.state, State::Open(open) if open.peer == peer)
     }
 
     /// Drops whatever an open connection holds. One that is being dialled is hurried.
@@ -76,7 +79,7 @@ impl<M> Connection<M> {
     }
 
     /// Call after a change to either link, or to whether packets can pass.
-    pub(super) fn refresh(&mut self, blocked: bool, path: &Path<'_>) {
+    pub(super) fn refresh(&mut self, blocked: bool, path: &LinkPair<'_>) {
         self.blocked = blocked;
         if let State::Open(open) = &mut self.state {
             open.out.set_cut(blocked);
@@ -103,7 +106,7 @@ impl<M> Connection<M> {
     #[inline]
     pub(super) fn reply(&mut self, now: Time, link: &mut Link, message: M, bytes: usize) {
         if let State::Open(open) = &mut self.state
-            && open.life.is_some()
+            && open.peer.is_some()
         {
             open.back.send(now.into(), link, Some(message), bytes);
         }
@@ -112,7 +115,7 @@ impl<M> Connection<M> {
     /// The node's end is gone, and its kernel says so.
     pub(super) fn reset(&mut self, now: Time, link: &mut Link) {
         if let State::Open(open) = &mut self.state
-            && open.life.take().is_some()
+            && open.peer.take().is_some()
         {
             open.back.send(now.into(), link, None, 0);
         }
@@ -132,24 +135,19 @@ impl<M> Connection<M> {
         }
     }
 
-    /// The next thing that has happened by `now`. `life` is the node's, if it is up.
+    /// The next thing that has happened by `now`. `config` is the node's, if it is up.
     #[inline]
-    pub(super) fn poll(
-        &mut self,
-        now: Time,
-        path: Path<'_>,
-        life: Option<u32>,
-    ) -> Option<Arrival<M>> {
+    pub(super) fn poll(&mut self, now: Time, path: LinkPair<'_>, peer: Peer) -> Option<Arrival<M>> {
         let open = match &mut self.state {
             State::Closed => return None,
-            State::Dialling(_) => return self.poll_handshake(now, path, life),
+            State::Dialling(_) => return self.poll_handshake(now, path, peer),
             State::Open(open) => open,
         };
         let [out, back] = path;
         while let Some(message) = open.out.receive(now.into(), out) {
-            if life.is_some() && open.life == life {
+            if peer.is_some() && open.peer == peer {
                 return Some(Arrival::AtNode(message));
-            } else if open.life.take().is_some() {
+            } else if open.peer.take().is_some() {
                 open.back.send(now.into(), back, None, 0);
             }
         }
@@ -164,12 +162,7 @@ impl<M> Connection<M> {
     }
 
     #[cold]
-    fn poll_handshake(
-        &mut self,
-        now: Time,
-        path: Path<'_>,
-        life: Option<u32>,
-    ) -> Option<Arrival<M>> {
+    fn poll_handshake(&mut self, now: Time, path: LinkPair<'_>, peer: Peer) -> Option<Arrival<M>> {
         let State::Dialling(dialling) = &mut self.state else { return None };
         if dialling.next_handshake <= now {
             dialling.next_handshake = now + DIAL_INTERVAL;
@@ -183,14 +176,14 @@ impl<M> Connection<M> {
         if now < dialling.answered.min(dialling.give_up) {
             return None;
         }
-        if now < dialling.answered || life.is_none() {
+        if now < dialling.answered || peer.is_none() {
             self.close();
             return Some(Arrival::Lost);
         }
         let waiting = std::mem::take(&mut dialling.waiting);
         let trip = round_trip(&path);
         self.state =
-            State::Open(Box::new(Open { life, out: Stream::new(trip), back: Stream::new(trip) }));
+            State::Open(Box::new(Open { peer, out: Stream::new(trip), back: Stream::new(trip) }));
         self.refresh(self.blocked, &path);
         for (message, bytes) in waiting {
             self.send(now, path[0], message, bytes);
@@ -204,6 +197,6 @@ fn due(deadline: Option<Duration>) -> Time {
     deadline.map_or(Time::NEVER, Time::from)
 }
 
-fn round_trip(path: &Path<'_>) -> Duration {
+fn round_trip(path: &LinkPair<'_>) -> Duration {
     path[0].median_delay() + path[1].median_delay()
 }

@@ -15,12 +15,12 @@ use crate::experiment::Conditions;
 pub const ASSUMED_SYNC: Duration = Duration::from_millis(1);
 
 pub(super) struct Machine<P: Protocol> {
-    life: NodeConfig,
-    store: MemoryStore,
-    pub(super) process: Option<Process<P>>,
+    pub(super) config: NodeConfig,
+    pub(super) store: MemoryStore,
+    pub(super) process: Option<RunningNode<P>>,
 }
 
-pub(super) struct Process<P: Protocol> {
+pub(super) struct RunningNode<P: Protocol> {
     pub(super) host: Host<P>,
     pub(super) disk: DiskModel,
     /// What has reached a paused process's sockets.
@@ -28,31 +28,27 @@ pub(super) struct Process<P: Protocol> {
 }
 
 impl<P: Protocol> Machine<P> {
-    pub(super) fn new(life: NodeConfig) -> Self {
-        Self { life, store: MemoryStore::new(), process: None }
+    pub(super) fn new(config: NodeConfig) -> Self {
+        Self { config, store: MemoryStore::new(), process: None }
     }
 
     /// Which life it is in, if it is up.
-    pub(super) fn life(&self) -> Option<u32> {
-        self.process.as_ref().map(|_| self.life.number)
-    }
-
-    pub(super) fn is_new(&self) -> bool {
-        self.life.number == 0
+    pub(super) fn incarnation(&self) -> Option<u32> {
+        self.process.as_ref().map(|_| self.config.incarnation)
     }
 
     pub(super) fn start(
         &mut self,
         now: Time,
-        config: P::Config,
+        protocol: P::Config,
         journal: JournalConfig,
     ) -> Result<(), StorageError> {
-        let host = self.life.boot(config, &mut self.store, journal, now)?;
-        let disk = self.life.disk(match &self.life.node.disk {
+        let host = self.config.boot(protocol, &mut self.store, journal, now)?;
+        let disk = self.config.disk(match &self.config.node.disk {
             Disk::Emulated(sync) => sync.clone(),
             Disk::Real => Delay::Constant(ASSUMED_SYNC),
         });
-        self.process = Some(Process { host, disk, paused: None });
+        self.process = Some(RunningNode { host, disk, paused: None });
         Ok(())
     }
 
@@ -60,23 +56,19 @@ impl<P: Protocol> Machine<P> {
     pub(super) fn crash(&mut self, rng: &mut Rng) {
         let process = self.process.take().expect("only a running node is killed");
         process.disk.in_flight().for_each(|job| job.tear(&mut self.store, rng));
-        self.life.number += 1;
+        self.config.incarnation += 1;
     }
 
-    pub(super) fn wipe(&mut self) {
-        self.store = MemoryStore::new();
-    }
-
-    pub(super) fn impose(&mut self, now: Time, conditions: &Conditions) {
+    pub(super) fn set_conditions(&mut self, now: Time, conditions: &Conditions) {
         let process = self.process.as_mut().expect("conditions are imposed on a running node");
-        self.life.impose(conditions, &mut process.host, now);
+        self.config.set_conditions(conditions, &mut process.host, now);
         process.disk.set(now, &conditions.sync);
     }
 
     #[inline]
     pub(super) fn receive(&mut self, now: Time, from: Address, message: P::Message) {
         match &mut self.process {
-            Some(Process { paused: Some(backlog), .. }) => backlog.push((from, message)),
+            Some(RunningNode { paused: Some(backlog), .. }) => backlog.push((from, message)),
             Some(process) => process.host.receive(now, from, message),
             None => {}
         }
@@ -84,7 +76,7 @@ impl<P: Protocol> Machine<P> {
 
     /// Completes the syncs that are due and ends the host's turn, unless it is down or paused.
     #[inline]
-    pub(super) fn advance(&mut self, now: Time) -> Option<&mut Process<P>> {
+    pub(super) fn advance(&mut self, now: Time) -> Option<&mut RunningNode<P>> {
         let process = self.process.as_mut().filter(|process| process.paused.is_none())?;
         while let Some((_, job)) = process.disk.pop_due(now) {
             job.apply(&mut self.store, Durability::Sync).expect("memory takes any write");

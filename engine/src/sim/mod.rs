@@ -3,28 +3,28 @@
 //! It has the kernel's part and nothing else: it carries messages, fires timers, and stops and
 //! starts processes. Computing takes no time.
 
-mod agenda;
 mod connection;
+mod event_queue;
 mod machine;
 mod network;
 
 use std::time::Duration;
 
-use agenda::Agenda;
 use anyhow::{Context as _, Result};
 use connection::Arrival;
+use event_queue::EventQueue;
 pub use machine::ASSUMED_SYNC;
 use machine::Machine;
 use network::{Network, Route};
 use quorumbox_model::cell::{Cell, Load};
 use quorumbox_netem::{HostId, Rng, rng};
 use quorumbox_node::host::Output;
-use quorumbox_node::storage::JournalConfig;
+use quorumbox_node::storage::{JournalConfig, MemoryStore};
 use quorumbox_node::{Address, Client, ClientContext, NodeId, Protocol, Time};
 
 use crate::builtin::{self, BuiltIn, Invariants, NodeConfig};
 use crate::experiment::{
-    Conditions, Experiment, Findings, Input, Observer, Order, START, Script, Spec,
+    Conditions, Experiment, Input, Observations, Observer, Order, START, Script, Spec,
 };
 
 /// The least time that each operation of a closed loop takes. With computing free, a loop over
@@ -45,34 +45,30 @@ pub fn simulate<S: BuiltIn>(
     spec: Spec<'_>,
     options: Options,
     observer: &mut dyn Observer,
-) -> Result<Findings> {
+) -> Result<Observations> {
     let (Spec { cell, script, seed, .. }, system) = (spec, spec.system.downcast::<S>());
     let topology = &cell.topology;
     let network = Network::new(topology, seed);
     let client = |site| {
-        (
-            builtin::client(system.client_config(cell, site), cell, site, seed),
-            ClientContext::new(START),
-        )
+        let client = builtin::client(system.client_config(cell, site), cell, site, seed);
+        (client, ClientContext::new(START))
     };
+    let machine = |id| Machine::new(NodeConfig::first(cell, id, seed));
     let closed_loop = script == Script::Record && matches!(cell.workload.load, Load::Closed { .. });
     let simulation = Simulation::<S::Protocol> {
         cell,
-        node_config: system.node_config(cell),
+        protocol_config: system.node_config(cell),
         journal: options.journal,
         observer,
         invariants: S::invariants().filter(|_| options.check_invariants),
         now: START,
-        agenda: Agenda::new(network.routes() + topology.links.len() + topology.nodes.len() + 1),
+        queue: EventQueue::new(network.routes() + topology.links.len() + topology.nodes.len() + 1),
         experiment: Experiment::new(spec),
         orders: Vec::new(),
-        events_told: 0,
+        events_reported: 0,
         operation_cost: if closed_loop { CLOSED_LOOP_STEP } else { Duration::ZERO },
         generator_free: START,
-        machines: topology
-            .node_ids()
-            .map(|id| Machine::new(NodeConfig::first(cell, id, seed)))
-            .collect(),
+        machines: topology.node_ids().map(machine).collect(),
         clients: (0..topology.clients.len()).map(client).collect(),
         network,
         crash_rng: rng(seed, "crashes"),
@@ -83,15 +79,15 @@ pub fn simulate<S: BuiltIn>(
 /// On the agenda, connections come first, then hosts, then disks, then the experiment.
 struct Simulation<'a, P: Protocol> {
     cell: &'a Cell,
-    node_config: P::Config,
+    protocol_config: P::Config,
     journal: JournalConfig,
     observer: &'a mut dyn Observer,
     invariants: Option<Box<dyn Invariants<P>>>,
     now: Time,
-    agenda: Agenda,
+    queue: EventQueue,
     experiment: Experiment<'a>,
     orders: Vec<Order>,
-    events_told: usize,
+    events_reported: usize,
     operation_cost: Duration,
     generator_free: Time,
     machines: Vec<Machine<P>>,
@@ -101,15 +97,15 @@ struct Simulation<'a, P: Protocol> {
 }
 
 impl<P: Protocol> Simulation<'_, P> {
-    fn run(mut self) -> Result<Findings> {
+    fn run(mut self) -> Result<Observations> {
         self.wake_experiment(START);
         let mut turns = 0u32;
         while !self.experiment.is_done() {
-            let (time, part) = self.agenda.pop().expect("an experiment always has a deadline");
+            let (time, actor) = self.queue.pop().expect("an experiment always has a deadline");
             self.now = self.now.max(time);
             let (hosts, disks) = (self.cell.topology.links.len(), self.machines.len());
-            match part.checked_sub(self.network.routes()) {
-                None => self.connection_turn(self.network.route(part))?,
+            match actor.checked_sub(self.network.routes()) {
+                None => self.connection_turn(self.network.route(actor))?,
                 Some(host) if host < hosts => self.host_turn(HostId(host))?,
                 Some(disk) if disk < hosts + disks => self.node_turn(NodeId::at(disk - hosts))?,
                 Some(_) => self.experiment_turn()?,
@@ -119,48 +115,43 @@ impl<P: Protocol> Simulation<'_, P> {
                 self.observer.progress(self.experiment.progress())?;
             }
         }
-        Ok(self.experiment.into_findings())
+        Ok(self.experiment.into_observations())
     }
 
     fn wake_experiment(&mut self, time: Time) {
-        self.agenda.wake_by(self.agenda.last_part(), time.max(self.generator_free));
+        self.queue.wake_by(self.queue.last_actor(), time.max(self.generator_free));
     }
 
     /// A disk has its own alarm, so that each sync leaves its host's distant one where it is.
     fn wake_disk(&mut self, node: NodeId, time: Time) {
         let first = self.network.routes() + self.cell.topology.links.len();
-        self.agenda.wake_by(first + node.position(), time);
+        self.queue.wake_by(first + node.position(), time);
     }
 
     fn wake_host(&mut self, host: HostId, time: Time) {
-        self.agenda.wake_by(self.network.routes() + host.0, time);
+        self.queue.wake_by(self.network.routes() + host.0, time);
     }
 
-    fn tell(&mut self, input: Input) {
-        self.experiment.observe(self.now, input);
-        self.wake_experiment(self.now);
-    }
-
-    fn tell_events(&mut self) {
-        for (at, event) in &self.experiment.events()[self.events_told..] {
+    fn report_events(&mut self) {
+        for (at, event) in &self.experiment.events()[self.events_reported..] {
             self.observer.event(*at, event);
-            self.events_told += 1;
+            self.events_reported += 1;
         }
     }
 
     fn experiment_turn(&mut self) -> Result<()> {
         self.experiment.advance(self.now);
-        self.tell_events();
+        self.report_events();
         let mut orders = std::mem::take(&mut self.orders);
         orders.extend(self.experiment.orders());
-        self.experiment.finished().try_for_each(|operation| self.observer.operation(operation))?;
-        orders.drain(..).try_for_each(|order| self.carry_out(order))?;
+        self.experiment.completed().try_for_each(|operation| self.observer.operation(operation))?;
+        orders.drain(..).try_for_each(|order| self.execute(order))?;
         self.orders = orders;
         self.wake_experiment(self.experiment.deadline());
         Ok(())
     }
 
-    fn carry_out(&mut self, order: Order) -> Result<()> {
+    fn execute(&mut self, order: Order) -> Result<()> {
         let (now, topology) = (self.now, &self.cell.topology);
         match order {
             Order::Submit { site, id, request } => {
@@ -172,7 +163,7 @@ impl<P: Protocol> Simulation<'_, P> {
             }
             Order::Start(node, conditions) => self.start(node, &conditions)?,
             Order::Kill(node) => self.kill(node),
-            Order::Wipe(node) => self.machines[node.position()].wipe(),
+            Order::Wipe(node) => self.machines[node.position()].store = MemoryStore::new(),
             Order::Pause(node) => self.process(node).paused = Some(Vec::new()),
             Order::Resume(node) => {
                 let process = self.process(node);
@@ -184,8 +175,8 @@ impl<P: Protocol> Simulation<'_, P> {
             Order::Silence(node, silent) => {
                 self.network.set_silent(topology.node_host(node), silent)
             }
-            Order::Impose(node, conditions) => {
-                self.machines[node.position()].impose(now, &conditions);
+            Order::SetConditions(node, conditions) => {
+                self.machines[node.position()].set_conditions(now, &conditions);
                 self.node_turn(node)?;
             }
             Order::Command(node, command) => {
@@ -196,7 +187,9 @@ impl<P: Protocol> Simulation<'_, P> {
             }
             Order::AskStatus(node) => {
                 if let Some(process) = &self.machines[node.position()].process {
-                    self.tell(Input::Status(node, Box::new(process.host.protocol().status())));
+                    let status = Box::new(process.host.protocol().status());
+                    self.experiment.observe(now, Input::Status(node, status));
+                    self.wake_experiment(now);
                 }
             }
             Order::SetLink { from, to, spec } => self.network.set_link(Route { from, to }, *spec),
@@ -206,18 +199,18 @@ impl<P: Protocol> Simulation<'_, P> {
         Ok(())
     }
 
-    fn process(&mut self, node: NodeId) -> &mut machine::Process<P> {
+    fn process(&mut self, node: NodeId) -> &mut machine::RunningNode<P> {
         self.machines[node.position()].process.as_mut().expect("only a running node is paused")
     }
 
     fn start(&mut self, node: NodeId, conditions: &Conditions) -> Result<()> {
         let topology = &self.cell.topology;
         let machine = &mut self.machines[node.position()];
-        let first_life = machine.is_new();
+        let first_start = machine.config.incarnation == 0;
         machine
-            .start(self.now, self.node_config.clone(), self.journal)
+            .start(self.now, self.protocol_config.clone(), self.journal)
             .with_context(|| format!("{node} cannot restart"))?;
-        machine.impose(self.now, conditions);
+        machine.set_conditions(self.now, conditions);
         self.invariants.iter_mut().for_each(|invariants| invariants.node_started(node));
         let here = topology.node_host(node);
         for other in topology.hosts().filter(|&other| other != here) {
@@ -225,7 +218,7 @@ impl<P: Protocol> Simulation<'_, P> {
             if topology.node_on(other).is_some() {
                 self.network.connection(route).close();
                 self.dial(route);
-            } else if first_life {
+            } else if first_start {
                 self.dial(route.reversed());
             }
         }
@@ -238,19 +231,14 @@ impl<P: Protocol> Simulation<'_, P> {
         if !self.network.is_silent(to) {
             for from in self.cell.topology.hosts().filter(|&from| from != to) {
                 self.network.reset(self.now, Route { from, to });
-                self.watch(Route { from, to });
+                self.network.schedule(Route { from, to }, &mut self.queue);
             }
         }
     }
 
     fn dial(&mut self, route: Route) {
         self.network.connection(route).dial(self.now);
-        self.watch(route);
-    }
-
-    #[inline]
-    fn watch(&mut self, route: Route) {
-        self.agenda.wake_by(self.network.number(route), self.network.connection(route).deadline());
+        self.network.schedule(route, &mut self.queue);
     }
 
     fn connection_turn(&mut self, route: Route) -> Result<()> {
@@ -259,37 +247,39 @@ impl<P: Protocol> Simulation<'_, P> {
         let dialler = site.map_or(Address::Node(NodeId::at(route.from.0)), |site| {
             builtin::client_id(site).into()
         });
-        let (mut stirred_node, mut stirred_client) = (false, false);
-        while let Some(arrival) = self.network.poll(now, route, self.machines[route.to.0].life()) {
+        let (mut node_received, mut client_received) = (false, false);
+        while let Some(arrival) =
+            self.network.poll(now, route, self.machines[route.to.0].incarnation())
+        {
             match (arrival, site.map(|site| &mut self.clients[site])) {
                 (Arrival::AtNode(message), _) => {
                     self.machines[route.to.0].receive(now, dialler, message);
-                    stirred_node = true;
+                    node_received = true;
                 }
                 (Arrival::AtDialler(message), Some((client, cx))) => {
-                    (cx.now, stirred_client) = (now, true);
+                    (cx.now, client_received) = (now, true);
                     client.receive(node, message, cx);
                 }
                 (Arrival::Lost, Some((client, cx))) => {
-                    (cx.now, stirred_client) = (now, true);
+                    (cx.now, client_received) = (now, true);
                     cx.sends.retain(|&(to, _)| to != node);
                     client.disconnected(node, cx);
                 }
                 // A node that is dialled by a peer makes sure of its own connection back.
                 (Arrival::Opened, None) => {
-                    let life = self.machines[route.from.0].life();
-                    if !self.network.connection(route.reversed()).leads_to(life) {
+                    let peer = self.machines[route.from.0].incarnation();
+                    if !self.network.connection(route.reversed()).leads_to(peer) {
                         self.dial(route.reversed());
                     }
                 }
                 _ => {}
             }
         }
-        self.watch(route);
-        if stirred_client {
+        self.network.schedule(route, &mut self.queue);
+        if client_received {
             self.host_turn(route.from)?;
         }
-        if stirred_node { self.node_turn(node) } else { Ok(()) }
+        if node_received { self.node_turn(node) } else { Ok(()) }
     }
 
     fn host_turn(&mut self, host: HostId) -> Result<()> {
@@ -302,8 +292,7 @@ impl<P: Protocol> Simulation<'_, P> {
         for (node, message) in cx.sends.drain(..) {
             let route = Route { from: host, to: HostId(node.position()) };
             self.network.send(self.now, route, message);
-            self.agenda
-                .wake_by(self.network.number(route), self.network.connection(route).deadline());
+            self.network.schedule(route, &mut self.queue);
         }
         let (deadline, any_ended) = (client.deadline(), !cx.outcomes.is_empty());
         for (id, outcome) in cx.outcomes.drain(..) {
@@ -342,8 +331,7 @@ impl<P: Protocol> Simulation<'_, P> {
                     continue;
                 }
             };
-            self.agenda
-                .wake_by(self.network.number(route), self.network.connection(route).deadline());
+            self.network.schedule(route, &mut self.queue);
         }
         let checked =
             self.invariants.as_mut().map_or(Ok(()), |it| it.check(process.host.protocol()));
@@ -351,7 +339,7 @@ impl<P: Protocol> Simulation<'_, P> {
         self.wake_host(here, timer);
         self.wake_disk(node, sync);
         if any_event {
-            self.tell_events();
+            self.report_events();
             self.wake_experiment(now);
         }
         Ok(checked?)

@@ -6,7 +6,8 @@ use quorumbox_netem::{HostId, Link, LinkSpec, Links, rng};
 use quorumbox_node::Time;
 use serde::Serialize;
 
-use super::connection::{Arrival, Connection, Path};
+use super::connection::{Arrival, Connection, LinkPair, Peer};
+use super::event_queue::EventQueue;
 use crate::builtin::stuck_after;
 
 /// A connection, by who dialled it and to which node's host.
@@ -44,12 +45,19 @@ impl<M: Serialize> Network<M> {
         self.connections.len()
     }
 
-    pub(super) fn number(&self, route: Route) -> usize {
+    fn number(&self, route: Route) -> usize {
         route.from.0 * self.hosts + route.to.0
     }
 
     pub(super) fn route(&self, number: usize) -> Route {
         Route { from: HostId(number / self.hosts), to: HostId(number % self.hosts) }
+    }
+
+    /// Schedules the connection's next turn. Call it after anything that may bring that forward.
+    #[inline]
+    pub(super) fn schedule(&self, route: Route, queue: &mut EventQueue) {
+        let number = self.number(route);
+        queue.wake_by(number, self.connections[number].deadline());
     }
 
     #[inline]
@@ -59,7 +67,7 @@ impl<M: Serialize> Network<M> {
     }
 
     #[inline]
-    fn parts(&mut self, route: Route) -> (&mut Connection<M>, Path<'_>) {
+    fn parts(&mut self, route: Route) -> (&mut Connection<M>, LinkPair<'_>) {
         let number = self.number(route);
         (&mut self.connections[number], self.links.both_ways(route.from, route.to))
     }
@@ -84,14 +92,9 @@ impl<M: Serialize> Network<M> {
     }
 
     #[inline]
-    pub(super) fn poll(
-        &mut self,
-        now: Time,
-        route: Route,
-        life: Option<u32>,
-    ) -> Option<Arrival<M>> {
+    pub(super) fn poll(&mut self, now: Time, route: Route, node: Peer) -> Option<Arrival<M>> {
         let (connection, path) = self.parts(route);
-        connection.poll(now, path, life)
+        connection.poll(now, path, node)
     }
 
     pub(super) fn is_silent(&self, host: HostId) -> bool {

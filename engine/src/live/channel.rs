@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use super::Clock;
+use super::clock::Clock;
 use super::readings::DiskTimes;
 use crate::builtin::NodeConfig;
 use crate::experiment::Conditions;
@@ -23,7 +23,7 @@ use crate::experiment::Conditions;
 /// The first message to a node.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Launch {
-    pub(super) life: NodeConfig,
+    pub(super) config: NodeConfig,
     /// The protocol's `Config`, in postcard.
     pub(super) protocol_config: Vec<u8>,
     pub(super) conditions: Conditions,
@@ -37,7 +37,7 @@ pub(super) struct Launch {
 pub(super) enum ToNode {
     Launch(Box<Launch>),
     Command(Command),
-    Impose(Box<Conditions>),
+    SetConditions(Box<Conditions>),
     AskStatus,
     /// Forget the disk's times so far.
     StartTimingDisk,
@@ -52,12 +52,12 @@ pub(super) enum FromNode {
 }
 
 /// One end of the line.
-pub(super) struct Line<Out, In> {
+pub(super) struct Channel<Out, In> {
     frames: Framed<tokio::net::UnixStream, LengthDelimitedCodec>,
     messages: PhantomData<(Out, In)>,
 }
 
-impl<Out: Serialize, In: DeserializeOwned> Line<Out, In> {
+impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     pub(super) fn new(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let frames =
@@ -79,9 +79,7 @@ impl<Out: Serialize, In: DeserializeOwned> Line<Out, In> {
             let _ = SinkExt::<Bytes>::poll_flush_unpin(&mut self.frames, cx);
         }
         let frame = ready!(self.frames.poll_next_unpin(cx)).and_then(Result::ok);
-        Poll::Ready(
-            frame
-                .map(|frame| postcard::from_bytes(&frame).expect("both ends are the same program")),
-        )
+        let message = frame.map(|frame| postcard::from_bytes(&frame));
+        Poll::Ready(message.transpose().expect("both ends are the same program"))
     }
 }

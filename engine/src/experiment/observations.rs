@@ -1,5 +1,6 @@
 //! What an experiment learns about its cluster, beside the operations.
 
+use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use quorumbox_model::results::{Bottleneck, Capacity, Happening};
 use quorumbox_node::{NodeId, Term, Time};
 
 #[derive(Clone, Debug, Default)]
-pub struct Findings {
+pub struct Observations {
     /// Empty for a cluster that ran failover trials.
     pub recording: Range<Time>,
     /// How much of its end the load never reached, because the generator had fallen so far behind.
@@ -30,7 +31,7 @@ pub struct Findings {
     pub remarks: Vec<String>,
 }
 
-impl Findings {
+impl Observations {
     pub(super) fn remark(&mut self, remark: impl Into<String>) {
         let remark = remark.into();
         if !self.remarks.contains(&remark) {
@@ -38,20 +39,32 @@ impl Findings {
         }
     }
 
-    /// Each way in which the cluster itself, whatever its clients saw, did what it must never do.
-    pub fn breaches(&self) -> Vec<String> {
-        self.rival_leaders().into_iter().chain(self.convergence.breach()).collect()
+    /// Also drops all elections but the last, so that an interactive cluster's memory is bounded.
+    pub(super) fn take_updates(&mut self) -> Updates {
+        self.elections.drain(..self.elections.len().saturating_sub(1));
+        Updates { events: take(&mut self.events), remarks: take(&mut self.remarks) }
     }
 
-    fn rival_leaders(&self) -> Vec<String> {
+    /// Each way in which the cluster itself, whatever its clients saw, did what it must never do.
+    pub fn violations(&self) -> Vec<String> {
+        self.duplicate_leaders().into_iter().chain(self.convergence.violation()).collect()
+    }
+
+    fn duplicate_leaders(&self) -> Vec<String> {
         let mut elections: Vec<_> = self.elections.iter().map(|won| (won.term, won.node)).collect();
         elections.sort_unstable();
         elections.dedup();
-        let rivals = elections.array_windows().filter(|[first, second]| first.0 == second.0);
-        rivals
+        let duplicates = elections.array_windows().filter(|[first, second]| first.0 == second.0);
+        duplicates
             .map(|[(term, a), (_, b)]| format!("Term {term} had two leaders, {a} and {b}."))
             .collect()
     }
+}
+
+/// The events and remarks since they were last taken.
+pub struct Updates {
+    pub events: Vec<(Time, Happening)>,
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,7 +110,7 @@ pub enum Convergence {
     Diverged(NodeId, NodeId),
     Lagging(NodeId),
     /// The node has hints that it has not handed over.
-    Owing(NodeId),
+    PendingHints(NodeId),
     /// Timeouts that are too tight for the links do this, so it is a result rather than a bug.
     #[default]
     NoSteadyLeader,
@@ -106,11 +119,11 @@ pub enum Convergence {
 }
 
 impl Convergence {
-    pub fn breach(self) -> Option<String> {
+    pub fn violation(self) -> Option<String> {
         let what = match self {
             Self::Diverged(a, b) => format!("{a} and {b} still held different data"),
             Self::Lagging(node) => format!("{node} never caught up"),
-            Self::Owing(node) => format!("{node} never handed over its hints"),
+            Self::PendingHints(node) => format!("{node} never handed over its hints"),
             Self::Agreed | Self::NoSteadyLeader | Self::NotCompared => return None,
         };
         Some(format!("After every fault had healed, {what}."))

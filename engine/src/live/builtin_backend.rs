@@ -17,9 +17,10 @@ use quorumbox_node::live::{Connector, DIAL_INTERVAL, Dial};
 use quorumbox_node::{self as node, Event, NodeId, OpId, Outcome, Request, Time};
 use tokio::net::TcpSocket;
 
-use super::Timer;
 use super::backend::{Backend, BackendFactory, Environment, Footprint, NO_SOCKET};
-use super::control::{FromNode, Launch, Line, ToNode};
+use super::channel::{Channel, FromNode, Launch, ToNode};
+use super::clock::Timer;
+use super::processes::this_program;
 use super::readings::DiskTimes;
 use crate::builtin::{self, BuiltIn, ClientOf, NodeConfig};
 use crate::experiment::{Conditions, Input};
@@ -38,16 +39,16 @@ impl<S: BuiltIn> BackendFactory for BuiltInFactory<S> {
 
 struct BuiltInBackend<'a, S: BuiltIn> {
     env: Environment<'a>,
-    nodes: Vec<NodeEnd>,
+    nodes: Vec<NodeHandle>,
     clients: Vec<Connector<ClientOf<S>, Timer>>,
     outcomes: Vec<(OpId, Outcome)>,
     /// A client takes the lack of a socket for a dead node, which must not be measured as one.
     no_socket: Rc<Cell<Option<io::Error>>>,
 }
 
-struct NodeEnd {
-    next_life: NodeConfig,
-    line: Option<Line<ToNode, FromNode>>,
+struct NodeHandle {
+    next_config: NodeConfig,
+    channel: Option<Channel<ToNode, FromNode>>,
     /// Whether the clients have dialled it ahead of need, which they do when it first listens.
     dialled: bool,
     disk_times: DiskTimes,
@@ -62,8 +63,8 @@ impl<'a, S: BuiltIn> BuiltInBackend<'a, S> {
                 .set_tcp_timeouts(host, TcpTimeouts { syn_interval: DIAL_INTERVAL, user_timeout });
         }
         let no_socket = Rc::new(Cell::new(None));
-        let connector = |number| {
-            let (network, here) = (env.network.clone(), topology.client_host(number));
+        let connector = |site| {
+            let (network, here) = (env.network.clone(), topology.client_host(site));
             let no_socket = no_socket.clone();
             let dial: Dial =
                 Box::new(move |node| match network.enter(here, TcpSocket::new_v4).flatten() {
@@ -74,49 +75,42 @@ impl<'a, S: BuiltIn> BuiltInBackend<'a, S> {
                         Err(kind.into())
                     }
                 });
-            let config = env.system.downcast::<S>().client_config(env.cell, number);
-            let client = builtin::client(config, env.cell, number, env.seed);
-            Ok(Connector::new(
-                builtin::client_id(number),
-                client,
-                env.clock.timer(Duration::ZERO)?,
-                dial,
-            ))
+            let config = env.system.downcast::<S>().client_config(env.cell, site);
+            let client = builtin::client(config, env.cell, site, env.seed);
+            let timer = env.clock.timer(Duration::ZERO)?;
+            Ok(Connector::new(builtin::client_id(site), client, timer, dial))
         };
         let clients = (0..topology.clients.len()).map(connector).collect::<Result<_>>()?;
-        let end = |id| NodeEnd {
-            next_life: NodeConfig::first(env.cell, id, env.seed),
-            line: None,
+        let handle = |id| NodeHandle {
+            next_config: NodeConfig::first(env.cell, id, env.seed),
+            channel: None,
             dialled: false,
             disk_times: DiskTimes::default(),
         };
-        Ok(Self {
-            nodes: topology.node_ids().map(end).collect(),
-            clients,
-            outcomes: Vec::new(),
-            no_socket,
-            env,
-        })
+        let nodes = topology.node_ids().map(handle).collect();
+        Ok(Self { env, nodes, clients, outcomes: Vec::new(), no_socket })
     }
 
-    fn tell(&mut self, node: NodeId, message: &ToNode) {
-        if let Some(line) = &mut self.nodes[node.position()].line {
-            line.send(message);
+    fn send(&mut self, node: NodeId, message: &ToNode) {
+        if let Some(channel) = &mut self.nodes[node.position()].channel {
+            channel.send(message);
         }
     }
 
-    fn tell_all(&mut self, message: &ToNode) {
-        self.env.cell.topology.node_ids().for_each(|node| self.tell(node, message));
+    fn broadcast(&mut self, message: &ToNode) {
+        self.env.cell.topology.node_ids().for_each(|node| self.send(node, message));
     }
 
     fn poll_node(&mut self, id: NodeId, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) {
-        let end = &mut self.nodes[id.position()];
-        while let Some(Poll::Ready(message)) = end.line.as_mut().map(|line| line.poll_next(cx)) {
+        let handle = &mut self.nodes[id.position()];
+        while let Some(Poll::Ready(message)) =
+            handle.channel.as_mut().map(|channel| channel.poll_next(cx))
+        {
             match message {
-                None => end.line = None,
+                None => handle.channel = None,
                 Some(FromNode::Event(at, event)) => {
                     if matches!(event, Event::Role { .. })
-                        && !std::mem::replace(&mut end.dialled, true)
+                        && !std::mem::replace(&mut handle.dialled, true)
                     {
                         self.clients.iter_mut().for_each(|client| client.connect([id]));
                     }
@@ -125,7 +119,7 @@ impl<'a, S: BuiltIn> BuiltInBackend<'a, S> {
                 Some(FromNode::Status(status)) => {
                     inputs.push((self.env.clock.now(), Input::Status(id, status)))
                 }
-                Some(FromNode::DiskTimes(times)) => end.disk_times = times,
+                Some(FromNode::DiskTimes(times)) => handle.disk_times = times,
             }
         }
     }
@@ -134,10 +128,10 @@ impl<'a, S: BuiltIn> BuiltInBackend<'a, S> {
 impl<S: BuiltIn> Backend for BuiltInBackend<'_, S> {
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
         let Environment { cell, system, network, clock, spin, .. } = &self.env;
-        let (end, here) = (&mut self.nodes[node.position()], cell.topology.node_host(node));
+        let (handle, here) = (&mut self.nodes[node.position()], cell.topology.node_host(node));
         let address = |peer| (peer, network.dial_address(here, cell.topology.node_host(peer)));
         let launch = Launch {
-            life: end.next_life.clone(),
+            config: handle.next_config.clone(),
             protocol_config: postcard::to_stdvec(&system.downcast::<S>().node_config(cell))?,
             conditions: conditions.clone(),
             clock: *clock,
@@ -145,25 +139,25 @@ impl<S: BuiltIn> Backend for BuiltInBackend<'_, S> {
             listen: network.listen_address(here),
             peers: cell.topology.node_ids().map(address).collect(),
         };
-        end.next_life.number += 1;
+        handle.next_config.incarnation += 1;
         let (ours, theirs) = UnixStream::pair()?;
-        end.line.insert(Line::new(ours)?).send(&ToNode::Launch(Box::new(launch)));
+        handle.channel.insert(Channel::new(ours)?).send(&ToNode::Launch(Box::new(launch)));
 
-        let mut command = super::this_program()?;
+        let mut command = this_program()?;
         command.args(["node", system.name()]).arg(folder).stdin(OwnedFd::from(theirs));
         Ok(command)
     }
 
-    fn impose(&mut self, node: NodeId, conditions: &Conditions) {
-        self.tell(node, &ToNode::Impose(Box::new(conditions.clone())));
+    fn set_conditions(&mut self, node: NodeId, conditions: &Conditions) {
+        self.send(node, &ToNode::SetConditions(Box::new(conditions.clone())));
     }
 
     fn command(&mut self, node: NodeId, command: node::Command) {
-        self.tell(node, &ToNode::Command(command));
+        self.send(node, &ToNode::Command(command));
     }
 
     fn ask_status(&mut self, node: NodeId) {
-        self.tell(node, &ToNode::AskStatus);
+        self.send(node, &ToNode::AskStatus);
     }
 
     fn submit(&mut self, site: usize, id: OpId, request: Request) {
@@ -183,14 +177,14 @@ impl<S: BuiltIn> Backend for BuiltInBackend<'_, S> {
     }
 
     fn start_timing_disks(&mut self) {
-        self.tell_all(&ToNode::StartTimingDisk);
+        self.broadcast(&ToNode::StartTimingDisk);
     }
 
     fn stop_timing_disks(&mut self) {
-        self.tell_all(&ToNode::AskDiskTimes);
+        self.broadcast(&ToNode::AskDiskTimes);
     }
 
     fn disk_times(&mut self) -> Vec<DiskTimes> {
-        self.nodes.iter_mut().map(|end| std::mem::take(&mut end.disk_times)).collect()
+        self.nodes.iter_mut().map(|handle| std::mem::take(&mut handle.disk_times)).collect()
     }
 }

@@ -5,6 +5,8 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use quorumbox_netem::EngineUnavailable;
 
+use super::processes::this_program;
+
 /// The hidden subcommand that runs [`report_packet_engine`].
 pub const PROBE_COMMAND: &str = "probe-packet-engine";
 
@@ -12,13 +14,11 @@ pub const PROBE_COMMAND: &str = "probe-packet-engine";
 /// undo, so a child does it.
 pub fn packet_engine_refusal() -> Result<Option<EngineUnavailable>> {
     let ask = || -> Result<_> {
-        let child = super::this_program()?.arg(PROBE_COMMAND).stderr(Stdio::inherit()).output()?;
+        let child = this_program()?.arg(PROBE_COMMAND).stderr(Stdio::inherit()).output()?;
         if child.status.code().is_none() {
             let reason = format!("the attempt to make a namespace ended with {}", child.status);
-            return Ok(Some(EngineUnavailable {
-                reason,
-                remedy: "run outside the sandbox, or use the relay engine".to_owned(),
-            }));
+            let remedy = "run outside the sandbox, or use the relay engine".to_owned();
+            return Ok(Some(EngineUnavailable { reason, remedy }));
         }
         Ok(serde_json::from_slice(&child.stdout)?)
     };

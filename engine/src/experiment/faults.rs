@@ -4,14 +4,11 @@
 //! overlapping faults combine and each can heal without undoing another.
 
 use quorumbox_model::cell::{Line, LineNumbers, LinkChange, MessageFaults, Topology};
-use quorumbox_model::results::Happening;
 use quorumbox_netem::{Delay, HostId, LinkSpec};
 use quorumbox_node::NodeId;
 use quorumbox_node::host::Clock;
 
-use super::context::Context;
 use super::order::{Conditions, Order, SyncTime};
-use super::view::NodeState;
 
 /// A fault whose targets have been looked up.
 pub(super) enum Effect {
@@ -33,16 +30,17 @@ pub(super) enum NodeEffect {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct FaultId(usize);
 
-pub(super) struct World {
-    in_force: Vec<(FaultId, Vec<Effect>)>,
+pub(super) struct Faults<'a> {
+    topology: &'a Topology,
+    active_faults: Vec<(FaultId, Vec<Effect>)>,
     faults_begun: usize,
     /// For the bandwidths that faults give.
     lines: LineNumbers,
     /// What the driver was last told.
-    state: State,
+    state: ClusterState,
 }
 
-struct State {
+struct ClusterState {
     nodes: Vec<NodeFaults>,
     /// Indexed `[from][to]`. A link with no spec is as configured.
     links: Vec<Vec<LinkState>>,
@@ -62,7 +60,7 @@ struct LinkState {
     spec: Option<Box<LinkSpec>>,
 }
 
-impl State {
+impl ClusterState {
     /// Every node down, and the network as configured.
     fn unstarted(topology: &Topology) -> Self {
         let node =
@@ -74,7 +72,7 @@ impl State {
         }
     }
 
-    fn suffer(&mut self, effect: &Effect, topology: &Topology) {
+    fn apply(&mut self, effect: &Effect, topology: &Topology) {
         match effect {
             Effect::Node(id, effect) => {
                 let node = &mut self.nodes[id.position()];
@@ -126,26 +124,26 @@ impl Conditions {
     }
 }
 
-impl World {
-    pub(super) fn new(topology: &Topology) -> Self {
-        let (lines, state) = (LineNumbers::after(topology), State::unstarted(topology));
-        Self { in_force: Vec::new(), faults_begun: 0, lines, state }
+impl<'a> Faults<'a> {
+    pub(super) fn new(topology: &'a Topology) -> Self {
+        let (lines, state) = (LineNumbers::after(topology), ClusterState::unstarted(topology));
+        Self { topology, active_faults: Vec::new(), faults_begun: 0, lines, state }
     }
 
     pub(super) fn line_number(&mut self, line: Line) -> u32 {
         self.lines.number(line)
     }
 
-    /// Takes effect at the next [`Context::reconcile`], as does [`end`](Self::end).
+    /// Takes effect at the next [`reconcile`](Self::reconcile), as does [`end`](Self::end).
     pub(super) fn begin(&mut self, effects: Vec<Effect>) -> FaultId {
         self.faults_begun += 1;
         let id = FaultId(self.faults_begun);
-        self.in_force.push((id, effects));
+        self.active_faults.push((id, effects));
         id
     }
 
     pub(super) fn end(&mut self, fault: FaultId) {
-        self.in_force.retain(|(id, _)| *id != fault);
+        self.active_faults.retain(|(id, _)| *id != fault);
     }
 
     pub(super) fn cuts(&self) -> Vec<(HostId, HostId)> {
@@ -165,72 +163,50 @@ impl World {
     pub(super) fn is_cut(&self, from: NodeId, to: NodeId) -> bool {
         self.state.links[from.position()][to.position()].cut
     }
-}
 
-impl Context<'_> {
-    pub(super) fn reconcile(&mut self) {
-        let topology = &self.cell.topology;
-        let mut wanted = State::unstarted(topology);
-        for node in self.members.hosted() {
+    /// The orders that take the cluster from its last state to the one that the faults call for.
+    /// `hosted` are the nodes that would be running without faults.
+    pub(super) fn reconcile(&mut self, hosted: impl Iterator<Item = NodeId>) -> Vec<Order> {
+        let mut wanted = ClusterState::unstarted(self.topology);
+        for node in hosted {
             wanted.nodes[node.position()].down = false;
         }
-        for effect in self.world.in_force.iter().flat_map(|(_, effects)| effects) {
-            wanted.suffer(effect, topology);
+        for effect in self.active_faults.iter().flat_map(|(_, effects)| effects) {
+            wanted.apply(effect, self.topology);
         }
-        self.reconcile_links(&wanted);
-        for (id, node) in topology.node_ids().zip(&mut wanted.nodes) {
-            node.paused &= !node.down;
-            self.reconcile_node(id, &self.world.state.nodes[id.position()].clone(), node);
-        }
-        self.world.state = wanted;
-    }
-
-    fn reconcile_links(&mut self, wanted: &State) {
-        let topology = &self.cell.topology;
-        for (from, to) in
-            topology.hosts().flat_map(|from| topology.hosts().map(move |to| (from, to)))
-        {
-            let (was, now) = (&self.world.state.links[from.0][to.0], &wanted.links[from.0][to.0]);
+        let mut orders = Vec::new();
+        for (from, to, was) in self.links() {
+            let now = &wanted.links[from.0][to.0];
             if was.cut != now.cut {
-                self.orders.push(Order::SetCut { from, to, cut: now.cut });
+                orders.push(Order::SetCut { from, to, cut: now.cut });
             }
             if was.spec != now.spec {
-                let spec = now
-                    .spec
-                    .clone()
-                    .unwrap_or_else(|| Box::new(topology.links[from.0][to.0].clone()));
-                self.orders.push(Order::SetLink { from, to, spec });
+                let spec = now.spec.as_deref().unwrap_or(&self.topology.links[from.0][to.0]);
+                orders.push(Order::SetLink { from, to, spec: Box::new(spec.clone()) });
             }
         }
+        for (id, node) in self.topology.node_ids().zip(&mut wanted.nodes) {
+            node.paused &= !node.down;
+            reconcile_node(id, &self.state.nodes[id.position()], node, &mut orders);
+        }
+        self.state = wanted;
+        orders
     }
+}
 
-    fn reconcile_node(&mut self, id: NodeId, was: &NodeFaults, now: &NodeFaults) {
-        if was.silent != now.silent {
-            self.orders.push(Order::Silence(id, now.silent));
-        }
-        let node = self.view.node_mut(id);
-        node.paused = now.paused;
-        if now.down {
-            if !was.down {
-                (node.state, node.status) = (NodeState::Down, None);
-                self.orders.push(Order::Kill(id));
-                self.note(Happening::Down { node: id.to_string() });
-            }
-            return;
-        }
-        if was.down {
-            node.state = NodeState::Starting;
-            self.orders.push(Order::Start(id, Box::new(now.conditions.clone())));
-        } else if was.conditions != now.conditions {
-            self.orders.push(Order::Impose(id, Box::new(now.conditions.clone())));
-        }
-        if now.paused && !was.paused {
-            node.status = None;
-            self.orders.push(Order::Pause(id));
-            self.note(Happening::Paused { node: id.to_string() });
-        } else if was.paused && !now.paused {
-            self.orders.push(Order::Resume(id));
-            self.note(Happening::Resumed { node: id.to_string() });
-        }
+fn reconcile_node(id: NodeId, was: &NodeFaults, now: &NodeFaults, orders: &mut Vec<Order>) {
+    if was.silent != now.silent {
+        orders.push(Order::Silence(id, now.silent));
+    }
+    if now.down {
+        return orders.extend((!was.down).then_some(Order::Kill(id)));
+    }
+    if was.down {
+        orders.push(Order::Start(id, Box::new(now.conditions.clone())));
+    } else if was.conditions != now.conditions {
+        orders.push(Order::SetConditions(id, Box::new(now.conditions.clone())));
+    }
+    if now.paused != was.paused {
+        orders.push(if now.paused { Order::Pause(id) } else { Order::Resume(id) });
     }
 }
