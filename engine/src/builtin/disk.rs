@@ -25,7 +25,7 @@ impl DiskModel {
         self.in_flight.push((due, job));
     }
 
-    /// A disk that recovers does not sit out the slow syncs that it had begun.
+    /// A change to a faster sync time also shortens the syncs in flight.
     pub fn set(&mut self, now: Time, sync: &SyncTime) {
         if self.sync != *sync {
             self.sync = sync.clone();

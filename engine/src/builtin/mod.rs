@@ -1,4 +1,4 @@
-//! How a cell becomes built-in nodes and clients. Node processes and the simulator both start here.
+//! Builds a cell's built-in nodes and clients, for both node processes and the simulator.
 
 mod disk;
 mod shaper;
@@ -6,9 +6,9 @@ mod shaper;
 use std::time::Duration;
 
 pub use disk::DiskModel;
-use quorumbox_model::cell::{self, Cell, Topology};
+use quorumbox_model::cell::{self, Cell, Disk, Topology};
 use quorumbox_model::system::System;
-use quorumbox_netem::{HostId, rng};
+use quorumbox_netem::{Delay, HostId, Rng, rng};
 use quorumbox_node::host::Host;
 use quorumbox_node::live::{CLIENT_STUCK_AFTER, PEER_STUCK_AFTER};
 use quorumbox_node::storage::{JournalConfig, StorageError, Store};
@@ -45,7 +45,7 @@ pub trait Invariants<P> {
 #[error("{0}")]
 pub struct Violation(pub String);
 
-/// How long a host waits for a connection that it dialled to move, before it dials another.
+/// How long a host lets an outgoing connection stall before it reconnects.
 pub fn stuck_after(topology: &Topology, host: HostId) -> Duration {
     topology.node_on(host).map_or(CLIENT_STUCK_AFTER, |_| PEER_STUCK_AFTER)
 }
@@ -58,13 +58,13 @@ pub fn client<C: Client>(config: C::Config, cell: &Cell, site: usize, seed: u64)
     C::new(client_id(site), config, cell.client_policy(site), rng(seed, &format!("client {site}")))
 }
 
-/// One life of one node: all that it needs, beside its protocol's settings, in order to start.
+/// What a node needs in order to start, apart from its protocol's settings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeConfig {
     pub id: NodeId,
     pub node: cell::Node,
     pub seed: u64,
-    /// How many lives the node has had before. Each draws its own random numbers.
+    /// How many times the node has started before. Each incarnation draws its own random numbers.
     pub incarnation: u32,
 }
 
@@ -73,7 +73,8 @@ impl NodeConfig {
         Self { id, node: cell.topology.node(id).clone(), seed, incarnation: 0 }
     }
 
-    fn rng(&self, purpose: &str) -> quorumbox_netem::Rng {
+    /// Changing the label changes the results of every seed.
+    fn rng(&self, purpose: &str) -> Rng {
         rng(self.seed, &format!("{} life {} {purpose}", self.id, self.incarnation))
     }
 
@@ -87,12 +88,16 @@ impl NodeConfig {
         Host::recover(self.id, config, self.rng("protocol"), store, journal, now)
     }
 
-    /// `own_sync` is how long the node's disk takes when no fault has changed it.
-    pub fn disk(&self, own_sync: quorumbox_netem::Delay) -> DiskModel {
+    /// `real_sync` is the sync time to emulate if the node's disk is configured as real.
+    pub fn disk(&self, real_sync: Duration) -> DiskModel {
+        let own_sync = match &self.node.disk {
+            Disk::Emulated(sync) => sync.clone(),
+            Disk::Real => Delay::Constant(real_sync),
+        };
         DiskModel::new(own_sync, self.rng("disk"))
     }
 
-    /// Puts a host under the conditions that do not concern its disk.
+    /// Applies the clock and message conditions. The caller applies the disk's.
     pub fn set_conditions<P: Protocol>(
         &self,
         conditions: &Conditions,

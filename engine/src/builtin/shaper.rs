@@ -1,4 +1,5 @@
-//! The delivery of each message that reaches a node, by the node's service times and message faults.
+//! Delays, drops and duplicates a node's incoming messages, according to its service times and
+//! message faults.
 
 use quorumbox_model::cell::{Legs, MessageFaults, Service};
 use quorumbox_netem::Rng;

@@ -1,8 +1,8 @@
-//! Tells a queue that grows for ever from one that drains, by how long operations take.
+//! Uses latencies to distinguish a queue that grows without bound from one that drains.
 //!
-//! As in CoDel (RFC 8289), a queue stands while not one operation gets through promptly. A stall
-//! or an election makes a queue that is gone moments later, and a slow server makes one that stays
-//! as it is. Only overload makes the shortest wait rise on and on, until operations die of it.
+//! As in CoDel (RFC 8289), there is a standing queue while no operation completes promptly. A stall
+//! or an election causes a queue that soon drains, and a slow server one of constant length. Only
+//! overload makes the minimum latency keep rising until operations time out.
 
 use std::time::Duration;
 
@@ -20,22 +20,22 @@ const PERIOD_LATENCIES: u32 = 20;
 /// ...and at least this long, and with at least this many operations.
 const MIN_PERIOD: Duration = Duration::from_secs(1);
 const MIN_OPERATIONS: u32 = 20;
-/// A period is lost if this share of its operations fail, or if the shortest wait rises by this
-/// share of its length. Either means that so much of the load was not served.
+/// A period is bad if this share of its operations fail, or if the minimum latency rises by this
+/// share of its length. Either means that this share of the load was not served.
 const SHORTFALL: f64 = 0.02;
-/// This many lost periods in a row are overload.
+/// This many bad periods in a row are overload.
 const BAD_PERIODS: u32 = 4;
-/// Near a limit of the links or disks a queue wanders by chance, and rises this long only if it
-/// will not come down. The lower number still holds for periods in which operations die.
+/// Near a link or disk limit, queue length varies at random, so it must rise for longer to count.
+/// [`BAD_PERIODS`] still applies to periods in which operations fail.
 const BAD_PERIODS_NEAR_LIMIT: u32 = 12;
 
 pub(super) struct Backlog {
-    /// By client site, its writes and its reads. One may queue while the others do not.
+    /// The writes and the reads of each client site. One flow may queue while the others do not.
     flows: Vec<[Flow; 2]>,
 }
 
 struct Flow {
-    /// Its operations for each of the cell's.
+    /// This flow's operations as a fraction of the cell's load.
     share: f64,
     ideal: Duration,
     fastest: Duration,
@@ -48,13 +48,14 @@ struct Flow {
 struct Queue {
     since: Time,
     term: Term,
-    /// Whether one leader has gone on serving it for a while. Until then it may be an outage.
+    /// Whether one leader has kept completing operations for a while. Until then the queue may be
+    /// due to an outage.
     is_served: bool,
-    /// The greatest of the periods' shortest waits.
+    /// The highest minimum latency of any period.
     depth: Duration,
-    /// How many of the latest periods were lost. `None` during the first.
+    /// How many periods in a row were bad. `None` during the first period.
     bad_periods: Option<u32>,
-    /// In how many of the latest periods operations died.
+    /// How many periods in a row had too many failed operations.
     failing_periods: u32,
     /// Successes a second, in the best period.
     served: f64,
@@ -85,8 +86,8 @@ impl Backlog {
         Self { flows: sites.collect() }
     }
 
-    /// Takes operations as they end, with the highest term so far. Once the backlog is sure to
-    /// grow, it gives the rate that the cell really served.
+    /// Takes each completed operation, with the highest term so far. Once the backlog is certain to
+    /// keep growing, returns the rate that the cluster served.
     pub(super) fn observe(&mut self, operation: &CompletedOp, term: Term) -> Option<f64> {
         let flow = &mut self.flows[operation.site][usize::from(operation.kind == Kind::Read)];
         let took = operation.complete - operation.invoke;
@@ -140,7 +141,8 @@ impl Queue {
         let (length, shortest) = (now - period.start, period.shortest.unwrap_or_default());
         let grew = shortest > self.depth + length.mul_f64(SHORTFALL);
         let failed = f64::from(period.errors) > SHORTFALL * f64::from(period.operations());
-        // Once every wait passes the deadline nothing succeeds, however much the servers get done.
+        // Once every latency exceeds the deadline nothing succeeds, however much work the servers
+        // do.
         let serving =
             if self.bad_periods.is_none() { period.last_success - period.start } else { length };
         self.served = self.served.max(f64::from(period.successes) / serving.as_secs_f64());
@@ -177,8 +179,9 @@ mod tests {
     const MS: u64 = 1_000_000;
     const DEADLINE_MS: u64 = 2000;
 
-    /// Runs a minute of one operation a millisecond, with an ideal of 2 ms. `delivery` gives each its
-    /// latency and the term in which it ends. Returns the second of the verdict, and the rate served.
+    /// Runs a minute of one operation a millisecond, with an ideal of 2 ms. `delivery` gives each
+    /// its latency and the term in which it ends. Returns the second of the verdict, and the rate
+    /// served.
     fn verdict(delivery: impl Fn(u64) -> (u64, u64)) -> Option<(u64, f64)> {
         let mut flow = Flow::new(1.0, Duration::from_millis(2), Duration::from_millis(DEADLINE_MS));
         let result = |sent| {
@@ -204,7 +207,7 @@ mod tests {
     }
 
     #[test]
-    fn elections_that_overload_brings_on_do_not_hide_it() {
+    fn elections_caused_by_overload_do_not_hide_it() {
         assert!(verdict(|sent| (2 + sent, 1 + sent / 300)).is_some());
     }
 
@@ -228,7 +231,7 @@ mod tests {
     }
 
     #[test]
-    fn leaders_that_serve_a_few_and_fall_are_not_overload() {
+    fn short_lived_leaders_are_not_overload() {
         let took =
             |sent: u64| if sent > 0 && sent % 100 > 5 { DEADLINE_MS } else { 2 + sent.min(900) };
         assert_eq!(verdict(|sent| (took(sent), (sent + took(sent)) / 100)), None);

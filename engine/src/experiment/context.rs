@@ -1,5 +1,5 @@
-//! All that the phases of an experiment share: the load, the faults in force, what is known of the
-//! cluster, and the orders and findings so far.
+//! The state that all phases of an experiment share: the load, the active faults, the view of the
+//! cluster, and the orders and observations so far.
 
 use std::time::Duration;
 
@@ -37,9 +37,9 @@ pub(super) struct Context<'a> {
     pub(super) observed: Observations,
     pub(super) control: ControlQueue,
     pub(super) slowest_rtt: Duration,
-    /// In bytes a second, of the slowest connection. It may be infinite.
+    /// The slowest connection's throughput, in bytes a second. It may be infinite.
     pub(super) least_throughput: f64,
-    /// A node that has stood for election since the last turn.
+    /// A node that has become a candidate since the last turn.
     pub(super) candidate: Option<NodeId>,
     /// The client site that sends the experiment's own operations, such as the read-back.
     own_site: usize,
@@ -81,7 +81,8 @@ impl<'a> Context<'a> {
         moment <= self.now
     }
 
-    /// Keeps the view's statuses fresh, for as long as some phase calls this every turn.
+    /// Asks the running nodes for their status at intervals. Call it every turn while waiting on
+    /// them.
     pub(super) fn poll_statuses(&mut self) {
         if self.next_status_poll <= self.now {
             self.orders.extend(self.view.running().map(Order::AskStatus));
@@ -91,7 +92,8 @@ impl<'a> Context<'a> {
         self.due(self.next_status_poll);
     }
 
-    /// Gives a command that may be lost or ignored, and so is repeated, but not before `retry_at`.
+    /// Sends a command that may be lost or ignored. Repeated calls resend it once `retry_at` is
+    /// due.
     pub(super) fn send_with_retry(&mut self, retry_at: &mut Time, node: NodeId, command: Command) {
         if self.due(*retry_at) {
             self.orders.push(Order::Command(node, command));
@@ -107,8 +109,8 @@ impl<'a> Context<'a> {
             .max(Duration::from_secs(15))
     }
 
-    /// How long a message can wait behind others on the slowest connection. A queue holds no more
-    /// than a connection's limit, nor than the load so far with room for repairs that overlap.
+    /// How long a message can queue on the slowest connection. The queue is bounded by the
+    /// connection's limit, and by a few copies of the load so far, since repairs can overlap.
     pub(super) fn longest_queue(&self) -> Duration {
         const COPIES: u64 = 4;
         let bytes = (COPIES * self.load.bytes_submitted()).min(MAX_UNSENT_BYTES as u64);
@@ -198,7 +200,8 @@ impl<'a> Context<'a> {
     }
 }
 
-/// If possible one that writes and is not tied to a node, least of all one that may be missing.
+/// Prefers a site that writes and is not tied to one node. A tied site is the last choice if the
+/// membership changes, since its node may be absent.
 fn own_site(cell: &Cell) -> usize {
     let (sites, writing) = (&cell.topology.clients, cell.writing_sites());
     let members_change = cell.faults.iter().any(|fault| {

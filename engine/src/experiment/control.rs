@@ -1,4 +1,4 @@
-//! What the owner of a kept cluster may ask of it, and the answers.
+//! Requests to an interactive cluster, and its responses.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::view::NodeStatus;
 
-/// Chosen by whoever wishes, counting up from zero.
+/// Chosen by the caller, counting up from zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestId(pub u64);
 
@@ -36,7 +36,7 @@ pub enum ControlResponse {
         outcome: Outcome,
         took: Duration,
     },
-    /// A change that is never undone has no number.
+    /// A permanent change has no number, since it cannot be healed.
     Injected {
         number: Option<u64>,
         what: String,
@@ -70,17 +70,19 @@ pub struct LastSecond {
     pub median: Option<Duration>,
 }
 
-/// ControlQueue on their way in and out. Those made during the boot wait for its end.
+/// Pending requests and responses. Requests made during boot wait until it ends.
 #[derive(Default)]
 pub(super) struct ControlQueue {
     pub(super) requests: VecDeque<(RequestId, ControlRequest)>,
     pub(super) responses: Vec<(RequestId, ControlResponse)>,
-    /// When each operation was sent. Their ids count down from the top, clear of the load's.
+    /// The request and send time of each operation. Ids count down from `u64::MAX`, so that they
+    /// cannot collide with the load's.
     pub(super) operations: BTreeMap<OpId, (RequestId, Time)>,
 }
 
 impl ControlQueue {
-    /// Gives the outcome back if it is the load's.
+    /// Answers the request that the operation belongs to, or returns the outcome if it is the
+    /// load's.
     pub(super) fn claim(&mut self, at: Time, id: OpId, outcome: Outcome) -> Option<Outcome> {
         let Some((request, sent)) = self.operations.remove(&id) else { return Some(outcome) };
         self.responses.push((request, ControlResponse::Operated { outcome, took: at - sent }));

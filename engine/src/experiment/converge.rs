@@ -18,10 +18,10 @@ pub(super) struct Converge {
     /// When to stop waiting for the replicas to repair each other, and tell them to.
     repair: Time,
     give_up: Time,
-    /// How long replicas that have moved are left alone. A repair forced on top of one that is
-    /// under way would send everything twice.
+    /// How long to wait after the replicas last made progress. Forcing a repair while one is
+    /// running would send everything twice.
     grace: Duration,
-    /// A digest of how far the replicas had got at the last turn.
+    /// The value of [`progress_digest`] at the last turn.
     progress: u64,
 }
 
@@ -57,9 +57,9 @@ impl Converge {
             }
             return comparison;
         }
-        // A replica with far to go gets as long as it needs, provided that it keeps moving.
-        // Just after an election it moves by the new leader's own entry, which endless elections
-        // would keep up for ever.
+        // The deadline extends while any replica makes progress. Progress just after an election
+        // does not count: each new leader appends an entry, so repeated elections would extend it
+        // for ever.
         let progress = progress_digest(cx);
         let moved = std::mem::replace(&mut self.progress, progress) != progress;
         if moved && has_led_for(cx, cx.recovery_limit() / 5) {
@@ -93,13 +93,14 @@ impl Converge {
     }
 }
 
-/// Changes whenever a replica gets any further. Nothing is applied until a quorum has all of a new
-/// leader's log, so entries held count.
+/// Changes whenever a replica makes progress. It includes `last_index`, because nothing is applied
+/// until a quorum has all of a new leader's log.
 fn progress_digest(cx: &Context<'_>) -> u64 {
     let has_no_log = cx.system.repair().is_some();
     let statuses = cx.members.all().filter_map(|node| cx.view.status(node));
     let marks = statuses.flat_map(|status| {
-        // Another server's digest might change for ever, with a clock or a background writer.
+        // An external server's digest might never stop changing, because of a clock or a background
+        // writer.
         let hashes = status.digests.iter().map(|digest| digest.hash).filter(|_| has_no_log);
         hashes.chain([status.last_applied.0, status.last_index.0, status.pending_hints])
     });

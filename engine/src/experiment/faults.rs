@@ -1,7 +1,7 @@
-//! The faults in force, and the orders that make the cluster match them.
+//! The active faults, and the orders that make the cluster match them.
 //!
-//! The state of every node and link is worked out afresh from all the faults in force, so that
-//! overlapping faults combine and each can heal without undoing another.
+//! The state of every node and link is recomputed from all the active faults, so that overlapping
+//! faults combine and each can heal without undoing another.
 
 use quorumbox_model::cell::{Line, LineNumbers, LinkChange, MessageFaults, Topology};
 use quorumbox_netem::{Delay, HostId, LinkSpec};
@@ -10,11 +10,11 @@ use quorumbox_node::host::Clock;
 
 use super::order::{Conditions, Order, SyncTime};
 
-/// A fault whose targets have been looked up.
+/// One effect of a fault, with its targets resolved.
 pub(super) enum Effect {
     Node(NodeId, NodeEffect),
     Cut(HostId, HostId),
-    /// With the number of the line that a new bandwidth is of.
+    /// The number identifies the [`Line`] whose links share a new bandwidth.
     Link(HostId, HostId, LinkChange, Option<u32>),
 }
 
@@ -34,7 +34,7 @@ pub(super) struct Faults<'a> {
     topology: &'a Topology,
     active_faults: Vec<(FaultId, Vec<Effect>)>,
     faults_begun: usize,
-    /// For the bandwidths that faults give.
+    /// Numbers the lines whose bandwidth a fault sets.
     lines: LineNumbers,
     /// What the driver was last told.
     state: ClusterState,

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::operation::{Codec, CompletedOp, KeyId, Kind, OpResult, Tag};
 use super::order::Order;
 
-/// A generator that has fallen behind still lets its driver collect outcomes this often.
+/// Bounds a turn, so that the driver still collects outcomes when the generator has fallen behind.
 const MAX_STARTS_PER_TURN: usize = 1024;
 
 /// Which operations a load is made of.
@@ -35,7 +35,7 @@ enum Schedule {
         slots: f64,
         arrivals: Arrivals,
     },
-    /// The sites whose next operation waits for its moment, soonest first.
+    /// When each idle client may send its next operation, and its site, soonest first.
     Closed {
         ready: VecDeque<(Time, usize)>,
         backing_off: VecDeque<(Time, usize)>,
@@ -55,7 +55,7 @@ pub(super) struct Planned {
 struct InFlight {
     planned: Planned,
     invoke: Time,
-    /// Whether it holds one of a closed loop's places.
+    /// Whether the load's schedule started it. In a closed loop, its completion starts the next.
     scheduled: bool,
 }
 
@@ -68,7 +68,7 @@ pub(super) struct Generator<'a> {
     zipf: Option<Zipf<f64>>,
     /// Each site's part of the load.
     shares: Vec<f64>,
-    /// What each site is owed of the load. Serving the one owed most spaces each site evenly.
+    /// Credits for smooth weighted round-robin, which spaces each site's operations evenly.
     credit: Vec<f64>,
     codec: Codec,
     submitted: u64,
@@ -89,7 +89,7 @@ impl<'a> Generator<'a> {
         let zipf = match workload.key_choice {
             KeyChoice::Zipf { exponent } => Some(
                 Zipf::new(workload.keys as f64, exponent)
-                    .expect("a profile has keys and a sound exponent"),
+                    .expect("a profile has keys and a valid exponent"),
             ),
             _ => None,
         };
@@ -291,7 +291,7 @@ impl<'a> Generator<'a> {
         CompletedOp { site, key, kind, intended, invoke: op.invoke, complete: now, result }
     }
 
-    /// Ends every operation in flight. No outcome may be taken in afterwards.
+    /// Ends every operation in flight with an error. No outcome may be observed afterwards.
     pub(super) fn abandon(&mut self, now: Time) -> Vec<CompletedOp> {
         let mut ids: Vec<_> = self.in_flight.keys().copied().collect();
         ids.sort_unstable();

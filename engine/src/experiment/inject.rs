@@ -1,4 +1,4 @@
-//! Sets a fault going: looks up its targets as the cluster now stands, and says what it did.
+//! Injects and heals faults. Roles such as `leader` are resolved at the moment of injection.
 
 use quorumbox_model::cell::{Action, Line, Place, Spot, Target};
 use quorumbox_model::results::{Happening, millis};
@@ -11,7 +11,7 @@ use super::faults::{Effect, FaultId, NodeEffect};
 use super::membership::Change;
 use super::order::{Order, SyncTime};
 
-/// A fault in force.
+/// An injected fault and its description.
 pub(super) struct ActiveFault {
     id: FaultId,
     pub(super) what: String,
@@ -30,11 +30,11 @@ struct Targets {
     name: String,
 }
 
-/// One direction between two hosts, with the line that a bandwidth there would be of.
+/// One direction between two hosts, with the line that a bandwidth limit on it would apply to.
 type Direction = (HostId, HostId, Option<Line>);
 
 impl Context<'_> {
-    /// `None` if the fault aims at a role that nobody has.
+    /// `None` if the fault targets a role that no node has. A permanent fault needs no healing.
     pub(super) fn inject(&mut self, action: &Action) -> Option<ActiveFault> {
         let (what, effects) = self.effects_of(action)?;
         let active = ActiveFault { id: self.faults.begin(effects), what };
@@ -90,9 +90,10 @@ impl Context<'_> {
                 on_nodes("unreliable messages to", nodes, NodeEffect::Messages(faults.clone()))?
             }
             Action::Isolate(group) => self.isolate(&self.resolve(group)?),
-            Action::Partition(groups) => partition(
-                &groups.iter().map(|group| self.resolve(group)).collect::<Option<Vec<_>>>()?,
-            ),
+            Action::Partition(groups) => {
+                let sides: Option<Vec<_>> = groups.iter().map(|it| self.resolve(it)).collect();
+                partition(&sides?)
+            }
             Action::Cut { from, to, both_ways } => {
                 let (name, directions) = self.directions(from, to, *both_ways)?;
                 let cuts = directions.into_iter().map(|(a, b, _)| Effect::Cut(a, b));
@@ -153,10 +154,11 @@ impl Context<'_> {
         let topology = &self.cell.topology;
         let mut effects = Vec::new();
         for &inside in &targets.hosts {
-            let outside = topology.hosts().filter(|host| !targets.hosts.contains(host));
-            for other in outside.filter(|&host| {
-                targets.by_place.contains(&inside) || topology.node_on(host).is_some()
-            }) {
+            let is_cut_off =
+                |host| targets.by_place.contains(&inside) || topology.node_on(host).is_some();
+            for other in
+                topology.hosts().filter(|&it| !targets.hosts.contains(&it) && is_cut_off(it))
+            {
                 effects.extend([Effect::Cut(inside, other), Effect::Cut(other, inside)]);
             }
         }
@@ -169,7 +171,7 @@ impl Context<'_> {
 
     fn resolve(&self, group: &[Target]) -> Option<Targets> {
         let topology = &self.cell.topology;
-        // In the midst of an election, "the leader" is the last one.
+        // During an election, `leader` means the previous leader.
         let leader = self.view.leader().or(self.observed.elections.last().map(|won| won.node));
         let mut targets = Targets::default();
         let mut names = Vec::new();

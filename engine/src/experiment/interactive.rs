@@ -1,5 +1,5 @@
-//! A cluster that is kept running, and does what its owner control: operations, faults and their
-//! healing, and a look at how it stands.
+//! The phase of a cluster that stays up and serves control requests: operations, injecting and
+//! healing faults, and status.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use super::generator::Mix;
 use super::inject::ActiveFault;
 use super::order::Order;
 
-/// How long a look waits for a node's status.
+/// How long a status request waits for the nodes to answer.
 const STATUS_TIMEOUT: Duration = Duration::from_millis(500);
 const STATS_PERIOD: Duration = Duration::from_secs(1);
 const MAX_ACTIVE_FAULTS: usize = 1000;
@@ -60,7 +60,7 @@ impl Interactive {
         }
     }
 
-    /// `None` for a wish that takes time.
+    /// `None` if the response comes later.
     fn handle(
         &mut self,
         id: RequestId,
@@ -126,7 +126,8 @@ impl Interactive {
     fn answer_status(&mut self, cx: &mut Context<'_>) {
         cx.poll_statuses();
         let has_answered = |node| {
-            // A server with a leader is a plain replica only if there is no way to ask it.
+            // In a system with a leader, a node has the role `Replica` only if it cannot be
+            // queried.
             let cannot_be_asked =
                 cx.system.has_leader() && cx.view.node(node).role == Role::Replica;
             cannot_be_asked || cx.view.status(node).is_some()

@@ -37,7 +37,7 @@ pub(super) struct Membership {
 
 #[derive(Default)]
 pub(super) struct PendingChange {
-    /// A node that runs on until the cluster no longer needs its vote.
+    /// A node being removed, which keeps running until the cluster no longer needs its vote.
     leaving: Option<NodeId>,
     pub(super) catch_up: CatchUp,
     pub(super) retry_add_at: Time,
@@ -58,7 +58,7 @@ impl Membership {
         self.voters().chain(self.learners.iter().copied())
     }
 
-    /// The nodes that should be running, faults apart.
+    /// The nodes that would be running without faults.
     pub(super) fn hosted(&self) -> impl Iterator<Item = NodeId> + '_ {
         self.all().chain(self.pending.as_ref().and_then(|change| change.leaving))
     }
@@ -71,7 +71,8 @@ impl Membership {
         self.waiting.push_back(change);
     }
 
-    /// `None` if the change does not fit the members, or would leave them with no quorum for good.
+    /// `None` if the change does not apply to the current members, or would lose quorum
+    /// permanently.
     pub(super) fn begin(&mut self, change: Change) -> Option<PendingChange> {
         let mut pending = PendingChange::default();
         match change {

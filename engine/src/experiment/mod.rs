@@ -1,8 +1,8 @@
-//! An experiment takes one cluster through its state: boot, load with faults or failover trials,
+//! An experiment takes one cluster through its phases: boot, load with faults or failover trials,
 //! convergence, and a read-back of every key written.
 //!
-//! It is a pure state machine. It sees operations go in and outcomes come out, and gives
-//! [`Order`]s that the live driver carries out on processes and the simulator on its event queue.
+//! It is a pure state machine. It takes [`Input`]s and emits [`Order`]s, which the live driver
+//! executes on processes and the simulator in virtual time.
 
 mod backlog;
 mod context;
@@ -46,22 +46,22 @@ use settle::{Settle, Settled};
 use trials::Trials;
 pub use view::{NodeState, NodeStatus};
 
-/// The time at which every experiment starts: late enough that a clock which a fault sets back
-/// still reads more than zero.
+/// The time at which every experiment starts. It is large so that a clock fault cannot set a clock
+/// back past zero.
 pub const START: Time = Time(1_000_000_000_000_000);
 
-/// What a cluster is for.
+/// What an experiment does once the cluster has booted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Script {
     /// The cell's workload and faults.
     Record,
     /// This many of the cell's failover trials.
     Trials(usize),
-    /// Whatever is wished, for ever, with or without the cell's workload.
+    /// Serves [`ControlRequest`]s until it is stopped, with or without the cell's workload.
     Interactive { load: bool },
 }
 
-/// All that decides an experiment.
+/// The inputs that determine an experiment.
 #[derive(Clone, Copy)]
 pub struct Spec<'a> {
     pub cell: &'a Cell,
@@ -70,11 +70,11 @@ pub struct Spec<'a> {
     pub seed: u64,
 }
 
-/// Whoever a driver reports to while an experiment runs. An error from it ends the experiment.
+/// Receives a driver's reports while an experiment runs. An error from it ends the experiment.
 pub trait Observer {
     fn operation(&mut self, operation: CompletedOp) -> anyhow::Result<()>;
 
-    /// Called now and then with [`Experiment::progress`].
+    /// Called periodically with [`Experiment::progress`].
     fn progress(&mut self, fraction: f64) -> anyhow::Result<()>;
 
     /// A simulation calls this with each fault and change of role as it happens.
@@ -106,7 +106,7 @@ impl<'a> Experiment<'a> {
         Self { cx, script, phase }
     }
 
-    /// Takes in something that happened at `at`. Call [`advance`](Self::advance) after a batch.
+    /// Records an input from time `at`. Call [`advance`](Self::advance) after a batch.
     pub fn observe(&mut self, at: Time, input: Input) {
         self.cx.observe(at, input);
     }
@@ -194,7 +194,8 @@ impl<'a> Experiment<'a> {
         &self.cx.observed.events
     }
 
-    /// Only [`Script::Interactive`] grants wishes, and only once it [`is_interactive`](Self::is_interactive).
+    /// Queues a request. Only [`Script::Interactive`] serves requests, and only once
+    /// [`is_interactive`](Self::is_interactive) is true.
     pub fn request(&mut self, id: RequestId, request: ControlRequest) {
         self.cx.control.requests.push_back((id, request));
         self.cx.wake = self.cx.now;
@@ -204,7 +205,8 @@ impl<'a> Experiment<'a> {
         self.cx.control.responses.drain(..)
     }
 
-    /// For a kept cluster, whose findings would otherwise grow for ever.
+    /// Drains the events and remarks of an interactive cluster, which would otherwise grow without
+    /// bound.
     pub fn take_updates(&mut self) -> Updates {
         self.cx.observed.take_updates()
     }

@@ -1,4 +1,4 @@
-//! What an experiment learns about its cluster, beside the operations.
+//! What an experiment observes about its cluster, apart from the operations.
 
 use std::mem::take;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use quorumbox_node::{NodeId, Term, Time};
 pub struct Observations {
     /// Empty for a cluster that ran failover trials.
     pub recording: Range<Time>,
-    /// How much of its end the load never reached, because the generator had fallen so far behind.
+    /// How much of the end of the recording got no load, because the generator had fallen behind.
     pub unreached: Duration,
     /// Set if the load was more than the cluster could carry, which cuts the recording short.
     pub overload: Option<Overload>,
@@ -45,7 +45,7 @@ impl Observations {
         Updates { events: take(&mut self.events), remarks: take(&mut self.remarks) }
     }
 
-    /// Each way in which the cluster itself, whatever its clients saw, did what it must never do.
+    /// The cluster's own safety violations, whether or not its clients saw them.
     pub fn violations(&self) -> Vec<String> {
         self.duplicate_leaders().into_iter().chain(self.convergence.violation()).collect()
     }
@@ -69,10 +69,10 @@ pub struct Updates {
 
 #[derive(Clone, Debug)]
 pub enum Overload {
-    /// Arithmetic said so, of the leader that the load began under.
+    /// The capacity model predicted it, for the leader at the start of the load.
     Predicted(Capacity),
-    /// A backlog grew, while the cluster served this many operations a second, `near` a limit that
-    /// arithmetic knows or far from any.
+    /// A backlog grew while the cluster served this many operations a second. `near` is the
+    /// modelled limit that the load was close to, if any.
     Measured { served: f64, near: Option<Bottleneck> },
 }
 
@@ -92,18 +92,18 @@ pub struct InjectedFault {
     pub caught_up_after: Option<Duration>,
 }
 
-/// Times from the fault. `None` is a trial that had not got that far when it gave up.
+/// Times since the fault. `None` means that the trial gave up before that point.
 #[derive(Clone, Debug, Default)]
 pub struct Trial {
     pub leaderless: Option<Duration>,
-    /// For each site that writes and that the fault leaves a way to the survivors.
+    /// For each site that writes and can still reach a surviving node.
     pub outages: Vec<(usize, Option<Duration>)>,
     pub downtime: Option<Duration>,
     /// Whether some term ended with no leader.
     pub split_vote: bool,
 }
 
-/// How the replicas stood once the faults had healed and the load had stopped.
+/// The state of the replicas after the faults had healed and the load had stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Convergence {
     Agreed,

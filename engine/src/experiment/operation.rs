@@ -1,5 +1,5 @@
-//! Operations as an experiment remembers them, with numbers in place of keys and values, and the
-//! translation to and from the bytes that a store sees.
+//! Operations with numbers in place of keys and values, and their translation to and from the bytes
+//! that a store sees.
 
 use std::fmt;
 use std::io::Write;
@@ -16,7 +16,7 @@ impl fmt::Display for KeyId {
     }
 }
 
-/// Names one write among all that a cluster is sent. A value is its tag, padded to size.
+/// Identifies a write uniquely within a cluster. A value is its tag, padded to size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tag(pub u64);
 
@@ -47,7 +47,7 @@ pub enum OpResult {
 }
 
 impl OpResult {
-    /// `None` if the store gave an answer. A cas that met another value has been answered.
+    /// `None` if the store gave an answer, which includes a cas mismatch.
     pub fn error(&self) -> Option<Reason> {
         match self {
             Self::Failed(reason) | Self::Unknown(reason) => Some(*reason),
@@ -71,7 +71,7 @@ pub struct CompletedOp {
 
 const PADDING: u8 = b'.';
 
-/// Makes keys and values out of shared blocks of memory, to spare an allocation for each.
+/// Encodes keys and values into shared blocks of memory, to avoid an allocation for each.
 pub(super) struct Codec {
     value_size: usize,
     keys: BytesMut,
@@ -132,7 +132,7 @@ fn write_into(block: &mut BytesMut, text: fmt::Arguments<'_>, padded_size: usize
     if block.capacity() < needed {
         *block = BytesMut::with_capacity(needed.max(BLOCK_BYTES));
     }
-    block.writer().write_fmt(text).expect("memory takes any write");
+    block.writer().write_fmt(text).expect("writing to memory cannot fail");
     block.resize(block.len().max(padded_size), PADDING);
     block.split().freeze()
 }

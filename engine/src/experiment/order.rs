@@ -1,4 +1,4 @@
-//! What passes between an experiment and its driver.
+//! The messages between an experiment and its driver.
 
 use quorumbox_model::cell::MessageFaults;
 use quorumbox_netem::{Delay, HostId, LinkSpec};
@@ -47,7 +47,7 @@ pub enum Input {
     Status(NodeId, Box<Status>),
 }
 
-/// The moments between which a live driver checks its own timekeeping.
+/// The points at which the live driver starts and stops checking its own timing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Milestone {
     /// The warm-up has begun, and the links are as configured until the first `Fault`.
@@ -75,7 +75,7 @@ impl Conditions {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SyncTime {
-    /// That of the node's own disk.
+    /// The sync time that the node's disk is configured with.
     Normal,
     Changed(Delay),
     Stalled,

@@ -1,4 +1,4 @@
-//! Finds out whether a recording's load is more than the cluster can carry, and ends one that is.
+//! Detects that a recording's load exceeds the cluster's capacity, and ends the run early if so.
 
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use super::backlog::Backlog;
 use super::context::Context;
 use super::observations::{Convergence, Overload};
 
-// An overloaded cell has no steady state, so its phases last only long enough to show how it fares.
+// An overloaded cell has no steady state, so its phases are cut to these lengths.
 pub(super) const WARMUP: Duration = Duration::from_secs(6);
 pub(super) const RECORDING: Duration = Duration::from_secs(4);
 const COOL_DOWN: Duration = Duration::from_secs(10);
-/// Near a limit a queue can be slow to start, while windows sink or values grow.
+/// Near a limit a queue can take a while to form, as TCP windows shrink or values grow.
 const MIN_LOAD_TIME_NEAR_LIMIT: Duration = Duration::from_secs(20);
 
 /// How long the load runs, up to the end of recording, in a cell that is known to be overloaded.
@@ -25,11 +25,11 @@ pub fn overloaded_duration(cell: &Cell) -> Duration {
 }
 
 pub(super) enum OverloadDetector {
-    /// Arithmetic has settled it, and the recording has yet to be told.
+    /// The capacity model predicts overload, which has not been reported yet.
     Predicted(Overload),
-    /// The load goes on at least `until` then, whatever the length of the recording.
+    /// The load runs at least until `until`, however short the recording is.
     Measuring { backlog: Backlog, near: Option<Bottleneck>, until: Time },
-    /// There is nothing more to find out. From the first fault on, a backlog is that fault's effect.
+    /// Detection has ended. It ends at the first fault, which could itself cause a backlog.
     Over,
 }
 
@@ -54,7 +54,8 @@ impl OverloadDetector {
         }
     }
 
-    /// Call it every turn. It is true in one at most, which puts the overload among the findings.
+    /// Call it every turn. It returns true at most once, when it adds the overload to the
+    /// observations.
     pub(super) fn finds_overload(&mut self, cx: &mut Context<'_>) -> bool {
         let found = match self {
             Self::Over => return false,
@@ -71,8 +72,8 @@ impl OverloadDetector {
         cx.observed.overload.is_some()
     }
 
-    /// Whether the load should go on past `planned`, to see what becomes of a queue. That keeps the
-    /// verdict from depending on the length of the run.
+    /// Whether to extend the load past `planned` to see if a queue drains, so that the verdict does
+    /// not depend on the length of the run.
     pub(super) fn is_undecided(&self, planned: Time, cx: &mut Context<'_>) -> bool {
         let Self::Measuring { backlog, until, .. } = self else { return false };
         let has_queue = backlog.is_undecided() && cx.load.in_flight() > 0;
@@ -80,20 +81,20 @@ impl OverloadDetector {
     }
 }
 
-/// Whether bursts of loss keep some link down for so much of the time that a backlog is theirs, as
-/// it would be a fault's. Operations then fail at any rate.
+/// Whether loss bursts keep some link down so often that they explain a backlog. Operations then
+/// fail however low the load is.
 fn is_often_down(cell: &Cell) -> bool {
     let mut bursts = cell.topology.links.iter().flatten().filter_map(|link| link.burst);
     bursts.any(|burst| burst.lasting * 10 > burst.every)
 }
 
-/// Whether an overloaded cluster has had its time to end the operations that were due by `end`.
+/// Whether an overloaded cluster has used up its time to complete the operations due by `end`.
 pub(super) fn has_cooled_down(end: Time, cx: &mut Context<'_>) -> bool {
     cx.observed.overload.is_some() && cx.due(end + COOL_DOWN)
 }
 
-/// Ends the experiment with its backlog as it stands. Replicas cannot be compared before that has
-/// drained, which may take many times as long as the load did.
+/// Ends the experiment without draining the backlog, which could take many times as long as the
+/// load did. The replicas therefore cannot be compared.
 pub(super) struct Abandon {
     give_up: Time,
 }
@@ -104,25 +105,23 @@ impl Abandon {
         Self { give_up: cx.now + Duration::from_secs(1) }
     }
 
-    /// It waits for a status from each node, which follows the node's readings for the self-check.
+    /// Waits for a status from each node, since its readings for the self-check arrive before that.
     pub(super) fn advance(&self, cx: &mut Context<'_>) -> Option<()> {
         cx.poll_statuses();
         let have_answered = cx.view.running().all(|node| cx.view.status(node).is_some());
-        (have_answered || cx.due(self.give_up)).then(|| abandon(cx))
-    }
-}
-
-fn abandon(cx: &mut Context<'_>) {
-    let recorded = cx.load.in_flight_from_window();
-    if recorded > 0 {
-        cx.observed.remark(format!(
-            "{recorded} operations were still waiting when the run ended, and count as errors."
-        ));
-    }
-    cx.completed.extend(cx.load.abandon(cx.now));
-    cx.observed.convergence = Convergence::NotCompared;
-    cx.observed.remark(
+        (have_answered || cx.due(self.give_up)).then_some(())?;
+        let recorded = cx.load.in_flight_from_window();
+        if recorded > 0 {
+            cx.observed.remark(format!(
+                "{recorded} operations were still waiting when the run ended, and count as errors."
+            ));
+        }
+        cx.completed.extend(cx.load.abandon(cx.now));
+        cx.observed.convergence = Convergence::NotCompared;
+        cx.observed.remark(
         "The run did not wait for the backlog, so the replicas were not compared and the keys not \
-         read back: a lost write could go unseen.",
+             read back: a lost write could go unseen.",
     );
+        Some(())
+    }
 }

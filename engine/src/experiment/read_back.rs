@@ -20,8 +20,8 @@ pub(super) struct ReadBack {
     to_write: Option<KeyId>,
     limit: InFlightLimit,
     began: Time,
-    /// A client's connections can outlast a fault in TCP's backoff, so tries are limited by the
-    /// time since the last answer and not by their number.
+    /// TCP backoff can stall a client's connections after a fault has healed, so retries are
+    /// limited by the time since the last answer and not by their number.
     give_up: Time,
 }
 
@@ -64,8 +64,9 @@ impl ReadBack {
     }
 }
 
-/// How many reads may be in flight. It follows their delay, not only their errors: a client retries
-/// long before it reports an error, and its retries would swamp a slow link or server for ever.
+/// How many reads may be in flight. It adapts to latency as well as to errors, because a client
+/// retries long before it reports an error, and its retries would keep a slow link or server
+/// overloaded.
 struct InFlightLimit {
     size: usize,
     max_size: usize,
@@ -75,11 +76,11 @@ struct InFlightLimit {
 }
 
 impl InFlightLimit {
-    /// Starts with what the load has shown the servers to carry, if the links carry that too.
+    /// Starts from the workload's rate, or from the links' capacity if that is lower.
     fn new(cx: &Context<'_>) -> Self {
         let (workload, attempt) = (&cx.cell.workload, cx.cell.client.attempt_timeout);
         let timeout = attempt.min(cx.timeouts.request);
-        // The window doubles once more before a slow answer tells of the queue.
+        // The limit doubles once more before a slow answer reveals the queue.
         let max_queueing = timeout / 4;
         let links = cx.least_throughput / workload.message_bytes() as f64;
         let per_second = workload.rate().map_or(0.0, |rate| rate.min(links));

@@ -17,21 +17,22 @@ use super::order::{Milestone, Order};
 use super::overload::{self, OverloadDetector};
 use super::view::CatchUp;
 
-/// A generator this far behind at the end is left behind. Its lateness makes the cell untrusted.
+/// A generator that is still behind this long after the end is stopped, which makes the cell
+/// untrusted.
 const MAX_GENERATOR_LAG: Duration = Duration::from_secs(1);
 
 pub(super) struct Recording {
     began: Time,
     window: Range<Time>,
     phase: RecordingPhase,
-    /// How many of the cell's faults have had their moment.
+    /// Index of the next fault to inject.
     next_fault: usize,
-    /// Those of them that wait for a candidate, by position. Each election springs one.
+    /// Indexes of the due faults that target the next candidate. Each election triggers one.
     awaiting_candidate: VecDeque<usize>,
     active_faults: Vec<TimedFault>,
     recovery: Option<Recovery>,
     detector: OverloadDetector,
-    /// Whether the warm-up has gone on past its time.
+    /// Whether the warm-up was extended.
     postponed: bool,
 }
 
@@ -53,7 +54,7 @@ enum RecordingPhase {
 struct TimedFault {
     active: ActiveFault,
     until: Time,
-    /// Its place in the findings.
+    /// Its index in `Observations::faults`.
     position: usize,
 }
 
@@ -116,7 +117,7 @@ impl Recording {
         .then(|| self.finish(cx))
     }
 
-    /// A queue that is in doubt must settle before the faults start, or it would be blamed on them.
+    /// Extends the warm-up while a queue is undecided, or the queue would be blamed on the faults.
     fn warm_up(&mut self, cx: &mut Context<'_>) -> Option<()> {
         cx.due(self.window.start).then_some(())?;
         let planned = self.began + cx.cell.workload.warmup;
@@ -177,7 +178,7 @@ impl Recording {
         let (what, during) = (active.what.clone(), cx.now..cx.now);
         cx.observed.faults.push(InjectedFault { what, during, caught_up_after: None });
         if !fault.action.is_permanent() {
-            // One that lasts to the end outlasts the cool-down too.
+            // A fault that lasts to the end of the recording stays active through the cool-down.
             let end = fault.lasting.map(|lasting| due + lasting);
             let until = end.filter(|&end| end < self.window.end).unwrap_or(Time::NEVER);
             cx.due(until);

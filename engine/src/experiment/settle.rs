@@ -1,4 +1,4 @@
-//! Waits until the cluster is whole and caught up, under the leader that the cell asks for.
+//! Waits until every member is running and caught up, under the leader that the cell asks for.
 
 use quorumbox_node::{Command, Role, Time};
 

@@ -1,5 +1,5 @@
-//! Failover trials. Each starts from a whole, caught-up cluster under light load, takes the leader
-//! out at a random moment, times the recovery, and brings the old leader back.
+//! Failover trials. Each starts from a healthy, caught-up cluster under light load, fails the
+//! leader at a random moment, times the recovery, and brings the old leader back.
 
 use std::time::Duration;
 
@@ -17,15 +17,15 @@ use super::operation::{KeyId, Kind, OpResult};
 use super::order::{Milestone, Order};
 use super::settle::{Settle, Settled};
 
-/// Where no earlier write is waiting to be sent again, an outage ends with a new one. So that the
-/// wait for it does not count as outage, writes come this much faster once a node has won.
+/// If clients do not resend writes, only a new write can end an outage. The write rate is raised by
+/// this factor after the election, so that waiting for that write does not count as outage.
 const RATE_FACTOR_AFTER_ELECTION: f64 = 16.0;
 
 pub(super) struct Trials<'a> {
     failover: &'a Failover,
     wanted: usize,
     step: Step,
-    /// When the trial under way stops trying to set itself up.
+    /// The deadline for setting up the current trial.
     give_up: Time,
 }
 
@@ -39,7 +39,7 @@ enum Step {
     },
     /// Waits, with the load stopped, for all logs to be equal.
     EqualLogs,
-    /// Waits for a status from the leader, which shows that it has been told whom to leave behind.
+    /// Waits for a status from the leader, which shows that it has received `Command::Withhold`.
     Withhold {
         common_index: Index,
         lagging: Vec<NodeId>,
@@ -204,7 +204,8 @@ impl<'a> Trials<'a> {
         Some(Step::Outage(Box::new(outage)))
     }
 
-    /// Whether the fault leaves a site no way to a surviving node, however well failover goes.
+    /// Whether the fault cuts a site off from every surviving node, so that no failover can help
+    /// it.
     fn cuts_off(&self, site: &ClientSite, leader: NodeId, cell: &Cell) -> bool {
         let Failover { fault, whole_region, .. } = *self.failover;
         let region = |node| &cell.topology.node(node).place.region;
@@ -247,7 +248,7 @@ impl Outage {
     }
 }
 
-/// The sites that write, but for any that is tied to a node that only a fault would start.
+/// The sites that write, except those tied to a node that is not an initial voter.
 fn served_sites(cell: &Cell) -> impl Iterator<Item = usize> {
     cell.writing_sites().into_iter().filter(|&site| match cell.topology.clients[site].talks_to {
         TalksTo::Member(node) => cell.voters.contains(&node),
@@ -277,7 +278,7 @@ fn first_write_since(since: Time, site: usize, cx: &Context<'_>) -> Option<Time>
         .map(|op| op.complete)
 }
 
-/// When the last survivor heard from the present leader, if all have and it is a new one.
+/// When the last survivor first heard from the new leader. `None` until all of them have.
 fn all_led_since(old_leader: NodeId, old_term: Term, cx: &Context<'_>) -> Option<Time> {
     let leader = cx.view.leader()?;
     let term = Some(cx.view.node(leader).term).filter(|&term| term > old_term)?;

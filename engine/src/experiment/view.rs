@@ -64,7 +64,7 @@ impl View {
         self.node(id).status.as_deref()
     }
 
-    /// The leader, once it has given a status as leader.
+    /// The leader and its status, once that status shows it as leader of its current term.
     pub(super) fn leader_status(&self) -> Option<(NodeId, &Status)> {
         let leader = self.leader()?;
         let status = self.status(leader)?;
@@ -77,8 +77,8 @@ impl View {
     }
 }
 
-/// Tells when nodes have caught up with a leader that keeps moving: they need only reach where it
-/// stood when the wait began.
+/// Detects when nodes have caught up with a leader whose log keeps growing. They need only reach
+/// the index that it had when the wait began.
 #[derive(Default)]
 pub(super) struct CatchUp {
     goal: Option<(Term, Index)>,

@@ -1,4 +1,4 @@
-//! The seam between the live driver and the system that it measures.
+//! The interface between the live driver and the system that it measures.
 
 use std::path::Path;
 use std::process::Command;
@@ -44,7 +44,7 @@ pub trait BackendFactory: Sync {
     }
 }
 
-/// What a system's nodes and clients take from the host.
+/// The host resources that a system's nodes and clients use.
 #[derive(Clone, Copy)]
 pub struct Footprint {
     /// The files that this process holds open, beside the connections of clients.
@@ -66,8 +66,8 @@ impl Footprint {
 /// A backend reports a `Role` event for each node when it has started and whenever its role or
 /// term changes, and a `Follows` event when it learns of a leader.
 pub trait Backend {
-    /// The command for a node's next life, with its data in `folder`. The driver runs it on the
-    /// node's host and keeps its output.
+    /// The command that starts a node, with its data in `folder`. The driver runs it on the node's
+    /// host and logs its output.
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command>;
 
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions);
@@ -78,21 +78,21 @@ pub trait Backend {
 
     fn submit(&mut self, site: usize, id: OpId, request: Request);
 
-    /// Does what it can without waiting, and appends what has happened. The task is woken when
-    /// there is more.
+    /// Makes progress without blocking, and appends new inputs. The task is woken when there are
+    /// more.
     fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()>;
 
     fn start_timing_disks(&mut self);
 
     fn stop_timing_disks(&mut self);
 
-    /// Each node's times between those two calls. It is asked once the replicas have converged.
+    /// Each node's disk times between those two calls. Called once the replicas have converged.
     fn disk_times(&mut self) -> Vec<DiskTimes>;
 
     /// From now on, statuses must carry digests. Before, they may go without if those are costly.
     fn start_comparing(&mut self) {}
 
-    /// What a reader of the figures should know about how they were taken.
+    /// Caveats about the measurements, for the report.
     fn remarks(&self) -> Vec<String> {
         Vec::new()
     }

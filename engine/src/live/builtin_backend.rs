@@ -29,33 +29,6 @@ pub struct BuiltInFactory<S>(pub PhantomData<S>);
 
 impl<S: BuiltIn> BackendFactory for BuiltInFactory<S> {
     fn backend<'a>(&'a self, env: Environment<'a>, _: &Path) -> Result<Box<dyn Backend + 'a>> {
-        Ok(Box::new(BuiltInBackend::<S>::new(env)?))
-    }
-
-    fn footprint(&self) -> Footprint {
-        Footprint::BUILT_IN
-    }
-}
-
-struct BuiltInBackend<'a, S: BuiltIn> {
-    env: Environment<'a>,
-    nodes: Vec<NodeHandle>,
-    clients: Vec<Connector<ClientOf<S>, Timer>>,
-    outcomes: Vec<(OpId, Outcome)>,
-    /// A client takes the lack of a socket for a dead node, which must not be measured as one.
-    no_socket: Rc<Cell<Option<io::Error>>>,
-}
-
-struct NodeHandle {
-    next_config: NodeConfig,
-    channel: Option<Channel<ToNode, FromNode>>,
-    /// Whether the clients have dialled it ahead of need, which they do when it first listens.
-    dialled: bool,
-    disk_times: DiskTimes,
-}
-
-impl<'a, S: BuiltIn> BuiltInBackend<'a, S> {
-    fn new(env: Environment<'a>) -> Result<Self> {
         let topology = &env.cell.topology;
         for host in topology.hosts() {
             let user_timeout = builtin::stuck_after(topology, host);
@@ -88,9 +61,33 @@ impl<'a, S: BuiltIn> BuiltInBackend<'a, S> {
             disk_times: DiskTimes::default(),
         };
         let nodes = topology.node_ids().map(handle).collect();
-        Ok(Self { env, nodes, clients, outcomes: Vec::new(), no_socket })
+        Ok(Box::new(BuiltInBackend::<S> { env, nodes, clients, outcomes: Vec::new(), no_socket }))
     }
 
+    fn footprint(&self) -> Footprint {
+        Footprint::BUILT_IN
+    }
+}
+
+struct BuiltInBackend<'a, S: BuiltIn> {
+    env: Environment<'a>,
+    nodes: Vec<NodeHandle>,
+    clients: Vec<Connector<ClientOf<S>, Timer>>,
+    outcomes: Vec<(OpId, Outcome)>,
+    /// A client treats a failure to open a socket as a dead node. The error is kept here so that it
+    /// fails the run and does not distort the results.
+    no_socket: Rc<Cell<Option<io::Error>>>,
+}
+
+struct NodeHandle {
+    next_config: NodeConfig,
+    channel: Option<Channel<ToNode, FromNode>>,
+    /// Whether the clients have connected to it, which they do as soon as it first listens.
+    dialled: bool,
+    disk_times: DiskTimes,
+}
+
+impl<S: BuiltIn> BuiltInBackend<'_, S> {
     fn send(&mut self, node: NodeId, message: &ToNode) {
         if let Some(channel) = &mut self.nodes[node.position()].channel {
             channel.send(message);
@@ -168,9 +165,8 @@ impl<S: BuiltIn> Backend for BuiltInBackend<'_, S> {
         for client in &mut self.clients {
             client.poll_outcomes(cx, &mut self.outcomes);
             let now = self.env.clock.now();
-            inputs.extend(
-                self.outcomes.drain(..).map(|(id, outcome)| (now, Input::Outcome(id, outcome))),
-            );
+            let outcomes = self.outcomes.drain(..);
+            inputs.extend(outcomes.map(|(id, outcome)| (now, Input::Outcome(id, outcome))));
         }
         self.env.cell.topology.node_ids().for_each(|id| self.poll_node(id, cx, inputs));
         self.no_socket.take().map_or(Ok(()), Err).context(NO_SOCKET)

@@ -1,5 +1,5 @@
-//! The private line between the orchestrator and a node process: a socket pair, which the node has
-//! as its standard input. No fault touches it, and a node exits when it closes.
+//! The control channel between the orchestrator and a node process: a socket pair, which the node
+//! has as its standard input. Faults do not affect it, and a node exits when it closes.
 
 use std::io;
 use std::marker::PhantomData;
@@ -51,7 +51,7 @@ pub(super) enum FromNode {
     DiskTimes(DiskTimes),
 }
 
-/// One end of the line.
+/// One end of the channel.
 pub(super) struct Channel<Out, In> {
     frames: Framed<tokio::net::UnixStream, LengthDelimitedCodec>,
     messages: PhantomData<(Out, In)>,
@@ -65,7 +65,7 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
         Ok(Self { frames, messages: PhantomData })
     }
 
-    /// The message leaves with the next poll.
+    /// Queues the message until the next poll.
     pub(super) fn send(&mut self, message: &Out) {
         let frame =
             Bytes::from(postcard::to_stdvec(message).expect("a control message can be encoded"));
@@ -75,7 +75,7 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     /// Sends what is waiting, and returns the next message, or `None` once the other end is gone.
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<In>> {
         if !self.frames.write_buffer().is_empty() {
-            // A failure to write shows as the end of what there is to read.
+            // A write error shows up as end of file in the read below.
             let _ = SinkExt::<Bytes>::poll_flush_unpin(&mut self.frames, cx);
         }
         let frame = ready!(self.frames.poll_next_unpin(cx)).and_then(Result::ok);

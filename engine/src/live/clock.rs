@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::experiment::START;
 
-/// The system's monotonic clock, which every process reads alike, counted from [`START`].
+/// The system's monotonic clock, which is the same in every process, counted from [`START`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Clock {
     origin: Duration,

@@ -1,4 +1,4 @@
-//! A live cluster: carries out an experiment's orders on real processes and a real network.
+//! A live cluster: executes an experiment's orders on real processes and a real network.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::experiment::{Order, Spec};
 
 /// Its processes belong to the thread that made it: on Linux they die when that thread ends.
 pub struct Cluster<'a> {
-    /// First, so that they are gone before their network is.
+    /// Declared first, so that the processes are dropped before their network.
     pub processes: Processes,
     pub(super) backend: Box<dyn Backend + 'a>,
     pub(super) monitor: Monitor,

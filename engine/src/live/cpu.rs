@@ -1,5 +1,5 @@
-//! Who has had the cores, from Linux's `/proc`. A closed loop keeps them all busy by design, so
-//! only this can tell it that another program took a share.
+//! CPU usage, from Linux's `/proc`. A closed loop keeps every core busy by design, so this is the
+//! only way to detect that another program took a share.
 
 use std::fs;
 

@@ -1,11 +1,11 @@
-//! A node process's disk: the emulated sync time, and then either a plain write or the real thing.
+//! A node process's disk: waits for the emulated sync time, then writes with or without a real
+//! sync.
 
 use std::io;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use quorumbox_model::cell::Disk;
-use quorumbox_netem::Delay;
 use quorumbox_node::live::{self, RealDisk, Timer as _};
 use quorumbox_node::storage::{Durability, FileStore, Job, Lane, StorageError};
 
@@ -22,18 +22,18 @@ pub(super) struct NodeDisk {
 }
 
 enum Medium {
-    /// The page cache, which outlives a process as a disk does.
+    /// Writes to the page cache, which survives the death of a process as a disk would.
     Unsynced(FileStore),
     Real(RealDisk),
 }
 
 impl NodeDisk {
     pub(super) fn new(config: &NodeConfig, store: FileStore, timer: Timer) -> io::Result<Self> {
-        let (sync, medium) = match &config.node.disk {
-            Disk::Emulated(sync) => (sync.clone(), Medium::Unsynced(store)),
-            Disk::Real => (Delay::Constant(Duration::ZERO), Medium::Real(RealDisk::new(store)?)),
+        let medium = match config.node.disk {
+            Disk::Emulated(_) => Medium::Unsynced(store),
+            Disk::Real => Medium::Real(RealDisk::new(store)?),
         };
-        Ok(Self { model: config.disk(sync), timer, medium, lateness: Timings::default() })
+        Ok(Self { model: config.disk(Duration::ZERO), timer, medium, lateness: Timings::default() })
     }
 
     pub(super) fn set(&mut self, sync: &SyncTime) {
@@ -46,10 +46,8 @@ impl NodeDisk {
             Medium::Real(disk) => disk.take_sync_times(),
         };
         syncs.sort_unstable();
-        DiskTimes {
-            lateness: std::mem::take(&mut self.lateness),
-            real_sync: syncs.get(syncs.len() / 2).copied(),
-        }
+        let real_sync = syncs.get(syncs.len() / 2).copied();
+        DiskTimes { lateness: std::mem::take(&mut self.lateness), real_sync }
     }
 }
 

@@ -36,7 +36,7 @@ use tokio::task::coop::unconstrained;
 
 use crate::experiment::{CompletedOp, Experiment, Input, Observations, Observer, Spec};
 
-/// After this many turns in a row, the driver lets the runtime look at its sockets.
+/// After this many turns in a row, the driver yields so that the runtime can poll its sockets.
 const MAX_TURNS_PER_POLL: usize = 4;
 
 /// Runs a whole experiment on the calling thread, with the nodes' data and logs in `folder`.
@@ -90,7 +90,8 @@ impl<'a> Driver<'a> {
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         for _ in 0..MAX_TURNS_PER_POLL {
             self.cluster.backend.poll(cx, &mut self.inputs)?;
-            // Only now that the last turn's requests have left is there time for bookkeeping.
+            // Bookkeeping waits until the last turn's requests have been sent, so as not to delay
+            // them.
             self.completed
                 .drain(..)
                 .try_for_each(|operation| self.observer.operation(operation))?;

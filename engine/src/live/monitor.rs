@@ -25,7 +25,7 @@ pub(super) struct Monitor {
     readings: Readings,
     probe: Option<Probe>,
     baseline: Option<Baseline>,
-    /// By [`uptime`], from the start of the load until measuring ends.
+    /// The [`uptime`] of the last check. It is set from the start of the load until measuring ends.
     last_check: Option<Duration>,
 }
 

@@ -1,4 +1,4 @@
-//! The life of a node process, as `quorumbox node` runs it.
+//! The main loop of a node process, as `quorumbox node` runs it.
 
 use std::future::poll_fn;
 use std::os::fd::AsFd;
@@ -17,7 +17,7 @@ use crate::experiment::START;
 /// Serves from the data in `folder` until the orchestrator goes away.
 pub fn serve<P: Protocol>(folder: &Path) -> Result<()> {
     super::processes::set_process_name();
-    // A closed line ends a node that is running. This also ends one that is paused.
+    // A running node exits when its channel closes, but a paused one needs this signal.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
 
@@ -79,7 +79,7 @@ async fn run<P: Protocol>(
     }
 }
 
-/// How a node's log tells of a change of role.
+/// The line in a node's log for a change of role.
 pub fn role_line(at: Time, node: &str, role: Role, term: u64) -> String {
     format!("{:.6} s: {node} is {role:?} in term {term}", (at - START).as_secs_f64()).to_lowercase()
 }

@@ -1,4 +1,4 @@
-//! Finds out which engine this host can run.
+//! Tests whether this host can run the packet engine.
 
 use std::process::Stdio;
 
@@ -10,8 +10,8 @@ use super::processes::this_program;
 /// The hidden subcommand that runs [`report_packet_engine`].
 pub const PROBE_COMMAND: &str = "probe-packet-engine";
 
-/// Why the packet engine cannot run here, if it cannot. Trying is not something that a process can
-/// undo, so a child does it.
+/// Why the packet engine cannot run here, if it cannot. The test runs in a child process, because
+/// entering a namespace cannot be undone.
 pub fn packet_engine_refusal() -> Result<Option<EngineUnavailable>> {
     let ask = || -> Result<_> {
         let child = this_program()?.arg(PROBE_COMMAND).stderr(Stdio::inherit()).output()?;
@@ -25,7 +25,7 @@ pub fn packet_engine_refusal() -> Result<Option<EngineUnavailable>> {
     ask().context("cannot find out whether the packet engine works")
 }
 
-/// The child's answer.
+/// Runs the test in the child, and returns the JSON for it to print.
 pub fn report_packet_engine() -> Result<String> {
     Ok(serde_json::to_string(&quorumbox_netem::probe_packet_engine().err())?)
 }

@@ -15,7 +15,7 @@ use quorumbox_node::NodeId;
 
 const LOG_TAIL_BYTES: u64 = 8192;
 const LOG_TAIL_LINES: usize = 20;
-/// An etcd member sets aside two log files of 64 MB as it starts.
+/// Some servers preallocate this much log as they start.
 const NEARLY_FULL: ByteSize = ByteSize::mb(128);
 
 pub struct Processes {
@@ -23,11 +23,11 @@ pub struct Processes {
     nodes: Vec<Option<Process>>,
 }
 
-/// Each leads a process group, which keeps the terminal's Ctrl-C from it and lets a signal reach
-/// whatever it has started in turn.
+/// A child that leads its own process group, so that the terminal's Ctrl-C does not reach it and
+/// our signals reach its descendants.
 pub struct Process {
     child: Child,
-    /// Whether its death was asked for.
+    /// Whether we sent it SIGKILL.
     killed: bool,
 }
 
@@ -49,7 +49,7 @@ impl Drop for Process {
     }
 }
 
-/// A command that runs this very program, even if its file has been replaced or removed since.
+/// A command that runs the current executable, even if its file has been replaced or removed.
 pub fn this_program() -> io::Result<Command> {
     let linux = cfg!(target_os = "linux");
     let mut command =
@@ -58,7 +58,7 @@ pub fn this_program() -> io::Result<Command> {
     Ok(command)
 }
 
-/// Linux lists a process that [`this_program`] started as `exe`, until it calls this.
+/// Sets the name that `ps` shows, which is otherwise `exe` for a child of [`this_program`].
 pub fn set_process_name() {
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_name(c"quorumbox");
@@ -73,7 +73,7 @@ impl Processes {
         Self { folder: folder.to_owned(), nodes: (0..nodes).map(|_| None).collect() }
     }
 
-    /// The node's data folder, once its last life has let go of it.
+    /// Kills and waits for the node's previous process, if any, and returns its data folder.
     pub(super) fn reap(&mut self, node: NodeId) -> io::Result<PathBuf> {
         self.nodes[node.position()] = None;
         let data = self.folder.join(node.to_string());
@@ -106,7 +106,7 @@ impl Processes {
         })
     }
 
-    /// Fails if a node has died unasked.
+    /// Fails if a node has exited unexpectedly.
     pub(super) fn check(&mut self) -> Result<()> {
         for (position, process) in self.nodes.iter_mut().enumerate() {
             if let Some(Process { child, killed: false }) = process
@@ -128,11 +128,11 @@ impl Processes {
         (free < NEARLY_FULL).then(|| format!("Its disk is full or nearly so, with {free} free. "))
     }
 
-    /// Kills the nodes and removes their data, which takes far more room than the logs that stay.
+    /// Kills the nodes and removes their data, which is large. The logs are kept.
     pub(super) fn discard(mut self) {
         self.kill_all();
         for position in 0..self.nodes.len() {
-            // Whatever is left goes with the cluster's folder.
+            // Anything left behind is removed with the cluster's folder.
             let _ = self.reap(NodeId::at(position)).and_then(fs::remove_dir_all);
         }
     }

@@ -1,4 +1,4 @@
-//! How well the instrument kept time while it measured: the raw material of the self-check.
+//! Measurements of quorumbox's own timing accuracy during a run, for the self-check.
 
 use std::time::Duration;
 
@@ -18,8 +18,8 @@ pub struct Readings {
     pub core_wait: Option<f64>,
     /// The share of all cores' time that went to other programs, or to other virtual machines.
     pub foreign_cpu: Option<f64>,
-    /// The most by which the driver's rounds were overdue under load, as when the run was stopped
-    /// by a signal or the machine was suspended.
+    /// The longest delay of the driver's periodic check under load, as when the run was stopped by
+    /// a signal or the machine was suspended.
     pub longest_stop: Duration,
     pub server: Option<Server>,
     pub remarks: Vec<String>,

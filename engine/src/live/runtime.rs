@@ -1,7 +1,7 @@
 //! What all the live clusters of a run share: the engine, the backends and the open-file limit.
 //!
 //! A client or a relay that cannot open a socket looks like a dead node or a cut link, so clusters
-//! are fitted to the limit before they start.
+//! are checked against the limit before they start.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,7 @@ pub type Factories = BTreeMap<&'static str, Box<dyn BackendFactory>>;
 pub struct LiveRuntime {
     pub emulator: Emulator,
     factories: Factories,
-    /// The limit, as the engine has raised it, and how much of it no cluster can have.
+    /// The open-file limit after the engine has raised it, and how much of it is reserved.
     max_files: u64,
     files_taken: u64,
 }
@@ -41,7 +41,7 @@ impl LiveRuntime {
         &*self.factories[system.name()]
     }
 
-    /// Refuses cells of which one would pass the open-file limit even by itself.
+    /// Fails if any one cell would exceed the open-file limit by itself.
     pub fn check_open_files(&self, cells: &[PlannedCell], script: Script) -> Result<()> {
         let needs =
             cells.iter().map(|it| (self.files_taken + self.open_files(it, script), &it.cell));
@@ -57,12 +57,12 @@ impl LiveRuntime {
         Ok(())
     }
 
-    /// How much one cluster takes of the files that all may have open at once.
+    /// The fraction of the available open files that one cluster needs.
     pub fn share_of_open_files(&self, planned: &PlannedCell, script: Script) -> f64 {
         self.open_files(planned, script) as f64 / (self.max_files - self.files_taken) as f64
     }
 
-    /// The most that this process holds for a cluster. Each node needs fewer for itself.
+    /// The most files that this process opens for a cluster. A node process needs fewer.
     fn open_files(&self, planned: &PlannedCell, script: Script) -> u64 {
         let topology = &planned.cell.topology;
         let (nodes, sites) = (topology.nodes.len() as u64, topology.clients.len() as u64);

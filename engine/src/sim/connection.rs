@@ -35,7 +35,7 @@ struct Dialling<M> {
 }
 
 struct Open<M> {
-    /// The life of the node that accepted it, until that node has reset it.
+    /// The incarnation that accepted the connection, or `None` once it has been reset.
     peer: Peer,
     out: Stream<M>,
     /// `None` is a reset.
@@ -59,7 +59,7 @@ impl<M> Connection<M> {
         matches!(&self.state, State::Open(open) if open.peer == peer)
     }
 
-    /// Drops whatever an open connection holds. One that is being dialled is hurried.
+    /// Reconnects, dropping any queued messages. If already dialling, resends the handshake now.
     pub(super) fn dial(&mut self, now: Time) {
         if let State::Dialling(dialling) = &mut self.state {
             dialling.next_handshake = now;
@@ -102,7 +102,7 @@ impl<M> Connection<M> {
         }
     }
 
-    /// Sends to the dialler, unless the node has been told nothing of this connection.
+    /// Sends to the dialler, unless the accepting end has been reset.
     #[inline]
     pub(super) fn reply(&mut self, now: Time, link: &mut Link, message: M, bytes: usize) {
         if let State::Open(open) = &mut self.state
@@ -112,7 +112,7 @@ impl<M> Connection<M> {
         }
     }
 
-    /// The node's end is gone, and its kernel says so.
+    /// Sends the dialler a reset, as the kernel does when the accepting process dies.
     pub(super) fn reset(&mut self, now: Time, link: &mut Link) {
         if let State::Open(open) = &mut self.state
             && open.peer.take().is_some()
@@ -135,7 +135,7 @@ impl<M> Connection<M> {
         }
     }
 
-    /// The next thing that has happened by `now`. `config` is the node's, if it is up.
+    /// The next arrival that is due by `now`.
     #[inline]
     pub(super) fn poll(&mut self, now: Time, path: LinkPair<'_>, peer: Peer) -> Option<Arrival<M>> {
         let open = match &mut self.state {
@@ -166,7 +166,7 @@ impl<M> Connection<M> {
         let State::Dialling(dialling) = &mut self.state else { return None };
         if dialling.next_handshake <= now {
             dialling.next_handshake = now + DIAL_INTERVAL;
-            // The answer is drawn as of now, since a link cannot be asked about the future.
+            // Both legs are sampled at `now`, since a link cannot be sampled at a future time.
             let legs = [0, 1].map(|leg| path[leg].transmit_waiting(now.into(), HANDSHAKE_BYTES));
             if let ([Some(there), Some(back)], false) = (legs, self.blocked) {
                 dialling.answered =

@@ -1,8 +1,8 @@
-//! The simulator's event queue: which part of the cluster needs a turn next.
+//! The simulator's event queue: which actor (connection, host, disk or experiment) runs next.
 
 use quorumbox_node::Time;
 
-/// Each part has one alarm. Parts that are due together go in the order of their numbers.
+/// Each actor has one alarm. Actors that are due at the same time run in numerical order.
 pub(super) struct EventQueue {
     /// Latest first. Few alarms are set at once and most new ones are near, so sorting by insertion
     /// from the end beats a heap.
@@ -10,7 +10,8 @@ pub(super) struct EventQueue {
     alarms: Vec<Time>,
 }
 
-/// A time and then a part. One integer compares faster than a pair.
+/// The time in the high bits and the actor in the low bits. One integer compares faster than a
+/// pair.
 type Entry = u128;
 
 fn entry(time: Time, actor: usize) -> Entry {
@@ -26,7 +27,7 @@ impl EventQueue {
         self.alarms.len() - 1
     }
 
-    /// An earlier alarm stands, since a needless turn costs less than moving it at every message.
+    /// Keeps an earlier alarm, since a needless turn costs less than moving it at every message.
     #[inline]
     pub(super) fn wake_by(&mut self, actor: usize, time: Time) {
         if time < self.alarms[actor] {
@@ -63,7 +64,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_part_is_woken_once_at_its_earliest_time() {
+    fn each_actor_is_woken_once_at_its_earliest_time() {
         let mut queue = EventQueue::new(4);
         for (actor, time) in [(3, 20), (0, 50), (1, 30), (0, 20), (1, 40), (2, u64::MAX)] {
             queue.wake_by(actor, Time(time));

@@ -1,9 +1,8 @@
-//! A simulated node: a host, its emulated disk, and the bytes that outlive a crash.
+//! A simulated node: a host, its emulated disk, and the storage that survives a crash.
 
 use std::time::Duration;
 
-use quorumbox_model::cell::Disk;
-use quorumbox_netem::{Delay, Rng};
+use quorumbox_netem::Rng;
 use quorumbox_node::host::Host;
 use quorumbox_node::storage::{Durability, JournalConfig, MemoryStore, StorageError};
 use quorumbox_node::{Address, Protocol, Time};
@@ -23,7 +22,7 @@ pub(super) struct Machine<P: Protocol> {
 pub(super) struct RunningNode<P: Protocol> {
     pub(super) host: Host<P>,
     pub(super) disk: DiskModel,
-    /// What has reached a paused process's sockets.
+    /// While the node is paused, the messages waiting in its sockets.
     pub(super) paused: Option<Vec<(Address, P::Message)>>,
 }
 
@@ -32,7 +31,7 @@ impl<P: Protocol> Machine<P> {
         Self { config, store: MemoryStore::new(), process: None }
     }
 
-    /// Which life it is in, if it is up.
+    /// `None` while the node is down.
     pub(super) fn incarnation(&self) -> Option<u32> {
         self.process.as_ref().map(|_| self.config.incarnation)
     }
@@ -44,11 +43,8 @@ impl<P: Protocol> Machine<P> {
         journal: JournalConfig,
     ) -> Result<(), StorageError> {
         let host = self.config.boot(protocol, &mut self.store, journal, now)?;
-        let disk = self.config.disk(match &self.config.node.disk {
-            Disk::Emulated(sync) => sync.clone(),
-            Disk::Real => Delay::Constant(ASSUMED_SYNC),
-        });
-        self.process = Some(RunningNode { host, disk, paused: None });
+        self.process =
+            Some(RunningNode { host, disk: self.config.disk(ASSUMED_SYNC), paused: None });
         Ok(())
     }
 
@@ -60,7 +56,7 @@ impl<P: Protocol> Machine<P> {
     }
 
     pub(super) fn set_conditions(&mut self, now: Time, conditions: &Conditions) {
-        let process = self.process.as_mut().expect("conditions are imposed on a running node");
+        let process = self.process.as_mut().expect("only a running node has conditions");
         self.config.set_conditions(conditions, &mut process.host, now);
         process.disk.set(now, &conditions.sync);
     }
@@ -79,7 +75,7 @@ impl<P: Protocol> Machine<P> {
     pub(super) fn advance(&mut self, now: Time) -> Option<&mut RunningNode<P>> {
         let process = self.process.as_mut().filter(|process| process.paused.is_none())?;
         while let Some((_, job)) = process.disk.pop_due(now) {
-            job.apply(&mut self.store, Durability::Sync).expect("memory takes any write");
+            job.apply(&mut self.store, Durability::Sync).expect("writing to memory cannot fail");
             let lane = job.lane();
             drop(job);
             process.host.disk_done(now, lane);

@@ -1,7 +1,7 @@
 //! The simulator: drives an experiment, its nodes and its clients in virtual time, on one thread.
 //!
-//! It has the kernel's part and nothing else: it carries messages, fires timers, and stops and
-//! starts processes. Computing takes no time.
+//! It replaces only the kernel: it carries messages, fires timers, and stops and starts processes.
+//! Computing takes no time.
 
 mod connection;
 mod event_queue;
@@ -32,7 +32,7 @@ use crate::experiment::{
 const CLOSED_LOOP_STEP: Duration = Duration::from_micros(2);
 pub const TURNS_PER_PROGRESS: u32 = 1 << 14;
 
-/// What only a simulation lets its caller choose.
+/// Settings that only a simulation has.
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub journal: JournalConfig,
@@ -40,7 +40,7 @@ pub struct Options {
     pub check_invariants: bool,
 }
 
-/// Runs a whole experiment. The same arguments always give the same operations and findings.
+/// Runs a whole experiment. The same arguments always give the same operations and observations.
 pub fn simulate<S: BuiltIn>(
     spec: Spec<'_>,
     options: Options,
@@ -76,7 +76,7 @@ pub fn simulate<S: BuiltIn>(
     simulation.run()
 }
 
-/// On the agenda, connections come first, then hosts, then disks, then the experiment.
+/// Actors in the event queue are numbered in this order: connections, hosts, disks, the experiment.
 struct Simulation<'a, P: Protocol> {
     cell: &'a Cell,
     protocol_config: P::Config,
@@ -122,7 +122,7 @@ impl<P: Protocol> Simulation<'_, P> {
         self.queue.wake_by(self.queue.last_actor(), time.max(self.generator_free));
     }
 
-    /// A disk has its own alarm, so that each sync leaves its host's distant one where it is.
+    /// A disk has its own alarm, so that a sync does not move its host's much later alarm.
     fn wake_disk(&mut self, node: NodeId, time: Time) {
         let first = self.network.routes() + self.cell.topology.links.len();
         self.queue.wake_by(first + node.position(), time);
@@ -265,7 +265,7 @@ impl<P: Protocol> Simulation<'_, P> {
                     cx.sends.retain(|&(to, _)| to != node);
                     client.disconnected(node, cx);
                 }
-                // A node that is dialled by a peer makes sure of its own connection back.
+                // A node that a peer dials reconnects to that peer, unless it is already connected.
                 (Arrival::Opened, None) => {
                     let peer = self.machines[route.from.0].incarnation();
                     if !self.network.connection(route.reversed()).leads_to(peer) {

@@ -10,7 +10,7 @@ use super::connection::{Arrival, Connection, LinkPair, Peer};
 use super::event_queue::EventQueue;
 use crate::builtin::stuck_after;
 
-/// A connection, by who dialled it and to which node's host.
+/// Identifies a connection by the host that dialled it and the host that accepts it.
 #[derive(Clone, Copy)]
 pub(super) struct Route {
     pub(super) from: HostId,
@@ -137,7 +137,7 @@ impl Route {
     }
 }
 
-/// A message's size on the wire, which is worked out only for a link that it matters to.
+/// A message's size on the wire. It is not computed for a link that only delays.
 #[inline]
 fn size(message: &impl Serialize, link: &Link) -> usize {
     const PREFIX_BYTES: usize = size_of::<u32>();
