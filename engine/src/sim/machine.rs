@@ -1,9 +1,8 @@
-//! A simulated node: a host, its emulated disk, and the bytes that outlive a crash.
+//! A simulated node: a host, its emulated disk, and the storage that survives a crash.
 
 use std::time::Duration;
 
-use quorumbox_model::cell::Disk;
-use quorumbox_netem::{Delay, Rng};
+use quorumbox_netem::Rng;
 use quorumbox_node::host::Host;
 use quorumbox_node::storage::{Durability, JournalConfig, MemoryStore, StorageError};
 use quorumbox_node::{Address, Protocol, Time};
@@ -15,44 +14,37 @@ use crate::experiment::Conditions;
 pub const ASSUMED_SYNC: Duration = Duration::from_millis(1);
 
 pub(super) struct Machine<P: Protocol> {
-    life: NodeConfig,
-    store: MemoryStore,
-    pub(super) process: Option<Process<P>>,
+    pub(super) config: NodeConfig,
+    pub(super) store: MemoryStore,
+    pub(super) process: Option<RunningNode<P>>,
 }
 
-pub(super) struct Process<P: Protocol> {
+pub(super) struct RunningNode<P: Protocol> {
     pub(super) host: Host<P>,
     pub(super) disk: DiskModel,
-    /// What has reached a paused process's sockets.
+    /// While the node is paused, the messages waiting in its sockets.
     pub(super) paused: Option<Vec<(Address, P::Message)>>,
 }
 
 impl<P: Protocol> Machine<P> {
-    pub(super) fn new(life: NodeConfig) -> Self {
-        Self { life, store: MemoryStore::new(), process: None }
+    pub(super) fn new(config: NodeConfig) -> Self {
+        Self { config, store: MemoryStore::new(), process: None }
     }
 
-    /// Which life it is in, if it is up.
-    pub(super) fn life(&self) -> Option<u32> {
-        self.process.as_ref().map(|_| self.life.number)
-    }
-
-    pub(super) fn is_new(&self) -> bool {
-        self.life.number == 0
+    /// `None` while the node is down.
+    pub(super) fn incarnation(&self) -> Option<u32> {
+        self.process.as_ref().map(|_| self.config.incarnation)
     }
 
     pub(super) fn start(
         &mut self,
         now: Time,
-        config: P::Config,
+        protocol: P::Config,
         journal: JournalConfig,
     ) -> Result<(), StorageError> {
-        let host = self.life.boot(config, &mut self.store, journal, now)?;
-        let disk = self.life.disk(match &self.life.node.disk {
-            Disk::Emulated(sync) => sync.clone(),
-            Disk::Real => Delay::Constant(ASSUMED_SYNC),
-        });
-        self.process = Some(Process { host, disk, paused: None });
+        let host = self.config.boot(protocol, &mut self.store, journal, now)?;
+        self.process =
+            Some(RunningNode { host, disk: self.config.disk(ASSUMED_SYNC), paused: None });
         Ok(())
     }
 
@@ -60,23 +52,19 @@ impl<P: Protocol> Machine<P> {
     pub(super) fn crash(&mut self, rng: &mut Rng) {
         let process = self.process.take().expect("only a running node is killed");
         process.disk.in_flight().for_each(|job| job.tear(&mut self.store, rng));
-        self.life.number += 1;
+        self.config.incarnation += 1;
     }
 
-    pub(super) fn wipe(&mut self) {
-        self.store = MemoryStore::new();
-    }
-
-    pub(super) fn impose(&mut self, now: Time, conditions: &Conditions) {
-        let process = self.process.as_mut().expect("conditions are imposed on a running node");
-        self.life.impose(conditions, &mut process.host, now);
+    pub(super) fn set_conditions(&mut self, now: Time, conditions: &Conditions) {
+        let process = self.process.as_mut().expect("only a running node has conditions");
+        self.config.set_conditions(conditions, &mut process.host, now);
         process.disk.set(now, &conditions.sync);
     }
 
     #[inline]
     pub(super) fn receive(&mut self, now: Time, from: Address, message: P::Message) {
         match &mut self.process {
-            Some(Process { paused: Some(backlog), .. }) => backlog.push((from, message)),
+            Some(RunningNode { paused: Some(backlog), .. }) => backlog.push((from, message)),
             Some(process) => process.host.receive(now, from, message),
             None => {}
         }
@@ -84,10 +72,10 @@ impl<P: Protocol> Machine<P> {
 
     /// Completes the syncs that are due and ends the host's turn, unless it is down or paused.
     #[inline]
-    pub(super) fn advance(&mut self, now: Time) -> Option<&mut Process<P>> {
+    pub(super) fn advance(&mut self, now: Time) -> Option<&mut RunningNode<P>> {
         let process = self.process.as_mut().filter(|process| process.paused.is_none())?;
         while let Some((_, job)) = process.disk.pop_due(now) {
-            job.apply(&mut self.store, Durability::Sync).expect("memory takes any write");
+            job.apply(&mut self.store, Durability::Sync).expect("writing to memory cannot fail");
             let lane = job.lane();
             drop(job);
             process.host.disk_done(now, lane);

@@ -1,5 +1,6 @@
-//! What an experiment learns about its cluster, beside the operations.
+//! What an experiment observes about its cluster, apart from the operations.
 
+use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -7,10 +8,10 @@ use quorumbox_model::results::{Bottleneck, Capacity, Happening};
 use quorumbox_node::{NodeId, Term, Time};
 
 #[derive(Clone, Debug, Default)]
-pub struct Findings {
+pub struct Observations {
     /// Empty for a cluster that ran failover trials.
     pub recording: Range<Time>,
-    /// How much of its end the load never reached, because the generator had fallen so far behind.
+    /// How much of the end of the recording got no load, because the generator had fallen behind.
     pub unreached: Duration,
     /// Set if the load was more than the cluster could carry, which cuts the recording short.
     pub overload: Option<Overload>,
@@ -30,7 +31,7 @@ pub struct Findings {
     pub remarks: Vec<String>,
 }
 
-impl Findings {
+impl Observations {
     pub(super) fn remark(&mut self, remark: impl Into<String>) {
         let remark = remark.into();
         if !self.remarks.contains(&remark) {
@@ -38,28 +39,40 @@ impl Findings {
         }
     }
 
-    /// Each way in which the cluster itself, whatever its clients saw, did what it must never do.
-    pub fn breaches(&self) -> Vec<String> {
-        self.rival_leaders().into_iter().chain(self.convergence.breach()).collect()
+    /// Also drops all elections but the last, so that an interactive cluster's memory is bounded.
+    pub(super) fn take_updates(&mut self) -> Updates {
+        self.elections.drain(..self.elections.len().saturating_sub(1));
+        Updates { events: take(&mut self.events), remarks: take(&mut self.remarks) }
     }
 
-    fn rival_leaders(&self) -> Vec<String> {
+    /// The cluster's own safety violations, whether or not its clients saw them.
+    pub fn violations(&self) -> Vec<String> {
+        self.duplicate_leaders().into_iter().chain(self.convergence.violation()).collect()
+    }
+
+    fn duplicate_leaders(&self) -> Vec<String> {
         let mut elections: Vec<_> = self.elections.iter().map(|won| (won.term, won.node)).collect();
         elections.sort_unstable();
         elections.dedup();
-        let rivals = elections.array_windows().filter(|[first, second]| first.0 == second.0);
-        rivals
+        let duplicates = elections.array_windows().filter(|[first, second]| first.0 == second.0);
+        duplicates
             .map(|[(term, a), (_, b)]| format!("Term {term} had two leaders, {a} and {b}."))
             .collect()
     }
 }
 
+/// The events and remarks since they were last taken.
+pub struct Updates {
+    pub events: Vec<(Time, Happening)>,
+    pub remarks: Vec<String>,
+}
+
 #[derive(Clone, Debug)]
 pub enum Overload {
-    /// Arithmetic said so, of the leader that the load began under.
+    /// The capacity model predicted it, for the leader at the start of the load.
     Predicted(Capacity),
-    /// A backlog grew, while the cluster served this many operations a second, `near` a limit that
-    /// arithmetic knows or far from any.
+    /// A backlog grew while the cluster served this many operations a second. `near` is the
+    /// modelled limit that the load was close to, if any.
     Measured { served: f64, near: Option<Bottleneck> },
 }
 
@@ -79,25 +92,25 @@ pub struct InjectedFault {
     pub caught_up_after: Option<Duration>,
 }
 
-/// Times from the fault. `None` is a trial that had not got that far when it gave up.
+/// Times since the fault. `None` means that the trial gave up before that point.
 #[derive(Clone, Debug, Default)]
 pub struct Trial {
     pub leaderless: Option<Duration>,
-    /// For each site that writes and that the fault leaves a way to the survivors.
+    /// For each site that writes and can still reach a surviving node.
     pub outages: Vec<(usize, Option<Duration>)>,
     pub downtime: Option<Duration>,
     /// Whether some term ended with no leader.
     pub split_vote: bool,
 }
 
-/// How the replicas stood once the faults had healed and the load had stopped.
+/// The state of the replicas after the faults had healed and the load had stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Convergence {
     Agreed,
     Diverged(NodeId, NodeId),
     Lagging(NodeId),
     /// The node has hints that it has not handed over.
-    Owing(NodeId),
+    PendingHints(NodeId),
     /// Timeouts that are too tight for the links do this, so it is a result rather than a bug.
     #[default]
     NoSteadyLeader,
@@ -106,11 +119,11 @@ pub enum Convergence {
 }
 
 impl Convergence {
-    pub fn breach(self) -> Option<String> {
+    pub fn violation(self) -> Option<String> {
         let what = match self {
             Self::Diverged(a, b) => format!("{a} and {b} still held different data"),
             Self::Lagging(node) => format!("{node} never caught up"),
-            Self::Owing(node) => format!("{node} never handed over its hints"),
+            Self::PendingHints(node) => format!("{node} never handed over its hints"),
             Self::Agreed | Self::NoSteadyLeader | Self::NotCompared => return None,
         };
         Some(format!("After every fault had healed, {what}."))
