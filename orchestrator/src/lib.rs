@@ -8,6 +8,12 @@ pub mod daemon;
 pub mod placement;
 pub mod profile;
 pub mod run;
-mod stderr;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 pub mod torture;
+
+use std::io::{self, Write};
+
+/// Prints a line on standard error, and ignores a failure to do so.
+fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use quorumbox_checker::{
     Budget, Exhausted, History, OtherStart, ReadError, ReadOptions, Report, Verdict,
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::{note, print};
 
 const STANDARD_INPUT: &str = "-";
-/// Files this small are checked side by side. A larger one gets every core, and the memory, to itself.
+/// Smaller files are checked in parallel. A larger one gets all cores and the whole memory budget.
 const SMALL_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
@@ -49,11 +49,11 @@ pub(super) struct Args {
     max_memory: ByteSize,
 }
 
-/// What is said of one file.
-struct Answer {
+/// The result of checking one file.
+struct FileResult {
     report: Report,
     other_start: Option<OtherStart>,
-    /// It might be linearizable if its pairs were taken for `[key value]`.
+    /// The history might be linearizable if its pairs were read as `[key value]`.
     in_pairs: bool,
 }
 
@@ -66,13 +66,13 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
         let results = match batch {
             [file] => vec![args.check(file, 1)],
             _ => {
-                let sharers = rayon::current_num_threads().min(batch.len());
-                batch.par_iter().map(|file| args.check(file, sharers)).collect()
+                let parallel_checks = rayon::current_num_threads().min(batch.len());
+                batch.par_iter().map(|file| args.check(file, parallel_checks)).collect()
             }
         };
         for (file, result) in batch.iter().zip(results) {
             exit = exit.max(match result {
-                Ok(answer) => args.present(file, &answer)?,
+                Ok(result) => args.present(file, &result)?,
                 Err(error) => {
                     note(&format!("error: {}: {error}", name(file)));
                     Exit::BadInput
@@ -83,17 +83,14 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     Ok(exit)
 }
 
-/// Refuses a page that could not be written, or only at a history's expense, before the work.
+/// Fails before the check starts if the page cannot be written or would overwrite the history.
 fn validate_page(page: &Path, files: &[PathBuf]) -> anyhow::Result<()> {
-    if files.len() > 1 {
-        return Err(anyhow!("--html draws one history, but {} were given", files.len()));
-    }
-    if !page.extension().is_some_and(|it| it.eq_ignore_ascii_case("html") || it == "htm") {
-        return Err(anyhow!("--html {}: the page's name must end in .html", page.display()));
-    }
-    if page.canonicalize().is_ok_and(|page| files[0].canonicalize().is_ok_and(|it| it == page)) {
-        return Err(anyhow!("--html {} would overwrite the history", page.display()));
-    }
+    ensure!(files.len() <= 1, "--html draws one history, but {} were given", files.len());
+    let is_html = page.extension().is_some_and(|it| it.eq_ignore_ascii_case("html") || it == "htm");
+    ensure!(is_html, "--html {}: the page's name must end in .html", page.display());
+    let is_history =
+        page.canonicalize().is_ok_and(|page| files[0].canonicalize().is_ok_and(|it| it == page));
+    ensure!(!is_history, "--html {} would overwrite the history", page.display());
     let folder = std::path::absolute(page)?.with_file_name("");
     tempfile::tempfile_in(folder).with_context(|| format!("cannot write {}", page.display()))?;
     Ok(())
@@ -108,7 +105,7 @@ fn name(file: &Path) -> String {
 }
 
 impl Args {
-    fn check(&self, file: &Path, sharers: usize) -> Result<Answer, ReadError> {
+    fn check(&self, file: &Path, parallel_checks: usize) -> Result<FileResult, ReadError> {
         let keyed = (self.keyed || self.unkeyed).then_some(self.keyed);
         let options = ReadOptions { keyed, initial: self.initial.clone() };
         let history = if file == STANDARD_INPUT {
@@ -117,15 +114,16 @@ impl Args {
             History::read_with(File::open(file)?, &options)?
         };
         let memory_bytes = usize::try_from(self.max_memory.as_u64()).unwrap_or(usize::MAX);
-        let budget = Budget { time: Some(self.max_time), memory_bytes: memory_bytes / sharers };
+        let budget =
+            Budget { time: Some(self.max_time), memory_bytes: memory_bytes / parallel_checks };
         let (report, other_start) = check_any_start(&history, &budget);
         let in_pairs = history.pairs_are_values() && report.verdict != Verdict::Linearizable;
-        Ok(Answer { report, other_start, in_pairs })
+        Ok(FileResult { report, other_start, in_pairs })
     }
 
-    fn present(&self, file: &Path, answer: &Answer) -> Result<Exit, Error> {
-        print(if self.json { self.json(file, answer) } else { self.text(file, answer) })?;
-        let report = &answer.report;
+    fn present(&self, file: &Path, result: &FileResult) -> Result<Exit, Error> {
+        print(if self.json { self.json(file, result) } else { self.text(file, result) })?;
+        let report = &result.report;
         if let Some((page, explanation)) = self.html.as_ref().zip(report.explanation.as_ref()) {
             fs::write(page, explanation.html_page())
                 .with_context(|| format!("cannot write {}", page.display()))
@@ -138,9 +136,9 @@ impl Args {
         })
     }
 
-    fn json(&self, file: &Path, answer: &Answer) -> String {
-        let Report { verdict, operations, keys, reason, explanation } = &answer.report;
-        let (reason, initial) = match &answer.other_start {
+    fn json(&self, file: &Path, result: &FileResult) -> String {
+        let Report { verdict, operations, keys, reason, explanation } = &result.report;
+        let (reason, initial) = match &result.other_start {
             Some(OtherStart::Value(value)) => (json!("initial"), json!(value)),
             Some(OtherStart::Unseen) => (json!("initial"), Value::Null),
             None => (json!(reason), Value::Null),
@@ -152,19 +150,19 @@ impl Args {
             "keys": keys,
             "reason": reason,
             "initial": initial,
-            "advice": self.advice(answer),
+            "advice": self.advice(result),
             "explanation": explanation,
         });
         format!("{line}\n")
     }
 
-    fn text(&self, file: &Path, answer: &Answer) -> String {
-        let report = &answer.report;
+    fn text(&self, file: &Path, result: &FileResult) -> String {
+        let report = &result.report;
         let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let (operations, keys) =
             (count(report.operations, "operation"), count(report.keys as u64, "key"));
         let mut lines = vec![format!("{}: {} ({operations}, {keys})", name(file), report.verdict)];
-        lines.extend(self.advice(answer));
+        lines.extend(self.advice(result));
         if let Some(explanation) = &report.explanation {
             lines.push(explanation.sentence.clone());
             if self.files.len() == 1 {
@@ -179,8 +177,8 @@ impl Args {
     }
 
     /// A sentence for each option that could change the verdict.
-    fn advice(&self, answer: &Answer) -> Vec<String> {
-        let budget = answer.report.reason.map(|reason| match reason {
+    fn advice(&self, result: &FileResult) -> Vec<String> {
+        let budget = result.report.reason.map(|reason| match reason {
             Exhausted::Time => {
                 let limit = humantime::Duration::from(self.max_time);
                 format!("No answer in {limit}; raise --max-time.")
@@ -189,7 +187,7 @@ impl Args {
                 format!("No answer within {}; raise --max-memory.", self.max_memory)
             }
         });
-        let start = answer.other_start.as_ref().map(|start| {
+        let start = result.other_start.as_ref().map(|start| {
             let value = match start {
                 OtherStart::Value(value) => shell_word(value),
                 OtherStart::Unseen => "VALUE".to_owned(),
@@ -201,15 +199,15 @@ impl Args {
         });
         let pairs = "Its reads name no key, so its pairs are taken for values. If they are \
                      [key value], add --keyed.";
-        [budget, start, answer.in_pairs.then(|| pairs.to_owned())].into_iter().flatten().collect()
+        [budget, start, result.in_pairs.then(|| pairs.to_owned())].into_iter().flatten().collect()
     }
 }
 
-/// A value as one word of a command, or a placeholder if it could not be shown as it is.
+/// The value quoted for a shell, or a placeholder if it is too long or unprintable.
 fn shell_word(value: &str) -> String {
     const LONGEST: usize = 80;
     let printable = value.len() <= LONGEST && !value.contains(char::is_control);
-    // Bare, these two mean absent.
+    // Without quotes, these two mean that the key is absent.
     let value = if matches!(value, "nil" | "null") { &format!("\"{value}\"") } else { value };
     shlex::try_quote(value).ok().filter(|_| printable).map_or("VALUE".to_owned(), String::from)
 }

@@ -10,7 +10,7 @@ use quorumbox_netem::{Emulator, Engine, EngineUnavailable};
 use serde::Serialize;
 
 use super::engine::describe_host;
-use super::print;
+use super::finish;
 
 /// A round trip between zones, and one between regions.
 const RTTS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(60)];
@@ -62,12 +62,11 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     let auto = if packet.works { Engine::Packet } else { Engine::Relay };
     let diagnosis =
         Diagnosis { host: describe_host()?, auto, engines: vec![packet, examine(Engine::Relay)?] };
-    print(if args.json {
+    finish(if args.json {
         serde_json::to_string_pretty(&diagnosis)? + "\n"
     } else {
         diagnosis.text()?
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 fn examine(engine: Engine) -> Result<EngineHealth, Error> {

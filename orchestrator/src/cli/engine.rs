@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use clap::ValueEnum;
 use quorumbox_engine::live::{Factories, LiveRuntime, packet_engine_refusal};
-use quorumbox_model::exit::{Error, Exit};
+use quorumbox_model::exit::Error;
 use quorumbox_model::plan::Plan;
 use quorumbox_model::results::{Engine, RunInfo};
 use quorumbox_netem::{self as netem, Emulator};
@@ -16,11 +16,11 @@ use crate::run::Driver;
 pub(super) struct EngineArgs {
     /// What carries the traffic
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub(super) engine: Wanted,
+    pub(super) engine: EngineOption,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub(super) enum Wanted {
+pub(super) enum EngineOption {
     /// `packet` where this host allows it, and otherwise `relay`
     #[default]
     Auto,
@@ -32,51 +32,40 @@ pub(super) enum Wanted {
     Sim,
 }
 
-pub(super) struct Choice {
+pub(super) struct EngineChoice {
     engine: Engine,
     reason: String,
 }
 
 impl EngineArgs {
-    /// Starts nothing that lasts.
-    pub(super) fn choose(&self, plan: &Plan) -> Result<Choice, Error> {
-        let asked = |engine| Choice { engine, reason: "it was asked for".to_owned() };
-        let choice = match self.engine {
-            Wanted::Sim => asked(Engine::Sim),
-            Wanted::Relay => asked(Engine::Relay),
-            Wanted::Packet => match packet_engine_refusal()? {
-                None => asked(Engine::Packet),
-                Some(refusal) => {
-                    return Err(anyhow!("the packet engine cannot run here: {refusal}").into());
-                }
+    /// Picks the engine without starting it.
+    pub(super) fn choose(&self, plan: &Plan) -> Result<EngineChoice, Error> {
+        let requested = "it was asked for".to_owned();
+        let (engine, reason) = match self.engine {
+            EngineOption::Sim => (Engine::Sim, requested),
+            EngineOption::Relay => (Engine::Relay, requested),
+            EngineOption::Packet => match packet_engine_refusal()? {
+                None => (Engine::Packet, requested),
+                Some(why) => return Err(anyhow!("the packet engine cannot run here: {why}").into()),
             },
-            Wanted::Auto => match packet_engine_refusal()? {
-                None => Choice {
-                    engine: Engine::Packet,
-                    reason: "this host allows network namespaces".to_owned(),
-                },
-                Some(refusal) => {
-                    Choice { engine: Engine::Relay, reason: format!("the packet engine {refusal}") }
-                }
+            EngineOption::Auto => match packet_engine_refusal()? {
+                None => (Engine::Packet, "this host allows network namespaces".to_owned()),
+                Some(why) => (Engine::Relay, format!("the packet engine {why}")),
             },
         };
         let mut servers =
             plan.cells.iter().filter(|planned| !kind_of(&*planned.system).is_built_in());
-        match servers.find(|planned| !planned.cell.topology.direct || choice.engine == Engine::Sim)
-        {
-            Some(planned) if choice.engine != Engine::Packet => Err(anyhow!(
-                "{} needs the packet engine, and this is the {} engine: {}. {WITHOUT_NAMESPACES}",
-                planned.system.name(),
-                choice.engine,
-                choice.reason
-            )
-            .into()),
-            _ => Ok(choice),
-        }
+        match servers.find(|planned| !planned.cell.topology.direct || engine == Engine::Sim) {
+Some(planned) if engine != Engine::Packet => Err(anyhow!(
+"{} needs the packet engine, and this is the {engine} engine: {reason}. {WITHOUT_NAMESPACES}",
+planned.system.name(),
+).into()),
+_ => Ok(EngineChoice { engine, reason }),
+}
     }
 }
 
-impl Choice {
+impl EngineChoice {
     /// No thread may have been started yet, since the packet engine must enter its namespace first.
     pub(super) fn start(
         self,
@@ -113,10 +102,4 @@ pub(super) fn describe_host() -> anyhow::Result<String> {
         system.release().display(),
         system.machine().display()
     ))
-}
-
-/// The throwaway child that tries the packet engine.
-pub(super) fn probe() -> Result<Exit, Error> {
-    super::print(quorumbox_engine::live::report_packet_engine()?)?;
-    Ok(Exit::Done)
 }

@@ -1,4 +1,4 @@
-//! `quorumbox exec`: becomes the user's own client, in one of a kept cluster's places.
+//! `quorumbox exec`: runs the user's own client in a node, zone or region of a running cluster.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -8,21 +8,21 @@ use anyhow::{Context, anyhow};
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_systems::server::Launcher;
 
-use super::up::{Which, site_named};
+use super::up::{ClusterArgs, site_named};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A node, zone or region
     place: String,
     #[command(flatten)]
-    which: Which,
+    cluster: ClusterArgs,
     /// It finds the nodes in QUORUMBOX_ENDPOINTS, nearest first, and in QUORUMBOX_N1, ...
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
-    let layout = args.which.find()?.layout()?;
+    let layout = args.cluster.find()?.layout()?;
     let site = site_named(&args.place, &layout.cell)?;
     let access = &layout.access[site];
     let mut command = Command::new(&args.command[0]);

@@ -1,12 +1,13 @@
-//! `quorumbox fault` and `heal`: breaks and mends a kept cluster, in the words of a profile.
+//! `quorumbox fault` and `heal`: inject and heal faults in a running cluster, in a profile's
+//! syntax.
 
 use anyhow::anyhow;
 use quorumbox_engine::experiment::{ControlRequest, ControlResponse};
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::settings::Span;
 
-use super::print;
-use super::up::Which;
+use super::finish;
+use super::up::ClusterArgs;
 use crate::profile;
 
 #[derive(clap::Args)]
@@ -25,7 +26,7 @@ pub(super) struct Args {
     #[arg(long = "for", value_name = "TIME")]
     lasting: Option<String>,
     #[command(flatten)]
-    which: Which,
+    cluster: ClusterArgs,
 }
 
 #[derive(clap::Args)]
@@ -33,11 +34,11 @@ pub(super) struct HealArgs {
     /// The fault's number, as `fault` and `status` give it [default: every fault]
     number: Option<u64>,
     #[command(flatten)]
-    which: Which,
+    cluster: ClusterArgs,
 }
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
-    let remote = args.which.find()?;
+    let remote = args.cluster.find()?;
     let yaml = entry(&args.words, args.lasting.as_deref());
     let layout = remote.layout()?;
     let fault =
@@ -45,32 +46,30 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     if !fault.at.is_zero() {
         return Err(Error::bad_input(anyhow!("a fault here starts at once; remove `at`")));
     }
-    let wish = ControlRequest::Inject { action: fault.action, lasting: fault.lasting };
-    let ControlResponse::Injected { number, what } = remote.request(wish)? else {
-        unreachable!("a fault is struck or refused")
+    let request = ControlRequest::Inject { action: fault.action, lasting: fault.lasting };
+    let ControlResponse::Injected { number, what } = remote.request(request)? else {
+        unreachable!("the response to Inject is Injected")
     };
-    print(match (number, fault.lasting) {
+    finish(match (number, fault.lasting) {
         (None, _) => format!("Asked to {what}.\n"),
         (Some(number), None) => format!("Fault {number}: {what}, until `quorumbox heal`.\n"),
         (Some(number), Some(time)) => format!("Fault {number}: {what}, for {}.\n", Span(time)),
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 pub(super) fn heal(args: HealArgs) -> Result<Exit, Error> {
     let ControlResponse::Healed(faults) =
-        args.which.find()?.request(ControlRequest::Heal(args.number))?
+        args.cluster.find()?.request(ControlRequest::Heal(args.number))?
     else {
-        unreachable!("faults are healed, or that is refused")
+        unreachable!("the response to Heal is Healed")
     };
     if faults.is_empty() {
-        print("No fault is in force.\n")?;
+        return finish("No fault is in force.\n");
     }
-    faults.iter().try_for_each(|what| print(format!("Healed: {what}.\n")))?;
-    Ok(Exit::Done)
+    finish(faults.iter().map(|what| format!("Healed: {what}.\n")).collect::<String>())
 }
 
-/// The words as an entry of `faults`. Targets that commas join are a group.
+/// Turns command-line words into an entry of `faults`. Comma-separated targets form a group.
 pub fn entry(words: &[String], lasting: Option<&str>) -> String {
     let group = |word: &String| match word.contains(',') && !word.starts_with(['{', '[']) {
         true => format!("[{word}]"),

@@ -1,11 +1,10 @@
-//! The command line. Each command has a file with its arguments and a `run` function.
+//! The command line. A command that takes more than a few lines has a file of its own.
 
 mod check;
 mod doctor;
 mod engine;
 mod exec;
 mod fault;
-mod node;
 mod operate;
 mod plan;
 mod predict;
@@ -13,21 +12,20 @@ mod profile_args;
 mod profiles;
 mod report;
 mod run;
-mod schema;
 mod signals;
 mod status;
 mod torture;
 mod up;
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use quorumbox_model::exit::{Error, Exit};
 
 pub use self::fault::entry as fault_entry;
-use self::profile_args::ProfileArgs;
-use crate::stderr::note;
+use crate::{note, profile};
 
 /// A cluster in a box: measures real Raft, leaderless and etcd clusters over emulated regions
 #[derive(Parser)]
@@ -64,7 +62,7 @@ enum Command {
     /// Run your own client in a node, zone or region of a cluster that is up
     Exec(exec::Args),
     /// Stop a cluster that is up, and remove its data
-    Down(up::Which),
+    Down(up::ClusterArgs),
     /// Search placements for the one that gives your clients the fastest writes
     Plan(plan::Args),
     /// Say which engines work on this host, how accurately, and how to enable the rest
@@ -76,7 +74,11 @@ enum Command {
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    Node(node::Args),
+    Node {
+        system: quorumbox_systems::SystemKind,
+        /// The node's data folder
+        folder: PathBuf,
+    },
     #[command(hide = true)]
     Launch(quorumbox_systems::server::Job),
     #[command(hide = true, name = quorumbox_engine::live::PROBE_COMMAND)]
@@ -93,15 +95,15 @@ pub fn main() -> ExitCode {
         Command::Fault(args) => fault::run(args),
         Command::Heal(args) => fault::heal(args),
         Command::Exec(args) => exec::run(args),
-        Command::Down(which) => up::down(which),
+        Command::Down(cluster) => up::down(cluster),
         Command::Doctor(args) => doctor::run(args),
-        Command::Node(args) => node::run(args),
+        Command::Node { system, folder } => serve_node(system, &folder),
         Command::Launch(job) => job.carry_out().map(|never| match never {}).map_err(Error::from),
-        Command::ProbePacketEngine => engine::probe(),
+        Command::ProbePacketEngine => probe_packet_engine(),
         Command::Plan(args) => plan::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Profiles(args) => profiles::run(args),
-        Command::Schema => schema::run(),
+        Command::Schema => finish(format!("{:#}\n", profile::schema())),
         Command::Report(args) => report::run(args),
         Command::Check(args) => check::run(args),
         Command::Torture(args) => torture::run(args),
@@ -114,7 +116,7 @@ pub fn main() -> ExitCode {
     exit.status().into()
 }
 
-/// Prints a command's answer. A reader that has left, as `head` does, is no error.
+/// Prints to standard output. A closed pipe, as `head` leaves, is not an error.
 fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
@@ -125,9 +127,27 @@ fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     }
 }
 
+/// Prints the output of a command that has succeeded.
+fn finish(text: impl AsRef<[u8]>) -> Result<Exit, Error> {
+    print(text)?;
+    Ok(Exit::Done)
+}
+
 fn completions(shell: clap_complete::Shell) -> Result<Exit, Error> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "quorumbox", &mut script);
-    print(script)?;
+    finish(script)
+}
+
+/// Runs this process as one of a cluster's nodes.
+fn serve_node(system: quorumbox_systems::SystemKind, folder: &Path) -> Result<Exit, Error> {
+    let logger = tracing_subscriber::fmt().with_writer(io::stderr);
+    logger.without_time().with_target(false).with_level(false).init();
+    system.serve(folder)?;
     Ok(Exit::Done)
+}
+
+/// Runs in a child process, so that trying the packet engine leaves the parent as it was.
+fn probe_packet_engine() -> Result<Exit, Error> {
+    finish(quorumbox_engine::live::report_packet_engine()?)
 }

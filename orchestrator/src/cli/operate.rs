@@ -1,4 +1,4 @@
-//! `quorumbox get` and `put`: one operation on a kept cluster.
+//! `quorumbox get` and `put`: one operation on a running cluster.
 
 use anyhow::anyhow;
 use clap::builder::NonEmptyStringValueParser;
@@ -7,7 +7,7 @@ use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::results::millis;
 use quorumbox_node::{Operation, Outcome, Request, Value};
 
-use super::up::{Which, site_named};
+use super::up::{ClusterArgs, site_named};
 use super::{note, print};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(super) struct GetArgs {
     #[arg(long, value_name = "PLACE")]
     from: Option<String>,
     #[command(flatten)]
-    which: Which,
+    cluster: ClusterArgs,
 }
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub(super) fn put(args: PutArgs) -> Result<Exit, Error> {
 }
 
 fn operate(args: GetArgs, operation: Operation) -> Result<Exit, Error> {
-    let remote = args.which.find()?;
+    let remote = args.cluster.find()?;
     let layout = remote.layout()?;
     if !layout.takes_operations {
         let fix = "this server has no adapter; use `exec`, or start it with --client ADAPTER";
@@ -49,7 +49,7 @@ fn operate(args: GetArgs, operation: Operation) -> Result<Exit, Error> {
     let ControlResponse::Operated { outcome, took } =
         remote.request(ControlRequest::Operate { site, request })?
     else {
-        unreachable!("an operation has an outcome")
+        unreachable!("the response to Operate is Operated")
     };
     let how = format!("in {:.1} ms from {}", millis(took), layout.cell.topology.clients[site].name);
     let show = |value: Value| print([&value[..], b"\n"].concat());

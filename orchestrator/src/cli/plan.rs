@@ -11,7 +11,7 @@ use quorumbox_model::settings::{Share, Span, limits};
 
 use super::engine::EngineArgs;
 use super::{print, run};
-use crate::placement::{Advice, Demand, Failure, Objective, Reads};
+use crate::placement::{Advice, Criteria, FailureDomain, Objective, ReadMode};
 use crate::profile::{self, Cloud, DEFAULT_SYNC, Matrix, Overrides, divide};
 
 /// How many placements `--run` measures.
@@ -40,7 +40,7 @@ pub(super) struct Args {
     sizes: Vec<usize>,
     /// The failure that writes must outlive
     #[arg(long, default_value = "region", ignore_case = true)]
-    survive: Failure,
+    survive: FailureDomain,
     /// Whose latency to rank by
     #[arg(long, default_value = "mean", ignore_case = true)]
     objective: Objective,
@@ -52,7 +52,7 @@ pub(super) struct Args {
     reads: Share,
     /// How reads are answered
     #[arg(long, default_value = "read-index", ignore_case = true)]
-    read_mode: Reads,
+    read_mode: ReadMode,
     /// The time that a sync takes
     #[arg(long, default_value_t = Span(DEFAULT_SYNC), value_name = "TIME")]
     fsync: Span,
@@ -76,8 +76,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
-    let demand = args.demand().map_err(Error::bad_input)?;
-    let advice = demand.advise(args.top.get().into()).map_err(Error::bad_input)?;
+    let criteria = args.criteria().map_err(Error::bad_input)?;
+    let advice = criteria.advise(args.top.get().into()).map_err(Error::bad_input)?;
     let json = serde_json::to_string_pretty(&advice)? + "\n";
     if advice.placements.is_empty() {
         print(if args.json { json } else { advice.terminal() })?;
@@ -115,7 +115,7 @@ fn save(folder: &Folder, advice: &Advice<'_>, json: &str) -> Result<(), Error> {
 }
 
 impl Args {
-    fn demand(&self) -> anyhow::Result<Demand> {
+    fn criteria(&self) -> anyhow::Result<Criteria> {
         let matrix = match (self.cloud, &self.matrix) {
             (Some(cloud), _) => cloud.matrix(),
             (None, path) => Matrix::read(path.as_ref().expect("clap requires a table"))?,
@@ -140,13 +140,13 @@ impl Args {
             [Share(node), Share(zone), Share(region)] => Availabilities { node, zone, region },
             _ => bail!("--availability: give three, as in 99.9%,99.99%,99.99%"),
         };
-        Ok(Demand {
+        Ok(Criteria {
             clients,
             matrix,
             cloud: self.cloud,
-            candidates: each_once(candidates),
+            candidates: sorted_unique(candidates),
             required,
-            sizes: each_once(self.sizes.clone()),
+            sizes: sorted_unique(self.sizes.clone()),
             survive: self.survive,
             objective: self.objective,
             reads: self.reads.0,
@@ -158,7 +158,7 @@ impl Args {
     }
 }
 
-fn each_once(mut items: Vec<usize>) -> Vec<usize> {
+fn sorted_unique(mut items: Vec<usize>) -> Vec<usize> {
     items.sort_unstable();
     items.dedup();
     items
@@ -174,7 +174,7 @@ fn regions(matrix: &Matrix, names: &[impl AsRef<str>]) -> anyhow::Result<Vec<usi
     Ok(regions)
 }
 
-/// Plain shares are weights, so 70 and 30 are the same as 7 and 3. Percentages must make a whole.
+/// Plain shares are weights, so 70 and 30 are the same as 7 and 3. Percentages must add up to 100.
 fn clients(matrix: &Matrix, written: &[String]) -> anyhow::Result<Vec<(usize, f64)>> {
     ensure!(
         written.len() <= limits::CLIENT_SITES,

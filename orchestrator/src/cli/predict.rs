@@ -1,10 +1,11 @@
-//! `quorumbox predict`: a run's table by arithmetic, starting nothing.
+//! `quorumbox predict`: computes a run's table without starting a cluster.
 
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::predict;
 use quorumbox_report as report;
 
-use super::{ProfileArgs, print};
+use super::print;
+use super::profile_args::ProfileArgs;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

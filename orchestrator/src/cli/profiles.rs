@@ -3,7 +3,7 @@
 use quorumbox_model::exit::{Error, Exit};
 use serde_json::{Value, json};
 
-use super::print;
+use super::finish;
 use crate::profile::{self, BUILT_INS, BuiltIn};
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
             .ok_or_else(|| Error::bad_input(profile::not_found(&name, "no such built-in profile")))
     };
     let entry = |one: &BuiltIn| json!({"name": one.name, "description": one.description(), "yaml": one.text});
-    print(match (args.name.map(find).transpose()?, args.json) {
+    finish(match (args.name.map(find).transpose()?, args.json) {
         (Some(one), false) => one.text.to_owned(),
         (Some(one), true) => format!("{:#}\n", entry(&one)),
         (None, true) => format!("{:#}\n", BUILT_INS.iter().map(entry).collect::<Value>()),
@@ -32,6 +32,5 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
                 .map(|one| format!("{:width$}  {}\n", one.name, one.description()))
                 .collect()
         }
-    })?;
-    Ok(Exit::Done)
+    })
 }

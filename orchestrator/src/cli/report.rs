@@ -29,8 +29,8 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     };
     let (folder, answer, exit) = if let [run] = &runs[..] {
         let folder = if args.out.is_some() { new_folder()? } else { run.path.clone() };
-        let told = report::write_to(run, &folder)?;
-        let answer = if args.json { run.summary.to_json() } else { told };
+        let text = report::write_to(run, &folder)?;
+        let answer = if args.json { run.summary.to_json() } else { text };
         (folder, answer, report::exit(&run.summary))
     } else {
         let (comparison, folder) = (Comparison::of(&runs)?, new_folder()?);

@@ -12,8 +12,9 @@ use quorumbox_report as report;
 use quorumbox_systems::Programs;
 
 use super::engine::EngineArgs;
-use super::{ProfileArgs, note, print, signals};
-use crate::run::{Driver, Ended, Run};
+use super::profile_args::ProfileArgs;
+use super::{note, print, signals};
+use crate::run::{Driver, Run, RunOutcome};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -53,7 +54,8 @@ pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     let factories = options.programs.find(&plan.cells, Script::Record)?;
     let choice = options.engine.choose(plan)?;
     let stop = signals::stop_flag()?;
-    // Before the engine starts: in its user namespace, the user's own permissions do not bind.
+    // Created before the engine starts, since file permissions are not enforced in its user
+    // namespace.
     let folder = Folder::create(options.out.as_deref(), &plan.name)?;
     let start = || -> Result<_, Error> {
         let (driver, info) = choice.start(plan, factories)?;
@@ -86,34 +88,39 @@ pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     present(run.execute()?, plan, &folder, options)
 }
 
-/// Writes the report and prints the answer, with whatever can be had after a failure.
-fn present(ended: Ended, plan: &Plan, folder: &Folder, options: &Options) -> Result<Exit, Error> {
-    let Ended { summary, saved_cells, stopped } = ended;
-    let (told, unreported) = match (saved_cells > 0).then(|| report::write(folder.path())) {
-        Some(Ok(told)) => (Some(told), None),
+/// Writes the report and prints the results, or as much of them as exists after a failure.
+fn present(
+    outcome: RunOutcome,
+    plan: &Plan,
+    folder: &Folder,
+    options: &Options,
+) -> Result<Exit, Error> {
+    let RunOutcome { summary, saved_cells, stopped } = outcome;
+    let (text, report_error) = match (saved_cells > 0).then(|| report::write(folder.path())) {
+        Some(Ok(text)) => (Some(text), None),
         failed => (None, failed.and_then(Result::err)),
     };
-    let answer = match told {
+    let answer = match text {
         _ if options.json => summary.to_json(),
         _ if summary.cells.is_empty() => String::new(),
-        Some(told) if saved_cells == summary.cells.len() => {
-            format!("{told}\nReport: {}\n", folder.path().join(REPORT_HTML).display())
+        Some(text) if saved_cells == summary.cells.len() => {
+            format!("{text}\nReport: {}\n", folder.path().join(REPORT_HTML).display())
         }
         _ => report::terminal(&summary),
     };
-    let unprinted = print(answer).err().map(Error::from);
+    let print_error = print(answer).err().map(Error::from);
 
     let exit = report::exit(&summary);
     let (path, planned) = (folder.path().display(), plan.cells.len());
-    let mut kept = format!("{path} has results for {saved_cells} of {planned} cells");
-    if unreported.is_some() {
-        kept += ", from which `quorumbox report` can make the report";
+    let mut saved = format!("{path} has results for {saved_cells} of {planned} cells");
+    if report_error.is_some() {
+        saved += ", from which `quorumbox report` can make the report";
     }
-    match stopped.or(unreported).or(unprinted) {
+    match stopped.or(report_error).or(print_error) {
         None => Ok(exit),
         Some(error) => Err(Error {
             exit: exit.max(Exit::HostUnfit),
-            cause: anyhow!("{:#}\n{kept}.", error.cause),
+            cause: anyhow!("{:#}\n{saved}.", error.cause),
         }),
     }
 }

@@ -1,4 +1,4 @@
-//! `quorumbox status`: how a kept cluster stands.
+//! `quorumbox status`: the nodes, links, faults and load of a running cluster.
 
 use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
@@ -13,7 +13,7 @@ use quorumbox_model::results::millis;
 use quorumbox_node::{NodeId, Role};
 use serde::Serialize;
 
-use super::up::Which;
+use super::up::ClusterArgs;
 use crate::daemon::{Layout, Remote};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
@@ -22,7 +22,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    which: Which,
+    cluster: ClusterArgs,
     /// Show it again twice a second, until Ctrl-C or the cluster stops
     #[arg(long)]
     watch: bool,
@@ -32,7 +32,7 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize)]
-struct Picture {
+struct Status {
     name: String,
     system: &'static str,
     folder: String,
@@ -80,34 +80,33 @@ struct Load {
 }
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
-    let remote = args.which.find()?;
-    let mut picture = Picture::take(&remote)?;
+    let remote = args.cluster.find()?;
+    let mut status = Status::fetch(&remote)?;
     loop {
         let text = match (args.json, args.watch && io::stdout().is_terminal()) {
-            (true, _) => serde_json::to_string(&picture)? + "\n",
-            (false, true) => format!("{CLEAR_SCREEN}{}", picture.draw()),
-            (false, false) => picture.draw(),
+            (true, _) => serde_json::to_string(&status)? + "\n",
+            (false, true) => format!("{CLEAR_SCREEN}{}", status.render()),
+            (false, false) => status.render(),
         };
         if !args.watch {
-            super::print(text)?;
-            return Ok(Exit::Done);
+            return super::finish(text);
         }
-        // A watch ends with its reader, or with its cluster.
+        // Stop watching when standard output closes or the cluster stops.
         let shown = io::stdout().write_all(text.as_bytes());
         std::thread::sleep(WATCH_INTERVAL);
-        match (shown, Picture::take(&remote)) {
-            (Ok(()), Ok(next)) => picture = next,
+        match (shown, Status::fetch(&remote)) {
+            (Ok(()), Ok(next)) => status = next,
             _ => return Ok(Exit::Done),
         }
     }
 }
 
-impl Picture {
-    fn take(remote: &Remote) -> Result<Self, Error> {
-        let ControlResponse::Status(standing) = remote.request(ControlRequest::Status)? else {
-            unreachable!("a look gives the standing")
+impl Status {
+    fn fetch(remote: &Remote) -> Result<Self, Error> {
+        let ControlResponse::Status(status) = remote.request(ControlRequest::Status)? else {
+            unreachable!("the response to Status is Status")
         };
-        let ClusterStatus { leader, nodes, cuts, changed_links, faults, load } = standing;
+        let ClusterStatus { leader, nodes, cuts, changed_links, faults, load } = status;
         let mut layout = remote.layout()?;
         for (from, to, spec) in changed_links {
             layout.cell.topology.links[from.0][to.0] = spec;
@@ -147,7 +146,7 @@ impl Picture {
         })
     }
 
-    fn draw(&self) -> String {
+    fn render(&self) -> String {
         let Self { name, system, folder, .. } = self;
         let mut text =
             format!("{name}: {system}, with logs in {folder}\n\n{}\n", self.node_table());
@@ -175,9 +174,9 @@ impl Picture {
         let figure = |figure: Option<u64>| figure.map_or("-".to_owned(), |count| count.to_string());
         let rows = self.nodes.iter().map(|node| {
             let role = node.role.map(|role| format!("{role:?}").to_lowercase());
-            let doing = role.unwrap_or_else(|| node.state.to_owned());
+            let role_or_state = role.unwrap_or_else(|| node.state.to_owned());
             let figures = [node.term, node.commit, node.applied].map(figure);
-            let named = [node.name.clone(), node.place.clone(), doing].into_iter();
+            let named = [node.name.clone(), node.place.clone(), role_or_state].into_iter();
             named.chain(figures).chain([node.address.to_string(), figure(node.pid.map(u64::from))])
         });
         let headings = ["node", "place", "role", "term", "commit", "applied", "address", "pid"];
@@ -188,7 +187,7 @@ impl Picture {
         let names = || self.nodes.iter().map(|node| node.name.clone());
         let rows = names().zip(self.links.chunks(self.nodes.len() - 1)).enumerate();
         let rows = rows.map(|(position, (name, links))| {
-            let mut cells: Vec<_> = links.iter().map(Link::draw).collect();
+            let mut cells: Vec<_> = links.iter().map(Link::render).collect();
             cells.insert(position, "-".to_owned());
             [name].into_iter().chain(cells)
         });
@@ -222,7 +221,7 @@ impl Node {
 }
 
 impl Link {
-    fn draw(&self) -> String {
+    fn render(&self) -> String {
         match self {
             Self { cut: true, .. } => "cut".to_owned(),
             Self { rtt_ms, loss: 0.0, .. } => format!("{rtt_ms:.1}"),

@@ -64,41 +64,47 @@ impl Args {
     }
 
     #[cfg(not(feature = "planted-bugs"))]
-    fn draw(&self, seed: u64) -> Scenario {
-        torture::draw(self.system, seed)
+    fn draw(&self, seed: u64) -> anyhow::Result<Scenario> {
+        Ok(torture::draw(self.system, seed))
     }
 
+    /// Fails, for every seed alike, if the system has no planted bug of the given name.
     #[cfg(feature = "planted-bugs")]
-    fn draw(&self, seed: u64) -> Scenario {
-        let scenario = torture::draw(self.system, seed);
-        let mut settings = (self.system.save)(&*scenario.system);
-        settings["planted_bug"] = self.plant.clone().into();
-        let system =
-            (self.system.load)(settings).expect("the protocol has a planted bug of this name");
-        Scenario { only: self.only, system, ..scenario }
+    fn draw(&self, seed: u64) -> anyhow::Result<Scenario> {
+        let mut scenario = Scenario { only: self.only, ..torture::draw(self.system, seed) };
+        if let Some(bug) = &self.plant {
+            let SystemKind { save, load, .. } = self.system;
+            let unknown = || format!("--plant: {} has no planted bug `{bug}`", self.system.name());
+            let mut settings = save(&*scenario.system);
+            settings["planted_bug"] = bug.as_str().into();
+            scenario.system = load(settings).with_context(unknown)?;
+            // A system with no planted bugs may ignore the key.
+            anyhow::ensure!(!save(&*scenario.system)["planted_bug"].is_null(), unknown());
+        }
+        Ok(scenario)
     }
 }
 
-/// Takes the names of the systems that can draw their settings from a seed.
+/// Accepts the systems that can draw their settings from a seed.
 fn system_parser() -> impl TypedValueParser<Value = SystemKind> {
     let kinds = quorumbox_systems::all().iter().filter(|kind| kind.draw.is_some());
     PossibleValuesParser::new(kinds.map(SystemKind::name)).try_map(|name| name.parse())
 }
 
-/// It holds no real time, so the same seeds always give the same answer.
+/// Has no wall-clock time in it, so the same seeds always give the same JSON.
 #[derive(Serialize)]
-struct Answer {
+struct Output {
     system: &'static str,
     first_seed: u64,
     #[serde(flatten)]
     totals: Totals,
-    failure: Option<Failed>,
-    /// Of the replay, or of the shrunk schedule.
+    failure: Option<FailedSeed>,
+    /// The events of the replay, or of the shrunk schedule.
     events: Vec<TimedEvent>,
 }
 
 #[derive(Serialize)]
-struct Failed {
+struct FailedSeed {
     seed: u64,
     #[serde(flatten)]
     failure: Failure,
@@ -116,35 +122,38 @@ struct Shrunk {
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
     let started = Instant::now();
-    let answer = match &args.replay {
+    let output = match &args.replay {
         Some(path) => replay(path)?,
-        None => search(&args, started),
+        None => search(&args, started)?,
     };
     super::print(match args.json {
-        true => serde_json::to_string_pretty(&answer)? + "\n",
-        false => describe(&answer, started.elapsed())?,
+        true => serde_json::to_string_pretty(&output)? + "\n",
+        false => describe(&output, started.elapsed())?,
     })?;
-    Ok(match answer {
-        Answer { failure: Some(_), .. } => Exit::Broken,
-        Answer { totals: Totals { inconclusive: 1.., .. }, .. } => Exit::Inconclusive,
+    Ok(match output {
+        Output { failure: Some(_), .. } => Exit::Broken,
+        Output { totals: Totals { inconclusive: 1.., .. }, .. } => Exit::Inconclusive,
         _ => Exit::Done,
     })
 }
 
-fn replay(path: &Path) -> Result<Answer, Error> {
+fn replay(path: &Path) -> Result<Output, Error> {
     let loaded = Scenario::load(path).with_context(|| format!("cannot replay {}", path.display()));
     let scenario = loaded.map_err(Error::bad_input)?;
     let (seed, result) = (scenario.seed, scenario.run_with_events());
-    Ok(Answer {
+    Ok(Output {
         system: scenario.system.name(),
         first_seed: seed,
         totals: result.totals,
-        failure: result.failure.map(|failure| Failed { seed, failure, shrunk: None }),
+        failure: result.failure.map(|failure| FailedSeed { seed, failure, shrunk: None }),
         events: result.events,
     })
 }
 
-fn search(args: &Args, started: Instant) -> Answer {
+fn search(args: &Args, started: Instant) -> Result<Output, Error> {
+    let first_seed = *args.seeds().start();
+    args.draw(first_seed).map_err(Error::bad_input)?;
+    let draw = |seed| args.draw(seed).expect("the first seed was drawn with the same arguments");
     let bar = ProgressBar::new_spinner();
     let between_rounds = |totals: &Totals| {
         bar.set_message(format!("{} seeds passed", totals.seeds));
@@ -153,16 +162,15 @@ fn search(args: &Args, started: Instant) -> Answer {
             _ => ControlFlow::Continue(()),
         }
     };
-    let (totals, found) = torture::search(args.seeds(), |seed| args.draw(seed), between_rounds);
-    let first_seed = *args.seeds().start();
+    let (totals, found) = torture::search(args.seeds(), draw, between_rounds);
     let system = args.system.name();
-    let mut answer = Answer { system, first_seed, totals, failure: None, events: Vec::new() };
+    let mut output = Output { system, first_seed, totals, failure: None, events: Vec::new() };
     if let Some((scenario, failure)) = found {
         bar.set_message(format!("seed {} failed; shrinking it", scenario.seed));
         let (seed, faults_before) = (scenario.seed, scenario.cell.faults.len());
         let scenario = torture::shrink(scenario, failure.check);
         let result = scenario.run_with_events();
-        // The seed is still worth printing when its schedule cannot be kept.
+        // The seed is still worth printing when its schedule cannot be saved.
         let file = scenario.save(&args.out).inspect_err(|error| {
             let warning = format!("warning: cannot save in {}: {error}", args.out.display());
             bar.suspend(|| super::note(&warning));
@@ -170,22 +178,23 @@ fn search(args: &Args, started: Instant) -> Answer {
         let what = result.failure.expect("a scenario always ends the same way").what;
         let faults = scenario.cell.faults.len();
         let shrunk = Some(Shrunk { faults_before, faults, what, file: file.ok() });
-        (answer.failure, answer.events) = (Some(Failed { seed, failure, shrunk }), result.events);
+        (output.failure, output.events) =
+            (Some(FailedSeed { seed, failure, shrunk }), result.events);
     }
     bar.finish_and_clear();
-    answer
+    Ok(output)
 }
 
-fn describe(answer: &Answer, took: Duration) -> Result<String, fmt::Error> {
+fn describe(output: &Output, took: Duration) -> Result<String, fmt::Error> {
     let mut text = String::new();
-    let system = answer.system;
-    if let Some(Failed { seed, failure, shrunk: Some(shrunk) }) = &answer.failure {
+    let system = output.system;
+    if let Some(FailedSeed { seed, failure, shrunk: Some(shrunk) }) = &output.failure {
         writeln!(text, "Seed {seed} broke {system}: {failure}\n")?;
         writeln!(text, "Shrunk from {} faults to {}:", shrunk.faults_before, shrunk.faults)?;
-        let faults = answer.events.iter().filter(|moment| {
-            matches!(moment.event, Happening::Fault { .. } | Happening::Healed { .. })
+        let mut faults = output.events.iter().filter(|timed| {
+            matches!(timed.event, Happening::Fault { .. } | Happening::Healed { .. })
         });
-        faults.into_iter().try_for_each(|moment| tell(&mut text, moment))?;
+        faults.try_for_each(|timed| write_event(&mut text, timed))?;
         writeln!(text, "  {:>12}  {}\n", "then", shrunk.what)?;
         match &shrunk.file {
             Some(file) => {
@@ -197,18 +206,18 @@ fn describe(answer: &Answer, took: Duration) -> Result<String, fmt::Error> {
         }?;
         return Ok(text);
     }
-    answer.events.iter().try_for_each(|moment| tell(&mut text, moment))?;
-    match &answer.failure {
-        Some(Failed { seed, failure, .. }) => {
+    output.events.iter().try_for_each(|timed| write_event(&mut text, timed))?;
+    match &output.failure {
+        Some(FailedSeed { seed, failure, .. }) => {
             writeln!(text, "Seed {seed} broke {system}: {failure}")?
         }
-        None => sum_up(&mut text, answer, took)?,
+        None => write_totals(&mut text, output, took)?,
     }
     Ok(text)
 }
 
-fn sum_up(text: &mut String, answer: &Answer, took: Duration) -> fmt::Result {
-    let Answer { system, first_seed, totals, .. } = answer;
+fn write_totals(text: &mut String, output: &Output, took: Duration) -> fmt::Result {
+    let Output { system, first_seed, totals, .. } = output;
     let Totals { seeds, operations, answered, faults, crashes, elections, .. } = totals;
     let which = match seeds {
         1 => format!("seed {first_seed}"),
@@ -233,9 +242,9 @@ fn sum_up(text: &mut String, answer: &Answer, took: Duration) -> fmt::Result {
     Ok(())
 }
 
-fn tell(text: &mut String, moment: &TimedEvent) -> fmt::Result {
-    write!(text, "  {:>10.6} s  ", moment.at as f64 / 1e9)?;
-    match &moment.event {
+fn write_event(text: &mut String, timed: &TimedEvent) -> fmt::Result {
+    write!(text, "  {:>10.6} s  ", timed.at as f64 / 1e9)?;
+    match &timed.event {
         Happening::RecordingStarted => writeln!(text, "the load starts"),
         Happening::RecordingEnded => writeln!(text, "the load ends"),
         Happening::Fault { what } => writeln!(text, "{what}"),

@@ -6,9 +6,10 @@ use quorumbox_model::cell::Cell;
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_systems::Programs;
 
-use super::engine::{EngineArgs, Wanted};
-use super::{ProfileArgs, note, signals};
-use crate::daemon::{DEFAULT_NAME, Daemon, Home, Name, Remote};
+use super::engine::{EngineArgs, EngineOption};
+use super::profile_args::ProfileArgs;
+use super::{note, signals};
+use crate::daemon::{ClusterDir, ClusterName, DEFAULT_NAME, Daemon, Remote};
 use crate::profile::{self, Overrides};
 use crate::run::Driver;
 
@@ -20,7 +21,7 @@ pub(super) struct Args {
     engine: EngineArgs,
     /// What other commands call this cluster, so that several can be up
     #[arg(long, default_value = DEFAULT_NAME)]
-    name: Name,
+    name: ClusterName,
     /// Keep the profile's workload running
     #[arg(long)]
     load: bool,
@@ -30,23 +31,22 @@ pub(super) struct Args {
 
 /// Which cluster a command is for.
 #[derive(clap::Args)]
-pub(super) struct Which {
+pub(super) struct ClusterArgs {
     /// The cluster's name [default: the only one that is up]
     #[arg(long)]
-    name: Option<Name>,
+    name: Option<ClusterName>,
 }
 
-impl Which {
+impl ClusterArgs {
     pub(super) fn find(&self) -> Result<Remote, Error> {
         Remote::find(self.name.as_ref())
     }
 }
 
 pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
-    if args.engine.engine == Wanted::Sim {
-        return Err(Error::bad_input(anyhow!(
-            "a simulated cluster cannot be kept; leave out --engine sim"
-        )));
+    if args.engine.engine == EngineOption::Sim {
+        let fix = "`up` needs real processes; leave out --engine sim";
+        return Err(Error::bad_input(anyhow!(fix)));
     }
     args.programs.add_selected(&mut args.profile.systems);
     let overrides = Overrides { clients_everywhere: true, ..args.profile.overrides() };
@@ -55,24 +55,24 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
     let cell = &plan.cells[0].cell;
     let script = Script::Interactive { load: args.load };
     let factories = args.programs.find(&plan.cells, script)?;
-    // With no links there is nothing for namespaces to do, but hide the nodes from their user.
+    // With no links to emulate, namespaces would only hide the nodes from the user.
     if cell.topology.direct {
-        args.engine.engine = Wanted::Relay;
+        args.engine.engine = EngineOption::Relay;
     }
     let choice = args.engine.choose(&plan)?;
     let stop = signals::stop_flag()?;
-    let home = Home::claim(&args.name)?;
+    let dir = ClusterDir::create(&args.name)?;
     let (Driver::Live(live), info) = choice.start(&plan, factories)? else {
         unreachable!("the simulator was refused")
     };
     live.admit(&plan.cells, script)?;
-    let carrier = match cell.topology.direct {
+    let transport = match cell.topology.direct {
         true => "on plain loopback".to_owned(),
         false => format!("with the {} engine: {}", info.engine, info.engine_reason),
     };
-    note(&format!("Starting {} of {} {carrier}.", cell.name.dir, plan.name.escape_debug()));
+    note(&format!("Starting {} of {} {transport}.", cell.name.dir, plan.name.escape_debug()));
     if !cell.faults.is_empty() {
-        note("The profile's faults are left out: strike them with `quorumbox fault`.");
+        note("The profile's faults are left out: inject them with `quorumbox fault`.");
     }
     let daemon = Daemon {
         live: &live,
@@ -80,15 +80,14 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
         seed: plan.seed,
         load: args.load,
         stop: &stop,
-        say: &note,
-        greeting: greeting(&args.name, cell, &home),
+        ready_message: ready_message(&args.name, cell, &dir),
     };
-    daemon.run(&home)?;
+    daemon.run(&dir)?;
     Ok(Exit::Done)
 }
 
-fn greeting(name: &Name, cell: &Cell, home: &Home) -> String {
-    let (logs, place) = (home.path().display(), &cell.topology.clients[0].name);
+fn ready_message(name: &ClusterName, cell: &Cell, dir: &ClusterDir) -> String {
+    let (logs, place) = (dir.path().display(), &cell.topology.clients[0].name);
     let which =
         if name.to_string() == DEFAULT_NAME { String::new() } else { format!(" --name {name}") };
     format!(
@@ -100,8 +99,8 @@ fn greeting(name: &Name, cell: &Cell, home: &Home) -> String {
     )
 }
 
-pub(super) fn down(which: Which) -> Result<Exit, Error> {
-    which.find()?.down()?;
+pub(super) fn down(cluster: ClusterArgs) -> Result<Exit, Error> {
+    cluster.find()?.down()?;
     Ok(Exit::Done)
 }
 

@@ -1,8 +1,7 @@
-//! The cluster behind `quorumbox up`: an ordinary experiment on the live driver, which takes its
-//! owner's wishes from a Unix socket.
+//! The cluster behind `quorumbox up`: an experiment on the live driver that takes control requests
+//! from a Unix socket.
 
-mod home;
-mod messages;
+mod cluster_dir;
 mod socket;
 
 use std::collections::BTreeMap;
@@ -12,17 +11,18 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::Result;
-pub use home::{DEFAULT_NAME, Home, Name};
-pub use messages::Layout;
-use messages::{Access, Query, Reply};
 use quorumbox_engine::experiment::{Finished, Observer, RequestId, START, Script, Spec};
 use quorumbox_engine::live::{Driver, Environment, LiveRuntime};
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::Happening;
 use quorumbox_node::Role;
-pub use socket::Remote;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
+
+pub use self::cluster_dir::{ClusterDir, ClusterName, DEFAULT_NAME};
+use self::socket::{Access, Responder, SocketRequest};
+pub use self::socket::{Layout, Remote};
+use crate::note;
 
 pub struct Daemon<'a> {
     pub live: &'a LiveRuntime,
@@ -31,16 +31,14 @@ pub struct Daemon<'a> {
     pub load: bool,
     /// Once set, the cluster stops.
     pub stop: &'a AtomicBool,
-    /// Is told of faults and elections.
-    pub say: &'a dyn Fn(&str),
-    /// What to say once the cluster has settled.
-    pub greeting: String,
+    /// Printed once the cluster has settled.
+    pub ready_message: String,
 }
 
-/// Nothing of the load is recorded.
-struct Unobserved;
+/// Discards the load's operations.
+struct NullObserver;
 
-impl Observer for Unobserved {
+impl Observer for NullObserver {
     fn operation(&mut self, _: Finished) -> Result<()> {
         Ok(())
     }
@@ -50,49 +48,49 @@ impl Observer for Unobserved {
     }
 }
 
-struct Session<'a> {
+struct EventLoop<'a> {
     daemon: &'a Daemon<'a>,
     driver: Driver<'a>,
-    visits: mpsc::Receiver<socket::Visit>,
-    waiting: BTreeMap<RequestId, oneshot::Sender<Reply>>,
-    wishes_made: u64,
-    greeted: bool,
+    requests: mpsc::Receiver<(SocketRequest, Responder)>,
+    waiting: BTreeMap<RequestId, Responder>,
+    next_request_id: u64,
+    announced_ready: bool,
 }
 
 impl Daemon<'_> {
     /// Runs the cluster on the calling thread until it is told to stop.
-    pub fn run(&self, home: &Home) -> Result<()> {
+    pub fn run(&self, dir: &ClusterDir) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
-            let (script, observer) = (Script::Interactive { load: self.load }, &mut Unobserved);
+            let (script, observer) = (Script::Interactive { load: self.load }, &mut NullObserver);
             let PlannedCell { cell, system, .. } = self.planned;
             let spec = Spec { cell, system: &**system, script, seed: self.seed };
-            let mut session = Session {
+            let mut event_loop = EventLoop {
                 daemon: self,
-                visits: socket::open(home)?,
-                driver: Driver::new(self.live, spec, Duration::ZERO, home.path(), observer)?,
+                requests: socket::open(dir)?,
+                driver: Driver::new(self.live, spec, Duration::ZERO, dir.path(), observer)?,
                 waiting: BTreeMap::new(),
-                wishes_made: 0,
-                greeted: false,
+                next_request_id: 0,
+                announced_ready: false,
             };
-            unconstrained(poll_fn(|cx| session.poll(cx))).await
+            unconstrained(poll_fn(|cx| event_loop.poll(cx))).await
         })
     }
 }
 
-impl Session<'_> {
-    /// The driver's rounds wake it often enough to notice a signal.
+impl EventLoop<'_> {
+    /// The driver's timers wake this often enough to notice the stop flag.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        while let Poll::Ready(Some((query, reply))) = self.visits.poll_recv(cx) {
-            match query {
-                Query::Down => return Poll::Ready(Ok(())),
-                // Here and below, a visitor who has left needs no reply.
-                Query::Layout => _ = reply.send(Reply::Layout(Box::new(self.layout()))),
-                Query::ControlRequest(wish) => {
-                    let id = RequestId(self.wishes_made);
-                    self.wishes_made += 1;
-                    self.waiting.insert(id, reply);
-                    self.driver.experiment.request(id, *wish);
+        while let Poll::Ready(Some((request, responder))) = self.requests.poll_recv(cx) {
+            match request {
+                SocketRequest::Down => return Poll::Ready(Ok(())),
+                // Here and below, a send fails only if the client has disconnected.
+                SocketRequest::Layout => _ = responder.send(serde_json::to_vec(&self.layout())?),
+                SocketRequest::Control(request) => {
+                    let id = RequestId(self.next_request_id);
+                    self.next_request_id += 1;
+                    self.waiting.insert(id, responder);
+                    self.driver.experiment.request(id, *request);
                 }
             }
         }
@@ -100,20 +98,17 @@ impl Session<'_> {
             return Poll::Ready(Ok(()));
         }
         let ended = self.driver.poll(cx);
-        for (id, granted) in self.driver.experiment.responses() {
-            _ = self
-                .waiting
-                .remove(&id)
-                .expect("a wish is granted once")
-                .send(Reply::ControlResponse(granted));
+        for (id, response) in self.driver.experiment.responses() {
+            let responder = self.waiting.remove(&id).expect("a request has one response");
+            _ = responder.send(serde_json::to_vec(&response)?);
         }
-        self.tell_news();
+        self.print_events();
         ended
     }
 
-    fn tell_news(&mut self) {
-        let (say, news) = (self.daemon.say, self.driver.experiment.take_news());
-        news.remarks.iter().for_each(|remark| say(remark));
+    fn print_events(&mut self) {
+        let news = self.driver.experiment.take_news();
+        news.remarks.iter().for_each(|remark| note(remark));
         for (at, happening) in news.events {
             let line = match happening {
                 Happening::Fault { what } => what,
@@ -123,10 +118,12 @@ impl Session<'_> {
                 }
                 _ => continue,
             };
-            say(&format!("{:9.3} s  {line}", (at - START).as_secs_f64()));
+            note(&format!("{:9.3} s  {line}", (at - START).as_secs_f64()));
         }
-        if self.driver.experiment.is_interactive() && !std::mem::replace(&mut self.greeted, true) {
-            say(&self.daemon.greeting);
+        if self.driver.experiment.is_interactive()
+            && !std::mem::replace(&mut self.announced_ready, true)
+        {
+            note(&self.daemon.ready_message);
         }
     }
 

@@ -12,12 +12,12 @@ use quorumbox_report::{Candidate, write_trade_off};
 use serde::Serialize;
 
 use super::assess::ClientFigures;
-use super::{Demand, Objective, Placement};
+use super::{Criteria, Objective, Placement};
 
 #[derive(Serialize)]
 pub struct Advice<'a> {
     #[serde(skip)]
-    pub(super) demand: &'a Demand,
+    pub(super) criteria: &'a Criteria,
     /// Best first.
     pub placements: Vec<Placement>,
     /// The nearest miss, if no placement keeps to the limit on writes.
@@ -26,19 +26,19 @@ pub struct Advice<'a> {
 }
 
 impl Advice<'_> {
-    /// What was asked, as a sentence.
+    /// The search criteria, as a sentence.
     pub(super) fn question(&self) -> String {
-        let demand = self.demand;
-        let clients = demand
+        let criteria = self.criteria;
+        let clients = criteria
             .clients
             .iter()
-            .map(|&(region, share)| format!("{} ({})", demand.name(region), percent(share)));
+            .map(|&(region, share)| format!("{} ({})", criteria.name(region), percent(share)));
         let limit =
-            demand.max_write.map(|limit| format!(" with every write within {}", Span(limit)));
+            criteria.max_write.map(|limit| format!(" with every write within {}", Span(limit)));
         format!(
             "Placements for clients in {} that survive the loss of a {}{}.",
             text::list(clients),
-            demand.survive.name(),
+            criteria.survive.name(),
             limit.unwrap_or_default()
         )
     }
@@ -46,7 +46,7 @@ impl Advice<'_> {
     pub fn terminal(&self) -> String {
         let mut blocks = vec![
             paragraph("", &self.question())
-                + &paragraph("", &format!("Round trips: {}", self.demand.matrix.source)),
+                + &paragraph("", &format!("Round trips: {}", self.criteria.matrix.source)),
         ];
         let shown = self.nearest.as_ref().map_or(&self.placements[..], std::slice::from_ref);
         blocks.push(self.table(shown));
@@ -58,7 +58,7 @@ impl Advice<'_> {
     }
 
     fn table(&self, placements: &[Placement]) -> String {
-        let (several, reads) = (self.demand.clients.len() > 1, self.demand.reads > 0.0);
+        let (several, reads) = (self.criteria.clients.len() > 1, self.criteria.reads > 0.0);
         let rows = Builder::new(placements.iter().enumerate())
             .key("#", |(rank, _)| (rank + 1).to_string())
             .figure("N", |(_, it)| Some(it.regions.len().to_string()))
@@ -74,10 +74,10 @@ impl Advice<'_> {
 
     fn after_failure(&self) -> String {
         let whose =
-            if self.demand.objective == Objective::Mean { "mean" } else { "worst client's" };
+            if self.criteria.objective == Objective::Mean { "mean" } else { "worst client's" };
         format!(
             "the {whose} write once the worst {} is lost and the worst survivor leads",
-            self.demand.survive.name()
+            self.criteria.survive.name()
         )
     }
 
@@ -85,10 +85,10 @@ impl Advice<'_> {
         [
             format!(
                 "Times are ideal, in milliseconds, with a sync of {}. After a failure is {}.",
-                time(millis(self.demand.fsync)),
+                time(millis(self.criteria.fsync)),
                 self.after_failure()
             ),
-            text::assumed(self.demand.availabilities),
+            text::assumed(self.criteria.availabilities),
         ]
     }
 
@@ -117,8 +117,9 @@ impl Advice<'_> {
             ),
         ];
         let ranked = self.placements.iter().enumerate();
-        let steadiest = ranked.min_by(|a, b| a.1.after_failure_ms.total_cmp(&b.1.after_failure_ms));
-        findings.extend(steadiest.filter(|(rank, _)| *rank > 0).map(|(rank, it)| {
+        let best_after_failure =
+            ranked.min_by(|a, b| a.1.after_failure_ms.total_cmp(&b.1.after_failure_ms));
+        findings.extend(best_after_failure.filter(|(rank, _)| *rank > 0).map(|(rank, it)| {
             format!(
                 "Number {} is {} faster after a failure, with a mean write of {} against {}.",
                 rank + 1,
@@ -131,7 +132,7 @@ impl Advice<'_> {
     }
 
     fn misses(&self, nearest: &Placement) -> Vec<String> {
-        let limit = self.demand.max_write.map_or(0.0, millis);
+        let limit = self.criteria.max_write.map_or(0.0, millis);
         let missing = nearest.clients.iter().filter(|client| client.worst_case.write_ms > limit);
         let misses = missing.map(|client| {
             format!(
@@ -150,7 +151,7 @@ impl Advice<'_> {
 
     /// Writes the chart of the trade-off in `dir`.
     pub fn chart(&self, dir: &Path) -> Result<(), Error> {
-        let mean = self.demand.objective == Objective::Mean;
+        let mean = self.criteria.objective == Objective::Mean;
         let point = |it: &Placement| {
             (if mean { it.write_ms } else { it.worst_write_ms }, it.after_failure_ms)
         };

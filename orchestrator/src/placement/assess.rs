@@ -10,7 +10,7 @@ use quorumbox_model::results::{Survives, millis};
 use quorumbox_node::{NodeId, Quorum};
 use serde::Serialize;
 
-use super::{Demand, Failure, Objective, Reads};
+use super::{Criteria, FailureDomain, Objective, ReadMode};
 use crate::profile::DEFAULT_ZONES;
 
 #[derive(Clone, Debug, Serialize)]
@@ -59,72 +59,76 @@ impl Placement {
     }
 }
 
-/// The cluster after one failure, under one of its survivors.
-struct Aftermath {
+/// The commit time after one failure, with one of the survivors as leader.
+struct FailureCase {
     lost: String,
     leader: usize,
     commit: Duration,
 }
 
-/// `nodes` has each node's region, the leader's first, and outlives the failure asked for.
-pub(super) fn assess(demand: &Demand, nodes: &[usize]) -> Placement {
-    let places = places(demand, nodes);
+/// `nodes` has each node's region, the leader's first. It must survive the required failure.
+pub(super) fn assess(criteria: &Criteria, nodes: &[usize]) -> Placement {
+    let places = places(criteria, nodes);
     let (leader, quorum) = (nodes[0], Quorum::majority((0..nodes.len()).map(NodeId::at)));
-    let commit = commit(demand, nodes, 0, &quorum, &|_| false);
-    let confirm =
-        if demand.read_mode == Reads::Lease { Duration::ZERO } else { commit - demand.fsync };
-    let seen =
-        |objective, leader, wait| to_nanosecond(demand.reach_ms(leader, objective) + millis(wait));
-    let [write, read] = [commit, confirm].map(|wait| seen(demand.objective, leader, wait));
-    let aftermaths = aftermaths(demand, nodes, &places, &quorum);
+    let commit = commit(criteria, nodes, 0, &quorum, &|_| false);
+    let confirm = if criteria.read_mode == ReadMode::Lease {
+        Duration::ZERO
+    } else {
+        commit - criteria.fsync
+    };
+    let latency_ms = |objective, leader, wait| {
+        to_nanosecond(criteria.client_rtt_ms(leader, objective) + millis(wait))
+    };
+    let [write, read] = [commit, confirm].map(|wait| latency_ms(criteria.objective, leader, wait));
+    let failure_cases = failure_cases(criteria, nodes, &places, &quorum);
     let client = |&(region, share): &(usize, f64)| {
-        let write = |after: &&Aftermath| demand.rtt(region, after.leader) + after.commit;
-        let worst = aftermaths.iter().max_by_key(write).expect("some node can fail");
+        let write = |after: &&FailureCase| criteria.rtt(region, after.leader) + after.commit;
+        let worst = failure_cases.iter().max_by_key(write).expect("some node can fail");
         ClientFigures {
-            region: demand.name(region).to_owned(),
+            region: criteria.name(region).to_owned(),
             share,
-            write_ms: millis(demand.rtt(region, leader) + commit),
+            write_ms: millis(criteria.rtt(region, leader) + commit),
             worst_case: WorstCase {
                 write_ms: millis(write(&worst)),
                 lost: worst.lost.clone(),
-                leader: demand.name(worst.leader).to_owned(),
+                leader: criteria.name(worst.leader).to_owned(),
             },
         }
     };
-    let slowest = nodes.iter().flat_map(|&a| nodes.iter().map(move |&b| demand.rtt(a, b))).max();
-    let (election, heartbeat) = suggested_timeouts(slowest.unwrap_or_default(), demand.fsync);
+    let slowest = nodes.iter().flat_map(|&a| nodes.iter().map(move |&b| criteria.rtt(a, b))).max();
+    let (election, heartbeat) = suggested_timeouts(slowest.unwrap_or_default(), criteria.fsync);
     let place = |node: NodeId| &places[node.position()];
     Placement {
-        regions: nodes.iter().map(|&region| demand.name(region).to_owned()).collect(),
-        leader: demand.name(leader).to_owned(),
-        write_ms: seen(Objective::Mean, leader, commit),
-        worst_write_ms: seen(Objective::Worst, leader, commit),
-        read_ms: seen(Objective::Mean, leader, confirm),
-        score_ms: to_nanosecond(write * (1.0 - demand.reads) + read * demand.reads),
-        after_failure_ms: aftermaths
+        regions: nodes.iter().map(|&region| criteria.name(region).to_owned()).collect(),
+        leader: criteria.name(leader).to_owned(),
+        write_ms: latency_ms(Objective::Mean, leader, commit),
+        worst_write_ms: latency_ms(Objective::Worst, leader, commit),
+        read_ms: latency_ms(Objective::Mean, leader, confirm),
+        score_ms: to_nanosecond(write * (1.0 - criteria.reads) + read * criteria.reads),
+        after_failure_ms: failure_cases
             .iter()
-            .map(|a| seen(demand.objective, a.leader, a.commit))
+            .map(|a| latency_ms(criteria.objective, a.leader, a.commit))
             .fold(0.0, f64::max),
-        clients: demand.clients.iter().map(client).collect(),
+        clients: criteria.clients.iter().map(client).collect(),
         survives: quorum_survives(&quorum, place),
-        availability: demand.availabilities.of_quorum(&quorum, place),
+        availability: criteria.availabilities.of_quorum(&quorum, place),
         election_timeout_ms: [election, election * 2].map(millis),
         heartbeat_ms: millis(heartbeat),
     }
 }
 
-fn places(demand: &Demand, nodes: &[usize]) -> Vec<Place> {
+fn places(criteria: &Criteria, nodes: &[usize]) -> Vec<Place> {
     let place = |(position, &region): (usize, &usize)| {
         let earlier = nodes[..position].iter().filter(|&&other| other == region).count();
         let zone = DEFAULT_ZONES[earlier % DEFAULT_ZONES.len()];
-        Place { region: demand.name(region).to_owned(), zone: Some(zone.to_owned()) }
+        Place { region: criteria.name(region).to_owned(), zone: Some(zone.to_owned()) }
     };
     nodes.iter().enumerate().map(place).collect()
 }
 
-/// `leader` is a position in `nodes`, as is what `is_lost` takes. The others must be a quorum.
+/// `leader` and the argument of `is_lost` are indexes into `nodes`. The survivors must be a quorum.
 fn commit(
-    demand: &Demand,
+    criteria: &Criteria,
     nodes: &[usize],
     leader: usize,
     quorum: &Quorum,
@@ -133,35 +137,40 @@ fn commit(
     let rtt = |node: NodeId| match node.position() {
         node if is_lost(node) => Duration::MAX,
         node if node == leader => Duration::ZERO,
-        node => demand.rtt(nodes[leader], nodes[node]),
+        node => criteria.rtt(nodes[leader], nodes[node]),
     };
-    quorum.earliest(rtt).unwrap_or_default() + demand.fsync
+    quorum.earliest(rtt).unwrap_or_default() + criteria.fsync
 }
 
-/// Any survivor counts as a leader, even where the first outlives the failure: leadership stays
-/// wherever an earlier election left it.
-fn aftermaths(
-    demand: &Demand,
+/// Every survivor counts as a possible leader, even if the first leader survives, since an earlier
+/// election may have moved the leadership.
+fn failure_cases(
+    criteria: &Criteria,
     nodes: &[usize],
     places: &[Place],
     quorum: &Quorum,
-) -> Vec<Aftermath> {
+) -> Vec<FailureCase> {
     let mut all = Vec::new();
-    for failure in
-        [Failure::Node, Failure::Zone, Failure::Region].into_iter().filter(|&f| f <= demand.survive)
+    for failure in [FailureDomain::Node, FailureDomain::Zone, FailureDomain::Region]
+        .into_iter()
+        .filter(|&f| f <= criteria.survive)
     {
         for (failed, place) in places.iter().enumerate() {
-            let (lost, takes): (_, &dyn Fn(usize) -> bool) = match failure {
-                Failure::Node => (format!("a node in {}", place.region), &|node| node == failed),
-                Failure::Zone => {
+            let (lost, is_lost): (_, &dyn Fn(usize) -> bool) = match failure {
+                FailureDomain::Node => {
+                    (format!("a node in {}", place.region), &|node| node == failed)
+                }
+                FailureDomain::Zone => {
                     (format!("a zone of {}", place.region), &|node| places[node] == *place)
                 }
-                Failure::Region => (place.region.clone(), &|node| nodes[node] == nodes[failed]),
+                FailureDomain::Region => {
+                    (place.region.clone(), &|node| nodes[node] == nodes[failed])
+                }
             };
-            all.extend((0..nodes.len()).filter(|&node| !takes(node)).map(|leader| Aftermath {
+            all.extend((0..nodes.len()).filter(|&node| !is_lost(node)).map(|leader| FailureCase {
                 lost: lost.clone(),
                 leader: nodes[leader],
-                commit: commit(demand, nodes, leader, quorum, takes),
+                commit: commit(criteria, nodes, leader, quorum, is_lost),
             }));
         }
     }

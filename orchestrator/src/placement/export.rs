@@ -1,4 +1,4 @@
-//! Placements as a profile, to measure them or to keep.
+//! Writes placements as a profile that `run` can measure.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use quorumbox_model::settings::{Share, Span, limits};
 use serde_json::{Map, Value, json};
 
 use super::advice::layout;
-use super::{Advice, Demand, Placement, Reads};
+use super::{Advice, Criteria, Placement, ReadMode};
 use crate::profile::{Cloud, SAME_REGION_RTT};
 
 /// Enough for a median outage, in a few seconds.
@@ -20,11 +20,11 @@ impl Advice<'_> {
         let mut chosen: Vec<(usize, &Placement)> = Vec::new();
         for by_leader in [false, true] {
             for (it, rank) in self.placements.iter().zip(1..) {
-                let twin = |(_, other): &(usize, &Placement)| {
+                let is_duplicate = |(_, other): &(usize, &Placement)| {
                     let [own, theirs] = [it, *other].map(|p| BTreeSet::from_iter(&p.regions));
                     own == theirs && (!by_leader || it.leader == other.leader)
                 };
-                if chosen.len() < count && !chosen.iter().any(twin) {
+                if chosen.len() < count && !chosen.iter().any(is_duplicate) {
                     chosen.push((rank, it));
                 }
             }
@@ -35,9 +35,9 @@ impl Advice<'_> {
 
     /// A profile of up to `count` of the best placements, each led by its first node.
     pub fn profile(&self, count: usize) -> String {
-        let demand = self.demand;
+        let criteria = self.criteria;
         let placements = self.shortlist(count);
-        let clients = demand.clients.iter().map(|&(region, _)| demand.name(region));
+        let clients = criteria.clients.iter().map(|&(region, _)| criteria.name(region));
         let hosting =
             placements.iter().flat_map(|(_, placement)| &placement.regions).map(String::as_str);
         let hosting: IndexSet<_> = hosting.collect();
@@ -47,21 +47,21 @@ impl Advice<'_> {
             (name(rank, placement), json!(placement.regions))
         };
         let share = |&(region, share): &(usize, f64)| {
-            (demand.name(region).to_owned(), Value::from(Share(share)))
+            (criteria.name(region).to_owned(), Value::from(Share(share)))
         };
-        let up = demand.availabilities;
+        let up = criteria.availabilities;
         let mut profile = json!({
             "name": "Where to place the replicas",
             "description": self.question(),
             "regions": hosting,
-            "cloud": demand.cloud.filter(|_| regions.len() > 1).map(Cloud::name),
-            "network": network(demand, &regions),
+            "cloud": criteria.cloud.filter(|_| regions.len() > 1).map(Cloud::name),
+            "network": network(criteria, &regions),
             "placements": placements.iter().map(named).collect::<Map<_, _>>(),
             "leader": "n1",
-            "clients": demand.clients.iter().map(share).collect::<Map<_, _>>(),
-            "disk": {"fsync": Span(demand.fsync).to_string()},
-            (quorumbox_systems::default().about.section): {"reads": if demand.read_mode == Reads::Lease { "lease" } else { "read-index" }},
-            "workload": {"rate": 500, "duration": "4s", "reads": Share(demand.reads).to_string()},
+            "clients": criteria.clients.iter().map(share).collect::<Map<_, _>>(),
+            "disk": {"fsync": Span(criteria.fsync).to_string()},
+            (quorumbox_systems::default().about.section): {"reads": if criteria.read_mode == ReadMode::Lease { "lease" } else { "read-index" }},
+            "workload": {"rate": 500, "duration": "4s", "reads": Share(criteria.reads).to_string()},
             "failover": {"trials": TRIALS, "fault": "kill"},
             "availability": {"node": Share(up.node).to_string(), "zone": Share(up.zone).to_string(), "region": Share(up.region).to_string()},
         });
@@ -87,20 +87,20 @@ fn name(rank: usize, placement: &Placement) -> String {
     format!("#{rank} {name}").chars().take(limits::NAME_CHARS - 1).chain(['…']).collect()
 }
 
-/// The links that the search took, which knows one round trip within a region, whatever the zone.
-fn network(demand: &Demand, regions: &[&str]) -> Value {
+/// The links that the search assumed. It uses one round trip within a region, whatever the zone.
+fn network(criteria: &Criteria, regions: &[&str]) -> Value {
     let mut network = json!({"same_zone": {"rtt": Span(SAME_REGION_RTT).to_string()}});
-    if demand.cloud.is_none() && regions.len() > 1 {
+    if criteria.cloud.is_none() && regions.len() > 1 {
         let pairs = regions
             .iter()
             .enumerate()
             .flat_map(|(at, a)| regions[at + 1..].iter().map(move |b| (a, b)));
         let link = |(a, b): (&&str, &&str)| {
             Some(
-                json!({"between": [a, b], "rtt": Span(demand.matrix.rtt_between(a, b)?).to_string()}),
+                json!({"between": [a, b], "rtt": Span(criteria.matrix.rtt_between(a, b)?).to_string()}),
             )
         };
-        network["source"] = json!(demand.matrix.source);
+        network["source"] = json!(criteria.matrix.source);
         network["links"] = pairs.filter_map(link).collect();
     }
     network

@@ -11,18 +11,18 @@ use crate::profile::{Overrides, load_text};
 
 const REGIONS: usize = 5;
 
-fn demand(matrix: Matrix) -> Demand {
-    Demand {
+fn criteria(matrix: Matrix) -> Criteria {
+    Criteria {
         candidates: (0..matrix.places.len()).collect(),
         matrix,
         cloud: None,
         clients: vec![(0, 0.7), (1, 0.3)],
         required: Vec::new(),
         sizes: vec![3, 5],
-        survive: Failure::Region,
+        survive: FailureDomain::Region,
         objective: Objective::Mean,
         reads: 0.0,
-        read_mode: Reads::ReadIndex,
+        read_mode: ReadMode::ReadIndex,
         fsync: Duration::from_millis(1),
         max_write: None,
         availabilities: Availabilities::default(),
@@ -48,27 +48,27 @@ prop_compose! {
         candidates in subsequence(Vec::from_iter(0..REGIONS), 1..=REGIONS),
         required in 0..3usize,
         sizes in subsequence(Vec::from_iter(2..=7), 1..=2),
-        survive in prop::sample::select(vec![Failure::Node, Failure::Zone, Failure::Region]),
+        survive in prop::sample::select(vec![FailureDomain::Node, FailureDomain::Zone, FailureDomain::Region]),
         objective in prop::sample::select(vec![Objective::Mean, Objective::Worst]),
         reads in prop::sample::select(vec![0.0, 0.9]),
         max_write in prop::option::of((20..200u64).prop_map(Duration::from_millis)),
-    ) -> Demand {
+    ) -> Criteria {
         let required = candidates.iter().rev().copied().take(required).collect();
-        let read_mode = Reads::Lease;
-        Demand { candidates, required, sizes, survive, objective, reads, read_mode, max_write, ..demand(matrix) }
+        let read_mode = ReadMode::Lease;
+        Criteria { candidates, required, sizes, survive, objective, reads, read_mode, max_write, ..criteria(matrix) }
     }
 }
 
 /// Every placement that survives, with every leader, each assessed the slow way.
-fn brute_force(demand: &Demand) -> Vec<Placement> {
+fn brute_force(criteria: &Criteria) -> Vec<Placement> {
     let mut all = Vec::new();
-    for &size in &demand.sizes {
+    for &size in &criteria.sizes {
         let mut placements: Vec<Vec<usize>> =
-            demand.candidates.iter().map(|&leader| vec![leader]).collect();
+            criteria.candidates.iter().map(|&leader| vec![leader]).collect();
         for _ in 1..size {
             let grown = placements.iter().flat_map(|nodes| {
                 let next =
-                    demand.candidates.iter().filter(|&region| nodes[1..].last() <= Some(region));
+                    criteria.candidates.iter().filter(|&region| nodes[1..].last() <= Some(region));
                 next.map(|&region| [&nodes[..], &[region]].concat())
             });
             placements = grown.collect();
@@ -76,10 +76,10 @@ fn brute_force(demand: &Demand) -> Vec<Placement> {
         placements.retain(|nodes| {
             let in_region = |region: &usize| nodes.iter().filter(|&node| node == region).count();
             let fullest = nodes.iter().map(in_region).max().unwrap();
-            let lost = [1, fullest.div_ceil(3), fullest][demand.survive as usize];
-            size - lost > size / 2 && demand.required.iter().all(|region| nodes.contains(region))
+            let lost = [1, fullest.div_ceil(3), fullest][criteria.survive as usize];
+            size - lost > size / 2 && criteria.required.iter().all(|region| nodes.contains(region))
         });
-        all.extend(placements.iter().map(|nodes| assess::assess(demand, nodes)));
+        all.extend(placements.iter().map(|nodes| assess::assess(criteria, nodes)));
     }
     all.sort_by(Placement::rank);
     all
@@ -93,13 +93,13 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 150, ..ProptestConfig::default() })]
 
     #[test]
-    fn the_search_agrees_with_brute_force(demand in demands()) {
-        let all = brute_force(&demand);
-        let Ok(advice) = demand.advise(usize::MAX) else {
+    fn the_search_agrees_with_brute_force(criteria in demands()) {
+        let all = brute_force(&criteria);
+        let Ok(advice) = criteria.advise(usize::MAX) else {
             prop_assert!(all.is_empty());
             return Ok(());
         };
-        let limit = demand.max_write.map_or(f64::MAX, millis);
+        let limit = criteria.max_write.map_or(f64::MAX, millis);
         let within: Vec<_> = all.iter().filter(|placement| slowest(placement) <= limit).collect();
         prop_assert!(advice.placements.iter().all(|placement| slowest(placement) <= limit));
         for other in &within {
@@ -118,8 +118,8 @@ proptest! {
     }
 
     #[test]
-    fn the_saved_profile_predicts_the_same_figures(demand in demands()) {
-        let advice = demand.advise(3).ok().filter(|advice| advice.nearest.is_none());
+    fn the_saved_profile_predicts_the_same_figures(criteria in demands()) {
+        let advice = criteria.advise(3).ok().filter(|advice| advice.nearest.is_none());
         let Some(advice) = advice else { return Ok(()) };
         let plan = load_text("plan", &advice.profile(3), &Overrides::default()).unwrap();
         prop_assert_eq!(plan.cells.len(), advice.shortlist(3).len());
@@ -134,8 +134,8 @@ proptest! {
 #[test]
 fn a_worst_case_names_the_failure_and_the_leader() {
     let matrix = Matrix::parse(",a,b,c\na,,10,50\nb,,,70", "test").unwrap();
-    let demand = Demand { sizes: vec![3], ..demand(matrix) };
-    let best = &demand.advise(1).unwrap().placements[0];
+    let criteria = Criteria { sizes: vec![3], ..criteria(matrix) };
+    let best = &criteria.advise(1).unwrap().placements[0];
     assert_eq!((best.leader.as_str(), best.write_ms), ("a", 14.7));
     let worst = &best.clients[1].worst_case;
     assert_eq!((worst.write_ms, worst.lost.as_str(), worst.leader.as_str()), (141.0, "a", "c"));

@@ -14,7 +14,7 @@ macro_rules! built_ins {
     };
 }
 
-/// In the order in which to meet them.
+/// In the order that `quorumbox profiles` lists them: the simplest first.
 pub const BUILT_INS: &[BuiltIn] = built_ins![
     "3-regions",
     "3-zones",

@@ -1,6 +1,7 @@
-//! A profile as a tree of plain values, which loosely spelled dotted keys find and change.
+//! Gets and sets values in a profile's tree by dotted key, ignoring differences of spelling such as
+//! letter case.
 
-use quorumbox_model::settings::{Checked, Problem, Under, ensure, same_word};
+use quorumbox_model::settings::{Checked, Problem, Under, ensure, limits, same_word};
 use serde_json::{Map, Value};
 
 /// Whether two names of places differ at most in letter case.
@@ -31,7 +32,7 @@ pub(super) fn starts_with(path: &[String], prefix: &[String]) -> bool {
     path.len() >= prefix.len() && path.iter().zip(prefix).all(|(a, b)| same_word(a, b))
 }
 
-/// The last of some changes that replaced the value at `path`, or else that changed a part of it.
+/// The last change that replaced the value at `path`, or else the last that changed a part of it.
 pub(super) fn last_to_touch<'a, T>(
     path: &[String],
     changes: &'a [T],
@@ -58,13 +59,13 @@ pub(super) fn get<'a>(tree: &'a Value, path: &[impl AsRef<str>]) -> Option<&'a V
     found.filter(|value| !value.is_null())
 }
 
-/// Attempts a key out of a mapping.
+/// Removes a key from a mapping, and returns its value unless that is null.
 pub(super) fn take(tree: &mut Value, key: &str) -> Option<Value> {
     let map = tree.as_object_mut()?;
     map.shift_remove(&spelling(map, key)?).filter(|value| !value.is_null())
 }
 
-/// Replaces the value at a path, making the mappings on the way. One past its end extends a list.
+/// Sets the value at a path, creating mappings as needed. An index one past the end extends a list.
 pub(super) fn set(tree: &mut Value, path: &[String], new: Value) -> Checked<()> {
     let Some((step, rest)) = path.split_first() else {
         *tree = new;
@@ -93,4 +94,14 @@ pub(super) fn set(tree: &mut Value, path: &[String], new: Value) -> Checked<()> 
         _ => unreachable!("a scalar was replaced above"),
     };
     set(slot, rest, new).under(step)
+}
+
+/// Refuses a list that is empty, too long or has a duplicate.
+pub(super) fn check_distinct<T: PartialEq>(items: &[T]) -> Checked<()> {
+    let most = limits::CELLS;
+    ensure!((1..=most).contains(&items.len()), "list from 1 to the limit of {most}");
+    match (0..items.len()).find(|&index| items[..index].contains(&items[index])) {
+        Some(index) => Err(Problem::new("duplicate of an earlier one; keep one")).under(index),
+        None => Ok(()),
+    }
 }

@@ -10,13 +10,13 @@ use quorumbox_model::settings::{Checked, Name, Under, ensure, limits, read};
 use serde_json::{Map, Value};
 
 use super::document::{self, steps};
-use super::rates::{self, Unsaid};
-use super::resolve::{Resolver, Shape, Shared};
+use super::rates::{self, Omitted};
+use super::resolve::{Resolver, RunSettings, Shape};
 use super::resolved;
-use super::source::Edited;
+use super::source::EditedProfile;
 use super::syntax::{Outline, Profile};
 use super::tables::Tables;
-use super::variant::{OUTLINE_KEYS, Variant, check_weight, values_in};
+use super::variant::{OUTLINE_KEYS, Variant, check_total_values, values_in};
 
 const DEFAULT_SEED: u64 = 1;
 
@@ -28,7 +28,7 @@ struct Draft {
     credits: Vec<String>,
 }
 
-pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
+pub(super) fn plan(edited: &EditedProfile<'_>) -> Checked<Plan> {
     let mut base = edited.tree.clone();
     let taken = OUTLINE_KEYS
         .iter()
@@ -36,30 +36,30 @@ pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
     let written = Value::from(taken.collect::<Map<_, _>>());
     let outline: Outline = read(&written)?;
     let variants = Variant::all(&written)?;
-    check_weight(
-        variants.len() * values_in(&base) + variants.iter().map(Variant::weight).sum::<usize>(),
-    )?;
-    let mut run = Run { edited, base, tables: Tables::new(&outline)?, outline, variants };
+    let changed: usize = variants.iter().map(Variant::weight).sum();
+    check_total_values(variants.len() * values_in(&base) + changed)?;
+    let mut expansion =
+        Expansion { edited, base, tables: Tables::new(&outline)?, outline, variants };
 
-    let profiles = run.variants.iter().map(|variant| {
-        Profile::read(variant.apply(&run.base)?).map_err(|problem| variant.trace(problem))
+    let profiles = expansion.variants.iter().map(|variant| {
+        Profile::read(variant.apply(&expansion.base)?).map_err(|problem| variant.locate(problem))
     });
     let profiles: Vec<Profile> = profiles.collect::<Checked<_>>()?;
-    let resolvers =
-        (0..profiles.len()).map(|variant| run.resolver(variant, &profiles[variant], &profiles));
+    let resolvers = (0..profiles.len())
+        .map(|variant| expansion.resolver(variant, &profiles[variant], &profiles));
     let resolvers: Vec<_> = resolvers.collect::<Checked<_>>()?;
-    let drafts = run.drafts(&resolvers)?;
-    let sources = run.sources(&drafts, &resolvers)?;
+    let drafts = expansion.drafts(&resolvers)?;
+    let sources = expansion.sources(&drafts, &resolvers)?;
     let of_variant: Vec<_> = drafts.iter().map(|draft| draft.variant).collect();
-    let cells = run.cells(drafts, &profiles, &resolvers)?;
+    let cells = expansion.cells(drafts, &profiles, &resolvers)?;
     for (planned, &variant) in cells.iter().zip(&of_variant) {
         let checked = rates::check_size(&planned.cell).under("workload");
-        checked.map_err(|problem| run.variants[variant].trace(problem))?;
+        checked.map_err(|problem| expansion.variants[variant].locate(problem))?;
     }
 
-    let Run { base, outline, variants, tables, .. } = run;
+    let Expansion { base, outline, variants, tables, .. } = expansion;
     let regions: IndexSet<_> =
-        resolvers.iter().flat_map(|resolver| resolver.atlas.regions()).collect();
+        resolvers.iter().flat_map(|resolver| resolver.regions.names()).collect();
     let mut plan = Plan {
         name: outline.name.map_or_else(|| edited.source.name.clone(), |name| name.0),
         description: outline.description,
@@ -75,14 +75,14 @@ pub(super) fn plan(edited: &Edited<'_>) -> Checked<Plan> {
         outline: &written,
         variants: &variants,
         of_variant: &of_variant,
-        tables: tables.to_carry(&Vec::from_iter(regions)),
+        tables: tables.to_embed(&Vec::from_iter(regions)),
         resized: edited.resized() || outline.derived.is_some(),
     })?;
     Ok(plan)
 }
 
-struct Run<'a> {
-    edited: &'a Edited<'a>,
+struct Expansion<'a> {
+    edited: &'a EditedProfile<'a>,
     /// The profile without its outline.
     base: Value,
     outline: Outline,
@@ -90,7 +90,7 @@ struct Run<'a> {
     tables: Tables,
 }
 
-impl Run<'_> {
+impl Expansion<'_> {
     fn resolver<'p>(
         &mut self,
         variant: usize,
@@ -100,13 +100,13 @@ impl Run<'_> {
         let tables = self.tables.of(profile, &self.edited.source.folder);
         tables
             .and_then(|tables| Resolver::new(profile, all, tables))
-            .map_err(|p| self.variants[variant].trace(p))
+            .map_err(|p| self.variants[variant].locate(p))
     }
 
     fn drafts(&self, resolvers: &[Resolver<'_>]) -> Checked<Vec<Draft>> {
         let mut shapes = Vec::new();
         for (index, (variant, resolver)) in self.variants.iter().zip(resolvers).enumerate() {
-            let own = resolver.shapes().map_err(|problem| variant.trace(problem))?;
+            let own = resolver.shapes().map_err(|problem| variant.locate(problem))?;
             shapes.extend(own.into_iter().map(|shape| (index, shape)));
             let most = limits::CELLS;
             ensure!(
@@ -118,34 +118,33 @@ impl Run<'_> {
         let drafts = shapes.into_iter().map(|(variant, shape)| {
             let (topology, credits) = resolvers[variant]
                 .topology(&shape, self.edited.clients_everywhere)
-                .map_err(|p| self.variants[variant].trace(p))?;
+                .map_err(|p| self.variants[variant].locate(p))?;
             links += topology.links.len().pow(2);
-            ensure!(
-                links <= limits::LINKS,
-                "past the limit of {} links in all cells; split the run",
-                limits::LINKS
-            );
+            let most = limits::LINKS;
+            ensure!(links <= most, "past the limit of {most} links in all cells; split the run");
             Ok(Draft { variant, shape, topology, credits })
         });
         let drafts: Vec<_> = drafts.collect::<Checked<_>>()?;
-        // A run of only some of a profile's sizes, and its repetition, may leave named nodes out.
+        // A run of only some of a profile's sizes, or a rerun of one, may lack nodes that the
+        // profile names.
         if !self.edited.resized() && self.outline.derived.is_none() {
             let largest = drafts.iter().map(|draft| draft.topology.nodes.len()).max().unwrap_or(0);
             for (variant, resolver) in self.variants.iter().zip(resolvers) {
-                resolver.check_named_nodes(largest).map_err(|problem| variant.trace(problem))?;
+                resolver.check_named_nodes(largest).map_err(|problem| variant.locate(problem))?;
             }
         }
         Ok(drafts)
     }
 
-    /// The sources that gave the cells a figure. Refuses one that has none for any variant.
+    /// The sources that the cells' round trips came from. A source that no variant can use is an
+    /// error.
     fn sources(&self, drafts: &[Draft], resolvers: &[Resolver<'_>]) -> Checked<Vec<String>> {
         let credits: IndexSet<_> = drafts.iter().flat_map(|draft| draft.credits.clone()).collect();
         let mut named = IndexMap::<&str, Checked<()>>::new();
         for (variant, resolver) in self.variants.iter().zip(resolvers) {
             for (name, gives) in resolver.sources(&credits) {
                 if gives.is_ok() || !named.contains_key(name) {
-                    named.insert(name, gives.map_err(|problem| variant.trace(problem)));
+                    named.insert(name, gives.map_err(|problem| variant.locate(problem)));
                 }
             }
         }
@@ -173,17 +172,17 @@ impl Run<'_> {
         let (mut dirs, mut faults) = (BTreeSet::new(), 0);
         let cells = drafts.into_iter().map(|Draft { variant, shape, topology, .. }| {
             let name = cell_name(&self.variants[variant], &shape, &profiles[variant], &mut dirs);
-            let shared = Shared { pace: paces[families[variant].as_str()], election_defaults, seed };
+            let shared = RunSettings { pace: paces[families[variant].as_str()], election_defaults, seed };
             let pinned = self.pinned(variant, &name.dir)?;
             let cell = match &pinned {
                 Some(profile) => self.resolver(variant, profile, profiles)?.cell(&shape, name, topology, shared),
                 None => resolvers[variant].cell(&shape, name, topology, shared),
             };
-            let cell = cell.map_err(|problem| self.variants[variant].trace(problem))?;
+            let cell = cell.map_err(|problem| self.variants[variant].locate(problem))?;
             faults += cell.cell.faults.len();
             let most = limits::FAULTS_IN_ALL;
             ensure!(faults <= most, at "faults", "past the limit of {most} faults in all cells; split the run");
-            Ok((cell, Unsaid::in_profile(&profiles[variant], pinned.as_ref())))
+            Ok((cell, Omitted::in_profile(&profiles[variant], pinned.as_ref())))
         });
         let mut cells: Vec<_> = cells.collect::<Checked<_>>()?;
         rates::fit(&mut cells, &mut quantiles);

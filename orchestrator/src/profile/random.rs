@@ -31,7 +31,7 @@ pub enum FaultKind {
 }
 
 impl FaultKind {
-    /// What every system can be put through, and must survive with its guarantees.
+    /// The faults that every system supports, and must survive with its guarantees intact.
     pub const COMMON: [Self; 8] = [
         Self::Kill,
         Self::SilentDeath,
@@ -56,26 +56,20 @@ pub struct Mix {
     pub voters: Vec<NodeId>,
     /// Nodes that membership changes may bring in, in this order, each once.
     pub spares: Vec<NodeId>,
-    pub aims: Aims,
+    pub odds: TargetOdds,
     /// No clock runs faster than another by more than this fraction.
     pub max_drift: f64,
     /// No wall clock jumps by more than this.
     pub max_offset: Duration,
 }
 
-/// How often a fault aims at something other than nodes chosen by name.
+/// The probability that a fault targets a role or a place instead of named nodes.
 #[derive(Clone, Debug, Default)]
-pub struct Aims {
+pub struct TargetOdds {
     pub leader: f64,
     pub next_candidate: f64,
-    /// One in ten of the remaining faults strikes one of these, with the clients in it.
+    /// One in ten of the remaining faults targets one of these places, with its clients.
     pub places: Vec<Place>,
-}
-
-impl Aims {
-    pub fn usual(has_leader: bool) -> Self {
-        Self { leader: if has_leader { 0.4 } else { 0.0 }, ..Self::default() }
-    }
 }
 
 impl Mix {
@@ -115,21 +109,21 @@ struct Draw<'a> {
     voters: Vec<NodeId>,
     learner: Option<NodeId>,
     spares: Vec<NodeId>,
-    /// All of a schedule's clocks err the same way, which keeps any two within the bound.
+    /// All of a schedule's clocks drift the same way, which keeps any two within the bound.
     fast_clocks: bool,
 }
 
 impl Draw<'_> {
     fn action(&mut self, kind: FaultKind) -> Option<Action> {
         Some(match kind {
-            FaultKind::Kill => Action::Kill(self.victims()),
-            FaultKind::SilentDeath => Action::SilentDeath(self.victims()),
+            FaultKind::Kill => Action::Kill(self.targets()),
+            FaultKind::SilentDeath => Action::SilentDeath(self.targets()),
             FaultKind::Wipe => Action::Wipe(vec![Target::Node(self.voter())]),
-            FaultKind::Pause => Action::Pause(self.victims()),
-            FaultKind::Isolate => Action::Isolate(self.victims()),
+            FaultKind::Pause => Action::Pause(self.targets()),
+            FaultKind::Isolate => Action::Isolate(self.targets()),
             FaultKind::Partition => Action::Partition(self.sides()?.into()),
-            // It wins with the votes that it has asked for, and then nobody hears from it.
-            FaultKind::Cut if self.chance(self.mix.aims.next_candidate) => {
+            // The candidate wins the votes that it has already requested, and is then cut off.
+            FaultKind::Cut if self.chance(self.mix.odds.next_candidate) => {
                 let (from, to) = (vec![Target::NextCandidate], self.shuffled_members());
                 Action::Cut { from, to, both_ways: false }
             }
@@ -145,7 +139,7 @@ impl Draw<'_> {
                 let slow =
                     Delay::Uniform { min: Duration::ZERO, max: self.time(self.mix.longest / 4) };
                 Action::Disk {
-                    nodes: self.victims(),
+                    nodes: self.targets(),
                     sync: self.rng.random_bool(0.7).then_some(slow),
                 }
             }
@@ -156,7 +150,7 @@ impl Draw<'_> {
                     duplicate: self.rng.random_range(0.0..0.3),
                     delay: Delay::Exponential { mean: self.time(self.mix.longest / 10) },
                 };
-                Action::Messages { nodes: self.victims(), faults }
+                Action::Messages { nodes: self.targets(), faults }
             }
             FaultKind::Membership => self.membership()?,
             FaultKind::Transfer => Action::Transfer(Target::Node(self.voter())),
@@ -185,15 +179,15 @@ impl Draw<'_> {
     }
 
     /// Mostly the leader or one node, and sometimes any number, up to all at once.
-    fn victims(&mut self) -> Group {
-        let aims = &self.mix.aims;
-        if self.chance(aims.leader) {
+    fn targets(&mut self) -> Group {
+        let odds = &self.mix.odds;
+        if self.chance(odds.leader) {
             return vec![Target::Leader];
         }
-        if self.chance(aims.next_candidate) {
+        if self.chance(odds.next_candidate) {
             return vec![Target::NextCandidate];
         }
-        if let Some(place) = aims.places.choose(self.rng).filter(|_| self.chance(0.1)) {
+        if let Some(place) = odds.places.choose(self.rng).filter(|_| self.chance(0.1)) {
             return vec![Target::Place(place.clone())];
         }
         let mut members = self.shuffled_members();
@@ -233,7 +227,7 @@ impl Draw<'_> {
         let ratio = 1.0 + self.mix.max_drift * self.rng.random::<f64>();
         let most = self.mix.max_offset.as_nanos() as i64;
         Action::Clock {
-            nodes: self.victims(),
+            nodes: self.targets(),
             offset_nanos: self.rng.random_range(-most..=most),
             rate: if self.fast_clocks { ratio } else { ratio.recip() },
         }

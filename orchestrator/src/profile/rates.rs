@@ -1,4 +1,4 @@
-//! Fits the rates and warm-ups that a profile leaves out to what its cells can carry.
+//! Derives the rates and warm-ups that a profile omits from what its cells can sustain.
 
 use std::time::Duration;
 
@@ -11,13 +11,13 @@ use quorumbox_model::system::System;
 
 use super::syntax::Profile;
 
-pub(super) const USUAL_RATE: f64 = 500.0;
-/// A window that takes longer to sink meets so few losses that they hardly shape the figures.
+pub(super) const DEFAULT_RATE: f64 = 500.0;
+/// A TCP window that takes longer to settle sees so few losses that they hardly affect the results.
 const LONGEST_WARMUP: Duration = Duration::from_secs(30);
 
-/// Which of a cell's values are left to be derived.
+/// Which of a cell's values the profile omits, so that they must be derived.
 #[derive(Clone, Copy)]
-pub(super) struct Unsaid {
+pub(super) struct Omitted {
     /// Whether the profile itself gives no rate, though an earlier run may have derived one.
     default_rate: bool,
     rate: bool,
@@ -25,7 +25,7 @@ pub(super) struct Unsaid {
     failover_rate: bool,
 }
 
-impl Unsaid {
+impl Omitted {
     /// `pinned` is the `written` profile with the values that an earlier run derived, if any.
     pub(super) fn in_profile(written: &Profile, pinned: Option<&Profile>) -> Self {
         let lacks_rate = |it: &Profile| it.workload.as_ref().is_none_or(|w| w.rate.is_none());
@@ -40,28 +40,28 @@ impl Unsaid {
 }
 
 /// Cells that are compared need the same load, so the weakest of them sets the rates of all.
-pub(super) fn fit(cells: &mut [(PlannedCell, Unsaid)], quantiles: &mut Quantiles) {
-    let (mut rate, mut trial_rate) = (USUAL_RATE, USUAL_RATE);
-    for (PlannedCell { cell, system, .. }, unsaid) in &*cells {
-        if unsaid.rate {
+pub(super) fn fit(cells: &mut [(PlannedCell, Omitted)], quantiles: &mut Quantiles) {
+    let (mut rate, mut trial_rate) = (DEFAULT_RATE, DEFAULT_RATE);
+    for (PlannedCell { cell, system, .. }, omitted) in &*cells {
+        if omitted.rate {
             rate = rate.min(round_rate(comfortable_rate(cell, &**system, quantiles)));
-        } else if unsaid.default_rate {
-            rate = rate.min(cell.workload.rate().unwrap_or(USUAL_RATE));
+        } else if omitted.default_rate {
+            rate = rate.min(cell.workload.rate().unwrap_or(DEFAULT_RATE));
         }
-        if let Some(failover) = cell.failover.as_ref().filter(|_| unsaid.failover_rate) {
+        if let Some(failover) = cell.failover.as_ref().filter(|_| omitted.failover_rate) {
             trial_rate =
                 trial_rate.min(comfortable_trial_rate(cell, &**system, failover, quantiles));
         }
     }
-    for (PlannedCell { cell, system, .. }, unsaid) in cells {
+    for (PlannedCell { cell, system, .. }, omitted) in cells {
         if let Load::Open { per_second, .. } = &mut cell.workload.load {
-            *per_second = if unsaid.rate { rate } else { *per_second };
-            cell.workload.rate_lowered = unsaid.default_rate && *per_second < USUAL_RATE;
+            *per_second = if omitted.rate { rate } else { *per_second };
+            cell.workload.rate_lowered = omitted.default_rate && *per_second < DEFAULT_RATE;
         }
-        if let Some(failover) = cell.failover.as_mut().filter(|_| unsaid.failover_rate) {
+        if let Some(failover) = cell.failover.as_mut().filter(|_| omitted.failover_rate) {
             failover.per_second = failover.per_second.min(trial_rate);
         }
-        if unsaid.warmup {
+        if omitted.warmup {
             cell.workload.warmup =
                 cell.workload.warmup.max(settling_time(cell, &**system, quantiles));
         }

@@ -28,7 +28,9 @@ type Settings = Vec<(&'static str, Value)>;
 pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
     let Parts { plan, mut base, outline, variants, of_variant, tables, resized } = parts;
     // For each cell, those of its settings that its variant of `base` leaves out.
-    let unsaid = |base: &Value, settings: fn(&PlannedCell) -> Settings| -> Checked<Vec<Settings>> {
+    let omitted = |base: &Value,
+                   settings: fn(&PlannedCell) -> Settings|
+     -> Checked<Vec<Settings>> {
         let trees: Vec<_> =
             variants.iter().map(|variant| variant.apply(base)).collect::<Checked<_>>()?;
         let cells = plan.cells.iter().zip(of_variant).map(|(cell, &variant)| {
@@ -47,11 +49,11 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
         ("leader", Some(json!("n1"))),
     ]);
     for (key, value) in
-        unsaid(&base, |cell| [derived(cell), defaults(cell)].concat())?.into_iter().flatten()
+        omitted(&base, |cell| [derived(cell), defaults(cell)].concat())?.into_iter().flatten()
     {
         agreed.entry(key).or_insert_with(|| Some(value.clone())).take_if(|first| *first != value);
     }
-    // Among the derived values, a lowered rate is still known for one when the run is repeated.
+    // A lowered rate goes under `derived`, so that a rerun still knows that it was lowered.
     if plan.cells.iter().any(|planned| planned.cell.workload.rate_lowered) {
         agreed.shift_remove("workload.rate");
     }
@@ -60,7 +62,8 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
             document::set(&mut base, &steps(key), value)?;
         }
     }
-    let by_cell = plan.cells.iter().zip(unsaid(&base, derived)?).filter(|(_, own)| !own.is_empty());
+    let by_cell =
+        plan.cells.iter().zip(omitted(&base, derived)?).filter(|(_, own)| !own.is_empty());
     let by_cell: Map<_, _> = by_cell
         .map(|(planned, own)| (planned.cell.name.dir.clone(), Value::from_iter(own)))
         .collect();

@@ -1,17 +1,13 @@
-//! A profile's text with the command line's changes, and who is to blame for a key.
+//! A profile's text with the command line's changes, and the line or argument that set each key.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use quorumbox_model::settings::{Problem, excerpt, limits, same_word};
+use quorumbox_model::settings::{Problem, excerpt, same_word};
 use serde_json::Value;
-use unicode_normalization::UnicodeNormalization;
 
 use super::document::{self, starts_with, steps};
-use super::error::ProfileError;
-use super::variant::{Change, rival};
-use super::{Overrides, yaml};
+use super::variant::{Change, conflicting_key};
+use super::{Overrides, ProfileError, read_text, yaml};
 
 /// Where a profile's text came from.
 #[derive(Clone, Debug)]
@@ -26,14 +22,9 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// A profile that is in no file.
-    pub(super) fn text(name: &str, text: impl Into<String>) -> Self {
-        Self {
-            name: name.to_owned(),
-            file: name.to_owned(),
-            folder: PathBuf::new(),
-            text: text.into(),
-        }
+    /// A profile that does not come from a file.
+    pub(super) fn text(name: &str, text: &str) -> Self {
+        Self { name: name.into(), file: name.into(), folder: PathBuf::new(), text: text.into() }
     }
 
     pub(super) fn read(path: &Path) -> Result<Self, ProfileError> {
@@ -46,27 +37,13 @@ impl Source {
     }
 
     fn error(&self, line: Option<usize>, message: impl std::fmt::Display) -> ProfileError {
-        ProfileError::new(
-            line.map_or(self.file.clone(), |line| format!("{}:{line}", self.file)),
-            message,
-        )
+        let line = line.map_or(String::new(), |line| format!(":{line}"));
+        ProfileError::new(format!("{}{line}", self.file), message)
     }
-}
-
-pub(super) fn read_text(path: &Path) -> Result<String, ProfileError> {
-    let error = |message: String| ProfileError::new(path.display(), message);
-    let mut bytes = Vec::new();
-    let read = File::open(path)
-        .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|why| error(format!("cannot be read: {why}")))? > limits::FILE_BYTES {
-        return Err(error(format!("larger than the limit of {} bytes", limits::FILE_BYTES)));
-    }
-    // Text that was copied from a web page has no-break spaces, and macOS may split off accents.
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace('\u{a0}', " ").nfc().collect())
 }
 
 /// A profile's tree, with what the command line changed in it.
-pub(super) struct Edited<'a> {
+pub(super) struct EditedProfile<'a> {
     pub(super) source: &'a Source,
     pub(super) tree: Value,
     pub(super) clients_everywhere: bool,
@@ -74,7 +51,7 @@ pub(super) struct Edited<'a> {
     edits: Vec<(Vec<String>, String)>,
 }
 
-impl<'a> Edited<'a> {
+impl<'a> EditedProfile<'a> {
     pub(super) fn new(source: &'a Source, overrides: &Overrides) -> Result<Self, ProfileError> {
         let tree = yaml::parse(&source.text).map_err(|bad| source.error(bad.line, bad.message))?;
         if !tree.is_object() {
@@ -109,7 +86,7 @@ impl<'a> Edited<'a> {
 
     /// Whether the command line chose the cluster's nodes.
     pub(super) fn resized(&self) -> bool {
-        self.edits.iter().any(|(path, _)| rival(&path[0]).is_some())
+        self.edits.iter().any(|(path, _)| conflicting_key(&path[0]).is_some())
     }
 
     /// Sets a key for the whole run. A swept key stops being swept, and a case's own value stays.
@@ -193,11 +170,8 @@ impl<'a> Edited<'a> {
     }
 
     fn cases(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.tree
-            .get_mut("cases")
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .flat_map(|cases| cases.values_mut())
+        let cases = self.tree.get_mut("cases").and_then(Value::as_object_mut);
+        cases.into_iter().flat_map(|cases| cases.values_mut())
     }
 
     fn remove_from_cases(&mut self, key: &str) {
@@ -206,8 +180,8 @@ impl<'a> Edited<'a> {
             .for_each(|case| case.retain(|k, _| !same_word(k, key)));
     }
 
-    /// Blames the argument that last changed a problem's key, or else its line.
-    pub(super) fn blame(&self, problem: Problem) -> ProfileError {
+    /// Attributes a problem to the argument that last changed its key, or else to its line.
+    pub(super) fn locate(&self, problem: Problem) -> ProfileError {
         match document::last_to_touch(&problem.path, &self.edits, |(path, _)| path) {
             Some((_, argument)) => ProfileError::new(argument, problem),
             None => self.source.error(yaml::line_of(&self.source.text, &problem.path), problem),

@@ -14,12 +14,12 @@ pub(super) const OUTLINE_KEYS: [&str; 7] =
 pub(super) struct Change {
     pub(super) path: Vec<String>,
     pub(super) value: Value,
-    /// Where in the profile the value stands.
+    /// The path at which the profile writes this change.
     pub(super) written_at: Vec<String>,
 }
 
 /// The key that cannot be set together with this one.
-pub(super) fn rival(key: &str) -> Option<&'static str> {
+pub(super) fn conflicting_key(key: &str) -> Option<&'static str> {
     match plain_word(key).as_str() {
         "sizes" => Some("placements"),
         "placements" => Some("sizes"),
@@ -29,8 +29,10 @@ pub(super) fn rival(key: &str) -> Option<&'static str> {
 
 impl Change {
     pub(super) fn apply(&self, tree: &mut Value) -> Checked<()> {
-        if let Some(rival) = rival(&self.path[0]).filter(|_| !self.value.is_null()) {
-            document::take(tree, rival);
+        if let Some(conflicting_key) =
+            conflicting_key(&self.path[0]).filter(|_| !self.value.is_null())
+        {
+            document::take(tree, conflicting_key);
         }
         document::set(tree, &self.path, self.value.clone())
     }
@@ -75,7 +77,7 @@ impl Variant {
             let fits = variants.len() * values.len() <= most;
             ensure!(fits, at "sweep", "past the limit of {most} cells; sweep fewer values");
             let heaviest = values.iter().map(values_in).max().unwrap_or(0);
-            check_weight(
+            check_total_values(
                 variants.iter().map(|variant| (variant.weight() + heaviest) * values.len()).sum(),
             )?;
             let swept = values
@@ -91,6 +93,7 @@ impl Variant {
         Ok(variants)
     }
 
+    /// How many values its changes hold, counted as in [`values_in`].
     pub(super) fn weight(&self) -> usize {
         self.changes.iter().map(|change| change.path.len() + values_in(&change.value)).sum()
     }
@@ -131,8 +134,8 @@ impl Variant {
         Value::from(shared).to_string()
     }
 
-    /// Moves a problem to the case or the sweep that wrote its key.
-    pub(super) fn trace(&self, problem: Problem) -> Problem {
+    /// Points a problem at the case or the sweep that set its key.
+    pub(super) fn locate(&self, problem: Problem) -> Problem {
         let change = document::last_to_touch(&problem.path, &self.changes, |change| &change.path);
         match (change, &self.case) {
             (Some(change), _) => {
@@ -162,11 +165,11 @@ fn change(key: &str, value: &Value, written_at: &[&str]) -> Checked<Change> {
 fn swept_values(values: &Value) -> Checked<&[Value]> {
     let values = values.as_array().map_or(&[][..], Vec::as_slice);
     ensure!(!values.is_empty(), "list the values to try, as in [0%, 1%]");
-    super::resolve::distinct(values).map(|()| values)
+    document::check_distinct(values).map(|()| values)
 }
 
 /// Refuses a profile whose copies, one for each variant, would be too large together.
-pub(super) fn check_weight(values: usize) -> Checked<()> {
+pub(super) fn check_total_values(values: usize) -> Checked<()> {
     let most = limits::VALUES_IN_ALL;
     ensure!(
         values <= most,
@@ -175,6 +178,7 @@ pub(super) fn check_weight(values: usize) -> Checked<()> {
     Ok(())
 }
 
+/// The size of a tree, in values. Every 32 bytes of text count as one more.
 pub(super) fn values_in(tree: &Value) -> usize {
     1 + match tree {
         Value::Array(items) => items.iter().map(values_in).sum(),

@@ -167,7 +167,7 @@ impl<'de> Visitor<'de> for Tree<'_> {
     }
 }
 
-/// Reads a key, and fails with the objection to it, if any, while the parser is still on its line.
+/// Reads a key, and fails if `F` returns a message, so that the error has the key's line.
 struct Key<F>(F);
 
 impl<'de, F: Fn(&str) -> Option<String>> DeserializeSeed<'de> for Key<F> {
@@ -186,7 +186,7 @@ impl<F: Fn(&str) -> Option<String>> Visitor<'_> for Key<F> {
     }
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<String, E> {
-        self.0(key).map_or_else(|| Ok(key.to_owned()), |objection| Err(E::custom(objection)))
+        self.0(key).map_or_else(|| Ok(key.to_owned()), |message| Err(E::custom(message)))
     }
 }
 
@@ -199,7 +199,7 @@ pub(super) fn line_of(text: &str, path: &[String]) -> Option<usize> {
     })
 }
 
-/// Walks down a path and fails at its end: an error is the only thing that the parser locates.
+/// Follows a path and fails at its end, since the parser gives locations only for errors.
 struct Seek<'a>(&'a [String]);
 
 impl<'de> DeserializeSeed<'de> for Seek<'_> {

@@ -1,4 +1,4 @@
-//! Writes a cell's folder from its takes.
+//! Writes a cell's folder from its attempts.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -12,14 +12,14 @@ use quorumbox_engine::live::log_name;
 use quorumbox_model::exit::Error;
 use quorumbox_model::results::analysis::Tally;
 use quorumbox_model::results::{
-    EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Histogram, Interval,
-    LATENCY_HLOG, write_hlog,
+    EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Interval, LATENCY_HLOG,
+    write_hlog,
 };
 
 use super::attempt::{Attempt, cannot_write};
-use super::audit::Audit;
 use super::history::stamp;
-use super::summarize::Attempts;
+use super::history_check::HistoryCheck;
+use super::summarize::CellAttempts;
 use super::timeline::timeline;
 
 /// An interval of `latency.hlog` is a second long, unless that would make more than this many.
@@ -27,7 +27,7 @@ const MAX_INTERVALS: u32 = 120;
 /// The logs of the nodes of every cluster but the first.
 const FURTHER_LOGS: &str = "clusters";
 
-impl Attempts<'_> {
+impl CellAttempts<'_> {
     pub(super) fn archive(&mut self, folder: &Folder) -> Result<(), Error> {
         let (cell, first) = (self.cell(), &self.first().attempt);
         let dir = folder.cell_dir(&cell.name)?;
@@ -37,19 +37,19 @@ impl Attempts<'_> {
         let files = || {
             self.write_history(&dir.join(HISTORY))?;
             self.write_events(&dir.join(EVENTS))?;
-            self.all.iter().try_for_each(|checked| self.keep_logs(&checked.attempt, &dir))
+            self.attempts().try_for_each(|attempt| self.keep_logs(attempt, &dir))
         };
         files().with_context(|| cannot_write(&dir))?;
-        self.explain_anew(&dir.join(HISTORY))
+        self.recheck_merged_history(&dir.join(HISTORY))
     }
 
-    /// An explanation cites lines, which for later takes have moved now that all share a file.
-    fn explain_anew(&mut self, history: &Path) -> Result<(), Error> {
+    /// An explanation cites line numbers, which shift for later attempts once all share one file.
+    fn recheck_merged_history(&mut self, history: &Path) -> Result<(), Error> {
         let is_violation = |report: &Report| report.verdict == Verdict::NotLinearizable;
-        if self.all[1..].iter().any(|checked| is_violation(&checked.audit.report)) {
-            let report = Audit::of(history, &Default::default())?.report;
+        if self.all[1..].iter().any(|checked| is_violation(&checked.history_check.report)) {
+            let report = HistoryCheck::of(history, &Default::default())?.report;
             if is_violation(&report) {
-                self.all[0].audit.report = report;
+                self.all[0].history_check.report = report;
             }
         }
         Ok(())
@@ -81,53 +81,37 @@ impl Attempts<'_> {
 
     /// Trials have no one time axis, so each distribution is a single interval.
     fn write_failover(&self, dir: &Path) -> Result<(), Error> {
-        let trials = || {
-            self.all
-                .iter()
-                .map(|checked| &checked.attempt)
-                .filter(|attempt| !attempt.findings.trials.is_empty())
-        };
+        let trials = || self.attempts().filter(|attempt| !attempt.findings.trials.is_empty());
         let Some(began) = trials().map(|attempt| attempt.began).min() else { return Ok(()) };
-        let length = trials()
-            .filter_map(|attempt| attempt.findings.events.last())
-            .map(|(at, _)| *at - START)
-            .max()
-            .unwrap_or_default();
-        let interval = |(tag, histogram): (_, Histogram)| Interval {
-            tag,
-            start: Duration::ZERO,
-            length,
-            histogram,
-        };
+        let last_events = trials().filter_map(|attempt| attempt.findings.events.last());
+        let length = last_events.map(|(at, _)| *at - START).max().unwrap_or_default();
         let tally = self.failover();
         let tagged = [
             ("leaderless", tally.leaderless),
             ("outage", tally.outage),
             ("downtime", tally.downtime),
         ];
-        write_hlog(
-            &dir.join(FAILOVER_HLOG),
-            began,
-            tagged.map(|(tag, count)| interval((tag, count.successes))),
-        )
+        let start = Duration::ZERO;
+        let intervals =
+            tagged.map(|(tag, count)| Interval { tag, start, length, histogram: count.successes });
+        write_hlog(&dir.join(FAILOVER_HLOG), began, intervals)
     }
 
     fn write_history(&self, path: &Path) -> io::Result<()> {
-        fs::rename(self.first().attempt.history(), path)?;
+        fs::rename(self.first().attempt.history_path(), path)?;
         let mut history = File::options().append(true).open(path)?;
-        self.all[1..].iter().try_for_each(|checked| {
-            io::copy(&mut File::open(checked.attempt.history())?, &mut history).map(drop)
+        let mut rest = self.attempts().skip(1);
+        rest.try_for_each(|it| {
+            io::copy(&mut File::open(it.history_path())?, &mut history).map(drop)
         })
     }
 
     fn write_events(&self, path: &Path) -> io::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
-        for Attempt { job, findings, .. } in self.all.iter().map(|checked| &checked.attempt) {
+        for Attempt { job, findings, .. } in self.attempts() {
             for (at, event) in &findings.events {
-                serde_json::to_writer(
-                    &mut file,
-                    &EventLine { at: stamp(*at), cluster: job.cluster, event: event.clone() },
-                )?;
+                let line = EventLine { at: stamp(*at), cluster: job.cluster, event: event.clone() };
+                serde_json::to_writer(&mut file, &line)?;
                 file.write_all(b"\n")?;
             }
         }

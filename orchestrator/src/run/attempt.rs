@@ -1,4 +1,4 @@
-//! A take is one attempt at one job: running it with either driver, and what it leaves behind.
+//! One attempt at one job: runs it with either driver, and holds its output.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use quorumbox_engine::experiment::{Findings, Finished, Kind, Observer, Script, Spec};
-use quorumbox_engine::live::{self, LiveRuntime, Readings, Timings};
+use quorumbox_engine::live::{self, Readings, Timings};
 use quorumbox_engine::sim;
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::HISTORY;
@@ -15,15 +15,11 @@ use quorumbox_model::results::analysis::{Sample, Samples};
 use quorumbox_systems::kind_of;
 use tempfile::TempDir;
 
+use super::Driver;
 use super::history::HistoryWriter;
 use super::schedule::Job;
 
 const HISTORY_BUFFER_BYTES: usize = 32 << 10;
-
-pub enum Driver {
-    Live(LiveRuntime),
-    Sim,
-}
 
 pub(super) struct Attempt {
     pub(super) job: Job,
@@ -111,14 +107,13 @@ impl Attempt {
         recorder.history.flush().with_context(|| cannot_write(&path))?;
         let (samples, mut generator_lateness) =
             (Samples::new(recorder.samples.unwrap_or_default()), recorder.lateness);
-        samples
-            .due_in(&findings.recording)
-            .iter()
-            .for_each(|sample| generator_lateness.record(sample.sent_late()));
+        for sample in samples.due_in(&findings.recording) {
+            generator_lateness.record(sample.sent_late());
+        }
         Ok(Self { job, folder, began, findings, samples, generator_lateness, readings })
     }
 
-    pub(super) fn history(&self) -> PathBuf {
+    pub(super) fn history_path(&self) -> PathBuf {
         self.folder.path().join(HISTORY)
     }
 }

@@ -1,4 +1,4 @@
-//! A take with its verdicts: on the cluster, from its history, and on the instrument.
+//! An attempt with the results of its history check and its self-check.
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -8,12 +8,12 @@ use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::{CellSummary, Check, Expectation, SelfCheck};
 
 use super::attempt::Attempt;
-use super::audit::Audit;
+use super::history_check::HistoryCheck;
 use super::self_check::{Checks, Evidence, worst};
 
 pub(super) struct CheckedAttempt {
     pub(super) attempt: Attempt,
-    pub(super) audit: Audit,
+    pub(super) history_check: HistoryCheck,
     checks: Checks,
     /// The guarantees that it broke, as sentences.
     pub(super) broken: Vec<String>,
@@ -27,14 +27,14 @@ impl CheckedAttempt {
         predicted: &CellSummary,
         number: u32,
     ) -> Result<Self> {
-        let audit = Audit::of(&attempt.history(), &attempt.findings.recording)?;
+        let history_check = HistoryCheck::of(&attempt.history_path(), &attempt.findings.recording)?;
         let mut broken = attempt.findings.breaches();
         // A voter that forgets its log and its vote voids all the guarantees of consensus.
         if cell.wipes_a_disk() && attempt.job.script == Script::Record && system.has_leader() {
             attempt.findings.remarks.append(&mut broken);
         }
         if predicted.setup.guarantees_linearizability
-            && audit.report.verdict == Verdict::NotLinearizable
+            && history_check.report.verdict == Verdict::NotLinearizable
         {
             broken.push("The history is not linearizable.".to_owned());
         }
@@ -52,15 +52,16 @@ impl CheckedAttempt {
             }
             .checks()
         });
-        Ok(Self { attempt, audit, checks, broken, number })
+        Ok(Self { attempt, history_check, checks, broken, number })
     }
 
-    /// Whether it showed something that no disturbance excuses, and so no rerun may erase.
-    pub(super) fn must_stand(&self, expectations: &[Expectation]) -> bool {
-        !self.broken.is_empty() || shows_anomaly(&self.audit, expectations)
+    /// Whether it shows a violation that a disturbed host cannot explain, so that no rerun may
+    /// replace it.
+    pub(super) fn shows_violation(&self, expectations: &[Expectation]) -> bool {
+        !self.broken.is_empty() || shows_anomaly(&self.history_check, expectations)
     }
 
-    /// The self-check of a cell, over all of its takes.
+    /// The self-check of a cell, over all of its attempts.
     pub(super) fn self_check(all: &[Self]) -> SelfCheck {
         let mut not_made = IndexMap::new();
         for check in all.iter().flat_map(|checked| &checked.checks.not_made) {
@@ -78,12 +79,12 @@ impl CheckedAttempt {
     }
 }
 
-/// Whatever the system promised, a history that is not linearizable may be the only one to show it.
-fn shows_anomaly(audit: &Audit, expectations: &[Expectation]) -> bool {
-    let stale_reads = audit.reads.iter().filter(|read| read.stale).count() as u64;
+/// An anomaly counts even if the system allows it, since a rerun may not reproduce it.
+fn shows_anomaly(history_check: &HistoryCheck, expectations: &[Expectation]) -> bool {
+    let stale_reads = history_check.reads.iter().filter(|read| read.stale).count() as u64;
     let is_missed = |expectation: &Expectation| matches!(expectation, Expectation::StaleReads { at_most } if stale_reads > *at_most);
-    audit.report.verdict == Verdict::NotLinearizable
-        || audit.lost_writes > 0
+    history_check.report.verdict == Verdict::NotLinearizable
+        || history_check.lost_writes > 0
         || expectations.iter().any(is_missed)
 }
 
@@ -95,12 +96,12 @@ mod tests {
 
     #[test]
     fn a_violation_or_a_lost_write_stands_though_nothing_was_expected() {
-        let stands = |verdict, lost_writes| {
+        let is_anomaly = |verdict, lost_writes| {
             let mut report = check(&History::new(), &Budget::default());
             report.verdict = verdict;
-            shows_anomaly(&Audit { report, reads: Vec::new(), lost_writes }, &[])
+            shows_anomaly(&HistoryCheck { report, reads: Vec::new(), lost_writes }, &[])
         };
-        assert!(stands(Verdict::NotLinearizable, 0) && stands(Verdict::Unknown, 1));
-        assert!(!stands(Verdict::Linearizable, 0) && !stands(Verdict::Unknown, 0));
+        assert!(is_anomaly(Verdict::NotLinearizable, 0) && is_anomaly(Verdict::Unknown, 1));
+        assert!(!is_anomaly(Verdict::Linearizable, 0) && !is_anomaly(Verdict::Unknown, 0));
     }
 }

@@ -1,4 +1,4 @@
-//! Figures about leadership: failover trials, and elections that nothing called for.
+//! Figures about leadership: failover trials, and elections that no fault caused.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -73,14 +73,14 @@ pub(super) fn needless<'a>(
     election_timeout: Range<Duration>,
     recordings: impl IntoIterator<Item = &'a Findings>,
 ) -> Option<NeedlessElections> {
-    // An election may be a fault's doing until TCP, which backs off for as long again as it has
-    // been cut, has recovered, and then for this long.
-    let aftermath = settling(election_timeout.end, cell.topology.slowest_rtt());
+    // A fault may cause an election until TCP has recovered, which by its backoff takes as long as
+    // the fault lasted, and then for this long.
+    let grace_period = settling(election_timeout.end, cell.topology.slowest_rtt());
     let (mut count, mut observed) = (0, Duration::ZERO);
     for findings in recordings {
         let end = findings.recording.end;
         let disturbances = findings.faults.iter().map(|InjectedFault { during, .. }| {
-            during.start..during.end + (during.end - during.start) + aftermath
+            during.start..during.end + (during.end - during.start) + grace_period
         });
         let mut calm_from = findings.recording.start;
         for disturbed in disturbances.chain(std::iter::once(end..end)) {

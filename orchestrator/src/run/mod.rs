@@ -1,15 +1,15 @@
-//! A run: takes every cell of a plan through its experiments, runs disturbed ones again, and
-//! writes each cell into the result folder as soon as it is finished.
+//! A run: runs every cell of a plan, repeats the attempts that the host disturbed, and saves each
+//! cell in the result folder as soon as it is finished.
 
 mod archive;
 mod attempt;
-mod audit;
 mod checked;
 mod elections;
 mod history;
-mod ledger;
+mod history_check;
 mod overload;
 mod progress;
+mod results;
 mod schedule;
 mod self_check;
 mod summarize;
@@ -20,26 +20,32 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use attempt::Attempt;
-pub use attempt::Driver;
-use checked::CheckedAttempt;
-pub use history::HistoryWriter;
-pub use ledger::Ended;
-use ledger::Ledger;
-use progress::Progress;
 use quorumbox_engine::experiment::Script;
+use quorumbox_engine::live::LiveRuntime;
 use quorumbox_model::exit::Error;
 use quorumbox_model::plan::Plan;
 use quorumbox_model::predict;
-use quorumbox_model::results::{CellSummary, Check, Folder, RunInfo, Summary};
+use quorumbox_model::results::{CellSummary, Check, Folder, RunInfo};
 use rayon::prelude::*;
-use schedule::{Demand, Job, Schedule};
-pub use self_check::P99_LATENESS_FLOOR_MS;
 use tempfile::TempDir;
+
+use self::attempt::Attempt;
+use self::checked::CheckedAttempt;
+pub use self::history::HistoryWriter;
+use self::progress::Progress;
+use self::results::ResultStore;
+pub use self::results::RunOutcome;
+use self::schedule::{Job, Schedule};
+pub use self::self_check::P99_LATENESS_FLOOR_MS;
 
 /// How long the timers of a job with a low ideal latency spin before each deadline.
 const SPIN: Duration = Duration::from_micros(30);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+
+pub enum Driver {
+    Live(LiveRuntime),
+    Sim,
+}
 
 pub struct Run<'a> {
     pub plan: &'a Plan,
@@ -59,52 +65,30 @@ struct Interrupted;
 
 struct Runner<'a> {
     run: &'a Run<'a>,
-    prediction: &'a Summary,
     schedule: Schedule<'a>,
     scratch: TempDir,
     progress: Progress,
-    ledger: Ledger<'a>,
+    results: ResultStore<'a>,
     /// How long the kernel needs to tear down the last wave's namespaces.
-    clearing_up: Duration,
+    teardown_time: Duration,
 }
 
 impl Run<'_> {
-    pub fn execute(&self) -> Result<Ended, Error> {
+    pub fn execute(&self) -> Result<RunOutcome, Error> {
         let prediction = predict::summary(self.plan);
-        let demands = self.plan.cells.iter().zip(&prediction.cells).map(|(planned, predicted)| {
-            let trials = planned
-                .cell
-                .failover
-                .as_ref()
-                .filter(|_| why_no_trials(predicted).is_none())
-                .map_or(0, |failover| failover.trials);
-            let ideal = Duration::from_secs_f64(predicted.ideal_ms / 1e3);
-            Demand { planned, ideal, overloaded: predicted.overloaded, trials }
-        });
-        let live = match self.driver {
-            Driver::Live(live) => Some(live),
-            Driver::Sim => None,
-        };
-        let schedule = Schedule {
-            demands: demands.collect(),
-            repeats: self.repeats,
-            seed: self.info.seed,
-            live,
-        };
+        let schedule = Schedule { run: self, prediction: &prediction };
         let waves = schedule.waves();
         let expected = waves.iter().map(|wave| schedule.estimate(wave)).sum();
-        let jobs = waves.iter().flatten();
         let mut runner = Runner {
             run: self,
-            prediction: &prediction,
             progress: Progress::new(expected, schedule.is_simulated()),
             schedule,
             scratch: self.folder.scratch()?,
-            ledger: Ledger::new(self.plan, &prediction, &self.info, self.folder, jobs),
-            clearing_up: Duration::ZERO,
+            results: ResultStore::new(self, &prediction, &waves),
+            teardown_time: Duration::ZERO,
         };
         let stopped = waves.into_iter().try_for_each(|wave| runner.run_wave(wave, 1)).err();
-        Ok(runner.ledger.close(stopped))
+        Ok(runner.results.close(stopped))
     }
 }
 
@@ -121,13 +105,13 @@ impl Runner<'_> {
     fn run_wave(&mut self, jobs: Vec<Job>, number: u32) -> Result<(), Error> {
         self.progress.begin_wave(self.describe(&jobs), jobs.len(), self.schedule.estimate(&jobs));
         if !self.schedule.is_simulated() {
-            let leaving = jobs.iter().map(|job| self.schedule.breathing_space(job)).sum();
-            thread::sleep(std::mem::replace(&mut self.clearing_up, leaving));
+            let teardown_time = jobs.iter().map(|job| self.schedule.kernel_pause(job)).sum();
+            thread::sleep(std::mem::replace(&mut self.teardown_time, teardown_time));
         }
         let (mut again, mut failure) = (Vec::new(), None);
         for outcome in self.run_all(&jobs, number) {
             match outcome {
-                // Of a failure and the interruptions that it caused, the failure is the news.
+                // Report the failure itself, not the interruptions that it caused.
                 Err(error) if failure.is_none() || !error.is::<Interrupted>() => {
                     failure = Some(error)
                 }
@@ -135,31 +119,32 @@ impl Runner<'_> {
                 Ok(checked) => self.accept(checked, &mut again),
             }
         }
-        let saved = self.ledger.save_finished();
+        let saved = self.results.save_finished();
         failure.map_or(saved, |failure| Err(failure.into()))?;
-        let waves = self.schedule.second_waves(again);
+        let waves = self.schedule.retry_waves(again);
         self.progress.expect_more(waves.iter().map(|wave| self.schedule.estimate(wave)).sum());
         waves.into_iter().try_for_each(|wave| self.run_wave(wave, number + 1))
     }
 
-    /// Keeps a attempt, and adds its job to `again` if need be.
+    /// Stores an attempt, and adds its job to `again` if it must be repeated.
     fn accept(&mut self, checked: CheckedAttempt, again: &mut Vec<Job>) {
         let job = checked.attempt.job;
         let planned = &self.run.plan.cells[job.cell];
         let is_final =
-            checked.number >= self.run.attempts || checked.must_stand(&planned.expectations);
+            checked.number >= self.run.attempts || checked.shows_violation(&planned.expectations);
         match checked.failed_check().filter(|_| !is_final) {
-            None => self.ledger.settle(&job),
+            None => self.results.finish_job(&job),
             Some(Check { what, value, limit, unit }) => {
                 if again.last().is_none_or(|last| last.cell != job.cell) {
                     let why = format!("{what}: {value:.2} {unit}, limit {limit:.2}");
                     let name = &planned.cell.name.dir;
-                    self.progress.say(&format!("{name} was disturbed ({why}), so it runs again"));
+                    self.progress
+                        .print_line(&format!("{name} was disturbed ({why}), so it runs again"));
                 }
                 again.push(job);
             }
         }
-        self.ledger.keep(checked);
+        self.results.keep(checked);
     }
 
     fn describe(&self, jobs: &[Job]) -> String {
@@ -183,7 +168,7 @@ impl Runner<'_> {
                 Ok(())
             };
             let planned = &self.run.plan.cells[job.cell];
-            let spin = if self.schedule.is_delicate(&job) { SPIN } else { Duration::ZERO };
+            let spin = if self.schedule.needs_spinning(&job) { SPIN } else { Duration::ZERO };
             let attempt = progress(0.0).and_then(|()| {
                 Attempt::run(self.run.driver, planned, job, spin, self.scratch.path(), &progress)
             });
@@ -192,21 +177,21 @@ impl Runner<'_> {
                 .inspect_err(|_| failed.store(true, Ordering::Relaxed))
                 .with_context(|| planned.cell.name.dir.clone())
         };
-        let judge = |attempt: Result<Attempt>| {
+        let check = |attempt: Result<Attempt>| {
             let attempt = attempt?;
-            let (planned, predicted) =
-                (&self.run.plan.cells[attempt.job.cell], &self.prediction.cells[attempt.job.cell]);
+            let planned = &self.run.plan.cells[attempt.job.cell];
+            let predicted = &self.schedule.prediction.cells[attempt.job.cell];
             CheckedAttempt::new(attempt, planned, predicted, number)
         };
         thread::scope(|scope| {
             let main = thread::current();
             let work = scope.spawn(move || {
                 let checked = match self.run.driver {
-                    Driver::Sim => jobs.par_iter().enumerate().map(attempt).map(judge).collect(),
-                    // Judging takes the cores, so it waits until every cluster has stopped.
-                    Driver::Live(_) => side_by_side(jobs, &self.schedule, attempt)
+                    Driver::Sim => jobs.par_iter().enumerate().map(attempt).map(check).collect(),
+                    // Checking uses every core, so it waits until all clusters have stopped.
+                    Driver::Live(_) => run_concurrently(jobs, &self.schedule, attempt)
                         .into_par_iter()
-                        .map(judge)
+                        .map(check)
                         .collect(),
                 };
                 main.unpark();
@@ -221,8 +206,8 @@ impl Runner<'_> {
     }
 }
 
-/// Gives each job a thread, which its processes live and die with.
-fn side_by_side<'a>(
+/// Runs each job on a thread of its own, since a cluster's processes die with their thread.
+fn run_concurrently<'a>(
     jobs: &'a [Job],
     schedule: &Schedule<'_>,
     attempt: impl Fn((usize, &Job)) -> Result<Attempt> + Sync,
@@ -237,7 +222,7 @@ fn side_by_side<'a>(
                 }
                 attempt((position, job))
             });
-            thread::sleep(schedule.breathing_space(job));
+            thread::sleep(schedule.kernel_pause(job));
             thread
         };
         let threads: Vec<_> = jobs.iter().enumerate().map(start).collect();

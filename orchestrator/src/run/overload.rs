@@ -1,4 +1,4 @@
-//! Adds what the recordings show of overload to what arithmetic says of it.
+//! Combines the overload that the recordings show with the predicted one.
 
 use quorumbox_engine::experiment::{Overload, QUEUE_DELAY};
 use quorumbox_model::ideal::suggested_rate;
@@ -8,7 +8,7 @@ use quorumbox_node::NodeId;
 use super::attempt::Attempt;
 
 /// One overloaded recording is enough: a cell that collapses only now and then cannot carry its load.
-pub(super) fn settle<'a>(
+pub(super) fn update_summary<'a>(
     summary: &mut CellSummary,
     mut recordings: impl Iterator<Item = &'a Attempt>,
 ) {
@@ -32,10 +32,11 @@ pub(super) fn settle<'a>(
 }
 
 fn measured(rate: f64, served: f64, mut bottleneck: Bottleneck) -> Capacity {
-    // A queue that drains in fits may serve more for a moment than it can keep up.
+    // A queue that drains in bursts may briefly serve more than it can sustain.
     let per_second = served.min(rate);
     if let Bottleneck::Bandwidth { bits_per_second, needed_bits_per_second, .. } = &mut bottleneck {
-        // The line was full at the rate served, so operations took more of it than was reckoned.
+        // The line was full at the served rate, so each operation used more bandwidth than
+        // predicted.
         *needed_bits_per_second = *bits_per_second * rate / per_second;
     }
     Capacity {
@@ -46,7 +47,7 @@ fn measured(rate: f64, served: f64, mut bottleneck: Bottleneck) -> Capacity {
     }
 }
 
-/// A sync takes in all that waits, so the syncs of a real disk that falls behind grow long.
+/// A sync covers all pending writes, so a real disk that falls behind has long syncs.
 fn slow_disk(attempt: &Attempt) -> Option<Bottleneck> {
     let disks = attempt.readings.as_ref()?.disks.iter().enumerate();
     let (sync, node) = disks.filter_map(|(node, disk)| Some((disk.real_sync?, node))).max()?;

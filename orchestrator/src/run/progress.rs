@@ -28,11 +28,8 @@ impl Progress {
             let expected =
                 Duration::from_millis(state.len().unwrap_or(0).saturating_sub(state.pos()));
             let left = if simulated { state.eta() } else { expected };
-            let _ = write!(
-                text,
-                "{}",
-                humantime::format_duration(Duration::from_secs(left.as_secs() + 1))
-            );
+            let left = Duration::from_secs(left.as_secs() + 1);
+            let _ = write!(text, "{}", humantime::format_duration(left));
         };
         let style = ProgressStyle::with_template("{bar:30} about {left} left  {wide_msg}")
             .expect("the template is valid");
@@ -48,17 +45,13 @@ impl Progress {
     pub(super) fn begin_wave(&self, message: String, jobs: usize, expected: Duration) {
         let mut wave = self.wave.lock().expect("nothing panics under this lock");
         let from = wave.from + wave.length;
-        *wave = Wave {
-            from,
-            length: expected.as_millis() as u64,
-            fractions: vec![0.0; jobs],
-            done: 0.0,
-        };
+        let length = expected.as_millis() as u64;
+        *wave = Wave { from, length, fractions: vec![0.0; jobs], done: 0.0 };
         self.bar.set_position(from);
         self.bar.set_message(message);
     }
 
-    /// Never waits, since a thread that is timing something calls it.
+    /// Never blocks, since the threads that take measurements call it.
     pub(super) fn report(&self, job: usize, fraction: f64) {
         if let Ok(mut wave) = self.wave.try_lock() {
             wave.done += fraction - std::mem::replace(&mut wave.fractions[job], fraction);
@@ -73,8 +66,8 @@ impl Progress {
         self.bar.set_position(position);
     }
 
-    pub(super) fn say(&self, line: &str) {
-        self.bar.suspend(|| crate::stderr::note(line));
+    pub(super) fn print_line(&self, line: &str) {
+        self.bar.suspend(|| crate::note(line));
     }
 }
 

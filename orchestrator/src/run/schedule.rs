@@ -1,7 +1,7 @@
 //! Splits cells into jobs, one cluster each, and decides which may run side by side.
 //!
-//! Clusters that mostly wait, on far links or on election timeouts, share the host up to a budget.
-//! Those whose figures are made of microseconds, or of the host's own speed, have it to themselves.
+//! Clusters that mostly wait, on slow links or election timeouts, share the host up to a budget.
+//! Those with very low latencies, or that measure the host's own speed, run alone.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -10,14 +10,17 @@ use quorumbox_engine::experiment::{Script, shortened};
 use quorumbox_engine::live::{Footprint, LiveRuntime};
 use quorumbox_model::cell::Load;
 use quorumbox_model::plan::PlannedCell;
+use quorumbox_model::results::Summary;
 use quorumbox_netem::rng;
 use rand::RngExt;
 
-/// Cells are taken this many at a time, so that a long run has finished cells to keep early on.
+use super::{Driver, Run, why_no_trials};
+
+/// Cells are scheduled in rounds of this many, so that a long run saves finished cells early.
 const CELLS_PER_ROUND: usize = 16;
 /// A cell whose ideal latency is below this runs alone.
 const ALONE_BELOW: Duration = Duration::from_millis(10);
-/// Sharing costs a little accuracy, so a run whose recordings take less than this in all has none.
+/// Sharing the host costs a little accuracy, so it is used only if recordings take longer in all.
 const SHARE_ABOVE: Duration = Duration::from_secs(20);
 const MAX_PROCESSES: f64 = 320.0;
 /// The messages a second that clusters side by side may send in all, as measured to keep the
@@ -29,16 +32,7 @@ const RECORDING_ROOM: f64 = 0.6;
 const MIN_TRIALS_PER_CLUSTER: usize = 3;
 /// A simulated restart replays the whole log, which a fresh cluster keeps short.
 const SIMULATED_TRIALS_PER_CLUSTER: usize = 20;
-const BREATHING_SPACE_PER_HOST: Duration = Duration::from_millis(8);
-
-/// A cell, and what scheduling needs to know of its prediction.
-pub(super) struct Demand<'a> {
-    pub(super) planned: &'a PlannedCell,
-    pub(super) ideal: Duration,
-    pub(super) overloaded: bool,
-    /// The failover trials that it will really run.
-    pub(super) trials: usize,
-}
+const KERNEL_PAUSE_PER_HOST: Duration = Duration::from_millis(8);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Job {
@@ -50,11 +44,8 @@ pub(super) struct Job {
 }
 
 pub(super) struct Schedule<'a> {
-    pub(super) demands: Vec<Demand<'a>>,
-    pub(super) repeats: usize,
-    pub(super) seed: u64,
-    /// `None` for a simulation.
-    pub(super) live: Option<&'a LiveRuntime>,
+    pub(super) run: &'a Run<'a>,
+    pub(super) prediction: &'a Summary,
 }
 
 /// A share of the host.
@@ -84,12 +75,33 @@ impl Cost {
 
 impl Schedule<'_> {
     pub(super) fn is_simulated(&self) -> bool {
-        self.live.is_none()
+        self.live().is_none()
+    }
+
+    fn live(&self) -> Option<&LiveRuntime> {
+        match self.run.driver {
+            Driver::Live(live) => Some(live),
+            Driver::Sim => None,
+        }
+    }
+
+    /// The failover trials that a cell will really run.
+    fn trials(&self, cell: usize) -> usize {
+        match &self.run.plan.cells[cell].cell.failover {
+            Some(failover) if why_no_trials(&self.prediction.cells[cell]).is_none() => {
+                failover.trials
+            }
+            _ => 0,
+        }
+    }
+
+    fn has_low_latency(&self, cell: usize) -> bool {
+        Duration::from_secs_f64(self.prediction.cells[cell].ideal_ms / 1e3) < ALONE_BELOW
     }
 
     /// Every job, in waves that run one after another.
     pub(super) fn waves(&self) -> Vec<Vec<Job>> {
-        let cells: Vec<_> = (0..self.demands.len()).collect();
+        let cells: Vec<_> = (0..self.run.plan.cells.len()).collect();
         let recording = |&cell: &usize| self.length(&self.job(cell, 0, Script::Record));
         let room = if cells.iter().map(recording).sum::<Duration>() > SHARE_ABOVE {
             RECORDING_ROOM
@@ -98,14 +110,10 @@ impl Schedule<'_> {
         };
         let mut waves = Vec::new();
         for round in cells.chunks(CELLS_PER_ROUND) {
-            // Repeats are there to show how runs differ, so they never share a moment.
-            for repeat in 0..self.repeats {
-                waves.extend(
-                    self.pack(
-                        round.iter().map(|&cell| self.job(cell, repeat, Script::Record)),
-                        room,
-                    ),
-                );
+            // Repeats show how runs differ, so they never run at the same time.
+            for repeat in 0..self.run.repeats {
+                let jobs = round.iter().map(|&cell| self.job(cell, repeat, Script::Record));
+                waves.extend(self.pack(jobs, room));
             }
             waves.extend(self.pack(self.trial_jobs(round), 1.0));
         }
@@ -113,26 +121,27 @@ impl Schedule<'_> {
     }
 
     /// Waves for jobs that were disturbed: recordings alone, and trials with more room.
-    pub(super) fn second_waves(&self, jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    pub(super) fn retry_waves(&self, jobs: Vec<Job>) -> Vec<Vec<Job>> {
         let (recordings, trials): (Vec<_>, Vec<_>) =
             jobs.into_iter().partition(|job| job.script == Script::Record);
         recordings.into_iter().map(|job| vec![job]).chain(self.pack(trials, 0.5)).collect()
     }
 
     fn job(&self, cell: usize, cluster: usize, script: Script) -> Job {
-        Job { cell, cluster, script, seed: rng(self.seed, &format!("cluster {cluster}")).random() }
+        let seed = rng(self.run.info.seed, &format!("cluster {cluster}")).random();
+        Job { cell, cluster, script, seed }
     }
 
     /// Gives each cell as many clusters as lets all of the round's run at once. If even one each is
     /// too many, the cells take turns to fill the host, so that a slow one never holds it alone.
     fn trial_jobs(&self, round: &[usize]) -> Vec<Job> {
-        let cells = || round.iter().copied().filter(|&cell| self.demands[cell].trials > 0);
+        let cells = || round.iter().copied().filter(|&cell| self.trials(cell) > 0);
         let one_each = cells()
             .map(|cell| self.cost(cell, Script::Trials(1)))
             .fold(Cost::default(), Cost::plus);
         let mut jobs = Vec::new();
         for cell in cells() {
-            let Demand { planned, trials, .. } = self.demands[cell];
+            let trials = self.trials(cell);
             let wanted = if self.is_simulated() {
                 trials.div_ceil(SIMULATED_TRIALS_PER_CLUSTER)
             } else {
@@ -140,18 +149,14 @@ impl Schedule<'_> {
                 let copies = fits(one_each).or(fits(self.cost(cell, Script::Trials(1))));
                 copies.map_or(1, NonZeroUsize::get).min(trials / MIN_TRIALS_PER_CLUSTER)
             };
-            let most = planned
-                .cell
-                .failover
-                .as_ref()
-                .and_then(|failover| failover.clusters)
-                .unwrap_or(usize::MAX);
+            let failover = self.run.plan.cells[cell].cell.failover.as_ref();
+            let most = failover.and_then(|failover| failover.clusters).unwrap_or(usize::MAX);
             // The longest cluster sets the pace, so take the fewest that keep it that short.
             let clusters = trials.div_ceil(trials.div_ceil(wanted.min(most).max(1)));
-            let share = |number| Script::Trials((trials + number) / clusters);
-            jobs.extend(
-                (0..clusters).map(|number| self.job(cell, self.repeats + number, share(number))),
-            );
+            for number in 0..clusters {
+                let script = Script::Trials((trials + number) / clusters);
+                jobs.push(self.job(cell, self.run.repeats + number, script));
+            }
         }
         jobs
     }
@@ -180,26 +185,26 @@ impl Schedule<'_> {
         waves
     }
 
-    /// How long the host is left to start this job's cluster, or to clear it away, before it is
-    /// given more to do. Either takes enough of the kernel to make other clusters late.
-    pub(super) fn breathing_space(&self, job: &Job) -> Duration {
-        BREATHING_SPACE_PER_HOST * self.demands[job.cell].planned.cell.topology.links.len() as u32
+    /// The pause after starting or tearing down this job's cluster. Either keeps the kernel busy
+    /// enough to make other clusters late.
+    pub(super) fn kernel_pause(&self, job: &Job) -> Duration {
+        KERNEL_PAUSE_PER_HOST * self.run.plan.cells[job.cell].cell.topology.links.len() as u32
     }
 
-    /// Whether the job's figures are so fine that its timers should spin.
-    pub(super) fn is_delicate(&self, job: &Job) -> bool {
-        job.script == Script::Record && self.demands[job.cell].ideal < ALONE_BELOW
+    /// Whether the job's latencies are so low that its timers should spin.
+    pub(super) fn needs_spinning(&self, job: &Job) -> bool {
+        job.script == Script::Record && self.has_low_latency(job.cell)
     }
 
     fn cost(&self, cell: usize, script: Script) -> Cost {
-        let Demand { planned, ideal, .. } = self.demands[cell];
+        let (planned, runs_alone) = (&self.run.plan.cells[cell], self.has_low_latency(cell));
         let PlannedCell { cell, system, .. } = planned;
         let per_second = match (script, cell.workload.load, &cell.failover) {
             _ if cell.has_real_disk() => return Cost::WHOLE_HOST,
             (Script::Trials(_), _, Some(failover)) => {
                 failover.per_second * cell.writing_sites().len() as f64
             }
-            (_, Load::Open { per_second, .. }, _) if ideal >= ALONE_BELOW => {
+            (_, Load::Open { per_second, .. }, _) if !runs_alone => {
                 let probes =
                     if cell.workload.read_after_write.is_empty() { 0.0 } else { per_second };
                 per_second + probes
@@ -210,7 +215,7 @@ impl Schedule<'_> {
         let heartbeats =
             system.timeouts().elections.map_or(0.0, |it| it.heartbeat.as_secs_f64().recip());
         let footprint =
-            self.live.map_or(Footprint::BUILT_IN, |live| live.factory(&**system).footprint());
+            self.live().map_or(Footprint::BUILT_IN, |live| live.factory(&**system).footprint());
         let (process_weight, message_weight) = match script {
             Script::Trials(_) => (footprint.trial_weight, 1.0),
             _ => (footprint.weight, footprint.weight),
@@ -224,7 +229,7 @@ impl Schedule<'_> {
         Cost {
             processes: process_weight * nodes / MAX_PROCESSES,
             messages: message_weight * messages / MAX_MESSAGES,
-            open_files: self.live.map_or(0.0, |live| live.share_of_open_files(planned, script)),
+            open_files: self.live().map_or(0.0, |live| live.share_of_open_files(planned, script)),
         }
     }
 
@@ -235,15 +240,17 @@ impl Schedule<'_> {
     }
 
     fn length(&self, job: &Job) -> Duration {
-        let PlannedCell { cell, system, .. } = self.demands[job.cell].planned;
+        let PlannedCell { cell, system, .. } = &self.run.plan.cells[job.cell];
         let rtt = cell.topology.slowest_rtt();
-        let around = rtt * 12 + Duration::from_millis(200);
+        let overhead = rtt * 12 + Duration::from_millis(200);
         match job.script {
-            Script::Interactive { .. } => unreachable!("a run keeps no cluster"),
-            Script::Record if self.demands[job.cell].overloaded => around + shortened(cell),
-            Script::Record => around + cell.workload.warmup + cell.workload.duration,
+            Script::Interactive { .. } => unreachable!("a run has no interactive job"),
+            Script::Record if self.prediction.cells[job.cell].overloaded => {
+                overhead + shortened(cell)
+            }
+            Script::Record => overhead + cell.workload.warmup + cell.workload.duration,
             Script::Trials(trials) => {
-                around + (system.timeouts().stall.mul_f64(1.4) + rtt * 8).mul_f64(trials as f64)
+                overhead + (system.timeouts().stall.mul_f64(1.4) + rtt * 8).mul_f64(trials as f64)
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Puts a cell's takes together as its entry in the summary.
+//! Combines a cell's attempts into its entry in the summary.
 
 use indexmap::IndexMap;
 use quorumbox_checker::Verdict;
@@ -11,19 +11,19 @@ use quorumbox_model::results::analysis::{Recording, analyse};
 use quorumbox_model::results::{CellSummary, FaultSummary, Measured, median, millis};
 use quorumbox_node::Time;
 
-use super::audit::freshness_by_age;
+use super::attempt::Attempt;
 use super::checked::CheckedAttempt;
 use super::elections::{self, FailoverTally};
+use super::history_check::freshness_by_age;
 use super::overload;
 
-/// A cell's takes in the order of their clusters: recordings, of which there is at least one, and
-/// then trials.
-pub(super) struct Attempts<'a> {
+/// A cell's attempts in the order of their clusters: at least one recording, then the trials.
+pub(super) struct CellAttempts<'a> {
     pub(super) planned: &'a PlannedCell,
     pub(super) all: Vec<CheckedAttempt>,
 }
 
-impl Attempts<'_> {
+impl CellAttempts<'_> {
     pub(super) fn cell(&self) -> &Cell {
         &self.planned.cell
     }
@@ -32,12 +32,20 @@ impl Attempts<'_> {
         &self.all[0]
     }
 
+    pub(super) fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.all.iter().map(|checked| &checked.attempt)
+    }
+
+    fn findings(&self) -> impl Iterator<Item = &Findings> {
+        self.attempts().map(|attempt| &attempt.findings)
+    }
+
     pub(super) fn recordings(&self) -> impl Iterator<Item = &CheckedAttempt> {
         self.all.iter().filter(|checked| checked.attempt.job.script == Script::Record)
     }
 
     pub(super) fn failover(&self) -> FailoverTally {
-        FailoverTally::of(self.all.iter().flat_map(|checked| &checked.attempt.findings.trials))
+        FailoverTally::of(self.findings().flat_map(|findings| &findings.trials))
     }
 
     pub(super) fn summary(&self, failover_skipped: Option<String>) -> CellSummary {
@@ -64,7 +72,7 @@ impl Attempts<'_> {
         let recordings: Vec<_> = attempts()
             .map(|it| Recording::new(&it.samples, it.findings.recording.clone()))
             .collect();
-        overload::settle(&mut summary, attempts());
+        overload::update_summary(&mut summary, attempts());
         analyse(&mut summary, &recordings, &first.findings.events, first.readings.is_some());
         summary
     }
@@ -73,29 +81,25 @@ impl Attempts<'_> {
     fn measured(&self, failover_skipped: Option<String>) -> Measured {
         let (cell, first) = (self.cell(), &self.first().attempt);
         let findings = || self.recordings().map(|checked| &checked.attempt.findings);
-        let reads = || self.recordings().flat_map(|checked| &checked.audit.reads);
+        let reads = || self.recordings().flat_map(|checked| &checked.history_check.reads);
         let stale_reads = reads().filter(|read| read.stale).count() as u64;
         let can_be_stale = stale_reads > 0
             || !self.planned.system.has_leader()
             || !cell.workload.read_after_write.is_empty();
         let repeats = self.recordings().count();
-        let gravest = |verdict| {
-            self.all
-                .iter()
-                .map(|checked| &checked.audit.report)
-                .find(|report| report.verdict == verdict)
-        };
-        let report = gravest(Verdict::NotLinearizable)
-            .or(gravest(Verdict::Unknown))
-            .unwrap_or(&self.first().audit.report);
+        let reports = || self.all.iter().map(|checked| &checked.history_check.report);
+        let first_with = |verdict| reports().find(|report| report.verdict == verdict);
+        let report = first_with(Verdict::NotLinearizable)
+            .or(first_with(Verdict::Unknown))
+            .unwrap_or(&self.first().history_check.report);
         Measured {
             recorded_ms: 0.0,
             write: None,
             read: None,
             error_reasons: self.error_reasons(),
             stale_reads,
-            lost_writes: self.all.iter().map(|checked| checked.audit.lost_writes).sum(),
-            read_back: self.all.iter().all(|checked| was_read_back(&checked.attempt.findings)),
+            lost_writes: self.all.iter().map(|checked| checked.history_check.lost_writes).sum(),
+            read_back: self.findings().all(was_read_back),
             freshness: if can_be_stale {
                 freshness_by_age(reads(), &cell.workload.read_after_write)
             } else {
@@ -137,32 +141,28 @@ impl Attempts<'_> {
         counts.into_iter().map(|(reason, count)| (reason.to_string(), count)).collect()
     }
 
-    /// A cluster that cannot keep a leader is a result. One that has a leader and still leaves
-    /// checks undone is not.
+    /// The checks that were left undone. A cluster with no steady leader is reported as a result
+    /// instead.
     fn unchecked(&self) -> Vec<String> {
-        let findings = || self.all.iter().map(|checked| &checked.attempt.findings);
-        let led = findings().filter(|findings| findings.convergence != Convergence::NoSteadyLeader);
+        let led =
+            self.findings().filter(|findings| findings.convergence != Convergence::NoSteadyLeader);
         let unread: usize = led.map(|findings| findings.unread_keys).sum();
-        let abandoned: usize = findings().map(|findings| findings.abandoned_trials).sum();
+        let abandoned: usize = self.findings().map(|findings| findings.abandoned_trials).sum();
         let keys = format!(
             "The read-back got no answer for {unread} keys, so a lost write could go unseen."
         );
         let trials = format!(
             "{abandoned} failover trials did not run, because the cluster would not settle."
         );
-        [(unread > 0).then_some(keys), (abandoned > 0).then_some(trials)]
-            .into_iter()
-            .flatten()
-            .collect()
+        let sentences = [(unread > 0).then_some(keys), (abandoned > 0).then_some(trials)];
+        sentences.into_iter().flatten().collect()
     }
 
     fn remarks(&self) -> Vec<String> {
-        let (cell, findings) =
-            (self.cell(), || self.all.iter().map(|checked| &checked.attempt.findings));
-        let mut remarks: Vec<_> =
-            findings().flat_map(|findings| findings.remarks.clone()).collect();
+        let cell = self.cell();
+        let mut remarks: Vec<_> = self.findings().flat_map(|it| it.remarks.clone()).collect();
         remarks.extend(self.first().attempt.readings.iter().flat_map(|read| read.remarks.clone()));
-        if findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
+        if self.findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
             let remark = "The cluster found no steady leader at the end, so its replicas were not \
                           compared and its keys not read back.";
             remarks.push(remark.to_owned());
@@ -170,7 +170,7 @@ impl Attempts<'_> {
         if self.first().attempt.readings.is_none() {
             if cell.has_real_disk() {
                 remarks.push(format!(
-                    "A simulation has no real disk: its syncs attempt {ASSUMED_SYNC:?}."
+                    "A simulation has no real disk: its syncs take {ASSUMED_SYNC:?}."
                 ));
             }
             if matches!(cell.workload.load, Load::Closed { .. }) {

@@ -18,7 +18,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::scenario::Scenario;
-use crate::profile::random::{Aims, FaultKind, Mix};
+use crate::profile::random::{FaultKind, Mix, TargetOdds};
 
 const UNDER_LOAD: Duration = Duration::from_secs(10);
 const MS: Duration = Duration::from_millis(1);
@@ -80,13 +80,13 @@ fn topology(dice: &mut Dice, size: usize, spares: usize) -> (Topology, Duration)
     (topology, far * 2 + sync)
 }
 
-/// The first site is free to move, since it reads the keys back.
+/// The first site is never tied to one node, since it reads the keys back at the end.
 fn client(dice: &mut Dice, site: usize, sites: usize, nodes: &[Node]) -> ClientSite {
-    let home = dice.0.random_range(0..nodes.len());
-    let tied = if site == 0 { TalksTo::Leader } else { TalksTo::Member(NodeId::at(home)) };
+    let node = dice.0.random_range(0..nodes.len());
+    let tied = if site == 0 { TalksTo::Leader } else { TalksTo::Member(NodeId::at(node)) };
     ClientSite {
         name: format!("c{site}"),
-        place: nodes[home].place.clone(),
+        place: nodes[node].place.clone(),
         share: 1.0 / sites as f64,
         talks_to: dice.pick([TalksTo::Leader, TalksTo::Leader, TalksTo::Nearest, tied]),
         reads: (site > 0 && dice.chance(0.3)).then_some(1.0),
@@ -126,10 +126,10 @@ fn workload(dice: &mut Dice, system: &About) -> Workload {
 /// Only faults that the system claims to survive: no disk forgets what it has synced, and
 /// clocks drift within the bound that leases assume.
 fn faults(dice: &mut Dice, drawn: &Drawn, voters: &[NodeId], topology: &Topology) -> Vec<Fault> {
-    let (kinds, mut aims) = fault_kinds(dice, drawn.system.about());
+    let (kinds, mut odds) = fault_kinds(dice, drawn.system.about());
     if dice.chance(0.3) {
         let zones = topology.nodes.iter().map(|node| node.place.clone());
-        aims.places = zones.flat_map(|zone| [Place { zone: None, ..zone.clone() }, zone]).collect();
+        odds.places = zones.flat_map(|zone| [Place { zone: None, ..zone.clone() }, zone]).collect();
     }
     let gap = drawn.timeout.mul_f64(dice.scale(0.5..5.0));
     let mix = Mix {
@@ -139,32 +139,32 @@ fn faults(dice: &mut Dice, drawn: &Drawn, voters: &[NodeId], topology: &Topology
         longest: gap.mul_f64(dice.scale(1.0..8.0)),
         voters: voters.to_vec(),
         spares: topology.node_ids().skip(voters.len()).collect(),
-        aims,
+        odds,
         max_drift: drawn.max_clock_drift,
         max_offset: UNDER_LOAD,
     };
     mix.draw(&mut dice.0)
 }
 
-fn fault_kinds(dice: &mut Dice, system: &About) -> (Vec<FaultKind>, Aims) {
+fn fault_kinds(dice: &mut Dice, system: &About) -> (Vec<FaultKind>, TargetOdds) {
     use FaultKind::{Clock, Cut, Isolate, Kill, Membership, Messages, Pause, Transfer};
-    let (mut all, mut aims) =
-        ([&FaultKind::COMMON[..], &[Clock, Messages]].concat(), Aims::default());
+    let (mut all, mut odds) =
+        ([&FaultKind::COMMON[..], &[Clock, Messages]].concat(), TargetOdds::default());
     all.extend(system.supports(Feature::MembershipChanges).then_some(Membership));
     if system.supports(Feature::Leader) {
         all.push(Transfer);
-        (aims.leader, aims.next_candidate) = (dice.pick([0.2, 0.5]), dice.pick([0.0, 0.3]));
+        (odds.leader, odds.next_candidate) = (dice.pick([0.2, 0.5]), dice.pick([0.0, 0.3]));
     }
     let mut kinds = vec![*all.choose(&mut dice.0).expect("there are kinds")];
     let mut share = dice.pick([0.2, 0.4, 0.8]);
-    // Terms that end before anything commits leave the logs as unlike as they can be.
+    // Terms that end before anything commits make the logs diverge the most.
     if system.supports(Feature::Leader) && dice.chance(0.3) {
-        let ousting = dice.pick([Isolate, Isolate, Pause, Kill]);
-        kinds.extend([Isolate, Isolate, ousting, ousting, Cut, Cut]);
-        (aims.leader, aims.next_candidate, share) = (0.9, 0.9, 0.05);
+        let leader_fault = dice.pick([Isolate, Isolate, Pause, Kill]);
+        kinds.extend([Isolate, Isolate, leader_fault, leader_fault, Cut, Cut]);
+        (odds.leader, odds.next_candidate, share) = (0.9, 0.9, 0.05);
     }
     kinds.extend(all.into_iter().filter(|_| dice.chance(share)));
-    (kinds, aims)
+    (kinds, odds)
 }
 
 fn place(region: usize, zone: usize) -> Place {

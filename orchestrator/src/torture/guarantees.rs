@@ -1,4 +1,4 @@
-//! Holds what the clients saw to what the store promises under its settings.
+//! Checks what the clients saw against the system's guarantees under its settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use quorumbox_model::system::Guarantee;
 use super::verdict::{Check, Failure};
 use crate::run::HistoryWriter;
 
-/// No clock, so that a verdict depends on the seed alone.
+/// No time limit, so that a verdict depends on the seed alone.
 const BUDGET: Budget = Budget { time: None, memory_bytes: 256 << 20 };
 
 /// `operations` are in order of completion, and if `read_back` they end with a read of every key

@@ -1,5 +1,5 @@
 //! Torture: many short simulated experiments, each with settings and faults drawn from one seed,
-//! and each held to all that its system promises.
+//! and each checked against all of its system's guarantees.
 
 mod draw;
 mod guarantees;

@@ -9,7 +9,7 @@ thread_local! {
     static MESSAGE: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-/// The error says where the panic was, which only a hook is told. Other panics print as ever.
+/// The error includes the panic's location, which only a hook can see. Other panics print as usual.
 pub(super) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

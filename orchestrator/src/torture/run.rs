@@ -1,4 +1,4 @@
-//! Runs one scenario in the simulator, and judges it.
+//! Runs one scenario in the simulator, and checks the result.
 
 use anyhow::Result;
 use quorumbox_engine::builtin::Violation;
@@ -15,11 +15,9 @@ use super::scenario::Scenario;
 use super::verdict::{Check, Failure, Totals};
 use super::{guarantees, panics};
 
-/// A hundred times what the busiest seeds take. A simulation that needs more is going round in
-/// circles, perhaps without time passing.
+/// A hundred times what the busiest seeds need. A simulation that takes more is in a livelock.
 const MAX_TURNS: u64 = 50_000_000;
 
-/// What became of one scenario.
 #[derive(Debug, PartialEq)]
 pub struct ScenarioResult {
     pub totals: Totals,

@@ -1,4 +1,4 @@
-//! All that decides one torture run, and the file that keeps it.
+//! The inputs of one torture run, and their file format.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::validate::validate;
 use super::verdict::Check;
 
-/// It holds every setting, so that a file replays the same even if a seed comes to draw otherwise.
+/// Holds every setting, so that a saved file replays the same even if `draw` changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {

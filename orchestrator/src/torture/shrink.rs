@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use super::scenario::Scenario;
 use super::verdict::Check;
 
-/// A scenario that fails the same check, and from which no single fault can be taken. Its load
-/// ends soon after it has to.
+/// A scenario that fails the same check, and from which no single fault can be removed. Its load is
+/// cut as short as the failure allows.
 pub fn shrink(mut scenario: Scenario, check: Check) -> Scenario {
     let fails = |candidate: &Scenario| candidate.run().failure.is_some_and(|it| it.check == check);
     let mut span = scenario.cell.faults.len();

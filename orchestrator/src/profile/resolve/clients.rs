@@ -8,13 +8,13 @@ use quorumbox_model::settings::{
 use quorumbox_node::NodeId;
 
 use super::network::Host;
-use super::places::{self, Atlas};
+use super::places::{self, Regions};
 use crate::profile::document::same_name;
-use crate::profile::syntax::{Link, Profile, Site, divide};
-use crate::profile::tables::Table;
+use crate::profile::syntax::{Link, Profile, SiteSettings, divide};
+use crate::profile::tables::NamedMatrix;
 
-/// Where clients are when the profile does not say.
-pub(super) enum Unsaid {
+/// Where the clients go if the profile has no `clients`.
+pub(super) enum DefaultSites {
     At(NodeId),
     InEachRegion,
 }
@@ -22,45 +22,45 @@ pub(super) enum Unsaid {
 /// Adds the regions that have clients but are not among `regions`. A link may also name one that
 /// has its clients in another of the `run`'s variants.
 pub(super) fn add_regions(
-    atlas: &mut Atlas,
+    regions: &mut Regions,
     profile: &Profile,
     run: &[Profile],
-    tables: &[Table],
+    tables: &[NamedMatrix],
 ) -> Checked<()> {
     let network = profile.network();
     let ends = network.iter().flat_map(|network| network.links()).flat_map(Link::names);
-    let linked: IndexSet<_> = ends.filter_map(|end| atlas.unknown_region(end)).collect();
+    let linked: IndexSet<_> = ends.filter_map(|end| regions.unknown_region(end)).collect();
     let tabled = tables.iter().flat_map(|table| table.matrix.regions());
     let known: IndexSet<_> = linked.iter().copied().chain(tabled).collect();
     let has_other = network.and_then(|network| network.other.as_ref()).is_some_and(Link::has_delay);
     for name in profile.client_names() {
-        let Some(region) = atlas.unknown_region(name) else { continue };
-        let checked = check_region(region, atlas, &known, has_other);
-        checked.and_then(|()| atlas.add_for_clients(region)).under(name).under("clients")?;
+        let Some(region) = regions.unknown_region(name) else { continue };
+        let checked = check_region(region, regions, &known, has_other);
+        checked.and_then(|()| regions.add_for_clients(region)).under(name).under("clients")?;
     }
     if !linked.is_empty() {
         for name in run.iter().flat_map(Profile::client_names) {
             let is_linked = |region: &&str| linked.iter().any(|end| same_name(end, region));
-            if let Some(region) = atlas.unknown_region(name).filter(is_linked) {
-                atlas.add_for_clients(region).under("clients")?;
+            if let Some(region) = regions.unknown_region(name).filter(is_linked) {
+                regions.add_for_clients(region).under("clients")?;
             }
         }
     }
     Ok(())
 }
 
-/// A new region needs links: from a link or table that is `known` to name it, or from `other`.
-/// Since `other` would serve any name, it does not serve one that looks like a slip.
+/// A new region needs links: from a link or table that names it (`known`), or from `other`. Since
+/// `other` matches any name, a name that looks like a typo is refused.
 fn check_region(
     region: &str,
-    atlas: &Atlas,
+    regions: &Regions,
     known: &IndexSet<&str>,
     has_other: bool,
 ) -> Checked<()> {
     if known.iter().any(|known| same_name(known, region)) {
         return Ok(());
     }
-    let all: IndexSet<_> = atlas.regions().chain(known.iter().copied()).collect();
+    let all: IndexSet<_> = regions.names().chain(known.iter().copied()).collect();
     let near = all.iter().filter(|known| looks_like(region, known));
     let hint = match near.min_by_key(|known| strsim::damerau_levenshtein(region, known)) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
@@ -75,35 +75,32 @@ fn check_region(
 /// several.
 fn looks_like(a: &str, b: &str) -> bool {
     let [a, b] = [a, b].map(|name| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), ""));
-    let slips = match a.chars().count() {
+    let typos = match a.chars().count() {
         0 | 1 => 0,
         letters => ((letters - 1) / 3).max(1),
     };
-    strsim::damerau_levenshtein(&a, &b) <= slips
+    strsim::damerau_levenshtein(&a, &b) <= typos
 }
 
 pub(super) fn clients(
     profile: &Profile,
-    atlas: &Atlas,
+    regions: &Regions,
     nodes: &[Node],
-    unsaid: Unsaid,
+    default_sites: DefaultSites,
 ) -> Checked<Vec<(ClientSite, Host)>> {
     let usual = profile.client.as_ref().and_then(|client| client.talks_to.as_ref());
-    let usual = usual
-        .map(|name| talks_to(name, nodes.len()))
-        .transpose()
-        .under("talks_to")
-        .under("client")?;
-    let written = written(profile, nodes, unsaid);
+    let usual = usual.map(|name| talks_to(name, nodes.len())).transpose();
+    let usual = usual.under("talks_to").under("client")?;
+    let written = written(profile, nodes, default_sites);
     let most = limits::CLIENT_SITES;
     ensure!((1..=most).contains(&written.len()), at "clients", "name from 1 to the limit of {most} sites");
     let shares = divide(written.iter().map(|(_, site)| site.share)).under("clients")?;
     let mut sites: Vec<(ClientSite, Host)> = Vec::new();
     for ((written, site), share) in written.iter().zip(shares) {
         let resolve = || {
-            let (name, node, place) = match atlas.spot(written, &[])? {
+            let (name, node, place) = match regions.spot(written, &[])? {
                 Spot::Node(id) => {
-                    let place = &nodes[places::among(id, nodes.len())?.position()].place;
+                    let place = &nodes[places::check_exists(id, nodes.len())?.position()].place;
                     (id.to_string(), Some(id), place.clone())
                 }
                 Spot::Place(place) => (place.to_string(), None, place),
@@ -136,21 +133,27 @@ pub(super) fn add_idle(sites: &mut Vec<(ClientSite, Host)>, nodes: &[Node]) {
     }
 }
 
-fn written(profile: &Profile, nodes: &[Node], unsaid: Unsaid) -> Vec<(Name, Site)> {
-    let plain = |name: &str| (Name(name.to_owned()), Site::default());
-    let site = |site: &Option<Either<_, Site>>| match site {
+fn written(
+    profile: &Profile,
+    nodes: &[Node],
+    default_sites: DefaultSites,
+) -> Vec<(Name, SiteSettings)> {
+    let plain = |name: &str| (Name(name.to_owned()), SiteSettings::default());
+    let site = |site: &Option<Either<_, SiteSettings>>| match site {
         Some(Either::Full(site)) => site.clone(),
-        Some(Either::Short(share)) => Site { share: Some(*share), ..Site::default() },
-        None => Site::default(),
+        Some(Either::Short(share)) => {
+            SiteSettings { share: Some(*share), ..SiteSettings::default() }
+        }
+        None => SiteSettings::default(),
     };
-    match (&profile.clients, unsaid) {
+    match (&profile.clients, default_sites) {
         (Some(Either::Short(names)), _) => names.iter().map(|name| plain(&name.0)).collect(),
         (Some(Either::Full(sites)), _) => {
             sites.iter().map(|(name, s)| (name.clone(), site(s))).collect()
         }
-        (None, Unsaid::At(node)) => vec![plain(&node.to_string())],
-        (None, Unsaid::InEachRegion) => {
-            Atlas::from_places(nodes.iter().map(|node| &node.place)).regions().map(plain).collect()
+        (None, DefaultSites::At(node)) => vec![plain(&node.to_string())],
+        (None, DefaultSites::InEachRegion) => {
+            Regions::from_places(nodes.iter().map(|node| &node.place)).names().map(plain).collect()
         }
     }
 }
@@ -159,7 +162,7 @@ fn talks_to(name: &Name, nodes: usize) -> Checked<TalksTo> {
     match (plain_word(&name.0).as_str(), places::node(name)) {
         ("leader", _) => Ok(TalksTo::Leader),
         ("nearest", _) => Ok(TalksTo::Nearest),
-        (_, Ok(id)) => places::among(id, nodes).map(TalksTo::Member),
+        (_, Ok(id)) => places::check_exists(id, nodes).map(TalksTo::Member),
         _ => {
             let fix = suggest(&name.0, ["leader", "nearest", "a node such as n2"]);
             Err(Problem::new(format!("unknown value `{name}`; {fix}")))

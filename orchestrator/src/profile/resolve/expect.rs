@@ -1,4 +1,4 @@
-//! What a profile expects of a cell, and the figures that it states about the world.
+//! A cell's expectations, published figures and availabilities.
 
 use quorumbox_model::cell::Cell;
 use quorumbox_model::results::{
@@ -81,7 +81,7 @@ pub(super) fn published(written: &syntax::Published) -> Option<Published> {
     Some(Published { source: written.source.clone(), figures: written.figures.clone()? })
 }
 
-/// A profile that states any availability states all: what it leaves out never fails.
+/// If a profile gives any availability, those that it omits are 100%.
 pub(super) fn availabilities(written: &syntax::Availability) -> Availabilities {
     let [node, zone, region] =
         [written.node, written.zone, written.region].map(|s| s.map_or(1.0, |s| s.0));

@@ -23,16 +23,17 @@ use quorumbox_netem::LinkSpec;
 use quorumbox_node::NodeId;
 use quorumbox_systems::{Context, ElectionDefaults, SystemKind};
 
-use self::clients::Unsaid;
+use self::clients::DefaultSites;
 use self::network::{Host, Links};
 pub use self::network::{SAME_REGION_RTT, SAME_ZONE_RTT};
 pub use self::nodes::DEFAULT_SYNC;
-use self::places::Atlas;
 pub use self::places::DEFAULT_ZONES;
-use self::timeline::Script;
+use self::places::Regions;
+use self::timeline::WrittenFaults;
 pub(super) use self::timeline::single as single_fault;
+use super::document::check_distinct;
 use super::syntax::{self, FailoverTarget, Profile};
-use super::tables::Table;
+use super::tables::NamedMatrix;
 
 pub(super) const DEFAULT_SIZE: u64 = 3;
 
@@ -50,7 +51,7 @@ pub(super) struct Shape {
 
 /// What a cell shares with others of its run.
 #[derive(Clone, Copy)]
-pub(super) struct Shared {
+pub(super) struct RunSettings {
     pub(super) pace: Pace,
     pub(super) election_defaults: Option<ElectionDefaults>,
     pub(super) seed: u64,
@@ -58,34 +59,38 @@ pub(super) struct Shared {
 
 pub(super) struct Resolver<'a> {
     profile: &'a Profile,
-    pub(super) atlas: Atlas,
+    pub(super) regions: Regions,
     /// `None` for `network: none`.
     links: Option<Links>,
-    script: Script<'a>,
+    faults: WrittenFaults<'a>,
 }
 
 impl<'a> Resolver<'a> {
     /// `profile` is one of the variants of a `run`. Of its `tables`, the first that has a pair of
     /// places gives their round trip.
-    pub(super) fn new(profile: &'a Profile, run: &[Profile], tables: Vec<Table>) -> Checked<Self> {
-        let mut atlas = Atlas::of(profile)?;
-        clients::add_regions(&mut atlas, profile, run, &tables)?;
+    pub(super) fn new(
+        profile: &'a Profile,
+        run: &[Profile],
+        tables: Vec<NamedMatrix>,
+    ) -> Checked<Self> {
+        let mut regions = Regions::of(profile)?;
+        clients::add_regions(&mut regions, profile, run, &tables)?;
         let links = match &profile.network {
             Some(Either::Short(syntax::Nothing::None)) => None,
-            Some(Either::Full(network)) => Some(Links::new(network, &atlas, tables)),
-            None => Some(Links::new(&syntax::Network::default(), &atlas, tables)),
+            Some(Either::Full(network)) => Some(Links::new(network, &regions, tables)),
+            None => Some(Links::new(&syntax::Network::default(), &regions, tables)),
         };
         let links = links.transpose().under("network")?;
-        let script =
-            Script::new(profile.faults.as_deref().unwrap_or_default(), &atlas).under("faults")?;
-        Ok(Self { profile, atlas, links, script })
+        let faults = WrittenFaults::new(profile.faults.as_deref().unwrap_or_default(), &regions)
+            .under("faults")?;
+        Ok(Self { profile, regions, links, faults })
     }
 
     /// By system, then size or placement, then leader.
     pub(super) fn shapes(&self) -> Checked<Vec<Shape>> {
         let default = [quorumbox_systems::default()];
         let systems = self.profile.system.as_deref().unwrap_or(&default);
-        distinct(systems).under("system")?;
+        check_distinct(systems).under("system")?;
         let layouts = self.layouts()?;
         let mut shapes = Vec::new();
         for &system in systems {
@@ -116,9 +121,12 @@ impl<'a> Resolver<'a> {
         };
         let Some(placements) = &self.profile.placements else {
             let sizes = self.profile.sizes.as_deref().unwrap_or(&[DEFAULT_SIZE]);
-            distinct(sizes).under("sizes")?;
+            check_distinct(sizes).under("sizes")?;
             let usual = |&size| {
-                Ok((None, (0..fits(size as usize)?).map(|k| self.atlas.usual_place(k)).collect()))
+                Ok((
+                    None,
+                    (0..fits(size as usize)?).map(|k| self.regions.default_place(k)).collect(),
+                ))
             };
             return sizes.iter().map(usual).collect::<Checked<_>>().under("sizes");
         };
@@ -126,7 +134,7 @@ impl<'a> Resolver<'a> {
         ensure!(!placements.is_empty(), at "placements", "name at least one");
         let written = placements.iter().map(|(name, places)| {
             let places =
-                fits(places.len()).and_then(|_| self.atlas.placement(places)).under(name)?;
+                fits(places.len()).and_then(|_| self.regions.placement(places)).under(name)?;
             Ok((Some(name.to_string()), places))
         });
         written.collect::<Checked<_>>().under("placements")
@@ -139,8 +147,8 @@ impl<'a> Resolver<'a> {
             "any" => return Ok(vec![None]),
             "each" if !system.about.supports(Feature::Leader) => return Ok(first),
             "each" => return Ok((0..places.len()).map(NodeId::at).map(Some).collect()),
-            _ => match self.atlas.spot(name, &["any", "each", "n1"])? {
-                Spot::Node(id) => places::among(id, places.len())?,
+            _ => match self.regions.spot(name, &["any", "each", "n1"])? {
+                Spot::Node(id) => places::check_exists(id, places.len())?,
                 Spot::Place(place) => {
                     let position = places.iter().position(|node| place.contains(node));
                     let none = format!(
@@ -173,15 +181,17 @@ impl<'a> Resolver<'a> {
         clients_everywhere: bool,
     ) -> Checked<(Topology, Vec<String>)> {
         let size = shape.places.len();
-        let places = self.script.with_spares(shape.places.clone(), &self.atlas).under("faults")?;
+        let places =
+            self.faults.with_spares(shape.places.clone(), &self.regions).under("faults")?;
         let nodes = nodes::nodes(self.profile, places)?;
         let region_trials =
             self.failover().is_some_and(|f| f.target == Some(FailoverTarget::LeaderRegion));
-        let unsaid = match region_trials || self.script.aims_at_a_place() {
-            true => Unsaid::InEachRegion,
-            false => Unsaid::At(shape.leader.unwrap_or(NodeId::at(0))),
+        let default_sites = match region_trials || self.faults.targets_a_place() {
+            true => DefaultSites::InEachRegion,
+            false => DefaultSites::At(shape.leader.unwrap_or(NodeId::at(0))),
         };
-        let mut sites = clients::clients(self.profile, &self.atlas, &nodes[..size], unsaid)?;
+        let mut sites =
+            clients::clients(self.profile, &self.regions, &nodes[..size], default_sites)?;
         if clients_everywhere {
             clients::add_idle(&mut sites, &nodes);
         }
@@ -196,22 +206,18 @@ impl<'a> Resolver<'a> {
             Some(links) => links.among(&hosts).under("network")?,
             None => (vec![vec![LinkSpec::default(); hosts.len()]; hosts.len()], BTreeSet::new()),
         };
-        Ok((
-            Topology { nodes, clients, links, direct: self.links.is_none() },
-            self.credits(&origins),
-        ))
+        let direct = self.links.is_none();
+        Ok((Topology { nodes, clients, links, direct }, self.credits(&origins)))
     }
 
-    /// Refuses exceptions and links for nodes that not even the largest cell has.
+    /// Refuses entries of `nodes` and `links` that name a node beyond the largest cell.
     pub(super) fn check_named_nodes(&self, largest: usize) -> Checked<()> {
         for name in self.profile.nodes.iter().flat_map(|nodes| nodes.keys()) {
-            places::node(name)
-                .and_then(|id| places::among(id, largest))
-                .under(name)
-                .under("nodes")?;
+            let id = places::node(name).and_then(|id| places::check_exists(id, largest));
+            id.under(name).under("nodes")?;
         }
         for (id, index) in self.links.iter().flat_map(Links::named_nodes) {
-            places::among(id, largest).under(index).under("links").under("network")?;
+            places::check_exists(id, largest).under(index).under("links").under("network")?;
         }
         Ok(())
     }
@@ -221,9 +227,9 @@ impl<'a> Resolver<'a> {
         shape: &Shape,
         name: CellName,
         topology: Topology,
-        shared: Shared,
+        shared: RunSettings,
     ) -> Checked<PlannedCell> {
-        let (Shared { pace, election_defaults, seed }, profile) = (shared, self.profile);
+        let (RunSettings { pace, election_defaults, seed }, profile) = (shared, self.profile);
         let voters: Vec<_> = (0..shape.places.len()).map(NodeId::at).collect();
         let context = Context { topology: &topology, voters: &voters, pace, election_defaults };
         let section = shape.system.about.section;
@@ -231,56 +237,39 @@ impl<'a> Resolver<'a> {
         let stall = system.timeouts().stall;
         let failover = self.failover().map(|failover| workload::failover(failover, stall));
         let workload =
-            or_default(&profile.workload, |w| workload::workload(w, pace)).under("workload")?;
+            workload::workload(profile.workload.as_ref().unwrap_or(&Default::default()), pace)
+                .under("workload")?;
+        let client = profile.client.as_ref();
+        let client = workload::retry_policy(
+            client.unwrap_or(&Default::default()),
+            stall,
+            workload.load,
+            pace,
+        )
+        .under("client")?;
+        let failover = failover.transpose().under("failover")?.flatten();
         let mut cell = Cell {
             name,
             leader: shape.leader.filter(|_| system.has_leader()),
-            client: or_default(&profile.client, |c| {
-                workload::retry_policy(c, stall, workload.load, pace)
-            })
-            .under("client")?,
+            client,
             workload,
             faults: Vec::new(),
-            failover: failover
-                .transpose()
-                .under("failover")?
-                .flatten()
-                .filter(|_| system.has_leader()),
+            failover: failover.filter(|_| system.has_leader()),
             voters,
             topology,
         };
-        cell.faults = self.script.schedule(&cell, &*system, seed).under("faults")?;
+        cell.faults = self.faults.schedule(&cell, &*system, seed).under("faults")?;
         features::check(&cell, &*system)?;
         system.check(&cell)?;
         let expectations =
             profile.expect.as_ref().map(|written| expect::expectations(written, &cell, &*system));
+        let availabilities = profile.availability.as_ref().map(expect::availabilities);
         Ok(PlannedCell {
             expectations: expectations.transpose().under("expect")?.unwrap_or_default(),
             published: profile.published.as_ref().and_then(expect::published),
-            availabilities: profile
-                .availability
-                .as_ref()
-                .map(expect::availabilities)
-                .unwrap_or_default(),
+            availabilities: availabilities.unwrap_or_default(),
             cell,
             system,
         })
-    }
-}
-
-/// Resolves a section that may have been left out.
-fn or_default<S: Default, T>(section: &Option<S>, resolve: impl FnOnce(&S) -> T) -> T {
-    resolve(section.as_ref().unwrap_or(&S::default()))
-}
-
-pub(super) fn distinct<T: PartialEq>(items: &[T]) -> Checked<()> {
-    ensure!(
-        (1..=limits::CELLS).contains(&items.len()),
-        "list from 1 to the limit of {}",
-        limits::CELLS
-    );
-    match (0..items.len()).find(|&index| items[..index].contains(&items[index])) {
-        Some(index) => Err(Problem::new("duplicate of an earlier one; keep one")).under(index),
-        None => Ok(()),
     }
 }

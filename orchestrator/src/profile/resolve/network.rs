@@ -9,9 +9,9 @@ use quorumbox_model::settings::{Checked, Problem, Under, ensure};
 use quorumbox_netem::{Delay, LinkSpec};
 use quorumbox_node::NodeId;
 
-use super::places::Atlas;
+use super::places::Regions;
 use crate::profile::syntax::{self, Network};
-use crate::profile::tables::Table;
+use crate::profile::tables::NamedMatrix;
 
 pub const SAME_ZONE_RTT: Duration = Duration::from_micros(100);
 pub const SAME_REGION_RTT: Duration = Duration::from_millis(1);
@@ -53,7 +53,7 @@ struct Layer {
     specificity: Specificity,
     origin: Origin,
     change: LinkChange,
-    /// The line that its bandwidth would be of.
+    /// The shared line that its bandwidth applies to.
     line: Option<Line>,
 }
 
@@ -65,11 +65,15 @@ pub(crate) struct Links {
     same_region: LinkChange,
     other: LinkChange,
     /// The first that has a pair of places gives its round trip.
-    pub(super) tables: Vec<Table>,
+    pub(super) tables: Vec<NamedMatrix>,
 }
 
 impl Links {
-    pub(crate) fn new(network: &Network, atlas: &Atlas, tables: Vec<Table>) -> Checked<Self> {
+    pub(crate) fn new(
+        network: &Network,
+        regions: &Regions,
+        tables: Vec<NamedMatrix>,
+    ) -> Checked<Self> {
         let mut links = Self {
             listed: BTreeMap::new(),
             changes: Vec::new(),
@@ -79,15 +83,15 @@ impl Links {
             tables,
         };
         for (index, link) in network.links().iter().enumerate() {
-            links.add(link, atlas).under(index).under("links")?;
+            links.add(link, regions).under(index).under("links")?;
         }
         Ok(links)
     }
 
-    fn add(&mut self, link: &syntax::Link, atlas: &Atlas) -> Checked<()> {
+    fn add(&mut self, link: &syntax::Link, regions: &Regions) -> Checked<()> {
         let ends = link.ends()?;
         let [from, to] = [ends.from, ends.to].map(|(key, names)| match names {
-            [name] => atlas.spot(name, &[]).under(key),
+            [name] => regions.spot(name, &[]).under(key),
             _ => Err(Problem::at(key, "each end is one region, zone or node")),
         });
         let (from, to) = (from?, to?);
@@ -183,7 +187,7 @@ impl Links {
             };
             spec.validate().map_err(|why| Problem::at(&key, format!("{from} to {to}: {why}")))?;
         }
-        // A result's profile spells the defaults out, which does not make them its own figures.
+        // A resolved profile writes the defaults out, and they must still count as defaults.
         let is_default = origin == Origin::General
             && layers.last().is_some_and(|last| {
                 last.origin == Origin::Default && last.change.delay == layers[base].change.delay
@@ -246,7 +250,7 @@ impl Links {
         [table, Some(general), default].into_iter().flatten().collect()
     }
 
-    /// Neither `other` nor a default may quietly stand in for figures that a table was meant to give.
+    /// Refuses to fall back on `other` or a default for a pair that a table was meant to cover.
     fn check_fallback(&self, origin: Origin, from: &Place, to: &Place) -> Checked<()> {
         let mut tables = self.tables.iter().map(|table| &table.matrix);
         match origin {
@@ -279,15 +283,11 @@ impl Links {
             [from, to].map(|end| if by_zone { end.clone() } else { end.whole_region() });
         let fix =
             format!("add `- {{between: [{from}, {to}], rtt: 50ms}}` to `links`, or set `other`");
-        Problem::at(
-            "links",
-            match unknown {
-                Some(unknown) => {
-                    format!("no link from {from} to {to}, and in the table: {unknown} (or {fix})")
-                }
-                None => format!("no link from {from} to {to}; {fix}"),
-            },
-        )
+        let fix = match unknown {
+            Some(unknown) => format!(", and in the table: {unknown} (or {fix})"),
+            None => format!("; {fix}"),
+        };
+        Problem::at("links", format!("no link from {from} to {to}{fix}"))
     }
 }
 
@@ -297,8 +297,9 @@ impl Layer {
     }
 }
 
-/// The layer whose bandwidth holds. All who cross a line are on it, so this may lie below the
-/// `base` that gives the delay. A general link, though, is only for places that have no other.
+/// The layer that sets the bandwidth. All traffic across a line shares it, so this layer may be
+/// less specific than the `base` that gives the delay. A general link applies only to places that
+/// have no other.
 fn bandwidth_layer(layers: &[Layer], base: usize) -> Option<&Layer> {
     let holds = |&(depth, layer): &(usize, &Layer)| {
         let replaced = layer.origin == Origin::General

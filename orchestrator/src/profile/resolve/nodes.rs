@@ -11,7 +11,7 @@ use crate::profile::syntax::{self, Distribution, Profile};
 
 pub const DEFAULT_SYNC: Duration = Duration::from_millis(1);
 
-/// The nodes at these places. Exceptions for nodes beyond them are checked, then passed over.
+/// The nodes at these places. Entries of `nodes` beyond them are validated, then ignored.
 pub(super) fn nodes(profile: &Profile, places: Vec<Place>) -> Checked<Vec<Node>> {
     let fsync = profile.disk.as_ref().and_then(|disk| disk.fsync.as_ref());
     let usual_disk = fsync.map(disk).transpose().under("fsync").under("disk")?;
@@ -21,7 +21,7 @@ pub(super) fn nodes(profile: &Profile, places: Vec<Place>) -> Checked<Vec<Node>>
     let mut nodes: Vec<_> = places.into_iter().map(node).collect();
     let mut seen = Vec::new();
     for (name, own) in profile.nodes.iter().flatten() {
-        let mut except = || {
+        let mut apply_overrides = || {
             let id = places::node(name)?;
             ensure!(!seen.contains(&id), "duplicate of {id}; keep one");
             seen.push(id);
@@ -34,7 +34,7 @@ pub(super) fn nodes(profile: &Profile, places: Vec<Place>) -> Checked<Vec<Node>>
             }
             Ok(())
         };
-        except().under(name).under("nodes")?;
+        apply_overrides().under(name).under("nodes")?;
     }
     Ok(nodes)
 }
@@ -50,7 +50,7 @@ fn disk(fsync: &Either<SpanOrReal, Distribution>) -> Checked<Disk> {
 
 fn merge(own: syntax::Service, usual: Option<syntax::Service>) -> syntax::Service {
     let usual = usual.unwrap_or_default();
-    let legs = over(legs_of(&own), legs_of(&usual));
+    let legs = merge_legs(legs_of(&own), legs_of(&usual));
     syntax::Service {
         round_trip: legs.round_trip,
         request: legs.request,
@@ -67,8 +67,8 @@ fn legs_of(service: &syntax::Service) -> syntax::Legs {
     syntax::Legs { round_trip, request, reply }
 }
 
-/// `own`, completed from `usual` where the two are of one kind.
-fn over(own: syntax::Legs, usual: syntax::Legs) -> syntax::Legs {
+/// `own`, with its gaps filled from `usual` unless it gives a whole round trip.
+fn merge_legs(own: syntax::Legs, usual: syntax::Legs) -> syntax::Legs {
     match own {
         syntax::Legs { round_trip: Some(_), .. } => own,
         syntax::Legs { request: None, reply: None, .. } => usual,
@@ -88,7 +88,7 @@ fn service(written: &syntax::Service) -> Checked<Service> {
     let pause = pause.transpose()?;
     let usual = legs(&legs_of(written), pause.clone())?;
     let of_kind = |own: &Option<syntax::Legs>| match own {
-        Some(own) => legs(&over(own.clone(), legs_of(written)), pause.clone()),
+        Some(own) => legs(&merge_legs(own.clone(), legs_of(written)), pause.clone()),
         None => Ok(usual.clone()),
     };
     Ok(Service {
@@ -98,10 +98,9 @@ fn service(written: &syntax::Service) -> Checked<Service> {
     })
 }
 
-/// A pause lengthens the round trip, or the way in where the two ways are drawn apart.
+/// A pause is added to the round trip, or to the request if the two legs are drawn separately.
 fn legs(written: &syntax::Legs, pause: Option<Delay>) -> Checked<Legs> {
-    let model =
-        |delay: &Option<syntax::Delay>| delay.as_ref().map_or(Ok(Delay::default()), |d| d.model());
+    let model = syntax::Delay::model_or_zero;
     let paused = |delay| match pause {
         Some(pause) => Delay::Sum(vec![delay, pause]),
         None => delay,

@@ -20,14 +20,14 @@ struct Region {
 }
 
 #[derive(Debug)]
-pub(crate) struct Atlas {
-    /// Those of `regions` in written order, then those that only clients name.
+pub(crate) struct Regions {
+    /// The profile's `regions` in written order, then the regions that only clients name.
     regions: Vec<Region>,
-    /// How many are of `regions`. A size spreads its nodes over these alone.
+    /// How many the profile lists in `regions`. Nodes are spread over these alone.
     listed: usize,
 }
 
-impl Atlas {
+impl Regions {
     pub(crate) fn of(profile: &Profile) -> Checked<Self> {
         let local = Name("local".to_owned());
         let written: Vec<(&Name, Option<&[Name]>)> = match (&profile.regions, &profile.network) {
@@ -42,31 +42,28 @@ impl Atlas {
         ensure!(!written.is_empty(), at "regions", "name at least one, as in `{example}`");
         let most = limits::REGIONS;
         ensure!(written.len() <= most, at "regions", "more than the limit of {most} regions");
-        let mut atlas = Self { regions: Vec::new(), listed: written.len() };
+        let mut regions = Self { regions: Vec::new(), listed: written.len() };
         for (name, zones) in written {
-            atlas.add(&name.0, zones).under(name).under("regions")?;
+            regions.add(&name.0, zones).under(name).under("regions")?;
         }
-        Ok(atlas)
+        Ok(regions)
     }
 
     /// Adds a region that only clients are in.
     pub(super) fn add_for_clients(&mut self, name: &str) -> Checked<()> {
-        ensure!(
-            self.regions.len() < limits::REGIONS,
-            "more than the limit of {} regions",
-            limits::REGIONS
-        );
+        let most = limits::REGIONS;
+        ensure!(self.regions.len() < most, "more than the limit of {most} regions");
         self.add(name, None)
     }
 
-    /// The region of a place's name, if it is not one of these but could be.
+    /// The region in a place's name, if it is a valid region name but not a known one.
     pub(super) fn unknown_region<'a>(&self, Name(name): &'a Name) -> Option<&'a str> {
         let (region, _) = split_place(name);
         (!region.is_empty() && !is_reserved(region) && self.region(region).is_none())
             .then_some(region)
     }
 
-    pub(crate) fn regions(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.regions.iter().map(|region| region.name.as_str())
     }
 
@@ -108,7 +105,7 @@ impl Atlas {
         self.regions.iter().find(|region| same_name(&region.name, name))
     }
 
-    /// Resolves a name. `also` are the other words that would do here, for the message.
+    /// Resolves a name. `also` lists the keywords that are valid here, for the error message.
     pub(crate) fn spot(&self, name: &Name, also: &[&str]) -> Checked<Spot> {
         match node_number(&name.0) {
             Some(_) => node(name).map(Spot::Node),
@@ -119,11 +116,9 @@ impl Atlas {
     pub(super) fn place(&self, name: &str, also: &[&str]) -> Checked<Place> {
         let (region, zone) = split_place(name);
         let Some(found) = self.region(region) else {
-            let known = self.regions().chain(also.iter().copied());
-            return Err(Problem::new(format!(
-                "unknown region `{region}`; {}",
-                suggest(region, known)
-            )));
+            let known = self.names().chain(also.iter().copied());
+            let fix = suggest(region, known);
+            return Err(Problem::new(format!("unknown region `{region}`; {fix}")));
         };
         let zone = zone.map(|zone| {
             found.zones.iter().find(|known| same_name(known, zone)).cloned().ok_or_else(|| {
@@ -136,7 +131,7 @@ impl Atlas {
     }
 
     /// Node k, counted from 0, goes to region k mod R, and there to zone (k div R) mod Z.
-    pub(crate) fn usual_place(&self, position: usize) -> Place {
+    pub(crate) fn default_place(&self, position: usize) -> Place {
         self.regions[position % self.listed].place(position / self.listed)
     }
 
@@ -148,7 +143,8 @@ impl Atlas {
         Ok(places)
     }
 
-    /// The place of the node after `earlier` ones. Nodes that name only a region go round its zones.
+    /// The place of the node that follows `earlier`. If only a region is named, its zones take
+    /// turns.
     pub(super) fn node_place(&self, name: &Name, earlier: &[Place]) -> Checked<Place> {
         let place = self.place(&name.0, &[])?;
         let turn = earlier.iter().filter(|other| other.region == place.region).count();
@@ -174,17 +170,14 @@ fn node_number(name: &str) -> Option<&str> {
 
 pub(crate) fn node(Name(name): &Name) -> Checked<NodeId> {
     let number = node_number(name).and_then(|digits| digits.parse().ok());
-    let valid = number.filter(|&number| (1..=limits::NODES).contains(&usize::from(number)));
-    valid.map(NodeId).ok_or_else(|| {
-        Problem::new(format!(
-            "`{name}` is not a node; they run from n1 to at most n{}",
-            limits::NODES
-        ))
-    })
+    let most = limits::NODES;
+    let valid = number.filter(|&number| (1..=most).contains(&usize::from(number)));
+    let invalid = || format!("`{name}` is not a node; they run from n1 to at most n{most}");
+    valid.map(NodeId).ok_or_else(|| Problem::new(invalid()))
 }
 
 /// Refuses a node beyond the first `count`.
-pub(crate) fn among(id: NodeId, count: usize) -> Checked<NodeId> {
+pub(crate) fn check_exists(id: NodeId, count: usize) -> Checked<NodeId> {
     ensure!(id.position() < count, "there is no {id} among {count} nodes; name one up to n{count}");
     Ok(id)
 }

@@ -8,8 +8,8 @@ use quorumbox_model::settings::{Checked, Problem, ensure, excerpt};
 
 use super::Resolver;
 use super::network::{Links, Origin};
-use super::places::Atlas;
-use crate::profile::tables::Table;
+use super::places::Regions;
+use crate::profile::tables::NamedMatrix;
 
 /// How many of a table's names a message shows.
 const EXAMPLES: usize = 3;
@@ -25,8 +25,8 @@ impl Resolver<'_> {
         own.filter(|_| has_figure).into_iter().chain(tables).collect()
     }
 
-    /// Each source that the profile names, with the reason if it has no figure to give.
-    /// One that is not among the run's `credits` may only lack a cell that is large enough.
+    /// Each source that the profile names, with an error if it has no round trip to give. A source
+    /// that is missing from `credits` may be valid, if only a larger cell would use it.
     pub(in crate::profile) fn sources(
         &self,
         credits: &IndexSet<String>,
@@ -36,7 +36,7 @@ impl Resolver<'_> {
         let tables = links.tables.iter().enumerate().map(|(index, table)| {
             let gives = match credits.contains(&table.matrix.source) {
                 true => Ok(()),
-                false => check_table(links, index, &self.atlas),
+                false => check_table(links, index, &self.regions),
             };
             (table.name.as_str(), gives)
         });
@@ -53,10 +53,11 @@ fn check_own(links: &Links) -> Checked<()> {
     Ok(())
 }
 
-fn check_table(links: &Links, index: usize, atlas: &Atlas) -> Checked<()> {
-    let Table { key, name, matrix } = &links.tables[index];
-    let places: Vec<_> = matrix.places.iter().map(|name| atlas.place(name, &[]).ok()).collect();
-    let pairs = matrix.pairs().filter_map(|(a, b)| places[a].as_ref().zip(places[b].as_ref()));
+fn check_table(links: &Links, index: usize, regions: &Regions) -> Checked<()> {
+    let NamedMatrix { key, name, matrix } = &links.tables[index];
+    let places: Vec<_> = matrix.places.iter().map(|name| regions.place(name, &[]).ok()).collect();
+    let pairs =
+        matrix.cells.keys().filter_map(|&(a, b)| places[a].as_ref().zip(places[b].as_ref()));
     let mut pairs = pairs.flat_map(|(a, b)| [(a, b), (b, a)]).peekable();
     let cause = if pairs.peek().is_some() {
         if pairs.any(|(from, to)| links.origin(from, to) == Some(Origin::Table(index))) {
@@ -64,14 +65,14 @@ fn check_table(links: &Links, index: usize, atlas: &Atlas) -> Checked<()> {
         }
         "`links` or a matrix come first, and cover every pair that it has; remove those, or it"
             .to_owned()
-    } else if matrix.pairs().next().is_none() {
+    } else if matrix.cells.is_empty() {
         "it is empty; fill it in, or remove it".to_owned()
-    } else if atlas.regions().count() == 1 && !matrix.names_zones() {
+    } else if regions.names().count() == 1 && !matrix.names_zones() {
         "it has round trips between regions, and the profile has one region; remove it, or give \
          those between zones in `same_region`, or in a matrix with names such as `east/a`"
             .to_owned()
     } else {
-        let unknown = atlas.regions().find_map(|region| matrix.find_region(region).err());
+        let unknown = regions.names().find_map(|region| matrix.find_region(region).err());
         let cause = unknown.unwrap_or_else(|| {
             let names: Vec<_> = matrix.places.iter().take(EXAMPLES).map(String::as_str).collect();
             format!("its names are such as {}; make them the profile's", names.join(", "))

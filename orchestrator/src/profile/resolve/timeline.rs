@@ -9,20 +9,20 @@ use quorumbox_model::settings::{
 use quorumbox_model::system::{System, Timeouts};
 use quorumbox_node::NodeId;
 
-use super::actions::{self, newcomer, parts};
-use super::places::Atlas;
-use crate::profile::random::{Aims, FaultKind, Mix};
-use crate::profile::syntax::{self};
+use super::actions::{self, added_node};
+use super::places::Regions;
+use crate::profile::random::{FaultKind, Mix, TargetOdds};
+use crate::profile::syntax;
 
 /// How many nodes a random mix of membership changes may bring in.
 const RANDOM_SPARES: usize = 2;
 
 /// The faults as written, each with its action unless it is a random mix.
-pub(crate) struct Script<'a>(Vec<(&'a syntax::Fault, Option<Action>)>);
+pub(crate) struct WrittenFaults<'a>(Vec<(&'a syntax::Fault, Option<Action>)>);
 
-impl<'a> Script<'a> {
-    pub(super) fn new(faults: &'a [syntax::Fault], atlas: &Atlas) -> Checked<Self> {
-        let read = |(index, fault)| Ok((fault, actions::action(fault, atlas).under(index)?));
+impl<'a> WrittenFaults<'a> {
+    pub(super) fn new(faults: &'a [syntax::Fault], regions: &Regions) -> Checked<Self> {
+        let read = |(index, fault)| Ok((fault, actions::action(fault, regions).under(index)?));
         faults.iter().enumerate().map(read).collect::<Checked<_>>().map(Self)
     }
 
@@ -36,27 +36,31 @@ impl<'a> Script<'a> {
     }
 
     /// These places of a cluster's nodes, then those of the spares that join it.
-    pub(super) fn with_spares(&self, mut places: Vec<Place>, atlas: &Atlas) -> Checked<Vec<Place>> {
+    pub(super) fn with_spares(
+        &self,
+        mut places: Vec<Place>,
+        regions: &Regions,
+    ) -> Checked<Vec<Place>> {
         for position in places.len()..self.nodes_needed(places.len()) {
             let given = self.0.iter().enumerate().find_map(|(index, (written, action))| {
                 let action =
-                    action.as_ref().filter(|a| newcomer(a) == Some(NodeId::at(position)))?;
-                let place = atlas.node_place(written.place()?, &places);
-                Some(place.under("in").under(parts(action).0).under(index))
+                    action.as_ref().filter(|a| added_node(a) == Some(NodeId::at(position)))?;
+                let place = regions.node_place(written.place()?, &places);
+                Some(place.under("in").under(actions::key(action)).under(index))
             });
-            places.push(given.transpose()?.unwrap_or_else(|| atlas.usual_place(position)));
+            places.push(given.transpose()?.unwrap_or_else(|| regions.default_place(position)));
         }
         Ok(places)
     }
 
     fn nodes_needed(&self, size: usize) -> usize {
-        let joining = self.actions().filter_map(newcomer).map(|new| new.position() + 1);
+        let joining = self.actions().filter_map(added_node).map(|new| new.position() + 1);
         let spares = if self.mixes_membership() > 0 { RANDOM_SPARES } else { 0 };
         joining.fold((size + spares).min(limits::NODES), usize::max)
     }
 
-    pub(super) fn aims_at_a_place(&self) -> bool {
-        let mut targets = self.actions().flat_map(|action| parts(action).1).flatten();
+    pub(super) fn targets_a_place(&self) -> bool {
+        let mut targets = self.actions().flat_map(Action::targets);
         targets.any(|target| matches!(target, Target::Place(_) | Target::LeaderRegion))
     }
 
@@ -74,27 +78,25 @@ impl<'a> Script<'a> {
         let mut faults = Vec::new();
         for (index, (written, action)) in self.0.iter().enumerate() {
             let room = limits::FAULTS - faults.len();
-            let spelled = match action {
+            let expanded = match action {
                 Some(action) => repeats(written, action, cell, system, room),
-                None => random(
-                    written,
-                    cell,
-                    system,
-                    room,
-                    quorumbox_netem::rng(seed, &format!("faults.{index}")),
-                ),
+                None => {
+                    let rng = quorumbox_netem::rng(seed, &format!("faults.{index}"));
+                    random(written, cell, system, room, rng)
+                }
             };
-            faults.extend(spelled.under(index)?.into_iter().map(|fault| (index, fault)));
+            faults.extend(expanded.under(index)?.into_iter().map(|fault| (index, fault)));
         }
         faults.sort_by_key(|(_, fault)| fault.at);
         let mut members = Members { voters: cell.voters.clone(), ..Members::default() };
         let mut kept = Vec::new();
         for (index, fault) in faults {
-            match members.follow(&fault.action) {
+            match members.apply(&fault.action) {
                 Ok(()) => kept.push(fault),
-                // A mix knows nothing of the changes written beside it, and may aim at a node that left.
+                // A random mix ignores the written membership changes, so it may target a removed
+                // node.
                 Err(_) if self.0[index].1.is_none() => {}
-                refused => refused.under(parts(&fault.action).0).under(index)?,
+                refused => refused.under(actions::key(&fault.action)).under(index)?,
             }
         }
         Ok(kept)
@@ -103,13 +105,13 @@ impl<'a> Script<'a> {
 
 /// A fault to apply by hand to a running cluster.
 pub(crate) fn single(written: &syntax::Fault, cell: &Cell, system: &dyn System) -> Checked<Fault> {
-    let atlas = Atlas::from_places(cell.topology.hosts().map(|host| cell.topology.place(host)));
-    let action = actions::action(written, &atlas)?
+    let regions = Regions::from_places(cell.topology.hosts().map(|host| cell.topology.place(host)));
+    let action = actions::action(written, &regions)?
         .filter(|_| written.every.is_none() && written.times.is_none());
     let action = action
         .ok_or_else(|| Problem::new("repeats and random mixes belong in a profile's `faults`"))?;
-    if let Some(new) = newcomer(&action) {
-        check_spare(new, written, &atlas, cell).under(parts(&action).0)?;
+    if let Some(new) = added_node(&action) {
+        check_spare(new, written, &regions, cell).under(actions::key(&action))?;
     }
     actions::check(&action, cell, system)?;
     Ok(Fault {
@@ -119,15 +121,20 @@ pub(crate) fn single(written: &syntax::Fault, cell: &Cell, system: &dyn System) 
     })
 }
 
-/// A running cluster's spares, and their places, were settled when it started.
-fn check_spare(new: NodeId, written: &syntax::Fault, atlas: &Atlas, cell: &Cell) -> Checked<()> {
+/// A running cluster's spares, and their places, were fixed when it started.
+fn check_spare(
+    new: NodeId,
+    written: &syntax::Fault,
+    regions: &Regions,
+    cell: &Cell,
+) -> Checked<()> {
     let place = written.place().map_or(String::new(), |place| format!(", in: {place}"));
     let fix = format!("start it with --set 'faults=[{{add: {{node: {new}{place}}}}}]'");
     let spare = cell.topology.nodes.get(new.position());
     let spare =
         spare.ok_or_else(|| Problem::new(format!("the cluster has no spare {new}; {fix}")))?;
     let is_there =
-        |Name(name): &Name| atlas.place(name, &[]).is_ok_and(|it| it.contains(&spare.place));
+        |Name(name): &Name| regions.place(name, &[]).is_ok_and(|it| it.contains(&spare.place));
     ensure!(
         written.place().is_none_or(is_there),
         "the cluster has {new} in {}; leave the place out, or {fix}",
@@ -201,7 +208,7 @@ fn random(
     };
     let kinds = random.kinds.as_deref().unwrap_or(usual).to_vec();
     ensure!(!kinds.is_empty(), at "random.kinds", "name at least one kind");
-    // Long enough for a fault to be noticed and answered.
+    // Long enough for the system to detect a fault and react.
     let Timeouts { detection: reaction, max_clock_drift, .. } = system.timeouts();
     let mix = Mix {
         kinds,
@@ -210,18 +217,17 @@ fn random(
         window,
         voters: cell.voters.clone(),
         spares: cell.topology.node_ids().skip(cell.size()).collect(),
-        aims: Aims::usual(system.has_leader()),
+        odds: TargetOdds {
+            leader: if system.has_leader() { 0.4 } else { 0.0 },
+            ..TargetOdds::default()
+        },
         max_drift: max_clock_drift,
         max_offset: reaction,
     };
     let expected = (mix.window.end - first).div_duration_f64(mix.gap);
-    let too_many = || {
-        Problem::at(
-            "random",
-            format!("past the limit of {} faults in a cell; widen `gap`", limits::FAULTS),
-        )
-    };
-    let faults = if expected <= room as f64 { mix.draw(&mut rng) } else { return Err(too_many()) };
+    let too_many = format!("past the limit of {} faults in a cell; widen `gap`", limits::FAULTS);
+    ensure!(expected <= room as f64, at "random", "{too_many}");
+    let faults = mix.draw(&mut rng);
     // A sample of each kind is checked too, so that a refusal does not depend on the seed.
     let samples = mix.kinds.iter().flat_map(|&kind| {
         let sample = Mix { kinds: vec![kind], window: Duration::ZERO..mix.gap * 30, ..mix.clone() };
@@ -231,7 +237,8 @@ fn random(
         actions::check(&fault.action, cell, system)
             .map_err(|problem| Problem::at("random.kinds", problem))?;
     }
-    if faults.len() <= room { Ok(faults) } else { Err(too_many()) }
+    ensure!(faults.len() <= room, at "random", "{too_many}");
+    Ok(faults)
 }
 
 /// The membership that the timeline so far leads to.
@@ -245,7 +252,7 @@ struct Members {
 }
 
 impl Members {
-    fn follow(&mut self, action: &Action) -> Checked<()> {
+    fn apply(&mut self, action: &Action) -> Checked<()> {
         match action {
             Action::Add(new) => {
                 self.ensure_spare(*new)?;
@@ -271,11 +278,7 @@ impl Members {
             Action::Transfer(Target::Node(id)) => {
                 ensure!(self.voters.contains(id), "{id} is not a voter by then, so it cannot lead");
             }
-            _ => parts(action)
-                .1
-                .iter()
-                .flatten()
-                .try_for_each(|target| self.ensure_member(target))?,
+            _ => action.targets().iter().try_for_each(|target| self.ensure_member(target))?,
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! A cell's load, its clients' patience and its failover trials, with their derived defaults.
+//! A cell's load, retry policy and failover trials, with their derived defaults.
 
 use std::time::Duration;
 
@@ -10,14 +10,14 @@ use quorumbox_model::settings::{
     Checked, Either, Problem, Rate, Share, Under, bounded, ensure, limits, wait, within,
 };
 
-use crate::profile::rates::USUAL_RATE;
+use crate::profile::rates::DEFAULT_RATE;
 use crate::profile::syntax::{self, FailoverTarget};
 
 const IN_FLIGHT: usize = 1000;
 const DURATION: Duration = Duration::from_secs(4);
 const KEYS: usize = 1000;
 pub(super) const VALUE_BYTES: usize = 256;
-/// YCSB's.
+/// YCSB's default.
 const ZIPF_EXPONENT: f64 = 0.99;
 const TRIALS: usize = 100;
 
@@ -53,7 +53,7 @@ pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Worklo
 
 fn load(written: &syntax::Workload) -> Checked<Load> {
     let in_flight = bounded("in_flight", written.in_flight, 1..=limits::IN_FLIGHT)?;
-    let Some(per_second) = written.rate.map_or(Some(USUAL_RATE), |Rate(rate)| rate) else {
+    let Some(per_second) = written.rate.map_or(Some(DEFAULT_RATE), |Rate(rate)| rate) else {
         return Ok(Load::Closed { in_flight: in_flight.unwrap_or(IN_FLIGHT) });
     };
     let fix = "only a closed loop keeps a number in flight; add `rate: max`, or remove this";
@@ -68,7 +68,7 @@ fn load(written: &syntax::Workload) -> Checked<Load> {
 fn key_choice(written: &syntax::Workload, probes: bool) -> Checked<KeyChoice> {
     use syntax::KeyChoice as Word;
     Ok(match &written.key_choice {
-        // A probe says most about its own write when no other write to the key is near.
+        // A probe measures its own write best when no other write to the key is close in time.
         None if probes => KeyChoice::Sequential,
         None | Some(Either::Short(Word::Uniform | Word::Single)) => KeyChoice::Uniform,
         Some(Either::Short(Word::Sequential)) => KeyChoice::Sequential,
@@ -80,23 +80,22 @@ fn key_choice(written: &syntax::Workload, probes: bool) -> Checked<KeyChoice> {
     })
 }
 
-/// `settles` is the longest that the system itself waits on a silent node: the least election
-/// timeout, or a coordinator's wait for a replica with time to report it.
+/// `stall` is the longest that the system itself waits for a silent node, such as its least
+/// election timeout.
 pub(super) fn retry_policy(
     written: &syntax::Client,
-    settles: Duration,
+    stall: Duration,
     load: Load,
     pace: Pace,
 ) -> Checked<RetryPolicy> {
     let attempt = wait("attempt_timeout", written.attempt_timeout)?;
     // A closed loop queues by design, and giving up on what waits would only add to the load.
     let queueing = Duration::from_secs(if matches!(load, Load::Closed { .. }) { 2 } else { 0 });
-    let attempt = attempt.unwrap_or(settles.max(tidy(pace.operation * 2)).max(queueing));
+    let attempt = attempt.unwrap_or(stall.max(tidy(pace.operation * 2)).max(queueing));
     // Room for an election, a split vote and another election.
-    let deadline =
-        tidy((settles * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
+    let deadline = tidy((stall * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
     let deadline = wait("deadline", written.deadline)?.unwrap_or(deadline);
-    let backoff = tidy((settles / 12).clamp(Duration::from_millis(2), Duration::from_millis(60)));
+    let backoff = tidy((stall / 12).clamp(Duration::from_millis(2), Duration::from_millis(60)));
     Ok(RetryPolicy {
         deadline,
         attempt_timeout: attempt.min(deadline),

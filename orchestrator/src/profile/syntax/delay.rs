@@ -61,6 +61,10 @@ struct Part {
 }
 
 impl Delay {
+    pub(crate) fn model_or_zero(delay: &Option<Self>) -> Checked<netem::Delay> {
+        delay.as_ref().map_or(Ok(netem::Delay::default()), Self::model)
+    }
+
     pub(crate) fn model(&self) -> Checked<netem::Delay> {
         match &self.0 {
             Either::Short(Span(time)) => Ok(netem::Delay::Constant(*time)),
@@ -141,7 +145,7 @@ fn parts(delay: &netem::Delay) -> usize {
 
 /// Shares that add up to 1. Those not given divide what the others leave.
 pub(crate) fn divide(shares: impl Iterator<Item = Option<Share>>) -> Checked<Vec<f64>> {
-    /// Three shares of 33% are a whole.
+    /// Lets three shares of 33% count as 100%.
     const ROUNDING: f64 = 0.0101;
     let shares: Vec<_> = shares.collect();
     let given: f64 = shares.iter().flatten().map(|share| share.0).sum();

@@ -53,7 +53,7 @@ pub(crate) struct Profile {
     pub(crate) leader: Option<Name>,
     /// The nodes, zones or regions that send the load, evenly or with shares. A region that only
     /// this names has no nodes.
-    pub(crate) clients: Option<Names<Either<Share, Site>>>,
+    pub(crate) clients: Option<Names<Either<Share, SiteSettings>>>,
     /// How long clients wait, and whom they ask.
     pub(crate) client: Option<Client>,
     /// One system, or several to compare.

@@ -82,15 +82,6 @@ impl Network {
     }
 }
 
-impl<'a> Ends<'a> {
-    pub(crate) fn between(key: &'static str, ends: &'a [List<Name>]) -> Checked<Self> {
-        match ends {
-            [a, b] => Ok(Self { from: (key, a), to: (key, b), both_ways: true }),
-            _ => Err(Problem::at(key, "write exactly two ends, as in [east, west]")),
-        }
-    }
-}
-
 impl Link {
     /// The names of its ends, however they are written.
     pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
@@ -104,7 +95,10 @@ impl Link {
 
     pub(crate) fn ends(&self) -> Checked<Ends<'_>> {
         match (&self.between, &self.from, &self.to) {
-            (Some(ends), None, None) => Ends::between("between", ends),
+            (Some(ends), None, None) => match &ends[..] {
+                [a, b] => Ok(Ends { from: ("between", a), to: ("between", b), both_ways: true }),
+                _ => Err(Problem::at("between", "write exactly two ends, as in [east, west]")),
+            },
             (None, Some(from), Some(to)) => {
                 let fix = "one direction has no round trip; write `delay`, or use `between`";
                 ensure!(self.rtt.is_none(), at "rtt", "{fix}");
@@ -116,7 +110,7 @@ impl Link {
         }
     }
 
-    /// What the link says of each direction that it covers.
+    /// The settings that the link gives each direction that it covers.
     pub(crate) fn change(&self) -> Checked<LinkChange> {
         ensure!(self.rtt.is_none() || self.delay.is_none(), "write `rtt` or `delay`, not both");
         let one_way = self.delay.as_ref().map(Delay::model).transpose().under("delay")?;

@@ -66,8 +66,8 @@ pub(crate) struct Client {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Site {
+#[serde(rename = "Site", deny_unknown_fields)]
+pub(crate) struct SiteSettings {
     /// Of the load. Sites without one divide what the others leave.
     pub(crate) share: Option<Share>,
     pub(crate) talks_to: Option<Name>,

@@ -1,5 +1,5 @@
-//! Valid profiles, tables and values, damaged: each gives an error, or a plan that can be repeated
-//! and predicted. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for more cases, and others.
+//! Mutates valid profiles, tables and values. Each must give an error, or a plan that can be rerun
+//! and predicted. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` select more cases, and different ones.
 
 use std::sync::LazyLock;
 

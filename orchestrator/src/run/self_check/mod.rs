@@ -1,4 +1,4 @@
-//! Judges whether the instrument kept time well enough for a cluster's figures to be believed.
+//! Checks whether the emulator and the load generator were punctual enough to trust the results.
 //!
 //! Each tolerance is the larger of a floor, which an ordinary laptop meets, and a share of the
 //! figure that the error would distort.
@@ -24,16 +24,16 @@ struct Tolerance {
 }
 
 pub const P99_LATENESS_FLOOR_MS: f64 = 1.0;
-/// Lateness at a percentile is held against latency at the same percentile.
+/// Lateness at a percentile is compared with latency at the same percentile.
 const LATENESS: [Tolerance; 3] = [
     Tolerance { quantile: 0.5, floor_ms: 0.2, share: 0.01 },
     Tolerance { quantile: 0.99, floor_ms: P99_LATENESS_FLOOR_MS, share: 0.03 },
     Tolerance { quantile: 0.999, floor_ms: 5.0, share: 0.1 },
 ];
-/// In trials it is held against the least election timeout.
+/// In trials, lateness is compared with the least election timeout.
 const TRIAL_LATENESS: Tolerance = Tolerance { quantile: 0.99, floor_ms: 3.0, share: 0.05 };
-/// An operation that outlasts a stall of the host can meet one as it leaves, as it turns round and
-/// as it returns, so three times as many operations as packets are late.
+/// An operation longer than a host stall can meet one when it is sent, served or answered, so three
+/// times as many operations as packets are late.
 const EXPOSURES: f64 = 3.0;
 const LONGER_THAN_A_STALL_MS: f64 = 10.0;
 const RTT_FLOOR_MS: f64 = 0.25;
@@ -41,7 +41,7 @@ const RTT_SHARE: f64 = 0.02;
 /// Fewer probes than this say nothing about a link.
 const MIN_PROBES: usize = 5;
 const MAX_CORE_WAIT_PERCENT: f64 = 20.0;
-/// Or else each operation's part of that wait is at most this share of its latency.
+/// A longer wait passes if each operation's part of it is at most this share of its latency.
 const CORE_WAIT_SHARE: f64 = 0.05;
 /// A median this many times the ideal may be a queue, which a lack of cores could have caused.
 const QUEUEING: f64 = 2.0;
@@ -49,7 +49,7 @@ const MAX_FOREIGN_CPU_PERCENT: f64 = 15.0;
 /// A busy host holds a thread up for tens of milliseconds. This much can cause an election.
 const MAX_STOP_MS: f64 = 250.0;
 const FLOOR_CHECK: &str = "median write below the floor of constant delays";
-/// As many as a median is quoted from.
+/// The fewest samples for which a median is reported.
 const MIN_WRITES: usize = 20;
 
 /// A check of a part that the cell does not have, such as an emulated disk, is in neither list.
@@ -98,7 +98,7 @@ impl Evidence<'_> {
                 let timeout_ms = millis(self.system.timeouts().stall);
                 self.check_lateness(&TRIAL_LATENESS, timeout_ms, " during trials", &mut checks);
             }
-            // It fills the cores on purpose, so everything in it waits for them.
+            // A closed loop saturates the cores on purpose, so lateness is not checked.
             (_, Load::Closed { .. }) => {
                 let what = "CPU taken by other programs";
                 checks.add_share(what, readings.foreign_cpu, MAX_FOREIGN_CPU_PERCENT);
@@ -150,10 +150,9 @@ impl Evidence<'_> {
         checks: &mut Checks,
     ) {
         let mut disks = Timings::default().0;
-        self.readings
-            .disks
-            .iter()
-            .for_each(|disk| disks.add(&disk.lateness.0).expect("the histogram grows as needed"));
+        for disk in &self.readings.disks {
+            disks.add(&disk.lateness.0).expect("the histogram grows as needed");
+        }
         let topology = &self.cell.topology;
         let emulates_disks = topology.nodes.iter().any(|node| node.disk != Disk::Real);
         let parts: [Option<(_, &Histogram, _)>; 3] = [
@@ -180,25 +179,22 @@ impl Evidence<'_> {
         if topology.direct {
             return;
         }
-        let judge = |pair: &PairRtts| {
+        let check_pair = |pair: &PairRtts| {
             let configured_ms = millis(topology.rtt(pair.from, pair.to));
             let error_ms = (millis(median(&pair.rtts)?) - configured_ms).abs();
             let limit = RTT_FLOOR_MS.max(RTT_SHARE * configured_ms) + self.sampling_error_ms(pair);
-            let what = format!(
-                "RTT error between {} and {}",
-                topology.host_name(pair.from),
-                topology.host_name(pair.to)
-            );
+            let [from, to] = [pair.from, pair.to].map(|host| topology.host_name(host));
+            let what = format!("RTT error between {from} and {to}");
             Some(check(&what, error_ms, limit, "ms"))
         };
         let probed = self.readings.links.iter().filter(|pair| pair.rtts.len() >= MIN_PROBES);
-        let checked: Vec<_> = probed.filter_map(judge).collect();
+        let checked: Vec<_> = probed.filter_map(check_pair).collect();
         let links = topology.pairs().count();
         if checked.len() < links {
             let when = if self.findings.faults.is_empty() { "" } else { " before the first fault" };
-            let unjudged = links - checked.len();
+            let unchecked = links - checked.len();
             let why = format!(
-                "on {unjudged} of {links} links, fewer than {MIN_PROBES} probes were answered{when}"
+                "on {unchecked} of {links} links, fewer than {MIN_PROBES} probes were answered{when}"
             );
             checks.skip("link round trips", &why);
         }
@@ -206,7 +202,7 @@ impl Evidence<'_> {
         checks.made.extend(checked.into_iter().max_by(|a, b| share(a).total_cmp(&share(b))));
     }
 
-    /// Holds each site's writes against its own floor, and keeps the site that came nearest.
+    /// Compares each site's median write with its floor, and keeps the site with the least margin.
     fn check_floor(&self, checks: &mut Checks) {
         let (cell, period) = (self.cell, self.undisturbed());
         let writes = |site: &usize| cell.workload.reads_of(&cell.topology.clients[*site]) < 1.0;
@@ -238,8 +234,8 @@ impl Evidence<'_> {
         }
     }
 
-    /// The time around the start of recording with one leader and no fault yet. It takes in the
-    /// warm-up, so that an early fault leaves something to judge.
+    /// The time around the start of recording with one leader and no fault yet. It includes the
+    /// warm-up, so that there are writes to check even after an early fault.
     fn undisturbed(&self) -> Range<Time> {
         let Findings { recording, elections, faults, .. } = self.findings;
         let (before, after): (Vec<_>, Vec<_>) =
@@ -248,7 +244,7 @@ impl Evidence<'_> {
         before.into_iter().fold(Time::ZERO, Time::max)..changes.fold(Time::NEVER, Time::min)
     }
 
-    /// How far the probes' median may lie from the configured one with the instrument perfect.
+    /// How far sampling alone may move the probes' median from the configured round trip.
     fn sampling_error_ms(&self, pair: &PairRtts) -> f64 {
         /// Four standard errors of a median, in standard deviations of one sample.
         const MARGIN: f64 = 4.0 * 1.25;

@@ -108,7 +108,7 @@ impl Case {
         self.cell.workload.load = Load::Closed { in_flight: 8 };
     }
 
-    fn strike_at(&mut self, at: Time) {
+    fn inject_at(&mut self, at: Time) {
         self.findings.faults.push(InjectedFault {
             what: "kill n3".to_owned(),
             during: at..at,
@@ -253,13 +253,13 @@ fn the_floor_holds_only_until_a_fault_or_a_new_leader() {
         })
     };
     assert_eq!(faster_after(|_| {}), [FLOOR]);
-    assert_eq!(faster_after(|case| case.strike_at(Time(2 * SECOND))), NONE);
+    assert_eq!(faster_after(|case| case.inject_at(Time(2 * SECOND))), NONE);
     let elect = |case: &mut Case| {
         let election = Election { at: Time(2 * SECOND), node: NodeId::at(1), term: Term(2) };
         case.findings.elections.push(election);
     };
     assert_eq!(faster_after(elect), NONE);
-    assert_eq!(not_made(|case| case.strike_at(Time(SECOND / 10))), [FLOOR_CHECK]);
+    assert_eq!(not_made(|case| case.inject_at(Time(SECOND / 10))), [FLOOR_CHECK]);
 }
 
 #[test]

@@ -1,20 +1,17 @@
-//! What a run has so far of each cell, and what of that is in the result folder.
+//! Collects each cell's attempts, and saves finished cells in the result folder.
 
 use quorumbox_model::exit::Error;
-use quorumbox_model::plan::Plan;
-use quorumbox_model::results::{CellSummary, Folder, RunInfo, Summary};
+use quorumbox_model::results::{CellSummary, RunInfo, Summary};
 use rayon::prelude::*;
 
 use super::checked::CheckedAttempt;
 use super::schedule::Job;
-use super::summarize::Attempts;
-use super::why_no_trials;
+use super::summarize::CellAttempts;
+use super::{Run, why_no_trials};
 
-pub(super) struct Ledger<'a> {
-    plan: &'a Plan,
+pub(super) struct ResultStore<'a> {
+    run: &'a Run<'a>,
     prediction: &'a Summary,
-    info: &'a RunInfo,
-    folder: &'a Folder,
     cells: Vec<Entry>,
     /// How many cells the folder's summary has.
     saved_cells: usize,
@@ -25,12 +22,12 @@ struct Entry {
     jobs_left: usize,
     attempts: Vec<CheckedAttempt>,
     summary: Option<CellSummary>,
-    /// Whether all of its files were written. A report refuses a summary that names missing ones.
+    /// Whether all of its files were written. `report` refuses a summary that lists missing ones.
     archived: bool,
 }
 
 /// How a run ended.
-pub struct Ended {
+pub struct RunOutcome {
     /// Every cell that has figures, even if the disk had no room for it.
     pub summary: Summary,
     /// How many of them are in the result folder.
@@ -39,20 +36,14 @@ pub struct Ended {
     pub stopped: Option<Error>,
 }
 
-impl<'a> Ledger<'a> {
-    pub(super) fn new<'j>(
-        plan: &'a Plan,
-        prediction: &'a Summary,
-        info: &'a RunInfo,
-        folder: &'a Folder,
-        jobs: impl Iterator<Item = &'j Job>,
-    ) -> Self {
-        let mut cells: Vec<_> = plan.cells.iter().map(|_| Entry::default()).collect();
-        jobs.for_each(|job| cells[job.cell].jobs_left += 1);
-        Self { plan, prediction, info, folder, cells, saved_cells: 0 }
+impl<'a> ResultStore<'a> {
+    pub(super) fn new(run: &'a Run<'a>, prediction: &'a Summary, waves: &[Vec<Job>]) -> Self {
+        let mut cells: Vec<_> = run.plan.cells.iter().map(|_| Entry::default()).collect();
+        waves.iter().flatten().for_each(|job| cells[job.cell].jobs_left += 1);
+        Self { run, prediction, cells, saved_cells: 0 }
     }
 
-    /// Keeps a take in place of any earlier attempt at its job.
+    /// Stores an attempt, replacing any earlier attempt at the same job.
     pub(super) fn keep(&mut self, checked: CheckedAttempt) {
         let job = checked.attempt.job;
         let attempts = &mut self.cells[job.cell].attempts;
@@ -61,7 +52,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The job will have no further attempt.
-    pub(super) fn settle(&mut self, job: &Job) {
+    pub(super) fn finish_job(&mut self, job: &Job) {
         self.cells[job.cell].jobs_left -= 1;
     }
 
@@ -76,13 +67,13 @@ impl<'a> Ledger<'a> {
     }
 
     /// Also saves the cells that were measured but whose failover trials or repeats were cut short.
-    pub(super) fn close(mut self, stopped: Option<Error>) -> Ended {
+    pub(super) fn close(mut self, stopped: Option<Error>) -> RunOutcome {
         let outcomes = self
             .archive(|cell| cell.attempts.iter().any(|checked| checked.attempt.job.cluster == 0));
-        // The files of the other takes may be what fills the disk.
+        // Deletes the remaining attempts' files, which may be what fills the disk.
         self.cells.iter_mut().for_each(|cell| cell.attempts.clear());
         let unsaved = outcomes.into_iter().chain([self.write_summary()]).find_map(Result::err);
-        Ended {
+        RunOutcome {
             summary: self.summary(|cell| cell.summary.is_some()),
             saved_cells: self.saved_cells,
             stopped: stopped.or(unsaved),
@@ -90,9 +81,9 @@ impl<'a> Ledger<'a> {
     }
 
     fn archive(&mut self, ready: impl Fn(&Entry) -> bool + Sync) -> Vec<Result<(), Error>> {
-        let (plan, folder, prediction) = (self.plan, self.folder, self.prediction);
+        let (&Run { plan, folder, .. }, prediction) = (self.run, self.prediction);
         let archive = |(position, entry): (usize, &mut Entry)| {
-            let mut attempts = Attempts {
+            let mut attempts = CellAttempts {
                 planned: &plan.cells[position],
                 all: std::mem::take(&mut entry.attempts),
             };
@@ -100,7 +91,7 @@ impl<'a> Ledger<'a> {
             let archived = attempts.archive(folder);
             entry.archived = archived.is_ok();
             if !entry.archived {
-                // The room is better spent on the summary and the report of the other cells.
+                // Frees the space for the summary and the report of the other cells.
                 let _ = std::fs::remove_dir_all(folder.path().join(&attempts.cell().name.dir));
             }
             let stopped = (attempts.recordings().count() == attempts.all.len())
@@ -115,18 +106,18 @@ impl<'a> Ledger<'a> {
 
     fn write_summary(&mut self) -> Result<(), Error> {
         let summary = self.summary(|cell| cell.archived);
-        self.folder.write_summary(&summary)?;
+        self.run.folder.write_summary(&summary)?;
         self.saved_cells = summary.cells.len();
         Ok(())
     }
 
     fn summary(&self, is_shown: fn(&Entry) -> bool) -> Summary {
-        let entries = self.plan.cells.iter().zip(&self.cells);
+        let entries = self.run.plan.cells.iter().zip(&self.cells);
         let unfinished = entries.filter(|(_, entry)| entry.jobs_left > 0 || !is_shown(entry));
         let unfinished = unfinished.map(|(planned, _)| planned.cell.name.dir.clone()).collect();
         let shown = self.cells.iter().filter(|entry| is_shown(entry));
         Summary {
-            run: Some(RunInfo { unfinished, ..self.info.clone() }),
+            run: Some(RunInfo { unfinished, ..self.run.info.clone() }),
             cells: shown.filter_map(|entry| entry.summary.clone()).collect(),
             ..self.prediction.clone()
         }

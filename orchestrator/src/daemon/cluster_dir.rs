@@ -1,7 +1,7 @@
-//! Where kept clusters live: a folder for each, inside one that only their user can enter.
+//! Each running cluster has a folder, inside one that only its user can enter.
 //!
-//! A running cluster holds a lock on its folder. One that is not locked was left by a process that
-//! was killed, and whoever comes next removes it.
+//! A running cluster holds a lock on its folder. An unlocked folder was left by a killed process,
+//! and the next command removes it.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::fd::AsRawFd;
@@ -21,9 +21,9 @@ const MAX_NAME_BYTES: usize = 32;
 const SOCKET: &str = "control";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Name(String);
+pub struct ClusterName(String);
 
-impl FromStr for Name {
+impl FromStr for ClusterName {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -36,16 +36,16 @@ impl FromStr for Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for ClusterName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-/// The user's folder, locked, so that no cluster is seen between its making and its own lock.
+/// The user's folder. Its lock keeps others from seeing a cluster's folder before that is locked.
 struct Registry {
     path: PathBuf,
-    running: Vec<Name>,
+    running: Vec<ClusterName>,
     _lock: File,
 }
 
@@ -69,12 +69,12 @@ impl Registry {
         for entry in fs::read_dir(path)? {
             let entry = entry?;
             let Ok(name) = entry.file_name().to_string_lossy().parse() else { continue };
-            // One that cannot be opened has just stopped.
+            // A folder that cannot be opened belongs to a cluster that has just stopped.
             let Ok(folder) = File::open(entry.path()) else { continue };
             if folder.try_lock_shared().is_err() {
                 running.push(name);
             } else {
-                // If this fails, so will the next claim of that name, which says why.
+                // If this fails, the next `up` with that name fails too, and reports why.
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
@@ -84,14 +84,14 @@ impl Registry {
 }
 
 /// A running cluster's folder, with its socket, logs and data. Dropping it removes them.
-pub struct Home {
+pub struct ClusterDir {
     path: PathBuf,
     pub(super) listener: UnixListener,
     _lock: File,
 }
 
-impl Home {
-    pub fn claim(name: &Name) -> Result<Self, Error> {
+impl ClusterDir {
+    pub fn create(name: &ClusterName) -> Result<Self, Error> {
         let registry = Registry::open()?;
         if registry.running.contains(name) {
             return Err(Error::bad_input(anyhow!(
@@ -103,7 +103,7 @@ impl Home {
         fs::create_dir(&path).with_context(|| format!("cannot make {}", path.display()))?;
         let lock = File::open(&path)?;
         lock.lock()?;
-        // Visitors who come before the cluster has started wait in its backlog.
+        // Connections that arrive before the cluster has started wait in the socket's backlog.
         let listener = at_socket(&path, UnixListener::bind)
             .with_context(|| format!("cannot make a socket in {}", path.display()))?;
         Ok(Self { path, listener, _lock: lock })
@@ -114,9 +114,9 @@ impl Home {
     }
 }
 
-impl Drop for Home {
+impl Drop for ClusterDir {
     fn drop(&mut self) {
-        // Whatever is left, the next command removes.
+        // If this fails, the next command removes the folder.
         let _ = fs::remove_dir_all(&self.path);
     }
 }
@@ -124,7 +124,7 @@ impl Drop for Home {
 /// Runs `work` on a path to the socket in a cluster's folder.
 pub(super) fn at_socket<T>(folder: &Path, work: fn(PathBuf) -> io::Result<T>) -> io::Result<T> {
     if cfg!(target_os = "linux") {
-        // This one is short enough for a socket, however long TMPDIR is.
+        // This path is short enough for a socket, however long TMPDIR is.
         let folder = File::open(folder)?;
         work(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into())
     } else {
@@ -133,17 +133,17 @@ pub(super) fn at_socket<T>(folder: &Path, work: fn(PathBuf) -> io::Result<T>) ->
 }
 
 /// The folder of the named cluster or, with no name, of the only one or the default.
-pub(super) fn find(name: Option<&Name>) -> Result<(Name, PathBuf), Error> {
+pub(super) fn find(name: Option<&ClusterName>) -> Result<(ClusterName, PathBuf), Error> {
     let Registry { path, running, .. } = Registry::open()?;
     let wanted = match (name, &running[..]) {
         (Some(name), _) | (None, [name]) => name.clone(),
-        (None, _) => Name(DEFAULT_NAME.to_owned()),
+        (None, _) => ClusterName(DEFAULT_NAME.to_owned()),
     };
     if running.contains(&wanted) {
         let folder = path.join(&wanted.0);
         return Ok((wanted, folder));
     }
-    let names = running.iter().map(Name::to_string).collect::<Vec<_>>().join(", ");
+    let names = running.iter().map(ClusterName::to_string).collect::<Vec<_>>().join(", ");
     Err(Error::bad_input(match name {
         _ if running.is_empty() => {
             anyhow!("no cluster is up; start one with `quorumbox up PROFILE`")

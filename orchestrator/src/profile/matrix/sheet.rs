@@ -1,5 +1,5 @@
-//! Finds a table of round trips in a CSV file, as people and spreadsheets lay one out. Titles, notes,
-//! remarks, row numbers, totals and the diagonal are passed over.
+//! Finds a table of round trips in a CSV file, as people and spreadsheets lay one out. Titles,
+//! notes, row numbers, totals and the diagonal are skipped.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -7,14 +7,14 @@ use std::time::Duration;
 use quorumbox_model::settings::{Span, excerpt, limits};
 
 use super::Matrix;
-use super::document::same_name;
-use super::error::ProfileError;
+use crate::profile::ProfileError;
+use crate::profile::document::same_name;
 
 /// A header lies at most this far down.
 const TITLE_ROWS: usize = 50;
-/// Of rows, and of columns: the regions, and as many others.
+/// The most rows, and the most columns: one for each region, and as many others.
 const MAX_LINES: usize = 2 * limits::REGIONS;
-/// No region is this far from itself, so a larger figure there means that the columns have slipped.
+/// A larger figure on the diagonal means that the columns are misaligned.
 const LONGEST_DIAGONAL: Duration = Duration::from_millis(10);
 /// Rows and columns that a spreadsheet works out from the others.
 const SUMMARIES: [&str; 9] =
@@ -42,35 +42,38 @@ enum Column {
     Unused,
 }
 
-pub(super) fn read(text: &str, file: &str) -> Result<Matrix, ProfileError> {
-    let sheets = b",;\t|".iter().filter_map(|&separator| Sheet::find(rows(text, separator)));
-    let Some(sheet) = sheets.min_by_key(|sheet| sheet.header.line) else {
-        let fix = "found no table; write a row of region names, then a row for each region \
+impl Matrix {
+    /// Reads milliseconds under a header of places, as a square or either triangle.
+    pub fn parse(text: &str, file: &str) -> Result<Self, ProfileError> {
+        let sheets = b",;\t|".iter().filter_map(|&separator| Sheet::find(rows(text, separator)));
+        let Some(sheet) = sheets.min_by_key(|sheet| sheet.header.line) else {
+            let fix = "found no table; write a row of region names, then a row for each region \
                    with its name and its round trips in ms, separated by commas or semicolons";
-        return Err(ProfileError::new(file, fix));
-    };
-    let at = |row: &Row, why| ProfileError::new(format!("{file}:{}", row.line), why);
-    let (mut matrix, mut seen) = (Matrix::default(), Vec::new());
-    let columns = sheet.columns(&mut matrix).map_err(|why| at(&sheet.header, why))?;
-    for row in &sheet.body {
-        let name = row.field(sheet.names);
-        if matrix.position(name).is_none() && (is_summary(name) || !sheet.has_figure(row)) {
-            continue;
+            return Err(ProfileError::new(file, fix));
+        };
+        let at = |row: &Row, why| ProfileError::new(format!("{file}:{}", row.line), why);
+        let (mut matrix, mut seen) = (Matrix::default(), Vec::new());
+        let columns = sheet.columns(&mut matrix).map_err(|why| at(&sheet.header, why))?;
+        for row in &sheet.body {
+            let name = row.field(sheet.names);
+            if matrix.position(name).is_none() && (is_summary(name) || !sheet.has_figure(row)) {
+                continue;
+            }
+            let from =
+                matrix.place(name).map_err(|why| at(row, format!("this row's region: {why}")))?;
+            if seen.contains(&from) {
+                return Err(at(row, format!("duplicate row `{}`; keep one", excerpt(name))));
+            }
+            seen.push(from);
+            add_row(&mut matrix, from, row, &columns).map_err(|why| at(row, why))?;
         }
-        let from =
-            matrix.place(name).map_err(|why| at(row, format!("this row's region: {why}")))?;
-        if seen.contains(&from) {
-            return Err(at(row, format!("duplicate row `{}`; keep one", excerpt(name))));
-        }
-        seen.push(from);
-        add_row(&mut matrix, from, row, &columns).map_err(|why| at(row, why))?;
+        Ok(matrix)
     }
-    Ok(matrix)
 }
 
 impl Sheet {
-    /// Starts at the first row of names that heads a table: one of its columns names a row below,
-    /// or figures follow at once where a triangle of two regions has no name in common.
+    /// The header is the first row of names of which one also names a row below. A triangle of two
+    /// regions has no such name, so a single row of figures below also counts.
     fn find(mut rows: Vec<Row>) -> Option<Self> {
         let heads = |at: usize| Some((at, rows[at].column_of_names(&rows[at + 1..])?));
         let lone_pair = |at: usize| match &rows[at + 1..] {
@@ -145,7 +148,7 @@ fn add_row(matrix: &mut Matrix, from: usize, row: &Row, columns: &[Column]) -> R
                 let rtt = figure(field).map_err(|why| format!("{a} to {b}: {why}"))?;
                 // Spreadsheets fill the unused triangle with zeros, and no two regions are 0 apart.
                 if !rtt.is_zero() {
-                    matrix.insert(from, to, rtt);
+                    matrix.cells.insert((from, to), rtt);
                 }
             }
         }

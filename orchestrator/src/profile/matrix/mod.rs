@@ -1,5 +1,7 @@
 //! Round trips between regions or zones as a table: a cloud's published one, or a user's CSV file.
 
+mod sheet;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -12,10 +14,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::document::{same_name, same_place, split_place};
-use super::error::ProfileError;
-use super::sheet;
-use super::source::read_text;
-use super::syntax::Table;
+use super::{ProfileError, read_text};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, clap::ValueEnum,
@@ -39,9 +38,9 @@ impl Cloud {
     /// The cloud's table, whose first line is its credit.
     pub fn matrix(self) -> Matrix {
         let table = match self {
-            Self::Aws => include_str!("../../profiles/clouds/aws.csv"),
-            Self::Gcp => include_str!("../../profiles/clouds/gcp.csv"),
-            Self::Azure => include_str!("../../profiles/clouds/azure.csv"),
+            Self::Aws => include_str!("../../../profiles/clouds/aws.csv"),
+            Self::Gcp => include_str!("../../../profiles/clouds/gcp.csv"),
+            Self::Azure => include_str!("../../../profiles/clouds/azure.csv"),
         };
         let credit = table.lines().next().and_then(|line| line.strip_prefix("# "));
         let source = credit.expect("a cloud's table opens with its credit").to_owned();
@@ -56,7 +55,7 @@ pub struct Matrix {
     /// Where the figures come from, as a phrase.
     pub source: String,
     /// By row and column, as written.
-    cells: BTreeMap<(usize, usize), Duration>,
+    pub(super) cells: BTreeMap<(usize, usize), Duration>,
 }
 
 impl Matrix {
@@ -64,11 +63,6 @@ impl Matrix {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let matrix = Self::parse(&read_text(path)?, &path.display().to_string())?;
         Ok(Self { source: format!("The matrix in {name}"), ..matrix })
-    }
-
-    /// Reads milliseconds under a header of places, as a square or either triangle.
-    pub fn parse(text: &str, file: &str) -> Result<Self, ProfileError> {
-        sheet::read(text, file)
     }
 
     /// A place's position, whatever the letter case of its name.
@@ -86,12 +80,12 @@ impl Matrix {
         self.places.iter().map(|place| split_place(place).0).collect()
     }
 
-    /// Whether it names this region or one of its zones, or else a message with the nearest match.
+    /// Fails, suggesting the nearest match, unless the table has this region or one of its zones.
     pub(super) fn find_region(&self, region: &str) -> Result<(), String> {
         self.within(region).next().map(drop).ok_or_else(|| unknown(region, self.regions()))
     }
 
-    /// Whether `region` is not in the table, but one slip of the keyboard from a region that is.
+    /// Whether `region` is not in the table, but is one typo away from a region that is.
     pub(super) fn is_near_miss(&self, region: &str) -> bool {
         let is_near = |known: &&str| strsim::damerau_levenshtein(known, region) == 1;
         self.within(region).next().is_none() && self.regions().iter().any(is_near)
@@ -114,11 +108,6 @@ impl Matrix {
     /// The positions of a region and its zones.
     fn within(&self, region: &str) -> impl Iterator<Item = usize> {
         (0..self.places.len()).filter(move |&at| same_name(split_place(&self.places[at]).0, region))
-    }
-
-    /// The rows and columns that have a figure.
-    pub(super) fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.cells.keys().copied()
     }
 
     /// Each cell is a whole round trip, so a pair that has two gets their mean.
@@ -148,7 +137,7 @@ impl Matrix {
         if by_name.is_some() || a.region == b.region {
             return by_name;
         }
-        // To other regions, a client that is in no zone is as far as its region's zones on average.
+        // Between regions, a client that is in no zone gets the mean over its region's zones.
         let [a, b] = [(a, own_a, region_a), (b, own_b, region_b)].map(|(place, own, region)| {
             match place.zone {
                 Some(_) => [own, region].concat(),
@@ -158,26 +147,13 @@ impl Matrix {
         self.mean(&[(&a, &b)])
     }
 
-    /// Of the figures between any of these rows and columns.
+    /// The mean of the round trips between these rows and columns.
     fn mean(&self, blocks: &[(&[usize], &[usize])]) -> Option<Duration> {
         let pairs = blocks.iter().flat_map(|&(rows, columns)| {
             rows.iter().flat_map(move |&a| columns.iter().map(move |&b| (a, b)))
         });
         let rtts: Vec<_> = pairs.filter_map(|(a, b)| self.rtt(a, b)).collect();
         rtts.iter().sum::<Duration>().checked_div(rtts.len() as u32)
-    }
-
-    pub(super) fn from_table(table: &Table) -> Result<Self, String> {
-        let mut matrix = Self { source: table.source.clone(), ..Self::default() };
-        for (from, row) in &table.rtts {
-            for (to, Span(rtt)) in row {
-                let pair = (matrix.place(&from.0)?, matrix.place(&to.0)?);
-                if pair.0 != pair.1 {
-                    matrix.cells.insert(pair, *rtt);
-                }
-            }
-        }
-        Ok(matrix)
     }
 
     /// The figures among some regions and their zones, as a profile's `tables` carry them.
@@ -194,11 +170,7 @@ impl Matrix {
         json!({"source": self.source, "rtts": rtts})
     }
 
-    pub(super) fn insert(&mut self, from: usize, to: usize, rtt: Duration) {
-        self.cells.insert((from, to), rtt);
-    }
-
-    /// A place's position, which is a new one if need be.
+    /// A place's position. An unknown place is added.
     pub(super) fn place(&mut self, name: &str) -> Result<usize, String> {
         if let Some(known) = self.position(name) {
             return Ok(known);

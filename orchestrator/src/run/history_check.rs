@@ -1,4 +1,4 @@
-//! Checks a attempt's history, and counts its stale reads.
+//! Checks an attempt's history, and counts its stale reads.
 
 use std::fs::File;
 use std::ops::Range;
@@ -12,20 +12,20 @@ use quorumbox_node::Time;
 
 use super::history::stamp;
 
-/// Reads that were not timed on purpose are grouped by age, this many groups to a factor of ten.
+/// Without probes, reads are grouped by age, with this many groups for each factor of ten.
 const GROUPS_PER_DECADE: f64 = 3.0;
 /// A read counts toward a probe's delay if its age is this near, or within a tenth.
 const PROBE_SLACK: Duration = Duration::from_micros(500);
 
-pub(super) struct Audit {
+pub(super) struct HistoryCheck {
     pub(super) report: Report,
-    /// Those sent in recording time.
+    /// The reads sent during the recording.
     pub(super) reads: Vec<ReadFreshness>,
     pub(super) lost_writes: u64,
 }
 
-impl Audit {
-    /// It reads the file back, so that what is judged is what is kept.
+impl HistoryCheck {
+    /// Reads the file back, so that the history that is checked is the one that is saved.
     pub(super) fn of(path: &Path, recording: &Range<Time>) -> Result<Self> {
         let history = match History::read(File::open(path)?) {
             Err(ReadError::Empty) => History::new(),
