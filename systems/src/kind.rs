@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::{ArgMatches, Command};
 use quorumbox_engine::builtin::BuiltIn;
-use quorumbox_engine::experiment::{Findings, Observer, Spec};
+use quorumbox_engine::experiment::{Observations, Observer, Spec};
 use quorumbox_engine::live::{self, BackendFactory, BuiltInFactory};
 use quorumbox_engine::sim;
 use quorumbox_model::settings::{Checked, read};
@@ -38,7 +38,7 @@ pub struct SystemKind {
 #[derive(Clone, Copy)]
 pub(crate) enum Nodes {
     BuiltIn {
-        simulate: fn(Spec<'_>, sim::Options, &mut dyn Observer) -> Result<Findings>,
+        simulate: fn(Spec<'_>, sim::Options, &mut dyn Observer) -> Result<Observations>,
         serve: fn(&Path) -> Result<()>,
         factory: fn() -> Box<dyn BackendFactory>,
     },
@@ -96,7 +96,7 @@ impl SystemKind {
         spec: Spec<'_>,
         options: sim::Options,
         observer: &mut dyn Observer,
-    ) -> Result<Findings> {
+    ) -> Result<Observations> {
         let Nodes::BuiltIn { simulate, .. } = self.nodes else {
             anyhow::bail!("{self:?} cannot be simulated")
         };

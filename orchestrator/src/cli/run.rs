@@ -60,7 +60,7 @@ pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     let start = || -> Result<_, Error> {
         let (driver, info) = choice.start(plan, factories)?;
         if let Driver::Live(live) = &driver {
-            live.admit(&plan.cells, Script::Record)?;
+            live.check_open_files(&plan.cells, Script::Record)?;
         }
         folder.write_profile(&plan.resolved_yaml)?;
         Ok((driver, info))

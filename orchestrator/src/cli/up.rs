@@ -65,7 +65,7 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
     let (Driver::Live(live), info) = choice.start(&plan, factories)? else {
         unreachable!("the simulator was refused")
     };
-    live.admit(&plan.cells, script)?;
+    live.check_open_files(&plan.cells, script)?;
     let transport = match cell.topology.direct {
         true => "on plain loopback".to_owned(),
         false => format!("with the {} engine: {}", info.engine, info.engine_reason),

@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::Result;
-use quorumbox_engine::experiment::{Finished, Observer, RequestId, START, Script, Spec};
+use quorumbox_engine::experiment::{CompletedOp, Observer, RequestId, START, Script, Spec};
 use quorumbox_engine::live::{Driver, Environment, LiveRuntime};
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::Happening;
@@ -39,7 +39,7 @@ pub struct Daemon<'a> {
 struct NullObserver;
 
 impl Observer for NullObserver {
-    fn operation(&mut self, _: Finished) -> Result<()> {
+    fn operation(&mut self, _: CompletedOp) -> Result<()> {
         Ok(())
     }
 
@@ -107,7 +107,7 @@ impl EventLoop<'_> {
     }
 
     fn print_events(&mut self) {
-        let news = self.driver.experiment.take_news();
+        let news = self.driver.experiment.take_updates();
         news.remarks.iter().for_each(|remark| note(remark));
         for (at, happening) in news.events {
             let line = match happening {

@@ -31,7 +31,7 @@ impl CellAttempts<'_> {
     pub(super) fn archive(&mut self, folder: &Folder) -> Result<(), Error> {
         let (cell, first) = (self.cell(), &self.first().attempt);
         let dir = folder.cell_dir(&cell.name)?;
-        folder.write_timeline(&cell.name, &timeline(cell, &first.findings, &first.samples))?;
+        folder.write_timeline(&cell.name, &timeline(cell, &first.observations, &first.samples))?;
         self.write_latency(&dir)?;
         self.write_failover(&dir)?;
         let files = || {
@@ -61,9 +61,9 @@ impl CellAttempts<'_> {
             (self.cell().workload.duration / MAX_INTERVALS).as_secs_f64().ceil().max(1.0) as u64,
         );
         let intervals = self.recordings().flat_map(|checked| {
-            let Attempt { began, findings, samples, .. } = &checked.attempt;
+            let Attempt { began, observations, samples, .. } = &checked.attempt;
             let (window, offset) =
-                (&findings.recording, began.duration_since(first.began).unwrap_or_default());
+                (&observations.recording, began.duration_since(first.began).unwrap_or_default());
             let starts =
                 std::iter::successors(Some(window.start), move |&start| Some(start + step));
             starts.take_while(|start| *start < window.end).flat_map(move |start| {
@@ -81,9 +81,9 @@ impl CellAttempts<'_> {
 
     /// Trials have no one time axis, so each distribution is a single interval.
     fn write_failover(&self, dir: &Path) -> Result<(), Error> {
-        let trials = || self.attempts().filter(|attempt| !attempt.findings.trials.is_empty());
+        let trials = || self.attempts().filter(|attempt| !attempt.observations.trials.is_empty());
         let Some(began) = trials().map(|attempt| attempt.began).min() else { return Ok(()) };
-        let last_events = trials().filter_map(|attempt| attempt.findings.events.last());
+        let last_events = trials().filter_map(|attempt| attempt.observations.events.last());
         let length = last_events.map(|(at, _)| *at - START).max().unwrap_or_default();
         let tally = self.failover();
         let tagged = [
@@ -108,8 +108,8 @@ impl CellAttempts<'_> {
 
     fn write_events(&self, path: &Path) -> io::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
-        for Attempt { job, findings, .. } in self.attempts() {
-            for (at, event) in &findings.events {
+        for Attempt { job, observations, .. } in self.attempts() {
+            for (at, event) in &observations.events {
                 let line = EventLine { at: stamp(*at), cluster: job.cluster, event: event.clone() };
                 serde_json::to_writer(&mut file, &line)?;
                 file.write_all(b"\n")?;
@@ -148,5 +148,5 @@ fn simulated_log(attempt: &Attempt, name: &str) -> String {
         }
         _ => None,
     };
-    attempt.findings.events.iter().filter_map(line).collect()
+    attempt.observations.events.iter().filter_map(line).collect()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use quorumbox_engine::experiment::{Findings, Finished, Kind, Observer, Script, Spec};
+use quorumbox_engine::experiment::{CompletedOp, Kind, Observations, Observer, Script, Spec};
 use quorumbox_engine::live::{self, Readings, Timings};
 use quorumbox_engine::sim;
 use quorumbox_model::plan::PlannedCell;
@@ -26,7 +26,7 @@ pub(super) struct Attempt {
     /// Holds the history, and each live node's log and data.
     pub(super) folder: TempDir,
     pub(super) began: SystemTime,
-    pub(super) findings: Findings,
+    pub(super) observations: Observations,
     /// Empty for trials.
     pub(super) samples: Samples,
     pub(super) generator_lateness: Timings,
@@ -44,7 +44,7 @@ struct Recorder<'a> {
 }
 
 impl Observer for Recorder<'_> {
-    fn operation(&mut self, operation: Finished) -> Result<()> {
+    fn operation(&mut self, operation: CompletedOp) -> Result<()> {
         match &mut self.samples {
             Some(samples) => samples.push(sample(&operation)),
             None => self.lateness.record(operation.invoke - operation.intended),
@@ -59,9 +59,9 @@ impl Observer for Recorder<'_> {
     }
 }
 
-pub(super) fn sample(operation: &Finished) -> Sample {
-    let Finished { site, kind, intended, invoke, complete, ref ending, .. } = *operation;
-    Sample::new(site, kind == Kind::Read, [intended, invoke, complete], ending.error())
+pub(super) fn sample(operation: &CompletedOp) -> Sample {
+    let CompletedOp { site, kind, intended, invoke, complete, ref result, .. } = *operation;
+    Sample::new(site, kind == Kind::Read, [intended, invoke, complete], result.error())
 }
 
 pub(super) fn cannot_write(path: &Path) -> String {
@@ -91,26 +91,26 @@ impl Attempt {
             progress,
         };
         let spec = Spec { cell, system: &**system, script: job.script, seed: job.seed };
-        let (began, findings, readings) = match driver {
+        let (began, observations, readings) = match driver {
             Driver::Live(live) => {
                 let began = SystemTime::now();
-                let (findings, readings) =
+                let (observations, readings) =
                     live::drive(live, spec, spin, folder.path(), &mut recorder)?;
-                (began, findings, Some(readings))
+                (began, observations, Some(readings))
             }
             Driver::Sim => {
-                let findings =
+                let observations =
                     kind_of(spec.system).simulate(spec, sim::Options::default(), &mut recorder)?;
-                (SystemTime::UNIX_EPOCH, findings, None)
+                (SystemTime::UNIX_EPOCH, observations, None)
             }
         };
         recorder.history.flush().with_context(|| cannot_write(&path))?;
         let (samples, mut generator_lateness) =
             (Samples::new(recorder.samples.unwrap_or_default()), recorder.lateness);
-        for sample in samples.due_in(&findings.recording) {
+        for sample in samples.due_in(&observations.recording) {
             generator_lateness.record(sample.sent_late());
         }
-        Ok(Self { job, folder, began, findings, samples, generator_lateness, readings })
+        Ok(Self { job, folder, began, observations, samples, generator_lateness, readings })
     }
 
     pub(super) fn history_path(&self) -> PathBuf {

@@ -27,11 +27,12 @@ impl CheckedAttempt {
         predicted: &CellSummary,
         number: u32,
     ) -> Result<Self> {
-        let history_check = HistoryCheck::of(&attempt.history_path(), &attempt.findings.recording)?;
-        let mut broken = attempt.findings.breaches();
+        let history_check =
+            HistoryCheck::of(&attempt.history_path(), &attempt.observations.recording)?;
+        let mut broken = attempt.observations.violations();
         // A voter that forgets its log and its vote voids all the guarantees of consensus.
         if cell.wipes_a_disk() && attempt.job.script == Script::Record && system.has_leader() {
-            attempt.findings.remarks.append(&mut broken);
+            attempt.observations.remarks.append(&mut broken);
         }
         if predicted.setup.guarantees_linearizability
             && history_check.report.verdict == Verdict::NotLinearizable
@@ -39,13 +40,13 @@ impl CheckedAttempt {
             broken.push("The history is not linearizable.".to_owned());
         }
         let checks = attempt.readings.as_ref().map_or_else(Checks::default, |readings| {
-            let Attempt { job, findings, samples, generator_lateness, .. } = &attempt;
+            let Attempt { job, observations, samples, generator_lateness, .. } = &attempt;
             Evidence {
                 cell,
                 system: &**system,
                 ideal_ms: predicted.ideal_ms,
                 script: job.script,
-                findings,
+                observations,
                 samples,
                 generator_lateness,
                 readings,

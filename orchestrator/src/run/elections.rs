@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use quorumbox_engine::experiment::{Findings, InjectedFault, Trial};
+use quorumbox_engine::experiment::{InjectedFault, Observations, Trial};
 use quorumbox_model::cell::Cell;
 use quorumbox_model::results::analysis::{Count, settling};
 use quorumbox_model::results::{FailoverSummary, NeedlessElections, SiteFailover, millis};
@@ -63,29 +63,29 @@ impl FailoverTally {
     }
 }
 
-pub(super) fn won_in(findings: &Findings, period: &Range<Time>) -> u64 {
-    findings.elections.iter().filter(|won| period.contains(&won.at)).count() as u64
+pub(super) fn won_in(observations: &Observations, period: &Range<Time>) -> u64 {
+    observations.elections.iter().filter(|won| period.contains(&won.at)).count() as u64
 }
 
 /// `None` if no part of any recording was free of faults.
 pub(super) fn needless<'a>(
     cell: &Cell,
     election_timeout: Range<Duration>,
-    recordings: impl IntoIterator<Item = &'a Findings>,
+    recordings: impl IntoIterator<Item = &'a Observations>,
 ) -> Option<NeedlessElections> {
     // A fault may cause an election until TCP has recovered, which by its backoff takes as long as
     // the fault lasted, and then for this long.
     let grace_period = settling(election_timeout.end, cell.topology.slowest_rtt());
     let (mut count, mut observed) = (0, Duration::ZERO);
-    for findings in recordings {
-        let end = findings.recording.end;
-        let disturbances = findings.faults.iter().map(|InjectedFault { during, .. }| {
+    for observations in recordings {
+        let end = observations.recording.end;
+        let disturbances = observations.faults.iter().map(|InjectedFault { during, .. }| {
             during.start..during.end + (during.end - during.start) + grace_period
         });
-        let mut calm_from = findings.recording.start;
+        let mut calm_from = observations.recording.start;
         for disturbed in disturbances.chain(std::iter::once(end..end)) {
             let calm = calm_from..disturbed.start.min(end);
-            count += won_in(findings, &calm);
+            count += won_in(observations, &calm);
             observed += calm.end - calm.start;
             calm_from = calm_from.max(disturbed.end);
         }

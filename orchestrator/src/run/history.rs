@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use quorumbox_checker::{Op, Outcome, Record, Value};
-use quorumbox_engine::experiment::{Ending, Finished, Kind, START, Tag};
+use quorumbox_engine::experiment::{CompletedOp, Kind, OpResult, START, Tag};
 use quorumbox_node::Time;
 
 /// Holds the text that a [`Record`] borrows.
@@ -31,37 +31,37 @@ impl HistoryWriter {
 
     pub fn with_record<T>(
         &mut self,
-        operation: &Finished,
+        operation: &CompletedOp,
         use_record: impl FnOnce(&Record<'_>) -> T,
     ) -> T {
         self.key.clone_from(&self.key_prefix);
         self.error.clear();
         write!(self.key, "{}", operation.key).expect("a string takes any write");
-        if let Some(reason) = operation.ending.error() {
+        if let Some(reason) = operation.result.error() {
             write!(self.error, "{reason}").expect("a string takes any write");
         }
         let [first, second, third] = &mut self.values;
-        let siblings: Vec<_> = match &operation.ending {
-            Ending::Siblings(tags) => {
+        let siblings: Vec<_> = match &operation.result {
+            OpResult::Siblings(tags) => {
                 tags.iter().map(|tag| tag.map(|tag| tag.0.to_string())).collect()
             }
             _ => Vec::new(),
         };
         let siblings: Vec<_> = siblings.iter().map(Option::as_deref).collect();
-        let op = match (operation.kind, &operation.ending) {
-            (Kind::Read, Ending::Read(tag)) => Op::Read(text(first, *tag)),
-            (Kind::Read, Ending::Siblings(_)) => Op::Siblings(&siblings),
+        let op = match (operation.kind, &operation.result) {
+            (Kind::Read, OpResult::Read(tag)) => Op::Read(text(first, *tag)),
+            (Kind::Read, OpResult::Siblings(_)) => Op::Siblings(&siblings),
             (Kind::Read, _) => Op::Read(None),
             (Kind::Write(tag), _) => Op::Write(text(first, tag)),
             (Kind::Cas { expect, value }, _) => {
                 Op::Cas { expect: text(first, expect), value: text(second, Some(value)) }
             }
         };
-        let outcome = match operation.ending {
-            Ending::Written | Ending::Read(_) | Ending::Siblings(_) => Outcome::Ok,
-            Ending::Mismatch(saw) => Outcome::Mismatch { saw: Some(text(third, saw)) },
-            Ending::Failed(_) => Outcome::Fail,
-            Ending::Unknown(_) => Outcome::Unknown,
+        let outcome = match operation.result {
+            OpResult::Written | OpResult::Read(_) | OpResult::Siblings(_) => Outcome::Ok,
+            OpResult::Mismatch(saw) => Outcome::Mismatch { saw: Some(text(third, saw)) },
+            OpResult::Failed(_) => Outcome::Fail,
+            OpResult::Unknown(_) => Outcome::Unknown,
         };
         use_record(&Record {
             client: operation.site as u32,

@@ -12,7 +12,8 @@ pub(super) fn update_summary<'a>(
     summary: &mut CellSummary,
     mut recordings: impl Iterator<Item = &'a Attempt>,
 ) {
-    let found = recordings.find_map(|attempt| Some((attempt, attempt.findings.overload.clone()?)));
+    let found =
+        recordings.find_map(|attempt| Some((attempt, attempt.observations.overload.clone()?)));
     let Some(((attempt, overload), rate)) = found.zip(summary.setup.rate) else { return };
     let predicted = summary.capacity.take();
     summary.overloaded = true;

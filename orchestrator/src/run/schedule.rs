@@ -6,7 +6,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use quorumbox_engine::experiment::{Script, shortened};
+use quorumbox_engine::experiment::{Script, overloaded_duration};
 use quorumbox_engine::live::{Footprint, LiveRuntime};
 use quorumbox_model::cell::Load;
 use quorumbox_model::plan::PlannedCell;
@@ -246,7 +246,7 @@ impl Schedule<'_> {
         match job.script {
             Script::Interactive { .. } => unreachable!("a run has no interactive job"),
             Script::Record if self.prediction.cells[job.cell].overloaded => {
-                overhead + shortened(cell)
+                overhead + overloaded_duration(cell)
             }
             Script::Record => overhead + cell.workload.warmup + cell.workload.duration,
             Script::Trials(trials) => {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use quorumbox_checker::Verdict;
-use quorumbox_engine::experiment::{Convergence, Findings, InjectedFault, Script};
+use quorumbox_engine::experiment::{Convergence, InjectedFault, Observations, Script};
 use quorumbox_engine::sim::ASSUMED_SYNC;
 use quorumbox_model::cell::{Cell, Disk, Load};
 use quorumbox_model::plan::PlannedCell;
@@ -36,8 +36,8 @@ impl CellAttempts<'_> {
         self.all.iter().map(|checked| &checked.attempt)
     }
 
-    fn findings(&self) -> impl Iterator<Item = &Findings> {
-        self.attempts().map(|attempt| &attempt.findings)
+    fn observations(&self) -> impl Iterator<Item = &Observations> {
+        self.attempts().map(|attempt| &attempt.observations)
     }
 
     pub(super) fn recordings(&self) -> impl Iterator<Item = &CheckedAttempt> {
@@ -45,7 +45,7 @@ impl CellAttempts<'_> {
     }
 
     pub(super) fn failover(&self) -> FailoverTally {
-        FailoverTally::of(self.findings().flat_map(|findings| &findings.trials))
+        FailoverTally::of(self.observations().flat_map(|observations| &observations.trials))
     }
 
     pub(super) fn summary(&self, failover_skipped: Option<String>) -> CellSummary {
@@ -55,7 +55,7 @@ impl CellAttempts<'_> {
             None => Some(ASSUMED_SYNC).filter(|_| cell.topology.nodes[node].disk == Disk::Real),
         };
         let observed = Observed {
-            leader: first.findings.leader,
+            leader: first.observations.leader,
             sync: (0..cell.topology.nodes.len()).map(sync).collect(),
         };
         let mut summary = predict::cell(self.planned, &observed);
@@ -70,17 +70,17 @@ impl CellAttempts<'_> {
         summary.measured = Some(self.measured(failover_skipped));
         let attempts = || self.recordings().map(|checked| &checked.attempt);
         let recordings: Vec<_> = attempts()
-            .map(|it| Recording::new(&it.samples, it.findings.recording.clone()))
+            .map(|it| Recording::new(&it.samples, it.observations.recording.clone()))
             .collect();
         overload::update_summary(&mut summary, attempts());
-        analyse(&mut summary, &recordings, &first.findings.events, first.readings.is_some());
+        analyse(&mut summary, &recordings, &first.observations.events, first.readings.is_some());
         summary
     }
 
     /// All but the figures that [`analyse`] fills in.
     fn measured(&self, failover_skipped: Option<String>) -> Measured {
         let (cell, first) = (self.cell(), &self.first().attempt);
-        let findings = || self.recordings().map(|checked| &checked.attempt.findings);
+        let observations = || self.recordings().map(|checked| &checked.attempt.observations);
         let reads = || self.recordings().flat_map(|checked| &checked.history_check.reads);
         let stale_reads = reads().filter(|read| read.stale).count() as u64;
         let can_be_stale = stale_reads > 0
@@ -99,22 +99,22 @@ impl CellAttempts<'_> {
             error_reasons: self.error_reasons(),
             stale_reads,
             lost_writes: self.all.iter().map(|checked| checked.history_check.lost_writes).sum(),
-            read_back: self.findings().all(was_read_back),
+            read_back: self.observations().all(was_read_back),
             freshness: if can_be_stale {
                 freshness_by_age(reads(), &cell.workload.read_after_write)
             } else {
                 Vec::new()
             },
-            new_leaders: findings()
-                .map(|findings| elections::won_in(findings, &findings.recording))
+            new_leaders: observations()
+                .map(|observations| elections::won_in(observations, &observations.recording))
                 .sum(),
             needless_elections: (self.planned.system.timeouts().elections)
-                .and_then(|it| elections::needless(cell, it.timeout, findings())),
+                .and_then(|it| elections::needless(cell, it.timeout, observations())),
             leaders_seen: false,
             final_leader: None,
             longest_outage_ms: 0.0,
-            converged_after_ms: first.findings.converged_after.map(millis),
-            faults: faults(&first.findings),
+            converged_after_ms: first.observations.converged_after.map(millis),
+            faults: faults(&first.observations),
             failover: self.failover().summary(cell, self.all.len() - repeats),
             failover_skipped,
             repeats: Vec::new(),
@@ -133,7 +133,7 @@ impl CellAttempts<'_> {
     fn error_reasons(&self) -> IndexMap<String, u64> {
         let mut counts = std::collections::BTreeMap::<_, u64>::new();
         let samples = self.recordings().flat_map(|checked| {
-            checked.attempt.samples.due_in(&checked.attempt.findings.recording)
+            checked.attempt.samples.due_in(&checked.attempt.observations.recording)
         });
         samples
             .filter_map(|sample| sample.error)
@@ -144,10 +144,12 @@ impl CellAttempts<'_> {
     /// The checks that were left undone. A cluster with no steady leader is reported as a result
     /// instead.
     fn unchecked(&self) -> Vec<String> {
-        let led =
-            self.findings().filter(|findings| findings.convergence != Convergence::NoSteadyLeader);
-        let unread: usize = led.map(|findings| findings.unread_keys).sum();
-        let abandoned: usize = self.findings().map(|findings| findings.abandoned_trials).sum();
+        let led = self
+            .observations()
+            .filter(|observations| observations.convergence != Convergence::NoSteadyLeader);
+        let unread: usize = led.map(|observations| observations.unread_keys).sum();
+        let abandoned: usize =
+            self.observations().map(|observations| observations.abandoned_trials).sum();
         let keys = format!(
             "The read-back got no answer for {unread} keys, so a lost write could go unseen."
         );
@@ -160,9 +162,12 @@ impl CellAttempts<'_> {
 
     fn remarks(&self) -> Vec<String> {
         let cell = self.cell();
-        let mut remarks: Vec<_> = self.findings().flat_map(|it| it.remarks.clone()).collect();
+        let mut remarks: Vec<_> = self.observations().flat_map(|it| it.remarks.clone()).collect();
         remarks.extend(self.first().attempt.readings.iter().flat_map(|read| read.remarks.clone()));
-        if self.findings().any(|findings| findings.convergence == Convergence::NoSteadyLeader) {
+        if self
+            .observations()
+            .any(|observations| observations.convergence == Convergence::NoSteadyLeader)
+        {
             let remark = "The cluster found no steady leader at the end, so its replicas were not \
                           compared and its keys not read back.";
             remarks.push(remark.to_owned());
@@ -181,18 +186,18 @@ impl CellAttempts<'_> {
     }
 }
 
-fn was_read_back(findings: &Findings) -> bool {
-    findings.unread_keys == 0 && findings.convergence != Convergence::NotCompared
+fn was_read_back(observations: &Observations) -> bool {
+    observations.unread_keys == 0 && observations.convergence != Convergence::NotCompared
 }
 
 /// Each fault's name and times.
-fn faults(findings: &Findings) -> Vec<FaultSummary> {
-    let window = &findings.recording;
+fn faults(observations: &Observations) -> Vec<FaultSummary> {
+    let window = &observations.recording;
     let since_start = |moment: Time| millis(moment.min(window.end) - window.start);
-    let last_healed = findings.faults.iter().map(|fault| fault.during.end).max();
+    let last_healed = observations.faults.iter().map(|fault| fault.during.end).max();
     let outline = |InjectedFault { what, during, caught_up_after }: &InjectedFault| {
         let healed_last = Some(during.end) == last_healed && !during.is_empty();
-        let converged_after = findings.converged_after.filter(|_| healed_last);
+        let converged_after = observations.converged_after.filter(|_| healed_last);
         FaultSummary {
             what: what.clone(),
             start_ms: since_start(during.start),
@@ -201,7 +206,7 @@ fn faults(findings: &Findings) -> Vec<FaultSummary> {
             ..FaultSummary::default()
         }
     };
-    findings.faults.iter().map(outline).collect()
+    observations.faults.iter().map(outline).collect()
 }
 
 fn distinct(sentences: impl IntoIterator<Item = String>) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! A recording along its time axis: the steps of the timeline chart.
 
-use quorumbox_engine::experiment::Findings;
+use quorumbox_engine::experiment::Observations;
 use quorumbox_model::cell::Cell;
 use quorumbox_model::results::analysis::Samples;
 use quorumbox_model::results::{
@@ -12,8 +12,8 @@ const MAX_STEPS: usize = 200;
 /// Steps are made long enough for a site to have this many operations in each.
 const OPERATIONS_PER_STEP: usize = 4;
 
-pub(super) fn timeline(cell: &Cell, findings: &Findings, samples: &Samples) -> Timeline {
-    let (window, sites) = (&findings.recording, &cell.topology.clients);
+pub(super) fn timeline(cell: &Cell, observations: &Observations, samples: &Samples) -> Timeline {
+    let (window, sites) = (&observations.recording, &cell.topology.clients);
     let count =
         (samples.due_in(window).len() / sites.len() / OPERATIONS_PER_STEP).clamp(1, MAX_STEPS);
     let step_ms = millis(window.end - window.start) / count as f64;
@@ -34,14 +34,16 @@ pub(super) fn timeline(cell: &Cell, findings: &Findings, samples: &Samples) -> T
         .iter()
         .zip(steps)
         .map(|(site, steps)| ClientTimeline { place: site.name.clone(), steps });
-    let nodes = cell.topology.node_ids().map(|id| node_timeline(id.to_string(), findings));
+    let nodes = cell.topology.node_ids().map(|id| node_timeline(id.to_string(), observations));
     Timeline { step_ms, clients: clients.collect(), nodes: nodes.collect() }
 }
 
-fn node_timeline(name: String, findings: &Findings) -> NodeTimeline {
+fn node_timeline(name: String, observations: &Observations) -> NodeTimeline {
     let mut states = vec![NodeState { from_ms: 0.0, condition: Condition::Down, term: 0 }];
     let (mut last_role, mut last_term) = (Role::default(), 0);
-    for (at, happening) in findings.events.iter().filter(|(at, _)| *at < findings.recording.end) {
+    for (at, happening) in
+        observations.events.iter().filter(|(at, _)| *at < observations.recording.end)
+    {
         let condition = match happening {
             Happening::Role { node, role, term } if *node == name => {
                 (last_role, last_term) = (*role, *term);
@@ -52,7 +54,7 @@ fn node_timeline(name: String, findings: &Findings) -> NodeTimeline {
             Happening::Down { node } if *node == name => Condition::Down,
             _ => continue,
         };
-        let from_ms = millis(*at - findings.recording.start);
+        let from_ms = millis(*at - observations.recording.start);
         states.pop_if(|last| last.from_ms == from_ms);
         states.push(NodeState { from_ms, condition, term: last_term });
     }

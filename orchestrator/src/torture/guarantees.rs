@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quorumbox_checker::{Budget, History, Verdict};
-use quorumbox_engine::experiment::{Ending, Finished, KeyId, Kind, Tag};
+use quorumbox_engine::experiment::{CompletedOp, KeyId, Kind, OpResult, Tag};
 use quorumbox_model::system::Guarantee;
 
 use super::verdict::{Check, Failure};
@@ -16,7 +16,7 @@ const BUDGET: Budget = Budget { time: None, memory_bytes: 256 << 20 };
 /// from replicas that agree. Returns whether everything could be decided.
 pub(super) fn check(
     promised: impl Fn(Guarantee) -> bool,
-    operations: &[Finished],
+    operations: &[CompletedOp],
     read_back: bool,
 ) -> Result<bool, Failure> {
     if promised(Guarantee::Linearizable) {
@@ -28,7 +28,7 @@ pub(super) fn check(
     }
 }
 
-fn history<'a>(operations: impl IntoIterator<Item = &'a Finished>) -> History {
+fn history<'a>(operations: impl IntoIterator<Item = &'a CompletedOp>) -> History {
     let (mut history, mut writer) = (History::new(), HistoryWriter::default());
     for operation in operations {
         let pushed = writer.with_record(operation, |record| history.push(record));
@@ -47,7 +47,7 @@ fn linearizable(history: &History) -> Result<bool, Failure> {
 
 fn weaker_guarantees(
     promised: impl Fn(Guarantee) -> bool,
-    operations: &[Finished],
+    operations: &[CompletedOp],
     read_back: bool,
 ) -> Result<(), Failure> {
     if read_back && promised(Guarantee::KeepsSiblings) {
@@ -74,24 +74,24 @@ fn weaker_guarantees(
 
 /// Under version vectors a write replaces only what its client last read of the key. So every
 /// acknowledged value was either read by a client that then wrote, or is there at the end.
-fn no_sibling_is_lost(operations: &[Finished]) -> Result<(), Failure> {
-    let mut reads = BTreeMap::<(KeyId, usize), Vec<&Finished>>::new();
+fn no_sibling_is_lost(operations: &[CompletedOp]) -> Result<(), Failure> {
+    let mut reads = BTreeMap::<(KeyId, usize), Vec<&CompletedOp>>::new();
     let mut last_reads = BTreeMap::new();
-    for read in operations.iter().filter(|op| op.kind == Kind::Read && op.ending.error().is_none())
+    for read in operations.iter().filter(|op| op.kind == Kind::Read && op.result.error().is_none())
     {
         reads.entry((read.key, read.site)).or_default().push(read);
         last_reads.insert(read.key, read);
     }
     let mut accounted: BTreeSet<_> = last_reads.into_values().flat_map(returned).collect();
     let writes = operations.iter().filter(|op| op.kind != Kind::Read);
-    for write in writes.clone().filter(|write| !matches!(write.ending, Ending::Failed(_))) {
+    for write in writes.clone().filter(|write| !matches!(write.result, OpResult::Failed(_))) {
         let reads = reads.get(&(write.key, write.site)).map_or(&[][..], Vec::as_slice);
         // A read that ended at the very moment may have come before the write or after it.
         let first = reads.partition_point(|read| read.complete < write.invoke).saturating_sub(1);
         let contexts = reads[first..].iter().take_while(|read| read.complete <= write.invoke);
         accounted.extend(contexts.flat_map(|read| returned(read)));
     }
-    for write in writes.filter(|write| write.ending == Ending::Written) {
+    for write in writes.filter(|write| write.result == OpResult::Written) {
         if let Kind::Write(Some(Tag(tag))) = write.kind
             && !accounted.contains(&tag)
         {
@@ -104,10 +104,10 @@ fn no_sibling_is_lost(operations: &[Finished]) -> Result<(), Failure> {
     Ok(())
 }
 
-fn returned(read: &Finished) -> impl Iterator<Item = u64> {
-    let values = match &read.ending {
-        Ending::Read(value) => std::slice::from_ref(value),
-        Ending::Siblings(values) => values,
+fn returned(read: &CompletedOp) -> impl Iterator<Item = u64> {
+    let values = match &read.result {
+        OpResult::Read(value) => std::slice::from_ref(value),
+        OpResult::Siblings(values) => values,
         _ => &[],
     };
     values.iter().flatten().map(|tag| tag.0)
@@ -124,26 +124,26 @@ mod tests {
     use super::*;
 
     /// One after another, on one key.
-    fn in_turn(steps: &[(usize, Kind, Ending)]) -> Vec<Finished> {
-        let finished = |(step, (site, kind, ending)): (u64, &(usize, Kind, Ending))| {
+    fn in_turn(steps: &[(usize, Kind, OpResult)]) -> Vec<CompletedOp> {
+        let finished = |(step, (site, kind, result)): (u64, &(usize, Kind, OpResult))| {
             let (invoke, complete) = (Time(START.0 + step * 10), Time(START.0 + step * 10 + 5));
-            let (site, kind, ending) = (*site, *kind, ending.clone());
-            Finished { site, key: KeyId(0), kind, intended: invoke, invoke, complete, ending }
+            let (site, kind, result) = (*site, *kind, result.clone());
+            CompletedOp { site, key: KeyId(0), kind, intended: invoke, invoke, complete, result }
         };
         (0..).zip(steps).map(finished).collect()
     }
 
-    fn put(site: usize, tag: u64) -> (usize, Kind, Ending) {
-        (site, Kind::Write(Some(Tag(tag))), Ending::Written)
+    fn put(site: usize, tag: u64) -> (usize, Kind, OpResult) {
+        (site, Kind::Write(Some(Tag(tag))), OpResult::Written)
     }
 
-    fn get(site: usize, tag: u64) -> (usize, Kind, Ending) {
-        (site, Kind::Read, Ending::Read(Some(Tag(tag))))
+    fn get(site: usize, tag: u64) -> (usize, Kind, OpResult) {
+        (site, Kind::Read, OpResult::Read(Some(Tag(tag))))
     }
 
     fn broken(
         change: fn(&mut leaderless::Config),
-        steps: &[(usize, Kind, Ending)],
+        steps: &[(usize, Kind, OpResult)],
     ) -> Option<Check> {
         let sites = (0..3).map(|at| Member { id: NodeId::at(at), region: 0, zone: 0 });
         let mut config = leaderless::Config::new(sites.collect());

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use quorumbox_engine::builtin::Violation;
 use quorumbox_engine::experiment::{
-    Convergence, Findings, Finished, Observer, START, Script, Spec,
+    CompletedOp, Convergence, Observations, Observer, START, Script, Spec,
 };
 use quorumbox_engine::sim;
 use quorumbox_model::results::Happening;
@@ -61,15 +61,15 @@ impl Scenario {
         let spec = Spec { cell, system, script: Script::Record, seed: self.seed };
         let options =
             sim::Options { journal: self.journal, check_invariants: self.applies(Check::Safety) };
-        let findings = kind_of(system).simulate(spec, options, log).map_err(|error| match error
-            .downcast()
-        {
-            Ok(failure) => failure,
-            Err(error) if error.is::<Violation>() => Check::Safety.failed(error),
-            // The simulator's only error of its own is a node that cannot restart.
-            Err(error) => Check::Recovery.failed(format!("{error:#}")),
+        let observations = kind_of(system).simulate(spec, options, log).map_err(|error| {
+            match error.downcast() {
+                Ok(failure) => failure,
+                Err(error) if error.is::<Violation>() => Check::Safety.failed(error),
+                // The simulator's only error of its own is a node that cannot restart.
+                Err(error) => Check::Recovery.failed(format!("{error:#}")),
+            }
         })?;
-        let recovered = recovered(&findings);
+        let recovered = recovered(&observations);
         let promised = |what| system.guarantees(what, cell);
         let decided = guarantees::check(promised, &log.operations, recovered.is_ok())?;
         log.totals.inconclusive = u64::from(!decided);
@@ -77,11 +77,11 @@ impl Scenario {
     }
 }
 
-fn recovered(findings: &Findings) -> Result<(), Failure> {
-    if let Some(breach) = findings.convergence.breach() {
-        return Err(Check::Convergence.failed(breach));
+fn recovered(observations: &Observations) -> Result<(), Failure> {
+    if let Some(violation) = observations.convergence.violation() {
+        return Err(Check::Convergence.failed(violation));
     }
-    let lack = match (findings.convergence, findings.unread_keys) {
+    let lack = match (observations.convergence, observations.unread_keys) {
         (Convergence::NoSteadyLeader, _) => "the cluster never settled under one leader".into(),
         (_, 0) => return Ok(()),
         (_, keys) => format!("{keys} of the keys could not be written or read"),
@@ -91,16 +91,16 @@ fn recovered(findings: &Findings) -> Result<(), Failure> {
 
 struct Log {
     /// In order of completion.
-    operations: Vec<Finished>,
+    operations: Vec<CompletedOp>,
     turns: u64,
     totals: Totals,
     events: Option<Vec<TimedEvent>>,
 }
 
 impl Observer for Log {
-    fn operation(&mut self, operation: Finished) -> Result<()> {
+    fn operation(&mut self, operation: CompletedOp) -> Result<()> {
         self.totals.operations += 1;
-        self.totals.answered += u64::from(operation.ending.error().is_none());
+        self.totals.answered += u64::from(operation.result.error().is_none());
         self.totals.virtual_ms = (operation.complete - START).as_millis() as u64;
         self.operations.push(operation);
         Ok(())

@@ -111,13 +111,13 @@ fn no_node_outlives_a_run_that_is_killed_even_if_it_is_paused() {
 }
 
 #[test]
-fn a_node_that_dies_unasked_fails_the_run_with_its_log() {
+fn a_node_that_exits_unexpectedly_fails_the_run_with_its_log() {
     let (home, run) = start(SHORT, &LONG);
     signal_to(node_with(&home, "fd/2", "is leader"), Signal::SIGKILL);
     let output = run.wait_with_output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(3), "{said}");
-    assert!(said.contains("died unasked") && said.contains("is leader in term"), "{said}");
+    assert!(said.contains("exited unexpectedly") && said.contains("is leader in term"), "{said}");
     assert!(home.survivors().is_empty());
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use quorumbox::profile::{Overrides, load_text};
-use quorumbox_engine::experiment::{Finished, Observer, Script, Spec};
+use quorumbox_engine::experiment::{CompletedOp, Observer, Script, Spec};
 use quorumbox_engine::sim;
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::predict;
@@ -290,9 +290,9 @@ workload: {{keys: 20, value_size: {}, reads: {}, arrivals: {}}}",
 
 /// The share of operations that fail in the second half of five minutes.
 fn failures_at(PlannedCell { mut cell, system, .. }: PlannedCell, seed: u64) -> f64 {
-    struct Log(Vec<Finished>);
+    struct Log(Vec<CompletedOp>);
     impl Observer for Log {
-        fn operation(&mut self, operation: Finished) -> anyhow::Result<()> {
+        fn operation(&mut self, operation: CompletedOp) -> anyhow::Result<()> {
             self.0.push(operation);
             Ok(())
         }
@@ -305,11 +305,11 @@ fn failures_at(PlannedCell { mut cell, system, .. }: PlannedCell, seed: u64) -> 
     [workload.warmup, workload.duration] = [Duration::from_secs(150); 2];
     let mut log = Log(Vec::new());
     let spec = Spec { cell: &cell, system: &*system, script: Script::Record, seed };
-    let findings =
+    let observations =
         quorumbox_systems::kind_of(&*system).simulate(spec, sim::Options::default(), &mut log);
-    let recording = findings.unwrap().recording;
+    let recording = observations.unwrap().recording;
     log.0.retain(|op| recording.contains(&op.intended));
-    log.0.iter().filter(|op| op.ending.error().is_some()).count() as f64 / log.0.len() as f64
+    log.0.iter().filter(|op| op.result.error().is_some()).count() as f64 / log.0.len() as f64
 }
 
 /// `OVERLOAD_SEEDS` sets how many are tried.

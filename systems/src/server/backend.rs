@@ -67,13 +67,13 @@ pub fn backend<'a, S: Server + 'a>(
 
 impl<S: Server> Backend for ServerBackend<S> {
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
-        self.impose(node, conditions);
+        self.set_conditions(node, conditions);
         let mut command = self.launcher.command(self.disks[node.position()].channel()?)?;
         self.server.prepare(node, &std::path::absolute(folder)?, &mut command)?;
         Ok(command)
     }
 
-    fn impose(&mut self, node: NodeId, conditions: &Conditions) {
+    fn set_conditions(&mut self, node: NodeId, conditions: &Conditions) {
         self.disks[node.position()].set(&conditions.sync);
     }
 

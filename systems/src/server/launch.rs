@@ -17,7 +17,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::getpgrp;
-use quorumbox_engine::live::{take_own_name, this_program};
+use quorumbox_engine::live::{set_process_name, this_program};
 use quorumbox_netem::SyncInterceptor;
 
 /// No route leads to a proxy, and Go's servers would ask one for their peers.
@@ -108,7 +108,7 @@ impl Job {
 }
 
 fn guard(lock_file: &Path) -> Result<Infallible> {
-    take_own_name();
+    set_process_name();
     // The kernel sends SIGHUP and then SIGCONT to a stopped group that loses its parent.
     SigSet::from(Signal::SIGHUP).thread_block()?;
     // It does neither if the stop was still pending, so the server's death must wake the guard too.

@@ -82,7 +82,7 @@ fn settings_that_a_system_cannot_honour_are_refused() {
         ("system: leaderless\nleaderless: {replicas: 2, w: local_quorum}", "no replica in east"),
         ("system: etcd\nraft: {reads: lease}", "etcd offers no such read"),
         ("system: etcd\nraft: {election_timeout: 150ms..200ms}", "etcd draws from T..2T"),
-        ("service: {unanswered: 1%}", "a leaderless replica's"),
+        ("service: {unanswered: 1%}", "has no per-request delays"),
         ("failover: {lagging: 2}", "write at most 1"),
         ("expect: {read: {p99: 1ms}}", "expect.read: this run would not measure it"),
     ]);

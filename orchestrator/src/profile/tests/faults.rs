@@ -75,7 +75,7 @@ fn a_fault_that_cannot_apply_is_refused() {
         ("faults: [{remove: n3}, {at: 1s, kill: n3}]", "n3 is not in the cluster at that time"),
         ("system: leaderless\nfaults: [{kill: leader}]", "has no leader"),
         ("system: etcd\nfaults: [{clock: {nodes: n1, offset: 1s}}]", "not those of etcd"),
-        ("system: etcd\nfaults: [{add: n4}]", "not etcd"),
+        ("system: etcd\nfaults: [{add: n4}]", "etcd cannot change its membership"),
         (
             "system: etcd\nfaults: [{random: {kinds: [messages], gap: 1h}}]",
             "random.kinds: messages: only a built-in",

@@ -8,7 +8,7 @@ mod tests;
 
 use std::ops::Range;
 
-use quorumbox_engine::experiment::{Findings, Script};
+use quorumbox_engine::experiment::{Observations, Script};
 use quorumbox_engine::live::{Readings, Timings};
 use quorumbox_model::cell::{Cell, Disk, Load};
 use quorumbox_model::results::analysis::{Count, Samples, Tally};
@@ -82,7 +82,7 @@ pub(super) struct Evidence<'a> {
     pub(super) system: &'a dyn System,
     pub(super) ideal_ms: f64,
     pub(super) script: Script,
-    pub(super) findings: &'a Findings,
+    pub(super) observations: &'a Observations,
     pub(super) samples: &'a Samples,
     pub(super) generator_lateness: &'a Timings,
     pub(super) readings: &'a Readings,
@@ -114,7 +114,7 @@ impl Evidence<'_> {
     }
 
     fn check_open_loop(&self, per_second: f64, checks: &mut Checks) {
-        let tally = Tally::of([(self.samples, &self.findings.recording)], None);
+        let tally = Tally::of([(self.samples, &self.observations.recording)], None);
         let slower_ms = |quantile| {
             let of = |count: &Count| count.successes.value_at_quantile(quantile);
             of(&tally.writes).max(of(&tally.reads)) as f64 / 1e6
@@ -138,7 +138,7 @@ impl Evidence<'_> {
         let limit = MAX_CORE_WAIT_PERCENT.max(100.0 * CORE_WAIT_SHARE * in_flight);
         checks.add_share("a node's wait for a core", self.readings.core_wait, limit);
         // A generator that is left behind has no lateness for the operations that it never reached.
-        let unsent = (per_second * self.findings.unreached.as_secs_f64()).ceil();
+        let unsent = (per_second * self.observations.unreached.as_secs_f64()).ceil();
         checks.add("load that was never sent", unsent, 0.0, "operations");
     }
 
@@ -191,7 +191,8 @@ impl Evidence<'_> {
         let checked: Vec<_> = probed.filter_map(check_pair).collect();
         let links = topology.pairs().count();
         if checked.len() < links {
-            let when = if self.findings.faults.is_empty() { "" } else { " before the first fault" };
+            let when =
+                if self.observations.faults.is_empty() { "" } else { " before the first fault" };
             let unchecked = links - checked.len();
             let why = format!(
                 "on {unchecked} of {links} links, fewer than {MIN_PROBES} probes were answered{when}"
@@ -208,7 +209,7 @@ impl Evidence<'_> {
         let writes = |site: &usize| cell.workload.reads_of(&cell.topology.clients[*site]) < 1.0;
         let mut margins = Vec::new();
         for site in cell.writing_sites().into_iter().filter(writes) {
-            let floor = match self.system.floor(cell, site, self.findings.leader) {
+            let floor = match self.system.floor(cell, site, self.observations.leader) {
                 Ok(floor) => floor,
                 Err(why) => return checks.skip(FLOOR_CHECK, why),
             };
@@ -237,7 +238,7 @@ impl Evidence<'_> {
     /// The time around the start of recording with one leader and no fault yet. It includes the
     /// warm-up, so that there are writes to check even after an early fault.
     fn undisturbed(&self) -> Range<Time> {
-        let Findings { recording, elections, faults, .. } = self.findings;
+        let Observations { recording, elections, faults, .. } = self.observations;
         let (before, after): (Vec<_>, Vec<_>) =
             elections.iter().map(|election| election.at).partition(|at| *at <= recording.start);
         let changes = faults.iter().map(|fault| fault.during.start).chain(after);

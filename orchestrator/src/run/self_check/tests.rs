@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorumbox_engine::experiment::{Election, Ending, Finished, InjectedFault, KeyId, Kind};
+use quorumbox_engine::experiment::{CompletedOp, Election, InjectedFault, KeyId, Kind, OpResult};
 use quorumbox_engine::live::DiskTimes;
 use quorumbox_model::cell::Arrivals;
 use quorumbox_model::plan::PlannedCell;
@@ -43,7 +43,7 @@ struct Case {
     cell: Cell,
     system: Arc<dyn System>,
     script: Script,
-    findings: Findings,
+    observations: Observations,
     latencies: Vec<Duration>,
     readings: Readings,
 }
@@ -61,16 +61,16 @@ impl Case {
             ..Readings::default()
         };
         readings.switch.lateness.record(10_000).unwrap();
-        let findings = Findings {
+        let observations = Observations {
             recording: Time(0)..Time(10 * SECOND),
             leader: Some(NodeId::at(0)),
-            ..Findings::default()
+            ..Observations::default()
         };
         Self {
             cell,
             system,
             script: Script::Record,
-            findings,
+            observations,
             latencies: vec![ms(65); 2000],
             readings,
         }
@@ -81,14 +81,14 @@ impl Case {
         change(&mut case);
         let write = |(latency, number): (&Duration, u64)| {
             let intended = Time(number * SECOND / 200);
-            sample(&Finished {
+            sample(&CompletedOp {
                 site: 0,
                 key: KeyId(0),
                 kind: Kind::Write(None),
                 intended,
                 invoke: intended,
                 complete: intended + *latency,
-                ending: Ending::Written,
+                result: OpResult::Written,
             })
         };
         let evidence = Evidence {
@@ -96,7 +96,7 @@ impl Case {
             system: &*case.system,
             ideal_ms: 64.0,
             script: case.script,
-            findings: &case.findings,
+            observations: &case.observations,
             samples: &Samples::new(case.latencies.iter().zip(0..).map(write).collect()),
             generator_lateness: &punctual(),
             readings: &case.readings,
@@ -109,7 +109,7 @@ impl Case {
     }
 
     fn inject_at(&mut self, at: Time) {
-        self.findings.faults.push(InjectedFault {
+        self.observations.faults.push(InjectedFault {
             what: "kill n3".to_owned(),
             during: at..at,
             caught_up_after: None,
@@ -162,7 +162,7 @@ fn a_queue_is_a_result_only_if_the_nodes_had_their_cores() {
 #[test]
 fn a_generator_that_never_reached_the_recording_fails_the_check() {
     let unsent =
-        failed(|case| (case.latencies, case.findings.unreached) = (Vec::new(), ms(10_000)));
+        failed(|case| (case.latencies, case.observations.unreached) = (Vec::new(), ms(10_000)));
     assert_eq!(unsent, ["load that was never sent"]);
 }
 
@@ -229,7 +229,7 @@ fn a_median_below_the_floor_fails_the_check() {
         case.latencies.fill(ms(63));
     });
     assert_eq!(closed, [FLOOR]);
-    assert_eq!(failed(|case| case.findings.leader = Some(NodeId::at(1))), [FLOOR]);
+    assert_eq!(failed(|case| case.observations.leader = Some(NodeId::at(1))), [FLOOR]);
 }
 
 #[test]
@@ -256,7 +256,7 @@ fn the_floor_holds_only_until_a_fault_or_a_new_leader() {
     assert_eq!(faster_after(|case| case.inject_at(Time(2 * SECOND))), NONE);
     let elect = |case: &mut Case| {
         let election = Election { at: Time(2 * SECOND), node: NodeId::at(1), term: Term(2) };
-        case.findings.elections.push(election);
+        case.observations.elections.push(election);
     };
     assert_eq!(faster_after(elect), NONE);
     assert_eq!(not_made(|case| case.inject_at(Time(SECOND / 10))), [FLOOR_CHECK]);
