@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use quorumbox_model::results::Summary;
 
+use super::dataset::Dataset;
 use super::problems::{self, Problem};
-use super::study::Study;
 use super::table::Table;
 use super::wording::Wording;
 use super::{conditions, findings, overview};
@@ -23,22 +23,22 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
-    pub(crate) fn of(summary: &Summary, study: &Study) -> Self {
+    pub(crate) fn of(summary: &Summary, data: &Dataset) -> Self {
         let sources = summary.sources.iter().map(|source| format!("Round trips: {source}"));
         Self {
             title: summary.profile.clone(),
             description: summary.description.clone(),
             origins: [conditions::origin(summary)].into_iter().chain(sources).collect(),
-            tables: overview::tables(study),
-            conditions: conditions::all(study),
-            notes: conditions::notes(study),
-            conclusions: Wording(study).all(&findings::all(study)),
-            problems: problems::all(study, &summary.run),
+            tables: overview::tables(data),
+            conditions: conditions::all(data),
+            notes: conditions::notes(data),
+            conclusions: Wording(data).all(&findings::all(data)),
+            problems: problems::all(data),
         }
     }
 
-    /// All that a reader needs in order to read the tables aright.
-    pub(crate) fn small_print(&self) -> Vec<String> {
+    /// The notes that a reader needs to interpret the tables.
+    pub(crate) fn footnotes(&self) -> Vec<String> {
         [self.table_notes().as_slice(), &self.conditions, &self.notes].concat()
     }
 

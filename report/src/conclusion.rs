@@ -22,35 +22,36 @@ pub enum Conclusion {
     },
     /// Which placements or sizes could write during every fault, and which could not at all.
     Survivors {
-        writing: Vec<Named>,
-        halted: Vec<Named>,
+        writing: Vec<CellGroup>,
+        halted: Vec<CellGroup>,
     },
     Incident(Incident),
-    /// In place of too many incidents.
+    /// A summary, when there are too many incidents to describe.
     Incidents {
         cells: Vec<usize>,
         outage_ms: [f64; 2],
         halted: Vec<usize>,
     },
-    /// What a leaderless cell's W and R give by arithmetic.
+    /// The overlap and fault tolerance that follow from a cell's W and R.
     QuorumArithmetic {
         cell: usize,
     },
-    /// What they gave without faults: the furthest percentile of writes that has a figure.
+    /// What W and R gave without faults. `tail` is the highest write percentile that has a value.
     QuorumTrade {
         cell: usize,
         tail: Option<Statistic>,
         stale_share: Option<f64>,
     },
-    /// Of closed loops, the most first.
+    /// The throughput of closed loops, highest first.
     Throughput {
         per_second: Vec<(usize, f64)>,
     },
-    /// The only cell without faults. `waits` is whether it kept the leader that its copies are for.
+    /// The only cell without faults. `waits` is whether it kept its first leader, so that its
+    /// `copies` still describe what a write waits for.
     Single {
         basis: Basis,
         of: Measure,
-        rated: Rated,
+        score: Score,
         waits: bool,
     },
     /// Each site's median or ideal, in a cell whose sites differ.
@@ -64,7 +65,7 @@ pub enum Conclusion {
     Sizes {
         group: String,
         basis: Basis,
-        writes: Vec<Rated>,
+        writes: Vec<Score>,
     },
     EvenSize(EvenSize),
     NoTolerance {
@@ -79,7 +80,7 @@ pub enum Conclusion {
     },
     Ranking(Ranking),
     /// The fastest cell that survives a region, where the fastest of all does not.
-    RegionProof {
+    RegionTolerant {
         cell: usize,
         fastest: usize,
         relation: Relation,
@@ -88,13 +89,13 @@ pub enum Conclusion {
     System {
         group: String,
         basis: Basis,
-        own: Rated,
-        base: Rated,
+        own: Score,
+        base: Score,
         relation: Option<Relation>,
     },
     /// The only cell with trials. `slowest_site` is given if the sites differ.
     Failover {
-        outage: Rated,
+        outage: Score,
         slowest_site: Option<String>,
     },
     /// Sites that the trials' fault cut off, and that no outage covers.
@@ -154,7 +155,7 @@ pub enum Conclusion {
 
 /// The cells that share a placement or a size.
 #[derive(Clone, Debug)]
-pub struct Named {
+pub struct CellGroup {
     pub name: String,
     pub cells: Vec<usize>,
 }
@@ -169,9 +170,9 @@ pub enum Basis {
     Mean,
 }
 
-/// A cell's figure, with what outweighs it.
+/// A cell's time, and the failures that rank it behind others whatever its time.
 #[derive(Clone, Copy, Debug)]
-pub struct Rated {
+pub struct Score {
     pub cell: usize,
     /// `None` with too few samples, and infinite if the cell is overloaded or its median failed.
     pub time: Option<Estimate>,
@@ -179,7 +180,7 @@ pub struct Rated {
     pub failed_share: f64,
     /// If the cell is overloaded, the share of its load that it carries.
     pub carried_share: Option<f64>,
-    /// Whether some site's writes had stopped for good.
+    /// Whether some site's writes stopped and never resumed.
     pub still_out: bool,
 }
 
@@ -188,14 +189,14 @@ pub struct Ranking {
     pub of: Measure,
     pub basis: Basis,
     /// The cells that are not failing, fastest first.
-    pub sound: Vec<Rated>,
+    pub healthy: Vec<Score>,
     pub order: Order,
     /// The rest, worst last.
-    pub failing: Vec<Rated>,
+    pub failing: Vec<Score>,
     pub left_out: Vec<(usize, LeftOut)>,
 }
 
-/// How the sound cells of a ranking stand.
+/// How the healthy cells of a ranking compare.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
     /// No two differ, and all are near each other.
@@ -247,7 +248,7 @@ pub struct Deviation {
 #[derive(Clone, Debug)]
 pub struct Incident {
     pub cell: usize,
-    /// One for each fault, or none if there are too many to tell.
+    /// One for each fault, or empty if there are too many to describe.
     pub faults: Vec<FaultOutcome>,
     /// How many faults stopped some operations, how many of the others slowed some, and how many of
     /// the rest have an unknown effect on some.
@@ -270,26 +271,27 @@ pub enum Leader {
 
 #[derive(Clone, Debug)]
 pub struct FaultOutcome {
-    /// Every site's writes and reads are in one of these, the gravest first.
-    pub effects: Vec<Alike<Seen, Change>>,
-    /// The other faults that share the blame.
+    /// Every site's writes and reads are in one of these, the most severe first.
+    pub effects: Vec<SiteGroup<EffectKind, Change>>,
+    /// The other faults that could equally be the cause.
     pub together_with: Vec<usize>,
-    /// Every median that stayed changed, and what became of the others that the fault had harmed.
-    pub afterwards: Vec<Alike<Trend, Option<Shift>>>,
+    /// The medians that stayed changed afterwards, and the others that the fault had affected.
+    pub afterwards: Vec<SiteGroup<Trend, Option<Shift>>>,
 }
 
-/// Kinds of operation and sites that fared the same way, each pair with its own figures.
+/// Sites and kinds of operation with the same outcome. `figures` has one item for each pair of kind
+/// and site.
 #[derive(Clone, Debug)]
-pub struct Alike<K, T> {
+pub struct SiteGroup<K, T> {
     pub kind: K,
     pub of: Vec<Measure>,
     pub sites: Vec<usize>,
     pub figures: Vec<T>,
 }
 
-/// In falling order of gravity.
+/// In falling order of severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Seen {
+pub enum EffectKind {
     StoppedForGood,
     StoppedThroughout,
     Stopped,

@@ -1,11 +1,11 @@
-//! How the figures were obtained, as sentences that go wherever the figures go.
+//! Sentences that say how the figures were obtained. Every form of report includes them.
 
 use indexmap::IndexMap;
 use quorumbox_model::results::{Engine, OldMeaning, RunInfo, Setup, Summary};
 
+use super::dataset::Dataset;
 use super::entry::Entry;
-use super::findings::elections;
-use super::study::Study;
+use super::group_by;
 use super::text::{self, time};
 
 /// Where the figures come from.
@@ -21,17 +21,17 @@ pub(crate) fn origin(summary: &Summary) -> String {
     }
 }
 
-/// The load, the timeouts, and whatever else the cells say of themselves.
-pub(crate) fn all(study: &Study) -> Vec<String> {
+/// The load, the timeouts, and each cell's remarks and caveats.
+pub(crate) fn all(data: &Dataset) -> Vec<String> {
     let swept = |key, of: fn(&Setup) -> Option<f64>| {
-        let values = study.entries.iter().filter_map(|entry| of(&entry.cell.setup));
-        text::extent(values).filter(|_| study.sweeps(key))
+        let values = data.entries.iter().filter_map(|entry| of(&entry.cell.setup));
+        text::extent(values).filter(|_| data.sweeps(key))
     };
     // The tables give each cell's value of a swept setting, so one sentence gives its range.
     let rates = swept("workload.rate", |setup| setup.rate);
     let depths = swept("workload.in_flight", |setup| Some(setup.in_flight? as f64));
     let lengths = swept("workload.duration", |setup| Some(setup.duration_ms));
-    let mut lines = shared(study, |entry| {
+    let mut lines = shared(data, |entry| {
         let setup = &entry.cell.setup;
         let mut length = text::range(lengths.unwrap_or([setup.duration_ms; 2]), time);
         if let Some(measured) =
@@ -51,7 +51,7 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
             ),
         })
     });
-    lines.extend(shared(study, |entry| {
+    lines.extend(shared(data, |entry| {
         let rate = entry.cell.setup.rate.filter(|_| entry.cell.setup.rate_lowered)?;
         Some(format!(
             "The rate of {} a second is the default here, since the usual one is more than some \
@@ -59,48 +59,41 @@ pub(crate) fn all(study: &Study) -> Vec<String> {
             text::rate(rate)
         ))
     }));
-    lines.extend(shared(study, |entry| {
+    lines.extend(shared(data, |entry| {
         let note = "An overloaded cell has no steady state: a longer run would show it worse.";
         entry.measured().filter(|_| entry.cell.overloaded).map(|_| note.to_owned())
     }));
     // Timeouts that differ between cells are in the table.
-    let tabled = elections::timeouts_vary(study);
-    lines.extend(shared(study, |entry| {
+    let tabled = data.timeouts_vary();
+    lines.extend(shared(data, |entry| {
         let setup = &entry.cell.setup;
-        let (timeout, heartbeat) =
-            (setup.election_timeout_ms.filter(|_| !tabled)?, setup.heartbeat_ms?);
-        Some(format!(
-            "Election timeout {}, heartbeat {}.",
-            text::range(timeout, time),
-            time(heartbeat)
-        ))
+        let timeout = text::range(setup.election_timeout_ms.filter(|_| !tabled)?, time);
+        Some(format!("Election timeout {timeout}, heartbeat {}.", time(setup.heartbeat_ms?)))
     }));
-    lines.extend(shared(study, |entry| {
-        Some(format!(
-            "No failover trials: {}.",
-            entry.measured()?.failover_skipped.as_ref()?.trim_end_matches('.')
-        ))
+    lines.extend(shared(data, |entry| {
+        let why = entry.measured()?.failover_skipped.as_ref()?;
+        Some(format!("No failover trials: {}.", why.trim_end_matches('.')))
     }));
-    lines.extend(shared(study, |entry| {
+    lines.extend(shared(data, |entry| {
         entry.measured().map(|measured| &measured.remarks).into_iter().flatten().cloned()
     }));
-    lines.extend(shared(study, |entry| {
+    lines.extend(shared(data, |entry| {
         let not_made = entry.measured().into_iter().flat_map(|it| &it.self_check.not_made);
         not_made.map(|check| format!("Self-check not made: {} ({}).", check.what, check.why))
     }));
-    lines.extend(shared(study, |entry| {
+    lines.extend(shared(data, |entry| {
         entry.old_meanings().iter().map(|&it| old_meaning(entry, it))
     }));
-    lines.extend(shared(study, |entry| {
+    lines.extend(shared(data, |entry| {
         let version = entry.measured()?.server.as_ref()?.version.as_ref()?;
         Some(format!("Server version {version}."))
     }));
-    lines.extend(shared(study, |entry| {
+    lines.extend(shared(data, |entry| {
         let published = entry.measured().and(entry.cell.published.as_ref())?;
         Some(format!("Published figures: {}.", published.source.trim_end_matches('.')))
     }));
-    if study.is_prediction() {
-        lines.extend(availabilities(study));
+    if data.is_prediction() {
+        lines.extend(availabilities(data));
     }
     lines
 }
@@ -118,33 +111,30 @@ fn old_meaning(entry: &Entry, figure: OldMeaning) -> String {
     format!("Stored in format 1, {meaning}.{withheld}")
 }
 
-/// What the figures for availability rest on.
-pub(crate) fn availabilities(study: &Study) -> Vec<String> {
-    shared(study, |entry| entry.cell.setup.availabilities.map(text::assumed))
+/// The assumptions behind the availability figures.
+pub(crate) fn availabilities(data: &Dataset) -> Vec<String> {
+    shared(data, |entry| entry.cell.setup.availabilities.map(text::assumed))
 }
 
 /// Each sentence once, naming its cells unless it holds for them all.
 fn shared<'a, I: IntoIterator<Item = String>>(
-    study: &'a Study,
+    data: &'a Dataset,
     sentences: impl Fn(&'a Entry) -> I,
 ) -> Vec<String> {
-    let mut cells = IndexMap::<String, Vec<&Entry>>::new();
-    for entry in &study.entries {
-        sentences(entry).into_iter().for_each(|text| cells.entry(text).or_default().push(entry));
-    }
+    let pairs = data.entries.iter().flat_map(|it| sentences(it).into_iter().map(move |s| (s, it)));
     let line = |(sentence, cells): (String, Vec<&Entry>)| {
-        if cells.len() == study.entries.len() {
+        if cells.len() == data.entries.len() {
             sentence
         } else {
-            format!("{}: {sentence}", study.name_of(&cells))
+            format!("{}: {sentence}", data.name_of(&cells))
         }
     };
-    cells.into_iter().map(line).collect()
+    group_by(pairs).into_iter().map(line).collect()
 }
 
 /// What each case is meant to show, in the profile's words.
-pub(crate) fn notes(study: &Study) -> Vec<String> {
-    let names = study.entries.iter().map(|entry| &entry.cell.name);
+pub(crate) fn notes(data: &Dataset) -> Vec<String> {
+    let names = data.entries.iter().map(|entry| &entry.cell.name);
     let notes: IndexMap<_, _> =
         names.filter_map(|name| Some((name.case.as_ref()?, name.note.as_ref()?))).collect();
     notes.into_iter().map(|(case, note)| format!("{case}: {}", note.trim())).collect()

@@ -18,7 +18,7 @@ use super::table::{Kind, Table};
 
 /// A table with more rows than this starts folded.
 const MAX_OPEN_ROWS: usize = 14;
-/// Likewise for the tables of the answer, which would push the charts out of sight.
+/// The same limit for the answer's tables, which would otherwise push the charts out of sight.
 const MAX_OPEN_CELLS: usize = 60;
 
 /// Words in a table stay on one line if they are no longer than this.
@@ -39,7 +39,7 @@ struct HtmlTable<'a> {
 
 impl Document {
     /// Each chart with the name of its files.
-    pub(crate) fn charts(&self) -> Vec<(String, &Chart)> {
+    fn charts(&self) -> Vec<(String, &Chart)> {
         let mut seen = BTreeMap::<&str, usize>::new();
         let blocks = self.sections.iter().flat_map(|section| &section.blocks);
         let named = blocks.filter_map(|block| {
@@ -53,19 +53,18 @@ impl Document {
     pub(crate) fn write(&self, folder: &Path) -> Result<(), Error> {
         let plots = folder.join(PLOTS);
         if plots.is_symlink() {
-            let message = anyhow!(
-                "{} is a link, and a report writes only inside its folder",
-                plots.display()
-            );
-            return Err(Error::bad_input(message));
+            let why = "is a link, and a report writes only inside its folder";
+            return Err(Error::bad_input(anyhow!("{} {why}", plots.display())));
         }
         fs::create_dir_all(&plots).with_context(|| format!("cannot create {}", plots.display()))?;
+        let charts = self.charts();
         let (pictures, page) = rayon::join(
-            || self.charts().par_iter().try_for_each(|(name, chart)| chart.save(&plots, name)),
+            || charts.par_iter().try_for_each(|(name, chart)| chart.save(&plots, name)),
             || write_atomically(&folder.join(REPORT_HTML), self.render()?.as_bytes()),
         );
         pictures.and(page)?;
-        write_atomically(&folder.join(REPORT_MARKDOWN), markdown::render(self).as_bytes())
+        let markdown = markdown::render(&self.answer, &charts);
+        write_atomically(&folder.join(REPORT_MARKDOWN), markdown.as_bytes())
     }
 
     fn svgs(&self, chart: &Chart) -> [(&'static str, String); 2] {

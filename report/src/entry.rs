@@ -1,9 +1,9 @@
-//! One cell as a report sees it: its name, and its figures with the caveats that go with them.
+//! One cell of a report: its name, and its figures with their caveats.
 
-use quorumbox_model::results::analysis::SURE_STOP;
+use quorumbox_model::results::analysis::CERTAIN_STOP;
 use quorumbox_model::results::{
     CellFiles, CellSummary, Distribution, DurableCopy, Engine, FailoverSummary, FaultSummary,
-    Latency, Measure, Measured, MeasuredClient, OldMeaning, RunInfo, SAMPLES_BEYOND, Statistic,
+    Latency, Measure, Measured, NeedlessElections, OldMeaning, RunInfo, SAMPLES_BEYOND, Statistic,
     Survives, can_quote, millis,
 };
 
@@ -22,25 +22,15 @@ pub(crate) struct Entry<'a> {
     pub run: Option<&'a RunInfo>,
     pub files: Option<&'a CellFiles>,
     pub label: String,
-    /// Its position in the study, which gives it its colour.
+    /// Its index in the dataset, which also picks its colour.
     pub number: usize,
-    /// One for each of the study's facets.
+    /// One for each of the dataset's facets.
     pub values: Vec<String>,
-    /// Its figures that are not shown, because other runs' cells have them with today's meaning.
+    /// Its format 1 figures that are hidden, because other runs' cells use the current definition.
     pub withheld: Vec<OldMeaning>,
 }
 
 impl<'a> Entry<'a> {
-    pub(crate) fn new(
-        number: usize,
-        cell: &'a CellSummary,
-        run: Option<&'a RunInfo>,
-        files: Option<&'a CellFiles>,
-    ) -> Self {
-        let (label, values, withheld) = Default::default();
-        Self { cell, run, files, number, label, values, withheld }
-    }
-
     pub(crate) fn measured(&self) -> Option<&'a Measured> {
         self.cell.measured.as_ref()
     }
@@ -100,8 +90,8 @@ impl<'a> Entry<'a> {
         self.cell.copies.get(self.cell.quorum.checked_sub(1)?)
     }
 
-    /// Where that copy is: its region, or its zone if the nodes share a region. `None` if its place
-    /// makes no difference.
+    /// Where the awaited copy is: its region, or its zone if the nodes share a region. `None` if
+    /// its place makes no difference.
     pub(crate) fn awaited_place(&self) -> Option<&'a str> {
         let (awaited, copies) = (self.awaited()?, &self.cell.copies);
         if copies.iter().any(|copy| copy.region() != awaited.region()) {
@@ -117,7 +107,7 @@ impl<'a> Entry<'a> {
         measured.write.as_ref().map(|_| measured.longest_outage_ms)
     }
 
-    /// The same, but infinite if some site's writes never resumed.
+    /// As [`Self::longest_outage_ms`], but infinite if some site's writes never resumed.
     pub(crate) fn worst_outage_ms(&self) -> Option<f64> {
         let never = self.sites_still_out().next().map(|_| f64::INFINITY);
         self.longest_outage_ms().map(|ms| never.unwrap_or(ms))
@@ -129,7 +119,7 @@ impl<'a> Entry<'a> {
         out.map(|site| site.place.as_str())
     }
 
-    /// That copy's node and place.
+    /// The awaited copy's node and place.
     pub(crate) fn awaited_name(&self) -> Option<String> {
         self.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
     }
@@ -137,7 +127,7 @@ impl<'a> Entry<'a> {
     /// Whether anything happened that a timeline would show.
     pub(crate) fn eventful(&self) -> bool {
         self.measured().is_some_and(|it| it.new_leaders > 0 || !it.faults.is_empty())
-            || self.worst_outage_ms().is_some_and(|ms| ms >= millis(SURE_STOP))
+            || self.worst_outage_ms().is_some_and(|ms| ms >= millis(CERTAIN_STOP))
     }
 
     pub(crate) fn simulated(&self) -> bool {
@@ -158,7 +148,7 @@ impl<'a> Entry<'a> {
         self.stored_latency(of).filter(|_| is_shown)
     }
 
-    /// Even if it is withheld.
+    /// As [`Self::latency`], even if the figure is withheld.
     pub(crate) fn stored_latency(&self, of: Measure) -> Option<&'a Latency> {
         match of {
             Measure::Write => self.measured()?.write.as_ref(),
@@ -178,10 +168,19 @@ impl<'a> Entry<'a> {
         }
     }
 
+    /// `None` unless elections were watched for some time.
+    pub(crate) fn needless_elections(&self) -> Option<&'a NeedlessElections> {
+        self.measured()?.needless_elections.as_ref().filter(|seen| seen.observed_ms > 0.0)
+    }
+
+    /// `None` unless some failed.
+    pub(crate) fn failed_share(&self, of: Measure) -> Option<f64> {
+        self.latency(of).filter(|latency| latency.errors > 0).map(Latency::error_share)
+    }
+
     /// Successful operations a second.
     pub(crate) fn throughput(&self) -> Option<f64> {
-        let measured = self.measured()?;
-        Some(measured.write.iter().chain(&measured.read).map(|of| of.per_second).sum())
+        Some(self.measured()?.operations().map(|of| of.per_second).sum())
     }
 
     /// Of the reads that succeeded, if any did.
@@ -205,11 +204,6 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// A client site's writes, or else its reads.
-pub(crate) fn operations(site: &MeasuredClient, of: Measure) -> Option<&Latency> {
-    if of == Measure::Write { &site.write } else { &site.read }.as_ref()
-}
-
 fn is_a_tail_time(latency: &Latency, statistic: Statistic) -> bool {
     statistic.is_tail() && statistic.of(latency).is_some()
 }
@@ -223,7 +217,7 @@ pub(crate) fn is_quoted_as_failed(latency: &Latency, statistic: Statistic) -> bo
     latency.fails_at(quantile) && is_known
 }
 
-/// A statistic in milliseconds, marked if failures bear on it.
+/// A statistic in milliseconds, marked if failures affect it.
 pub(crate) fn flagged(latency: &Latency, statistic: Statistic) -> Option<String> {
     if is_quoted_as_failed(latency, statistic) {
         return Some(FAILED.to_string());

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::text;
 
-/// The samples of a run are not independent, so a confidence interval alone is too hopeful. A
-/// difference must also exceed this share to be called one.
+/// The samples of a run are not independent, so a confidence interval alone is too narrow. A
+/// difference must also exceed this share to count.
 const RESOLUTION: f64 = 0.01;
 /// Figures further apart than this are never called alike, however uncertain they are.
 const MAX_ALIKE: f64 = 0.1;
@@ -18,7 +18,7 @@ pub struct Estimate {
     pub interval_ms: [f64; 2],
 }
 
-/// How one figure stands to another.
+/// How one figure compares with another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Relation {
     /// `by_ms` is negative if it is faster.
@@ -47,14 +47,14 @@ impl Estimate {
         Some(Self { ms: latency.p50_ms?, interval_ms: [low, high.unwrap_or(f64::INFINITY)] })
     }
 
-    /// Widened to take in values this far below and above.
+    /// Widens the interval to at least this far below and above the value.
     pub(crate) fn widened(self, below: f64, above: f64) -> Self {
         let [low, high] = self.interval_ms;
         let low = low.min(self.ms - below).max(0.0);
         Self { interval_ms: [low, high.max(self.ms + above)], ..self }
     }
 
-    /// Widened to take in these values.
+    /// Widens the interval to include these values.
     pub(crate) fn covering(self, values: impl IntoIterator<Item = f64>) -> Self {
         let interval_ms = text::extent(values.into_iter().chain(self.interval_ms));
         Self { interval_ms: interval_ms.expect("an interval has ends"), ..self }
@@ -82,7 +82,8 @@ impl Estimate {
         matches!(self.against(other), Relation::Differs { .. })
     }
 
-    /// Whether every two are alike. The least and the greatest may be, though two others are not.
+    /// Whether every pair is alike. Comparing only the least and the greatest is not enough, since
+    /// the intervals differ in width.
     pub(crate) fn are_alike(all: &[Self]) -> bool {
         let is_like_the_earlier = |(at, one): (usize, &Self)| {
             all[..at].iter().all(|it| it.against(*one) == Relation::Alike)

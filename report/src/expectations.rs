@@ -1,15 +1,14 @@
-//! Holds a cell against what its profile expects of it.
+//! Checks a cell against its profile's expectations.
 
 use quorumbox_checker::Verdict;
-use quorumbox_model::results::{Expectation, Latency, Measure, OldMeaning, Statistic};
+use quorumbox_model::results::Expectation::{self, *};
+use quorumbox_model::results::{self, Measure, OldMeaning, Statistic};
 use quorumbox_model::settings::Share;
 
 use super::entry::Entry;
-use super::overview;
-use super::text::{self, exact_time};
-use super::wording::failures;
+use super::text::{self, exact_time, failures};
 
-/// How a cell stands against an expectation, with what was found.
+/// Whether a cell met an expectation, with what was found.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Outcome {
     Met(String),
@@ -25,35 +24,34 @@ fn outcome(met: bool, found: String) -> Outcome {
 
 pub(crate) fn describe(expectation: &Expectation) -> String {
     match *expectation {
-        Expectation::Latency { of, statistic, at_most_ms } => {
+        Latency { of, statistic, at_most_ms } => {
             format!("{} {} at most {}", of.name(), statistic.name(), exact_time(at_most_ms))
         }
-        Expectation::LongestOutage { at_most_ms } => {
+        LongestOutage { at_most_ms } => {
             format!("no outage over {}", exact_time(at_most_ms))
         }
-        Expectation::Errors { at_most } => format!("at most {} errors", Share(at_most)),
-        Expectation::StaleReads { at_most } => {
+        Errors { at_most } => format!("at most {} errors", Share(at_most)),
+        StaleReads { at_most } => {
             format!("at most {}", text::count(at_most, "stale read"))
         }
-        Expectation::NewLeaders { at_most } => {
+        NewLeaders { at_most } => {
             format!("at most {}", text::count(at_most, "new leader"))
         }
-        Expectation::Throughput { at_least_per_second } => {
+        Throughput { at_least_per_second } => {
             format!("at least {} operations a second", text::trimmed(at_least_per_second, 6))
         }
-        Expectation::SurvivesNodes { at_least } => {
+        SurvivesNodes { at_least } => {
             format!("to survive the loss of {}", text::count(at_least as u64, "node"))
         }
-        Expectation::SurvivesZone => "to survive the loss of any zone".to_owned(),
-        Expectation::SurvivesRegion => "to survive the loss of any region".to_owned(),
-        Expectation::Linearizable => "a linearizable history".to_owned(),
+        SurvivesZone => "to survive the loss of any zone".to_owned(),
+        SurvivesRegion => "to survive the loss of any region".to_owned(),
+        Linearizable => "a linearizable history".to_owned(),
     }
 }
 
 pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
-    use Expectation::*;
     let is_old = |meaning| entry.old_meanings().contains(&meaning);
-    // An old figure bounds today's from one side only.
+    // A format 1 figure bounds the current one from one side only.
     match (expectation, judge_figure(entry, expectation)) {
         (LongestOutage { .. }, Outcome::Missed(_)) if is_old(OldMeaning::LongestOutage) => {}
         (Latency { of: Measure::Outage, .. }, Outcome::Met(_))
@@ -68,72 +66,56 @@ pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
 fn judge_figure(entry: &Entry, expectation: &Expectation) -> Outcome {
     let survives = &entry.cell.survives;
     let outlives = |met: bool| {
-        let fatal = format!(
-            "no quorum after the loss of any one of {}",
-            text::list(overview::fatal(survives))
-        );
+        let places = text::list(text::fatal(survives));
+        let fatal = format!("no quorum after the loss of any one of {places}");
         outcome(met, if met { "that it does".to_owned() } else { fatal })
     };
     let timed = entry.measured().filter(|measured| measured.trusted);
     let capacity = entry.cell.capacity.as_ref().filter(|_| entry.cell.overloaded);
     let overloaded = || Some(Outcome::Missed("that the cell is overloaded".to_owned()));
     let judged = match *expectation {
-        Expectation::Latency { of, .. } if entry.is_overloaded_in(of) => overloaded(),
+        Latency { of, .. } if entry.is_overloaded_in(of) => overloaded(),
         // In the long run, what the cell cannot carry fails.
-        Expectation::Errors { at_most }
-            if capacity
-                .zip(entry.cell.setup.rate)
-                .is_some_and(|(most, rate)| 1.0 - most.per_second / rate > at_most) =>
+        Errors { at_most } if entry.carried_share().is_some_and(|it| 1.0 - it > at_most) => {
+            overloaded()
+        }
+        Throughput { at_least_per_second: limit }
+            if capacity.is_some_and(|it| it.per_second < limit) =>
         {
             overloaded()
         }
-        Expectation::Throughput { at_least_per_second }
-            if capacity.is_some_and(|most| most.per_second < at_least_per_second) =>
-        {
-            overloaded()
-        }
-        Expectation::SurvivesNodes { at_least } => {
+        SurvivesNodes { at_least } => {
             let found = format!("that it survives {}", survives.nodes);
             Some(outcome(survives.nodes >= at_least, found))
         }
-        Expectation::SurvivesZone => Some(outlives(survives.zone)),
-        Expectation::SurvivesRegion => Some(outlives(survives.region)),
-        Expectation::Linearizable => entry.measured().map(|measured| match measured.verdict {
+        SurvivesZone => Some(outlives(survives.zone)),
+        SurvivesRegion => Some(outlives(survives.region)),
+        Linearizable => entry.measured().map(|measured| match measured.verdict {
             Verdict::Unknown => Outcome::Undecided("the checker could not tell".to_owned()),
-            verdict => outcome(
-                verdict == Verdict::Linearizable,
-                format!("that it is {}", overview::verdict(verdict)),
-            ),
+            it => outcome(it == Verdict::Linearizable, format!("that it is {}", text::verdict(it))),
         }),
-        Expectation::StaleReads { at_most } => {
+        StaleReads { at_most } => {
             entry.measured().map(|m| outcome(m.stale_reads <= at_most, m.stale_reads.to_string()))
         }
-        Expectation::NewLeaders { at_most } => {
+        NewLeaders { at_most } => {
             timed.map(|m| match m.leaders_seen || entry.cell.quorums.is_some() {
                 true => outcome(m.new_leaders <= at_most, m.new_leaders.to_string()),
                 false => Outcome::Undecided("no node said that it leads".to_owned()),
             })
         }
-        Expectation::LongestOutage { at_most_ms } => timed.map(|_| judge_outage(entry, at_most_ms)),
-        Expectation::Errors { at_most } => timed.map(|measured| {
-            let both = || measured.write.iter().chain(&measured.read);
-            let errors: f64 = both().map(|latency| latency.errors as f64).sum();
-            let successes: f64 = both().map(|latency| latency.count as f64).sum();
-            if errors + successes == 0.0 {
+        LongestOutage { at_most_ms } => timed.map(|_| judge_outage(entry, at_most_ms)),
+        Errors { at_most } => timed.map(|measured| {
+            let Some(share) = measured.error_share() else {
                 return Outcome::Undecided("no operation was due".to_owned());
-            }
-            let share = errors / (errors + successes);
-            outcome(
-                share <= at_most,
-                format!("{}%", text::beside(share * 100.0, at_most * 100.0, 2)),
-            )
+            };
+            let found = text::against_limit(share * 100.0, at_most * 100.0, 2);
+            outcome(share <= at_most, format!("{found}%"))
         }),
-        Expectation::Throughput { at_least_per_second } => {
+        Throughput { at_least_per_second: limit } => {
             let rate = timed.and(entry.throughput());
-            let limit = at_least_per_second;
-            rate.map(|rate| outcome(rate >= limit, text::beside(rate, limit, 0)))
+            rate.map(|rate| outcome(rate >= limit, text::against_limit(rate, limit, 0)))
         }
-        Expectation::Latency { of, statistic, at_most_ms } => {
+        Latency { of, statistic, at_most_ms } => {
             timed.map(|measured| match (entry.stored_latency(of), of) {
                 (Some(latency), _) if latency.total() > 0 => {
                     judge_latency(latency, of, statistic, at_most_ms)
@@ -166,23 +148,28 @@ fn judge_outage(entry: &Entry, at_most_ms: f64) -> Outcome {
     let worst =
         sites.find(|site| site.measured.as_ref().is_some_and(|it| it.longest_outage_ms == ms));
     let whose = worst.map_or(String::new(), |site| format!(" at {}", site.place));
-    outcome(ms <= at_most_ms, time_beside(ms, at_most_ms) + &whose)
+    outcome(ms <= at_most_ms, time_against_limit(ms, at_most_ms) + &whose)
 }
 
-fn judge_latency(latency: &Latency, of: Measure, statistic: Statistic, at_most_ms: f64) -> Outcome {
+fn judge_latency(
+    latency: &results::Latency,
+    of: Measure,
+    statistic: Statistic,
+    at_most_ms: f64,
+) -> Outcome {
     // A failure has no time, so a single one leaves no mean.
     if latency.fails_at(if statistic == Statistic::Mean { 1.0 } else { statistic.quantile() }) {
         return Outcome::Missed(format!("that {}", failures(latency.error_share(), of)));
     }
     if let Some(value) = statistic.of(latency) {
-        return outcome(value <= at_most_ms, time_beside(value, at_most_ms));
+        return outcome(value <= at_most_ms, time_against_limit(value, at_most_ms));
     }
     // With too few samples to quote it, a percentile is still no less than those below it.
     let lower =
         [Statistic::P99, Statistic::P50].into_iter().find_map(|s| Some((s, s.of(latency)?)));
     match lower {
         Some((lower, value)) if value > at_most_ms => {
-            let found = time_beside(value, at_most_ms);
+            let found = time_against_limit(value, at_most_ms);
             Outcome::Missed(format!("{found} already at {}", lower.name()))
         }
         _ => Outcome::Undecided(format!(
@@ -193,8 +180,8 @@ fn judge_latency(latency: &Latency, of: Measure, statistic: Statistic, at_most_m
 }
 
 /// A time in the unit of its limit, with the digits that it takes to see which is greater.
-fn time_beside(ms: f64, limit_ms: f64) -> String {
+fn time_against_limit(ms: f64, limit_ms: f64) -> String {
     let (scale, unit) = if limit_ms < 1e3 { (1.0, "ms") } else { (1e3, "s") };
     let decimals = if ms / scale < 10.0 { 2 } else { 1 };
-    format!("{} {unit}", text::beside(ms / scale, limit_ms / scale, decimals))
+    format!("{} {unit}", text::against_limit(ms / scale, limit_ms / scale, decimals))
 }

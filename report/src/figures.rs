@@ -1,18 +1,18 @@
-//! The figures by which cells are compared, each with all that makes it uncertain.
+//! The figures by which cells are compared, with their confidence intervals.
 
 use quorumbox_model::results::{
     Distribution, LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, Latency, Measure, Statistic, can_quote,
 };
 
-use super::conclusion::{Basis, Rated};
-use super::entry::{Entry, is_quoted_as_failed, operations};
+use super::conclusion::{Basis, Score};
+use super::entry::{Entry, is_quoted_as_failed};
 use super::estimate::Estimate;
 
 /// A cell in which more than this share fails ranks behind all others: its p99 is a failure.
 const MAX_FAILED_SHARE: f64 = 0.01;
 
 impl Basis {
-    /// The one that suits all of these cells.
+    /// The basis on which all of these cells can be compared.
     pub(crate) fn of<'a>(cells: impl IntoIterator<Item = &'a Entry<'a>>, of: Measure) -> Self {
         let own = |entry: &Entry| match entry.measured() {
             None => Self::Ideal,
@@ -24,19 +24,19 @@ impl Basis {
     }
 }
 
-impl Rated {
+impl Score {
     pub fn is_overloaded(&self) -> bool {
         self.carried_share.is_some()
     }
 
-    /// Greater for a cell that fails worse.
-    pub fn gravity(&self) -> (bool, f64) {
+    /// A sort key that is greater for a cell that fails worse.
+    pub fn severity(&self) -> (bool, f64) {
         (self.is_overloaded(), self.carried_share.map_or(self.failed_share, |share| 1.0 - share))
     }
 
     /// Its time, if a chart can show it. A mean would not show the failures of a failing cell.
     pub(crate) fn drawn(&self, basis: Basis) -> Option<Estimate> {
-        if basis == Basis::Mean { self.sound() } else { self.time }.filter(|it| it.ms.is_finite())
+        if basis == Basis::Mean { self.healthy() } else { self.time }.filter(|it| it.ms.is_finite())
     }
 
     pub fn is_failing(&self) -> bool {
@@ -44,14 +44,14 @@ impl Rated {
     }
 
     /// Its time, if it has one and is not failing.
-    pub fn sound(&self) -> Option<Estimate> {
+    pub fn healthy(&self) -> Option<Estimate> {
         self.time.filter(|_| !self.is_failing())
     }
 }
 
 impl<'a> Entry<'a> {
     /// `None` if the cell has nothing of this kind.
-    pub(crate) fn rated(&self, of: Measure, basis: Basis) -> Option<Rated> {
+    pub(crate) fn score(&self, of: Measure, basis: Basis) -> Option<Score> {
         let (time, failed_share) = match basis {
             Basis::Ideal if of == Measure::Write => {
                 (Some(Estimate::exact(self.cell.ideal_ms)), 0.0)
@@ -62,10 +62,15 @@ impl<'a> Entry<'a> {
         };
         let overloaded = self.is_overloaded_in(of);
         let time = if overloaded { Some(Estimate::INFINITE) } else { time };
-        let load = self.cell.capacity.as_ref().zip(self.cell.setup.rate).filter(|_| overloaded);
-        let carried_share = load.map(|(capacity, rate)| capacity.per_second / rate);
+        let carried_share = self.carried_share().filter(|_| overloaded);
         let still_out = of == Measure::Write && self.sites_still_out().next().is_some();
-        Some(Rated { cell: self.number, time, failed_share, carried_share, still_out })
+        Some(Score { cell: self.number, time, failed_share, carried_share, still_out })
+    }
+
+    /// The share of its load that an overloaded cell carries.
+    pub(crate) fn carried_share(&self) -> Option<f64> {
+        let capacity = self.cell.capacity.as_ref().filter(|_| self.cell.overloaded)?;
+        Some(capacity.per_second / self.cell.setup.rate?)
     }
 
     /// Failover trials have a light load of their own.
@@ -73,13 +78,12 @@ impl<'a> Entry<'a> {
         self.cell.overloaded && of.is_of_operations()
     }
 
-    /// Whether the sites that write, or those that read, are unlike in their medians or ideals.
+    /// Whether the sites that write, or those that read, differ in their medians or ideals.
     pub(crate) fn sites_differ(&self, of: Measure) -> bool {
         let sites = || self.cell.clients.iter().filter(|site| site.share_of(of) > 0.0);
         let ideals: Vec<_> = sites().map(|site| Estimate::exact(site.ideal_ms)).collect();
         let medians = sites().filter_map(|site| {
-            let median = Estimate::median(operations(site.measured.as_ref()?, of)?)?;
-            Some(self.with_noise(median, LIVE_MEDIAN_NOISE_MS))
+            Some(self.with_noise(Estimate::median(site.latency(of)?)?, LIVE_MEDIAN_NOISE_MS))
         });
         let medians: Vec<_> = medians.collect();
         let differ = |all: &[Estimate]| all.iter().any(|a| all.iter().any(|b| a.differs_from(*b)));
@@ -111,8 +115,8 @@ impl<'a> Entry<'a> {
         Some(self.with_noise(tail, LIVE_TAIL_NOISE_MS))
     }
 
-    /// The mean of the successes. The sites' shares are fixed, so the distance between sites adds
-    /// nothing to its uncertainty, but for how far this run's mix strayed from those shares.
+    /// The mean of the successes. The sites' shares are fixed, so differences between sites add
+    /// uncertainty only as far as this run's mix of sites departed from those shares.
     fn mean(&self, of: Measure) -> Option<Estimate> {
         let latency = self.latency(of)?;
         if latency.count == 0 {
@@ -121,7 +125,7 @@ impl<'a> Entry<'a> {
         let ms = latency.mean_ms.filter(|_| can_quote(latency.total(), 0.5))?;
         let (mut squares, mut by_share, mut shares) = (0.0, 0.0, 0.0);
         for site in &self.cell.clients {
-            let own = site.measured.as_ref().and_then(|site| operations(site, of));
+            let own = site.latency(of);
             if let Some(&Latency { count, mean_ms: Some(mean_ms), deviation_ms, .. }) = own {
                 squares += count as f64 * deviation_ms.unwrap_or(mean_ms).powi(2);
                 by_share += site.share_of(of) * mean_ms;
@@ -145,14 +149,14 @@ impl<'a> Entry<'a> {
         estimate.covering(self.each_repeat(of).filter_map(|it| statistic.of(it)).chain(stretches))
     }
 
-    /// The recording in stretches of time. One lost packet delays many operations in a row, so the
-    /// stretches vary more than independent samples would. Faults make them vary by design.
+    /// The recording in consecutive periods. One lost packet delays many operations in a row, so
+    /// they vary more than independent samples would. Empty if they differ only because of faults.
     fn stretches(&self, of: Measure) -> &'a [Distribution] {
         let by_chance = self.cell.setup.lossy || self.faults().is_empty();
         self.distribution(of).filter(|_| by_chance).map_or(&[], |all| &all.stretches[..])
     }
 
-    /// No interval of a live figure is narrower than the instrument's own noise.
+    /// Widens a live figure's interval to at least the host's timing noise.
     fn with_noise(&self, estimate: Estimate, noise_ms: f64) -> Estimate {
         if self.simulated() { estimate } else { estimate.widened(noise_ms, noise_ms) }
     }

@@ -2,22 +2,22 @@
 
 use quorumbox_model::results::PLOTS;
 
-use super::document::Document;
+use super::answer::Answer;
+use super::chart::Chart;
 use super::table::{Kind, Table};
 use super::text;
 
 const MAX_PICTURES: usize = 3;
 
-pub(crate) fn render(document: &Document) -> String {
-    let answer = &document.answer;
+pub(crate) fn render(answer: &Answer, charts: &[(String, &Chart)]) -> String {
     let mut blocks = vec![format!("# {}", escape(&answer.title))];
     blocks.extend(answer.description.iter().chain(&answer.origins).map(|line| escape(line)));
     let problems = answer.problems.iter().map(|p| format!("- **{}:** {}", p.kind, escape(&p.text)));
     blocks.push(problems.collect::<Vec<_>>().join("\n"));
     blocks.push(bullets(&answer.conclusions));
     blocks.extend(answer.tables.iter().map(table));
-    blocks.push(bullets(&answer.small_print()));
-    for (name, chart) in document.charts().into_iter().take(MAX_PICTURES) {
+    blocks.push(bullets(&answer.footnotes()));
+    for (name, chart) in charts.iter().take(MAX_PICTURES) {
         blocks.push(format!("![{}]({PLOTS}/{name}.png)", escape(&chart.title)));
     }
     blocks.retain(|block| !block.is_empty());
@@ -35,11 +35,8 @@ fn table(table: &Table) -> String {
         table.columns.iter().map(|c| if c.kind == Kind::Figure { "--:" } else { ":--" }.to_owned());
     let rows =
         table.rows().map(|row| line(row.into_iter().map(|(_, field)| escape(field)).collect()));
-    [line(headings.collect()), line(rules.collect())]
-        .into_iter()
-        .chain(rows)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let lines = [line(headings.collect()), line(rules.collect())].into_iter().chain(rows);
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// One line in which nothing is markup.

@@ -1,12 +1,10 @@
 //! The table that opens every report, in parts that a narrow page can put one under another.
 
-use quorumbox_checker::Verdict;
-use quorumbox_model::results::{ClientSummary, Measure, Statistic, Survives};
+use quorumbox_model::results::{Measure, Statistic};
 
-use super::entry::{self, Entry, flagged};
-use super::findings::elections;
-use super::study::{Facet, Study};
-use super::table::{Builder, Table, packed};
+use super::dataset::{Dataset, Facet};
+use super::entry::{Entry, flagged};
+use super::table::{Builder, PERCENTILES, Table, packed};
 use super::text;
 
 /// With more, the table by client site is only on the page.
@@ -15,74 +13,58 @@ const MAX_SITE_ROWS: usize = 40;
 type Cells<'a> = Builder<&'a Entry<'a>>;
 
 /// Tables with the same rows and the same key columns.
-pub(crate) fn tables(study: &Study) -> Vec<Table> {
-    let start = || Builder::of_cells(study, &study.entries);
+pub(crate) fn tables(data: &Dataset) -> Vec<Table> {
+    let start = || Builder::of_cells(data, &data.entries);
     let mut shape = start();
-    if !study.facets.is_empty() && !study.facets.contains(&Facet::Size) {
+    if !data.facets.is_empty() && !data.facets.contains(&Facet::Size) {
         shape = shape.figure("N", |entry| Some(entry.cell.size.to_string()));
     }
-    let sites_differ = study.entries.iter().any(|entry| entry.sites_differ(Measure::Write));
+    let sites_differ = data.entries.iter().any(|entry| entry.sites_differ(Measure::Write));
     let ideal = if sites_differ { "ideal\nmean" } else { "ideal\nms" };
     let shape = shape
         .figure("quorum", |entry| Some(quorum(entry)))
-        .words("survives\nloss of", |entry| entry.survives().map(survives))
+        .words("survives\nloss of", |entry| entry.survives().map(text::survives))
         .figure(ideal, |entry| {
             let writes = entry.measured().is_none_or(|measured| measured.write.is_some());
             writes.then(|| text::ms(entry.cell.ideal_ms))
         });
-    let parts = if study.is_prediction() {
-        vec![
-            arithmetic(shape),
-            timeouts(start(), study),
-            read_quorums(start()),
-            predictions(start()),
-        ]
+    let timeouts = timeouts(start(), data);
+    let parts = if data.is_prediction() {
+        vec![arithmetic(shape), timeouts, read_quorums(start()), predictions(start())]
     } else {
-        let writes = operations(shape, Measure::Write);
-        vec![
-            writes,
-            staleness(operations(start(), Measure::Read)),
-            disruption(timeouts(start(), study)),
-        ]
+        let reads = staleness(operations(start(), Measure::Read));
+        vec![operations(shape, Measure::Write), reads, disruption(timeouts)]
     };
-    let mut tables = packed(&parts.into_iter().map(Builder::build).collect::<Vec<_>>());
-    let by_site = sites(study);
-    tables.extend(if by_site.row_count() <= MAX_SITE_ROWS {
-        packed(&[by_site])
-    } else {
-        Vec::new()
-    });
+    let mut tables = packed(parts.into_iter().map(Builder::build));
+    tables.extend(packed(Some(sites(data)).filter(|it| it.row_count() <= MAX_SITE_ROWS)));
     tables
 }
 
 /// A row for each client site of the cells whose sites differ.
-pub(crate) fn sites(study: &Study) -> Table {
+fn sites(data: &Dataset) -> Table {
     let differ = |entry: &&Entry| {
         entry.sites_differ(Measure::Write)
             || entry.sites_differ(Measure::Read)
             || entry.several_sites() && (entry.eventful() || entry.failover().is_some())
     };
-    let cells = study.entries.iter().filter(differ);
-    let rows = cells.flat_map(|entry| entry.cell.clients.iter().map(move |site| (entry, site)));
-    let mut table = Builder::of_parts(study, rows)
+    let cells = data.entries.iter().filter(differ);
+    let mut table = Builder::of_parts(data, cells, |entry| &entry.cell.clients)
         .key("clients at", |(_, site)| site.place.clone())
         .figure("share", |(_, site)| Some(text::percent(site.share)))
         .figure("ideal\nms", |(_, site)| {
             (site.share_of(Measure::Write) > 0.0).then(|| text::ms(site.ideal_ms))
         });
-    for of in [Measure::Write, Measure::Read] {
-        let of_site =
-            |site: &ClientSummary| entry::operations(site.measured.as_ref()?, of).cloned();
-        for statistic in [Statistic::P50, Statistic::P99] {
-            let heading = format!("{}\n{}", of.name(), statistic.name());
-            table =
-                table.figure(&heading, |(entry, site)| entry.marked(&of_site(site)?, statistic));
-        }
-        table = table.figure_if(
-            |(_, site)| of_site(site).is_some_and(|latency| latency.errors > 0),
-            &format!("{}\nerrors", of.name()),
-            |(_, site)| Some(text::percent(of_site(site)?.error_share())),
-        );
+    for of in Measure::OPERATIONS {
+        let prefix = format!("{}\n", of.name());
+        table = table
+            .statistics(&prefix, &PERCENTILES[..2], |(entry, site), statistic| {
+                entry.marked(site.latency(of)?, statistic)
+            })
+            .figure_if(
+                |(_, site)| site.latency(of).is_some_and(|latency| latency.errors > 0),
+                &format!("{prefix}errors"),
+                |(_, site)| Some(text::percent(site.latency(of)?.error_share())),
+            );
     }
     table
         .figure_if(
@@ -108,33 +90,6 @@ pub(crate) fn quorum(entry: &Entry) -> String {
     }
 }
 
-pub(crate) fn survives(survives: &Survives) -> String {
-    let nodes = text::count(survives.nodes as u64, "node");
-    match survives {
-        Survives { region: true, .. } => format!("{nodes} or a region"),
-        Survives { zone: true, .. } => format!("{nodes} or a zone"),
-        Survives { nodes: 0, .. } => "nothing".to_owned(),
-        _ => nodes,
-    }
-}
-
-/// The places whose loss is fatal, without any that go without saying: a region, if one of its zones
-/// is enough.
-pub(crate) fn fatal(survives: &Survives) -> impl Iterator<Item = &String> {
-    let has_fatal_zone = |region: &str| {
-        survives.fatal.iter().any(|zone| zone.split_once('/').is_some_and(|(its, _)| its == region))
-    };
-    survives.fatal.iter().filter(move |place| !has_fatal_zone(place))
-}
-
-pub(crate) fn verdict(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Linearizable => "linearizable",
-        Verdict::NotLinearizable => "not linearizable",
-        Verdict::Unknown => "unknown",
-    }
-}
-
 fn arithmetic(table: Cells) -> Cells {
     table
         .words("a write\nwaits for", |entry| entry.awaited_name())
@@ -155,23 +110,16 @@ pub(crate) fn read_quorums(table: Cells) -> Cells {
         })
 }
 
-fn predictions(mut table: Cells) -> Cells {
-    for of in [Measure::Write, Measure::Read] {
-        for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
-            let heading = format!("{}\n{}", of.name(), statistic.name());
-            table = table.figure(&heading, |entry| entry.marked(entry.predicted(of)?, statistic));
-        }
-        table = table.figure(&format!("{}\nerrors", of.name()), |entry| {
-            Some(text::percent(entry.predicted(of)?.error_share()))
-        });
-    }
-    table
+fn predictions(table: Cells) -> Cells {
+    Measure::OPERATIONS.into_iter().fold(table, |table, of| {
+        table.latency(&format!("{}\n", of.name()), PERCENTILES, |&it| Some((it, it.predicted(of)?)))
+    })
 }
 
 /// The percentiles of writes or reads, and the share that failed.
-pub(crate) fn operations(mut table: Cells, of: Measure) -> Cells {
+pub(crate) fn operations(table: Cells, of: Measure) -> Cells {
     let name = of.name();
-    table = table
+    table
         .figure_if(
             |entry| entry.closed_loop(),
             &format!("{name}s\na second"),
@@ -181,14 +129,8 @@ pub(crate) fn operations(mut table: Cells, of: Measure) -> Cells {
             |entry| entry.sites_differ(of),
             &format!("{name}\nmean"),
             |entry| flagged(entry.latency(of)?, Statistic::Mean),
-        );
-    for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
-        let heading = format!("{name}\n{}", statistic.name());
-        table = table.figure(&heading, |entry| entry.marked(entry.latency(of)?, statistic));
-    }
-    table.figure(&format!("{name}\nerrors"), |entry| {
-        Some(text::percent(entry.latency(of)?.error_share()))
-    })
+        )
+        .latency(&format!("{name}\n"), PERCENTILES, |&entry| Some((entry, entry.latency(of)?)))
 }
 
 pub(crate) fn staleness(table: Cells) -> Cells {
@@ -199,8 +141,8 @@ pub(crate) fn staleness(table: Cells) -> Cells {
     )
 }
 
-fn timeouts<'a>(table: Cells<'a>, study: &Study) -> Cells<'a> {
-    if !elections::timeouts_vary(study) {
+fn timeouts<'a>(table: Cells<'a>, data: &Dataset) -> Cells<'a> {
+    if !data.timeouts_vary() {
         return table;
     }
     let plain = |ms| text::trimmed(ms, 1);
@@ -222,9 +164,7 @@ fn disruption(table: Cells) -> Cells {
         .figure_if(
             |entry| entry.latency(Measure::Outage).is_some_and(|outage| outage.errors > 0),
             "not\nrecovered",
-            |entry| {
-                entry.latency(Measure::Outage).map(|it| format!("{} of {}", it.errors, it.total()))
-            },
+            |entry| entry.latency(Measure::Outage).map(text::errors_of_total),
         )
-        .words("history", |entry| Some(verdict(entry.measured()?.verdict).to_owned()))
+        .words("history", |entry| Some(text::verdict(entry.measured()?.verdict).to_owned()))
 }

@@ -3,10 +3,10 @@
 
 use quorumbox_checker::Verdict;
 use quorumbox_model::exit::Exit;
-use quorumbox_model::results::{Measured, RunInfo};
+use quorumbox_model::results::Measured;
 
+use super::dataset::Dataset;
 use super::expectations::{Outcome, describe, judge};
-use super::study::Study;
 use super::text;
 
 pub(crate) struct Problem {
@@ -15,22 +15,21 @@ pub(crate) struct Problem {
     pub text: String,
 }
 
-/// The gravest first.
-pub(crate) fn all<'a>(study: &Study, runs: impl IntoIterator<Item = &'a RunInfo>) -> Vec<Problem> {
+/// The most severe first.
+pub(crate) fn all(data: &Dataset) -> Vec<Problem> {
     let mut problems = Vec::new();
-    for entry in &study.entries {
+    for entry in &data.entries {
         let mut add = |exit, kind, what: &str| {
             problems.push(Problem { exit, kind, text: format!("{}: {what}", entry.label) });
         };
         if let Some(measured) = entry.measured() {
             measured.broken.iter().for_each(|what| add(Exit::Broken, "Broken", what));
-            measured
-                .unchecked
-                .iter()
-                .for_each(|what| add(Exit::Inconclusive, "Inconclusive", what));
+            for what in &measured.unchecked {
+                add(Exit::Inconclusive, "Inconclusive", what);
+            }
             match measured.verdict {
                 Verdict::NotLinearizable if entry.cell.setup.guarantees_linearizability => {
-                    add(Exit::Broken, "Broken", &violation(measured));
+                    add(Exit::Broken, "Broken", &text::violation(measured));
                 }
                 Verdict::Unknown => add(Exit::Inconclusive, "Inconclusive", UNKNOWN_VERDICT),
                 _ => {}
@@ -53,7 +52,7 @@ pub(crate) fn all<'a>(study: &Study, runs: impl IntoIterator<Item = &'a RunInfo>
             }
         }
     }
-    for run in runs.into_iter().filter(|run| !run.unfinished.is_empty()) {
+    for run in data.runs.iter().filter(|run| !run.unfinished.is_empty()) {
         let text = format!("The run ended before {}.", text::list(&run.unfinished));
         problems.push(Problem { exit: Exit::HostUnfit, kind: "Unfinished", text });
     }
@@ -64,15 +63,10 @@ pub(crate) fn all<'a>(study: &Study, runs: impl IntoIterator<Item = &'a RunInfo>
 const UNKNOWN_VERDICT: &str = "The checker ran out of time or memory. More keys or fewer deletes \
     make a history easier, and `quorumbox check` can try it again with a larger budget.";
 
-pub(crate) fn violation(measured: &Measured) -> String {
-    let why = measured.violation.as_ref().map_or(String::new(), |why| format!(" {}", why.sentence));
-    format!("The history is not linearizable.{why}")
-}
-
 fn disturbance(measured: &Measured) -> String {
     let failed = measured.self_check.checks.iter().filter(|check| !check.passed()).map(|check| {
-        let limit = text::beside(check.limit, check.value, 2);
-        let value = text::beside(check.value, limit.parse().unwrap_or(check.limit), 2);
+        let limit = text::against_limit(check.limit, check.value, 2);
+        let value = text::against_limit(check.value, limit.parse().unwrap_or(check.limit), 2);
         format!("{} was {value} {} (limit {limit})", check.what, check.unit)
     });
     let causes = text::list(failed);

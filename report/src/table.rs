@@ -1,15 +1,18 @@
 //! Tables of plain text, which the terminal, Markdown and HTML each escape in their own way.
 
+use quorumbox_model::results::{Latency, Statistic};
 use unicode_width::UnicodeWidthStr;
 
+use super::dataset::{Dataset, Facet};
 use super::entry::{APPROXIMATE, Entry, FAILED, LOWER_BOUND, SUCCESSES_ONLY};
-use super::study::{Facet, Study};
+use super::text;
 
 /// The characters that a table may span, in a terminal and so on a page, and those between columns.
 pub(crate) const WIDTH: usize = 100;
 pub(crate) const GAP: u16 = 2;
 /// What stands where there is no figure.
 const BLANK: &str = "–";
+pub(crate) const PERCENTILES: &[Statistic] = &[Statistic::P50, Statistic::P99, Statistic::P999];
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -18,7 +21,7 @@ pub struct Table {
 
 #[derive(Clone, Debug)]
 pub struct Column {
-    /// A line break in it is a good place for one.
+    /// A newline marks where it may be broken.
     pub heading: String,
     pub kind: Kind,
     pub fields: Vec<String>,
@@ -73,11 +76,11 @@ fn width(columns: &[Column]) -> usize {
 }
 
 /// Joins parts side by side while they fit, and splits one that is too wide alone.
-pub(crate) fn packed(parts: &[Table]) -> Vec<Table> {
+pub(crate) fn packed(parts: impl IntoIterator<Item = Table>) -> Vec<Table> {
     let mut tables: Vec<Table> = Vec::new();
     for part in parts {
         let (keys, rest): (Vec<_>, Vec<_>) =
-            part.columns.iter().cloned().partition(|column| column.kind == Kind::Key);
+            part.columns.into_iter().partition(|column| column.kind == Kind::Key);
         let fits = |table: &Table, more: &[Column]| {
             width(&table.columns).min(WIDTH) + usize::from(GAP) + width(more) <= WIDTH
         };
@@ -100,7 +103,7 @@ pub(crate) fn packed(parts: &[Table]) -> Vec<Table> {
     tables
 }
 
-/// Builds a table a column at a time, leaving out those with nothing to say.
+/// Builds a table a column at a time, leaving out empty columns.
 pub struct Builder<R> {
     rows: Vec<R>,
     table: Table,
@@ -123,7 +126,7 @@ impl<R> Builder<R> {
         self.column(Kind::Figure, heading, field)
     }
 
-    /// A column that is there only if some row makes it `wanted`.
+    /// A column that is included only if some row is `wanted`.
     pub fn figure_if(
         self,
         wanted: impl Fn(&R) -> bool,
@@ -131,6 +134,29 @@ impl<R> Builder<R> {
         field: impl Fn(&R) -> Option<String>,
     ) -> Self {
         if self.rows.iter().any(wanted) { self.figure(heading, field) } else { self }
+    }
+
+    /// A column for each statistic, headed by `prefix` and its name.
+    pub(crate) fn statistics(
+        self,
+        prefix: &str,
+        statistics: &[Statistic],
+        field: impl Fn(&R, Statistic) -> Option<String>,
+    ) -> Self {
+        statistics.iter().fold(self, |table, &it| {
+            table.figure(&format!("{prefix}{}", it.name()), |row| field(row, it))
+        })
+    }
+
+    /// [`Self::statistics`] of writes or reads, and then the share that failed.
+    pub(crate) fn latency<'a>(
+        self,
+        prefix: &str,
+        statistics: &[Statistic],
+        of: impl Fn(&R) -> Option<(&'a Entry<'a>, &'a Latency)>,
+    ) -> Self {
+        self.statistics(prefix, statistics, |row, it| of(row).and_then(|(e, l)| e.marked(l, it)))
+            .figure(&format!("{prefix}errors"), |row| Some(text::percent(of(row)?.1.error_share())))
     }
 
     fn column(mut self, kind: Kind, heading: &str, field: impl Fn(&R) -> Option<String>) -> Self {
@@ -145,36 +171,37 @@ impl<R> Builder<R> {
     pub fn build(self) -> Table {
         self.table
     }
-}
 
-impl<'a, R> Builder<(&'a Entry<'a>, R)> {
-    /// Starts a table whose rows belong to cells, with the columns that name them.
-    pub(crate) fn of_parts(
-        study: &Study,
-        rows: impl IntoIterator<Item = (&'a Entry<'a>, R)>,
-    ) -> Self {
-        Self::new(rows).named(study, |(entry, _)| entry)
-    }
-}
-
-impl<'a> Builder<&'a Entry<'a>> {
-    /// Starts a table with a row for each of these cells, and the columns that name them.
-    pub(crate) fn of_cells(study: &Study, cells: impl IntoIterator<Item = &'a Entry<'a>>) -> Self {
-        Self::new(cells).named(study, |entry| entry)
-    }
-}
-
-impl<R> Builder<R> {
-    fn named<'a>(mut self, study: &Study, entry: impl Fn(&R) -> &'a Entry<'a>) -> Self {
-        for (position, facet) in study.facets.iter().enumerate() {
+    fn named<'a>(mut self, data: &Dataset, entry: impl Fn(&R) -> &'a Entry<'a>) -> Self {
+        for (position, facet) in data.facets.iter().enumerate() {
             self = self.key(facet.heading(), |row| entry(row).values[position].clone());
         }
-        if study.facets.is_empty() {
+        if data.facets.is_empty() {
             self = self.key(Facet::Size.heading(), |row| entry(row).cell.size.to_string());
         }
         self.key("load", |row| {
             if entry(row).cell.overloaded { "overloaded" } else { "" }.to_owned()
         })
         .key("self-check", |row| if entry(row).trusted() { "" } else { "untrusted" }.to_owned())
+    }
+}
+
+impl<'a, R> Builder<(&'a Entry<'a>, R)> {
+    /// Starts a table with a row for each part of each cell, and the columns that name the cells.
+    pub(crate) fn of_parts<I: IntoIterator<Item = R>>(
+        data: &Dataset,
+        cells: impl IntoIterator<Item = &'a Entry<'a>>,
+        parts: impl Fn(&'a Entry<'a>) -> I,
+    ) -> Self {
+        let rows =
+            cells.into_iter().flat_map(|it| parts(it).into_iter().map(move |part| (it, part)));
+        Self::new(rows).named(data, |(entry, _)| entry)
+    }
+}
+
+impl<'a> Builder<&'a Entry<'a>> {
+    /// Starts a table with a row for each of these cells, and the columns that name them.
+    pub(crate) fn of_cells(data: &Dataset, cells: impl IntoIterator<Item = &'a Entry<'a>>) -> Self {
+        Self::new(cells).named(data, |entry| entry)
     }
 }

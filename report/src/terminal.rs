@@ -18,8 +18,8 @@ pub(crate) fn render(answer: &Answer) -> String {
     blocks.extend(answer.tables.iter().map(table));
     let notes = answer.table_notes();
     blocks.push(notes.iter().map(|note| paragraph("", note)).collect());
-    blocks.push(bullets("", &answer.conditions));
-    blocks.push(bullets("", &answer.notes));
+    blocks.push(abridged(&answer.conditions));
+    blocks.push(abridged(&answer.notes));
     blocks.push(answer.conclusions.iter().map(|sentence| paragraph("• ", sentence)).collect());
     let problems = answer.problems.iter();
     blocks.push(
@@ -29,8 +29,8 @@ pub(crate) fn render(answer: &Answer) -> String {
     blocks.join("\n")
 }
 
-fn bullets(lead: &str, lines: &[String]) -> String {
-    let mut text: String = lines.iter().take(MAX_LINES).map(|line| paragraph(lead, line)).collect();
+fn abridged(lines: &[String]) -> String {
+    let mut text: String = lines.iter().take(MAX_LINES).map(|line| paragraph("", line)).collect();
     if lines.len() > MAX_LINES {
         text += &format!("({} more like these.)\n", lines.len() - MAX_LINES);
     }

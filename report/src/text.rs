@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use quorumbox_model::results::Availabilities;
+use quorumbox_checker::Verdict;
+use quorumbox_model::results::{Availabilities, Latency, Measure, Measured, Survives};
 use quorumbox_model::settings::Share;
 
 /// Milliseconds without their unit, to three or four figures.
@@ -35,8 +36,8 @@ pub fn exact_time(ms: f64) -> String {
     if ms < 1e3 { format!("{} ms", trimmed(ms, 6)) } else { format!("{} s", trimmed(ms / 1e3, 9)) }
 }
 
-/// A figure to the fewest decimals, from `least` on, that leave it on its own side of a limit.
-pub(crate) fn beside(value: f64, limit: f64, least: usize) -> String {
+/// A value with the fewest decimals, at least `least`, that keep it on the same side of `limit`.
+pub(crate) fn against_limit(value: f64, limit: f64, least: usize) -> String {
     let truthful = |text: &String| {
         text.parse().is_ok_and(|shown: f64| shown.partial_cmp(&limit) == value.partial_cmp(&limit))
     };
@@ -83,7 +84,7 @@ pub(crate) fn availability(share: f64) -> String {
     if share > 0.999_999 && share < 1.0 { ">99.9999%".to_owned() } else { percent(share) }
 }
 
-/// What a figure for availability rests on, as a sentence.
+/// The assumptions behind an availability figure, as a sentence.
 pub fn assumed(up: Availabilities) -> String {
     let [node, zone, region] = [up.node, up.zone, up.region].map(Share);
     format!(
@@ -135,13 +136,19 @@ pub fn range(ends: [f64; 2], show: fn(f64) -> String) -> String {
     if least == greatest { least } else { format!("{least} to {greatest}") }
 }
 
+/// The [`range`] from the least of `values` to the greatest.
+pub(crate) fn span(values: impl IntoIterator<Item = f64>, show: fn(f64) -> String) -> String {
+    range(extent(values).unwrap_or_default(), show)
+}
+
 /// ` (95% interval 1 ms to 3 ms)`, or nothing if both ends read the same.
 pub(crate) fn interval(ends_ms: [f64; 2]) -> String {
     let [least, greatest] = ends_ms.map(time);
     if least == greatest { String::new() } else { format!(" (95% interval {least} to {greatest})") }
 }
 
-/// One line with nothing that a terminal would obey or XML refuse.
+/// Replaces control characters, and others that are unsafe in a terminal or invalid in XML, with
+/// spaces.
 pub(crate) fn printable(text: &str) -> String {
     let unfit = |c: char| {
         c.is_control()
@@ -175,6 +182,48 @@ pub(crate) fn wrap(text: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
     lines
 }
 
+pub(crate) fn survives(survives: &Survives) -> String {
+    let nodes = count(survives.nodes as u64, "node");
+    match survives {
+        Survives { region: true, .. } => format!("{nodes} or a region"),
+        Survives { zone: true, .. } => format!("{nodes} or a zone"),
+        Survives { nodes: 0, .. } => "nothing".to_owned(),
+        _ => nodes,
+    }
+}
+
+/// The places whose loss is fatal. A region is left out if one of its zones is listed.
+pub(crate) fn fatal(survives: &Survives) -> impl Iterator<Item = &String> {
+    let has_fatal_zone = |region: &str| {
+        survives.fatal.iter().any(|zone| zone.split_once('/').is_some_and(|(its, _)| its == region))
+    };
+    survives.fatal.iter().filter(move |place| !has_fatal_zone(place))
+}
+
+pub(crate) fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Linearizable => "linearizable",
+        Verdict::NotLinearizable => "not linearizable",
+        Verdict::Unknown => "unknown",
+    }
+}
+
+/// Such as `2% failed`.
+pub(crate) fn failures(share: f64, of: Measure) -> String {
+    let verb = if of.is_of_operations() { "failed" } else { "did not recover" };
+    format!("{} {verb}", percent(share))
+}
+
+pub(crate) fn violation(measured: &Measured) -> String {
+    let why = measured.violation.as_ref().map_or(String::new(), |why| format!(" {}", why.sentence));
+    format!("The history is not linearizable.{why}")
+}
+
+/// Such as `2 of 50`.
+pub(crate) fn errors_of_total(latency: &Latency) -> String {
+    format!("{} of {}", latency.errors, latency.total())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -193,9 +242,9 @@ mod tests {
 
     #[test]
     fn a_figure_is_never_rounded_onto_or_across_its_limit() {
-        let figures = [65.03, 64.9996, 65.0, 70.26].map(|value| beside(value, 65.0, 1));
+        let figures = [65.03, 64.9996, 65.0, 70.26].map(|value| against_limit(value, 65.0, 1));
         assert_eq!(figures, ["65.03", "64.9996", "65", "70.3"]);
-        assert_eq!(beside(150.6, 150.8, 0), "150.6");
+        assert_eq!(against_limit(150.6, 150.8, 0), "150.6");
     }
 
     #[test]

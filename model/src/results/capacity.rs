@@ -8,8 +8,8 @@ pub struct Capacity {
     pub per_second: f64,
     /// A round rate that fits, with room to spare.
     pub suggested_rate: f64,
-    /// The replicas that fall ever further behind at the cell's rate, though no operation waits for
-    /// them. The cell is then not overloaded, and the limit given here is the first of theirs.
+    /// The replicas whose backlog grows without bound at the cell's rate, though no operation waits
+    /// for them. The cell is then not overloaded, and this capacity is the lowest of theirs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lagging: Vec<String>,
     #[serde(flatten)]
@@ -24,9 +24,9 @@ pub enum Bottleneck {
     Tcp { from: String, to: String, rtt_ms: f64, loss: f64, bytes_per_second: f64 },
     /// The bandwidth of a line, between two places or two hosts.
     Bandwidth { from: String, to: String, bits_per_second: f64, needed_bits_per_second: f64 },
-    /// A node's syncs, each of which takes in a limited number of writes.
+    /// A node's syncs, each of which covers a limited number of writes.
     Disk { node: String, sync_ms: f64 },
-    /// A leader that may have only so many entries under way in each round trip.
+    /// The leader's limit on entries in flight in each round trip.
     Replication { entries: u64, round_trip_ms: f64 },
     /// The backlog grew, though the links and disks had room.
     Servers,

@@ -13,7 +13,7 @@ pub struct FaultSummary {
     pub start_ms: f64,
     /// No later than the end of recording. A change that is never undone ends as it starts.
     pub end_ms: f64,
-    /// The elections that are blamed on it.
+    /// The elections that are attributed to it.
     pub new_leaders: u64,
     /// From its healing until every replica had caught up, where that could be seen.
     pub caught_up_after_ms: Option<f64>,
@@ -22,7 +22,7 @@ pub struct FaultSummary {
 }
 
 impl FaultSummary {
-    /// Whether it lasts a while, rather than changing the cluster for good.
+    /// Whether it is temporary, rather than a permanent change.
     pub fn heals(&self) -> bool {
         self.end_ms > self.start_ms
     }
@@ -33,7 +33,7 @@ impl FaultSummary {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AroundFault {
     pub place: String,
-    /// The graver of the effects on its writes and its reads.
+    /// The more severe of the effects on its writes and its reads.
     pub effect: Effect,
     /// `None` for a kind of operation that the site never sent.
     pub writes: Option<Impact>,
@@ -49,7 +49,7 @@ impl AroundFault {
     }
 }
 
-/// In rising order of gravity.
+/// In rising order of severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
@@ -70,10 +70,10 @@ impl fmt::Display for Effect {
 pub struct Impact {
     #[serde(flatten)]
     pub change: Change,
-    /// The other faults, by position, that may as well be the cause.
+    /// The indexes of the other faults that could equally be the cause.
     pub together_with: Vec<usize>,
-    /// How the median stood once the fault, or the stop that it caused, was over. `None` where
-    /// too few operations tell, or another fault interferes.
+    /// The median after the fault, or after the stop that it caused. `None` if there are too few
+    /// operations, or another fault interferes.
     pub afterwards: Option<Afterwards>,
 }
 
@@ -83,7 +83,7 @@ pub enum Change {
     None {
         /// If the median fell.
         faster: Option<Shift>,
-        /// When the operations were due that show it.
+        /// The period in which the compared operations were due.
         from_ms: f64,
         until_ms: f64,
         /// Whether other faults hide its effect for a part of its time.
@@ -135,7 +135,7 @@ pub struct Stop {
     pub resumed: bool,
     /// Whether none that was due during the fault succeeded before its end.
     pub throughout: bool,
-    /// How many stops are blamed on the fault, this one included.
+    /// How many stops are attributed to the fault, this one included.
     pub times: usize,
 }
 

@@ -22,7 +22,7 @@ const MAX_STEM_CHARS: usize = 48;
 #[derive(Clone, Debug)]
 pub struct Folder {
     path: PathBuf,
-    /// Whether the claim made it.
+    /// Whether this process created the directory.
     is_new: bool,
 }
 
@@ -32,7 +32,7 @@ impl Folder {
         Self::create_with(PROFILE, out, name)
     }
 
-    /// The claim is the creation of `first_file`, which only one of two rivals can achieve.
+    /// Claims the folder by creating `first_file`, which only one of two racing processes can do.
     pub fn create_with(first_file: &str, out: Option<&Path>, name: &str) -> Result<Self, Error> {
         let is_new = !out.is_some_and(Path::exists);
         let path = match out {
@@ -62,7 +62,7 @@ impl Folder {
 
     /// Undoes [`create`](Self::create) for a run that cannot start, so that it can be tried again.
     pub fn release(&self) {
-        // Why the run cannot start is the news, and not a failure here.
+        // Errors are ignored, so that the user sees why the run could not start.
         let _ = fs::remove_file(self.path.join(PROFILE));
         if self.is_new {
             let _ = fs::remove_dir(&self.path);
@@ -73,13 +73,13 @@ impl Folder {
         &self.path
     }
 
-    /// Where a run's clusters keep their data. It is inside, so that `fsync: real` meets the disk
-    /// that the user chose.
+    /// Where a run's clusters keep their data. It is inside the folder, so that `fsync: real` uses
+    /// the disk that the user chose.
     pub fn scratch_path(&self) -> PathBuf {
         self.path.join(SCRATCH)
     }
 
-    /// Makes that folder, which lasts as long as the value.
+    /// Creates the scratch folder, which is removed when the result is dropped.
     pub fn scratch(&self) -> Result<TempDir, Error> {
         let made = tempfile::Builder::new().prefix(SCRATCH).rand_bytes(0).tempdir_in(&self.path);
         made.map_err(|cause| unwritable(&self.path, cause))
@@ -96,8 +96,8 @@ impl Folder {
         write_atomically(&self.path.join(PROFILE), resolved_yaml.as_bytes())
     }
 
-    /// Writes `summary.json` and `summary.csv`, replacing earlier ones. The first decides what the
-    /// folder holds, so it changes only if both can.
+    /// Replaces `summary.json` and `summary.csv`. Readers rely on the JSON, so it is written last
+    /// and is left unchanged if the CSV cannot be written.
     pub fn write_summary(&self, summary: &Summary) -> Result<(), Error> {
         write_atomically(&self.path.join(SUMMARY_CSV), &spreadsheet::csv(summary))?;
         write_atomically(&self.path.join(SUMMARY_JSON), summary.to_json().as_bytes())
@@ -122,17 +122,17 @@ pub fn create_new<T>(
     create: impl Fn(&Path) -> io::Result<T>,
 ) -> io::Result<(PathBuf, T)> {
     fs::create_dir_all(parent)?;
-    let (mut path, mut rivals) = (parent.join(format!("{stem}{suffix}")), 1);
+    let (mut path, mut number) = (parent.join(format!("{stem}{suffix}")), 1);
     loop {
         match create(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => rivals += 1,
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => number += 1,
             result => return result.map(|created| (path, created)),
         }
-        path = parent.join(format!("{stem}-{rivals}{suffix}"));
+        path = parent.join(format!("{stem}-{number}{suffix}"));
     }
 }
 
-/// The letters and digits of a name, with a hyphen for each stretch of anything else.
+/// The letters and digits of a name, with a hyphen for each run of other characters.
 fn file_stem(name: &str) -> String {
     let words: Vec<_> =
         name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::analysis::{Recording, Sample, Samples, analyse};
 use super::{
-    CellFiles, CellSummary, Condition, EventLine, FORMAT, Happening, Latency, MeasuredClient,
-    NodeState, OldMeaning, SiteFailover,
+    CellFiles, CellSummary, ClusterEvent, Condition, EventLine, FORMAT, Latency, MeasuredClient,
+    NodeSpan, OldMeaning, SiteFailover,
 };
 
 /// Adds the fields that format 1 lacks, with what is known of them without its other files.
@@ -29,6 +29,9 @@ pub(super) fn add_fields(summary: &mut Value) {
         };
         let unread = says("unchecked", "read-back") || says("remarks", "not read back");
         cell["read_back"] = (!unread).into();
+        if cell["unchecked"].is_null() {
+            cell["unchecked"] = json!([]);
+        }
         let system = cell["system"].as_str().unwrap_or_default();
         let title = match system {
             "raft" => "the built-in Raft",
@@ -70,8 +73,8 @@ pub(super) struct Logs {
     pub(super) events: Vec<u8>,
 }
 
-/// Gives a cell's figures today's meanings. Logs that are damaged count as missing, since no report
-/// of format 1 needed them.
+/// Recomputes a cell's figures by the current definitions. Damaged logs count as missing, since no
+/// report of format 1 needed them.
 pub(super) fn update(cell: &mut CellSummary, files: &CellFiles, logs: Option<Logs>, is_live: bool) {
     let mut old_meanings = Vec::new();
     if logs.is_none_or(|logs| reanalyse(cell, &logs, is_live).is_err()) {
@@ -120,7 +123,7 @@ fn without_history(cell: &mut CellSummary, files: &CellFiles) {
     let measured = cell.measured.as_mut().expect("a stored cell is measured");
     rank(&mut measured.write, &mut measured.read, whole);
     let nodes = || files.timeline.iter().flat_map(|timeline| &timeline.nodes);
-    let leads = |state: &&NodeState| state.condition == Condition::Up(Role::Leader);
+    let leads = |state: &&NodeSpan| state.condition == Condition::Up(Role::Leader);
     measured.leaders_seen = nodes().any(|node| node.states.iter().any(|state| leads(&state)));
     let leaders = nodes().filter_map(|it| Some((it.states.last().filter(leads)?.term, &it.node)));
     measured.final_leader = leaders.max().map(|(_, node)| node.clone());
@@ -138,12 +141,13 @@ fn without_history(cell: &mut CellSummary, files: &CellFiles) {
     }
 }
 
-/// Takes the reads into what a leaderless cell survives. Says whether the summary tells enough.
+/// Makes what a leaderless cell survives cover reads too. Returns false if the summary has too
+/// little information.
 fn update_survives(cell: &mut CellSummary) -> bool {
     let has_reads = cell.measured.as_ref().is_some_and(|measured| measured.read.is_some());
     let Some(quorums) = cell.quorums.as_ref().filter(|_| has_reads) else { return true };
     let (survives, spare) = (&mut cell.survives, quorums.reads_survive_nodes);
-    // Only then do all nodes count alike, for writes and for reads.
+    // The rest holds only if all nodes count equally, for writes and for reads.
     if quorums.w + survives.nodes != cell.size || quorums.r + spare != cell.size {
         return spare == survives.nodes && quorums.r == quorums.w;
     }
@@ -164,7 +168,7 @@ fn update_survives(cell: &mut CellSummary) -> bool {
     true
 }
 
-/// What the figures need of a line of a history.
+/// The fields of a history line that the analysis needs.
 #[derive(Deserialize)]
 struct Line<'a> {
     client: u16,
@@ -182,8 +186,8 @@ fn reanalyse(cell: &mut CellSummary, logs: &Logs, is_live: bool) -> anyhow::Resu
     for line in serde_json::Deserializer::from_slice(&logs.events).into_iter() {
         let EventLine { at, cluster, event } = line?;
         match event {
-            Happening::RecordingStarted => drop(windows.insert(cluster, Time(at)..Time(at))),
-            Happening::RecordingEnded => {
+            ClusterEvent::RecordingStarted => drop(windows.insert(cluster, Time(at)..Time(at))),
+            ClusterEvent::RecordingEnded => {
                 windows.get_mut(&cluster).context("a recording never started")?.end = Time(at);
             }
             _ => events.extend((cluster == 0).then_some((Time(at), event))),
@@ -205,7 +209,7 @@ fn reanalyse(cell: &mut CellSummary, logs: &Logs, is_live: bool) -> anyhow::Resu
     let each = samples.iter().zip(windows.values().cloned());
     let recorded: usize = each.clone().map(|(samples, window)| samples.due_in(&window).len()).sum();
     let measured = cell.measured.as_ref().expect("a stored cell is measured");
-    let stored: u64 = measured.write.iter().chain(&measured.read).map(Latency::total).sum();
+    let stored: u64 = measured.operations().map(Latency::total).sum();
     ensure!(!samples.is_empty() && recorded as u64 == stored, "the history is not whole");
     let recordings: Vec<_> =
         each.map(|(samples, window)| Recording::new(samples, window)).collect();

@@ -14,8 +14,8 @@ use indexmap::IndexMap;
 use super::{Histogram, latency, write_atomically};
 use crate::exit::Error;
 
-/// A recording is cut into at most this many stretches. The least and the greatest of six
-/// independent figures take in their true median 97% of the time.
+/// A recording is split into at most this many consecutive parts. The range of six independent
+/// figures contains their true median 97% of the time.
 const MAX_STRETCHES: usize = 6;
 
 /// One line of a log.
@@ -54,7 +54,7 @@ pub struct Distribution {
     /// Each recorded value in milliseconds, and how many samples are no greater.
     steps: Vec<(f64, u64)>,
     pub mean_ms: f64,
-    /// The same samples in consecutive stretches of time, which have none of their own.
+    /// The same samples, split into consecutive periods. These are not split further.
     pub stretches: Vec<Distribution>,
 }
 
@@ -75,12 +75,13 @@ impl Distribution {
         self.steps[self.steps.len() - 1].1
     }
 
-    /// The time of the sample at this position from 1, or of the last.
-    pub fn ranked_ms(&self, rank: u64) -> f64 {
+    /// The time of the sample at this 1-based rank, or of the last sample.
+    pub(super) fn ranked_ms(&self, rank: u64) -> f64 {
         self.steps[self.steps.partition_point(|&(_, so_far)| so_far < rank.min(self.count()))].0
     }
 
-    /// A quantile of these successes and so many failures. It is infinite among the failures.
+    /// A quantile of these successes plus `errors` failures. Infinite if it falls among the
+    /// failures.
     pub fn quantile_ms(&self, quantile: f64, errors: u64) -> f64 {
         match latency::rank(self.count() + errors, quantile) {
             rank if rank > self.count() => f64::INFINITY,
@@ -88,7 +89,7 @@ impl Distribution {
         }
     }
 
-    /// Its 95% confidence interval.
+    /// The quantile's 95% confidence interval.
     pub fn interval_ms(&self, quantile: f64, errors: u64) -> [f64; 2] {
         latency::interval(self.count() + errors, quantile).map(|end| self.quantile_ms(end, errors))
     }

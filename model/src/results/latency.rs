@@ -11,8 +11,8 @@ pub type Histogram = hdrhistogram::Histogram<u64>;
 /// A percentile is quoted only with this many samples beyond it.
 pub const SAMPLES_BEYOND: f64 = 10.0;
 
-/// How far a live cell's median, and its p99, stray from one run to the next through the host's
-/// timing alone. Two figures that are no further apart than both of their strays do not differ.
+/// How far the host's timing alone moves a live cell's median, and its p99, from run to run. Two
+/// figures differ only if they are further apart than the sum of their noise.
 pub const LIVE_MEDIAN_NOISE_MS: f64 = 0.1;
 pub const LIVE_TAIL_NOISE_MS: f64 = 0.5;
 
@@ -67,7 +67,7 @@ pub struct Latency {
 }
 
 impl Latency {
-    /// The figures of these `successes` and so many failures, with no rate.
+    /// The figures of `successes` plus `errors` failures. `per_second` is left at 0.
     pub fn of(successes: &Histogram, errors: u64) -> Self {
         let count = successes.len();
         let steps: Vec<_> = buckets(successes).collect();
@@ -118,8 +118,8 @@ impl Latency {
     }
 }
 
-/// The position of a quantile among so many samples, from 1.
-pub(crate) fn rank(samples: u64, quantile: f64) -> u64 {
+/// The 1-based rank of a quantile.
+pub(super) fn rank(samples: u64, quantile: f64) -> u64 {
     // The product of a decimal quantile and a round count can lie just above a whole number.
     ((quantile * samples as f64 - 1e-7).ceil() as u64).max(1)
 }
@@ -134,9 +134,105 @@ pub fn percentile_ms(samples: &Histogram, quantile: f64) -> Option<f64> {
 
 /// The quantiles 1.96 binomial standard deviations to either side of one, which assumes nothing
 /// about the distribution's shape.
-pub(crate) fn interval(count: u64, quantile: f64) -> [f64; 2] {
+pub(super) fn interval(count: u64, quantile: f64) -> [f64; 2] {
     let margin = 1.96 * (quantile * (1.0 - quantile) / count as f64).sqrt();
     [quantile - margin, quantile + margin + 1.0 / count as f64].map(|end| end.clamp(0.0, 1.0))
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MeasuredClient {
+    pub write: Option<Latency>,
+    pub read: Option<Latency>,
+    /// The longest time for which a write was overdue and none succeeded.
+    pub longest_outage_ms: f64,
+    /// Whether its writes had stopped and not resumed when the run ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub still_out: bool,
+}
+
+impl MeasuredClient {
+    /// `of` is `Write` or `Read`.
+    pub fn latency(&self, of: Measure) -> Option<&Latency> {
+        if of == Measure::Write { &self.write } else { &self.read }.as_ref()
+    }
+}
+
+/// What a distribution of times measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    Write,
+    Read,
+    Leaderless,
+    Downtime,
+    Outage,
+}
+
+impl Measure {
+    pub const OPERATIONS: [Self; 2] = [Self::Write, Self::Read];
+
+    /// Also its tag in a histogram log.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Write => "write",
+            Self::Read => "read",
+            Self::Leaderless => "leaderless",
+            Self::Downtime => "downtime",
+            Self::Outage => "outage",
+        }
+    }
+
+    /// Whether it measures client operations, rather than failover trials.
+    pub fn is_of_operations(self) -> bool {
+        matches!(self, Self::Write | Self::Read)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Statistic {
+    Mean,
+    P50,
+    P99,
+    P999,
+    Max,
+}
+
+impl Statistic {
+    pub fn of(self, latency: &Latency) -> Option<f64> {
+        match self {
+            Self::Mean => latency.mean_ms,
+            Self::P50 => latency.p50_ms,
+            Self::P99 => latency.p99_ms,
+            Self::P999 => latency.p999_ms,
+            Self::Max => latency.max_ms,
+        }
+    }
+
+    /// The statistic has no value if this quantile falls among the failures. The mean uses the
+    /// median's.
+    pub fn quantile(self) -> f64 {
+        match self {
+            Self::Mean | Self::P50 => 0.5,
+            Self::P99 => 0.99,
+            Self::P999 => 0.999,
+            Self::Max => 1.0,
+        }
+    }
+
+    pub fn is_tail(self) -> bool {
+        self.quantile() > 0.5
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mean => "mean",
+            Self::P50 => "p50",
+            Self::P99 => "p99",
+            Self::P999 => "p99.9",
+            Self::Max => "max",
+        }
+    }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::{FaultSummary, Latency};
 pub struct Measured {
     /// How long the recording lasted, which is less than planned if overload cut it short.
     pub recorded_ms: f64,
-    /// Puts, deletes and cas in recording time, or `None` if there were none.
+    /// Puts, deletes and compare-and-sets during the recording, or `None` if there were none.
     pub write: Option<Latency>,
     pub read: Option<Latency>,
     /// How many operations ended in each kind of error.
@@ -45,7 +45,6 @@ pub struct Measured {
     /// Each guarantee that was broken, as a sentence.
     pub broken: Vec<String>,
     /// Each check that could not be made, as a sentence.
-    #[serde(default)]
     pub unchecked: Vec<String>,
     /// What else a reader should know about this cell, as sentences.
     pub remarks: Vec<String>,
@@ -57,7 +56,22 @@ pub struct Measured {
     pub old_meanings: Vec<OldMeaning>,
 }
 
-/// A figure of a cell stored in format 1, whose folder tells too little to give it today's meaning.
+impl Measured {
+    /// The writes and the reads, where there were any.
+    pub fn operations(&self) -> impl Iterator<Item = &Latency> {
+        self.write.iter().chain(&self.read)
+    }
+
+    /// The share of all operations that failed. `None` if none was due.
+    pub fn error_share(&self) -> Option<f64> {
+        let total: u64 = self.operations().map(Latency::total).sum();
+        let errors: u64 = self.operations().map(|it| it.errors).sum();
+        (total > 0).then(|| errors as f64 / total as f64)
+    }
+}
+
+/// A figure that keeps its format 1 definition, because the folder has too little data to recompute
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OldMeaning {
@@ -67,17 +81,6 @@ pub enum OldMeaning {
     FailoverOutage,
     /// It covers writes only.
     Survives,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct MeasuredClient {
-    pub write: Option<Latency>,
-    pub read: Option<Latency>,
-    /// The longest time for which a write was overdue and none succeeded.
-    pub longest_outage_ms: f64,
-    /// Whether its writes had stopped and not resumed when the run ended.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub still_out: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,7 +136,7 @@ pub struct Repeat {
     pub read: Option<Latency>,
 }
 
-/// How well the instrument kept time during a cell. A simulation has no checks.
+/// How accurately the host kept time during a cell. A simulation has no checks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SelfCheck {
     /// More than 1 if the cell was disturbed and run again.

@@ -1,4 +1,4 @@
-//! The result folder: all that a run leaves behind, and all that a report reads.
+//! The result folder: everything that a run writes and a report reads.
 
 pub mod analysis;
 mod capacity;
@@ -17,18 +17,16 @@ pub use capacity::{Bottleneck, Capacity};
 pub use faults::*;
 pub use folder::{Folder, create_new, write_atomically};
 pub use hlog::{Distribution, Interval, write_hlog};
-pub use latency::{
-    Histogram, LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, Latency, SAMPLES_BEYOND, can_quote,
-    histogram, median, millis, percentile_ms,
-};
+use indexmap::IndexMap;
+pub use latency::*;
 pub use measured::*;
-pub use run::{CellFiles, Run};
+pub use run::Run;
 pub use spreadsheet::leaves;
 pub use summary::*;
 pub use timeline::*;
 
-pub const SUMMARY_JSON: &str = "summary.json";
-pub const SUMMARY_CSV: &str = "summary.csv";
+const SUMMARY_JSON: &str = "summary.json";
+const SUMMARY_CSV: &str = "summary.csv";
 pub const PROFILE: &str = "profile.yaml";
 pub const REPORT_HTML: &str = "report.html";
 pub const REPORT_MARKDOWN: &str = "report.md";
@@ -40,4 +38,12 @@ pub const LATENCY_HLOG: &str = "latency.hlog";
 pub const FAILOVER_HLOG: &str = "failover.hlog";
 pub const HISTORY: &str = "history.jsonl";
 pub const EVENTS: &str = "events.jsonl";
-pub const TIMELINE: &str = "timeline.json";
+const TIMELINE: &str = "timeline.json";
+
+/// The parts of a cell's folder that a report reads.
+#[derive(Debug, Default)]
+pub struct CellFiles {
+    /// By tag, from both histogram logs.
+    pub distributions: IndexMap<String, Distribution>,
+    pub timeline: Option<Timeline>,
+}

@@ -4,14 +4,13 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use indexmap::IndexMap;
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    CellSummary, Distribution, EVENTS, Engine, FAILOVER_HLOG, FORMAT, HISTORY, LATENCY_HLOG,
-    Measured, PROFILE, RunInfo, SUMMARY_JSON, Summary, TIMELINE, Timeline, format_1, hlog,
+    CellFiles, CellSummary, EVENTS, Engine, FAILOVER_HLOG, FORMAT, HISTORY, LATENCY_HLOG, Measured,
+    PROFILE, RunInfo, SUMMARY_JSON, Summary, TIMELINE, format_1, hlog,
 };
 use crate::exit::Error;
 
@@ -19,20 +18,13 @@ use crate::exit::Error;
 #[derive(Debug)]
 pub struct Run {
     pub path: PathBuf,
-    /// The format that it is stored in. Its figures here have today's.
+    /// The format on disk. `summary` has been migrated to the current one.
     pub stored_format: u64,
     pub summary: Summary,
     /// The text of `profile.yaml`.
     pub profile: String,
     /// In the order of the summary's cells.
     pub cells: Vec<CellFiles>,
-}
-
-#[derive(Debug, Default)]
-pub struct CellFiles {
-    /// By tag, from both histogram logs.
-    pub distributions: IndexMap<String, Distribution>,
-    pub timeline: Option<Timeline>,
 }
 
 impl Run {
@@ -70,7 +62,7 @@ fn parse_summary(json: &[u8]) -> anyhow::Result<(Summary, u64)> {
         format_1::add_fields(&mut json);
     }
     let summary: Summary = serde_path_to_error::deserialize(&json)?;
-    // A flattened part that is damaged reads as absent, so ask again to learn what is wrong.
+    // A damaged flattened part deserializes as `None`, so parse it separately to get the error.
     RunInfo::deserialize(&json)?;
     for (index, cell) in summary.cells.iter().enumerate() {
         if cell.measured.is_none() {

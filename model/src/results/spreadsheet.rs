@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{CellSummary, Summary};
 
-/// Parts of a cell that are too intricate for a row.
+/// Fields of a cell that are too deeply nested for a row.
 const LEFT_OUT: [&str; 10] = [
     "copies",
     "clients",
@@ -45,8 +45,10 @@ fn row(cell: &CellSummary) -> IndexMap<String, String> {
             // An absent distribution has no column of its own, unlike an absent figure.
             Value::Null if !path.ends_with("_ms") => return,
             Value::Null => String::new(),
-            Value::Array(items) => inert(&items.iter().map(plain).collect::<Vec<_>>().join(" ")),
-            Value::String(text) => inert(text),
+            Value::Array(items) => {
+                escape_formula(&items.iter().map(plain).collect::<Vec<_>>().join(" "))
+            }
+            Value::String(text) => escape_formula(text),
             _ => value.to_string(),
         };
         row.insert(path, field);
@@ -71,7 +73,7 @@ pub fn leaves(path: String, value: &Value, visit: &mut impl FnMut(String, &Value
 }
 
 /// Text that a spreadsheet would take for a formula gets a leading apostrophe.
-fn inert(text: &str) -> String {
+fn escape_formula(text: &str) -> String {
     let formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{text}", if formula { "'" } else { "" })
 }

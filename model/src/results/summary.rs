@@ -6,11 +6,11 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Capacity, Latency, Measured, MeasuredClient};
+use super::{Capacity, Latency, Measure, Measured, MeasuredClient, Statistic};
 use crate::cell::CellName;
 
 /// The version of the result folder's layout and files.
-pub const FORMAT: u32 = 2;
+pub(crate) const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -94,7 +94,7 @@ pub struct CellSummary {
     /// What the profile expects of this cell.
     pub expectations: Vec<Expectation>,
     /// Figures from elsewhere for the same set-up, to show beside the measured ones.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub published: Option<Published>,
     #[serde(flatten)]
     pub measured: Option<Measured>,
@@ -115,14 +115,15 @@ pub struct AboutSystem {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Survives {
     pub nodes: usize,
-    /// Whether a quorum outlives the loss of any one zone.
+    /// Whether a quorum survives the loss of any one zone.
     pub zone: bool,
     pub region: bool,
-    /// The zones and regions whose loss it does not outlive.
+    /// The zones and regions whose loss leaves no quorum.
     pub fatal: Vec<String>,
 }
 
-/// The share of time for which each is up, apart from failures of what contains it.
+/// The share of time for which a node, zone or region is up, not counting failures of the zone or
+/// region that contains it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Availabilities {
     pub node: f64,
@@ -190,8 +191,7 @@ pub struct Setup {
     pub lossy: bool,
     /// Whether anything but `linearizable` is a broken guarantee rather than a result.
     pub guarantees_linearizability: bool,
-    /// What the cell's `availability` rests on.
-    #[serde(default)]
+    /// The assumptions behind the cell's `availability`.
     pub availabilities: Option<Availabilities>,
 }
 
@@ -199,10 +199,10 @@ pub struct Setup {
 pub struct ClientSummary {
     pub place: String,
     pub share: f64,
-    /// Its part of the writes and of the reads, if the sites differ in how much they read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Its share of the writes and of the reads, if the sites differ in how much they read.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub write_share: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub read_share: Option<f64>,
     pub ideal_ms: f64,
     #[serde(flatten)]
@@ -210,7 +210,11 @@ pub struct ClientSummary {
 }
 
 impl ClientSummary {
-    /// Its part of the writes, or else of the reads.
+    pub fn latency(&self, of: Measure) -> Option<&Latency> {
+        self.measured.as_ref()?.latency(of)
+    }
+
+    /// Its share of the writes or of the reads.
     pub fn share_of(&self, of: Measure) -> f64 {
         if of == Measure::Write { self.write_share } else { self.read_share }.unwrap_or(self.share)
     }
@@ -223,7 +227,7 @@ pub struct LinkSummary {
     pub to: String,
     pub configured_rtt_ms: f64,
     /// The median of the probes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub measured_rtt_ms: Option<f64>,
 }
 
@@ -258,80 +262,6 @@ pub enum Expectation {
     SurvivesZone,
     SurvivesRegion,
     Linearizable,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Measure {
-    Write,
-    Read,
-    Leaderless,
-    Downtime,
-    Outage,
-}
-
-impl Measure {
-    /// Also its tag in a histogram log.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Write => "write",
-            Self::Read => "read",
-            Self::Leaderless => "leaderless",
-            Self::Downtime => "downtime",
-            Self::Outage => "outage",
-        }
-    }
-
-    /// As against failover trials.
-    pub fn is_of_operations(self) -> bool {
-        matches!(self, Self::Write | Self::Read)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Statistic {
-    Mean,
-    P50,
-    P99,
-    P999,
-    Max,
-}
-
-impl Statistic {
-    pub fn of(self, latency: &Latency) -> Option<f64> {
-        match self {
-            Self::Mean => latency.mean_ms,
-            Self::P50 => latency.p50_ms,
-            Self::P99 => latency.p99_ms,
-            Self::P999 => latency.p999_ms,
-            Self::Max => latency.max_ms,
-        }
-    }
-
-    /// Failures beyond this leave it no figure. A mean stands or falls with the median.
-    pub fn quantile(self) -> f64 {
-        match self {
-            Self::Mean | Self::P50 => 0.5,
-            Self::P99 => 0.99,
-            Self::P999 => 0.999,
-            Self::Max => 1.0,
-        }
-    }
-
-    pub fn is_tail(self) -> bool {
-        self.quantile() > 0.5
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mean => "mean",
-            Self::P50 => "p50",
-            Self::P99 => "p99",
-            Self::P999 => "p99.9",
-            Self::Max => "max",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

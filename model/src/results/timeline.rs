@@ -12,12 +12,12 @@ pub struct EventLine {
     /// trials have their own.
     pub cluster: usize,
     #[serde(flatten)]
-    pub event: Happening,
+    pub event: ClusterEvent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", tag = "event")]
-pub enum Happening {
+pub enum ClusterEvent {
     RecordingStarted,
     RecordingEnded,
     Fault { what: String },
@@ -58,11 +58,11 @@ pub struct Step {
 pub struct NodeTimeline {
     pub node: String,
     /// Each holds until the next. The first is at 0.
-    pub states: Vec<NodeState>,
+    pub states: Vec<NodeSpan>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct NodeState {
+pub struct NodeSpan {
     pub from_ms: f64,
     pub condition: Condition,
     pub term: u64,

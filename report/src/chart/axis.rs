@@ -4,8 +4,8 @@ use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 use plotters_backend::text_anchor::HPos;
 
+use super::canvas::Canvas;
 use super::font::Font;
-use super::sheet::Sheet;
 use super::style::{GREY, GRID};
 use crate::text;
 
@@ -25,7 +25,7 @@ pub(crate) enum Scale {
     FromZeroOrLog,
     FittedOrLog,
     /// From the first to the last of these, which are its ticks.
-    Named(Vec<(f64, String)>),
+    CellGroup(Vec<(f64, String)>),
 }
 
 #[derive(Clone, Debug)]
@@ -40,20 +40,25 @@ impl Axis {
         Self { title: title.into(), scale }
     }
 
-    /// Fits the axis to `values`, with no more than about `most_ticks`.
-    pub(super) fn fit(&self, values: impl IntoIterator<Item = f64>, most_ticks: usize) -> Ruler {
+    /// Fits the axis to `values`, with at most about `most_ticks` ticks.
+    pub(super) fn fit(
+        &self,
+        values: impl IntoIterator<Item = f64>,
+        most_ticks: usize,
+    ) -> FittedAxis {
         let [least, greatest] =
             text::extent(values).unwrap_or([0.0, 1.0]).map(|v| v.clamp(0.0, LARGEST));
         let wide = least > 1.0 / LARGEST && greatest / least > LOG_RATIO;
         let (ticks, log) = match &self.scale {
-            Scale::Named(ticks) => (thinned(ticks, most_ticks), false),
+            Scale::CellGroup(ticks) => (thinned(ticks, most_ticks), false),
             Scale::FromZeroOrLog | Scale::FittedOrLog if wide => {
                 (decades(least, greatest, most_ticks), true)
             }
             Scale::FromZero | Scale::FromZeroOrLog => (steps(0.0, greatest, most_ticks), false),
             Scale::Percent => (steps(least.min(99.0), 100.0, most_ticks), false),
             Scale::Fitted | Scale::FittedOrLog => {
-                // Never so close a view that noise looks like a finding.
+                // Show a span of at least 10% of the values, so that noise does not look like a
+                // trend.
                 let span = greatest - least;
                 let margin = if self.scale == Scale::Fitted { 0.05 * span } else { 0.0 };
                 let slack = ((0.1 * greatest - span) / 2.0).max(margin);
@@ -62,7 +67,7 @@ impl Axis {
         };
         let ends = text::extent(ticks.iter().map(|(value, _)| *value)).unwrap_or([0.0, 1.0]);
         let title = if log { format!("{}, log scale", self.title) } else { self.title.clone() };
-        Ruler { title, ticks, log, ends, pixels: [0.0, 1.0] }
+        FittedAxis { title, ticks, log, ends, pixels: [0.0, 1.0] }
     }
 }
 
@@ -85,7 +90,7 @@ fn number(value: f64) -> String {
     }
 }
 
-/// Round steps that take in both ends.
+/// Ticks at round steps that cover both ends.
 fn steps(least: f64, greatest: f64, most: usize) -> Vec<(f64, String)> {
     let greatest = if greatest - least > 1e-6 { greatest } else { least + 1.0 };
     let step = match RangedCoordf64::from(least..greatest).key_points(most.max(3))[..] {
@@ -124,7 +129,7 @@ fn decades(least: f64, greatest: f64, most: usize) -> Vec<(f64, String)> {
 
 /// An axis fitted to its values.
 #[derive(Clone)]
-pub(super) struct Ruler {
+pub(super) struct FittedAxis {
     pub title: String,
     ticks: Vec<(f64, String)>,
     log: bool,
@@ -132,7 +137,7 @@ pub(super) struct Ruler {
     pixels: [f64; 2],
 }
 
-impl Ruler {
+impl FittedAxis {
     pub(super) fn between(self, from: f64, to: f64) -> Self {
         Self { pixels: [from, to], ..self }
     }
@@ -153,9 +158,11 @@ impl Ruler {
     }
 
     pub(super) fn at(&self, value: f64) -> f64 {
-        let warp = |value: f64| if self.log { value.max(f64::MIN_POSITIVE).ln() } else { value };
-        let [least, greatest] = self.ends.map(warp);
-        let part = if greatest > least { (warp(value) - least) / (greatest - least) } else { 0.5 };
+        let transform =
+            |value: f64| if self.log { value.max(f64::MIN_POSITIVE).ln() } else { value };
+        let [least, greatest] = self.ends.map(transform);
+        let part =
+            if greatest > least { (transform(value) - least) / (greatest - least) } else { 0.5 };
         self.pixels[0] + part.clamp(0.0, 1.0) * (self.pixels[1] - self.pixels[0])
     }
 
@@ -163,16 +170,15 @@ impl Ruler {
         self.ticks.iter().map(|(_, name)| Font::NOTE.width(name)).fold(0.0, f64::max)
     }
 
-    /// As a level axis: upright lines at its ticks.
-    pub(super) fn uprights(&self, sheet: &mut Sheet, top: f64, bottom: f64) {
+    /// Draws a horizontal axis's grid lines.
+    pub(super) fn vertical_grid(&self, canvas: &mut Canvas, top: f64, bottom: f64) {
         for (value, _) in &self.ticks {
-            sheet.rule((self.at(*value), top), (self.at(*value), bottom), 1.0, GRID);
+            canvas.rule((self.at(*value), top), (self.at(*value), bottom), 1.0, GRID);
         }
     }
 
-    /// As a level axis: the ticks' names below what is on the sheet, leaving out any that would
-    /// touch the one before.
-    pub(super) fn names_below(&self, sheet: &mut Sheet) {
+    /// Draws a horizontal axis's tick labels, leaving out any that would touch the previous one.
+    pub(super) fn names_below(&self, canvas: &mut Canvas) {
         let slot = (self.pixels[1] - self.pixels[0]) / (self.ticks.len().max(2) - 1) as f64;
         let (mut free_from, mut tallest) = (0.0, 1);
         for (value, name) in &self.ticks {
@@ -182,29 +188,29 @@ impl Ruler {
                 Font::NOTE.wrap(&if fits { name.clone() } else { name.replace("..", ".. ") }, room);
             lines.truncate(3);
             let half = lines.iter().map(|line| Font::NOTE.width(line)).fold(0.0, f64::max) / 2.0;
-            let x = self.at(*value).clamp(half + 2.0, sheet.width - half - 2.0);
+            let x = self.at(*value).clamp(half + 2.0, canvas.width - half - 2.0);
             if x - half >= free_from {
-                let middle = sheet.y + 4.0 + lines.len() as f64 * Font::NOTE.line_height() / 2.0;
-                sheet.lines((x, middle), &lines, Font::NOTE, HPos::Center);
+                let middle = canvas.y + 4.0 + lines.len() as f64 * Font::NOTE.line_height() / 2.0;
+                canvas.lines((x, middle), &lines, Font::NOTE, HPos::Center);
                 (free_from, tallest) = (x + half + 6.0, tallest.max(lines.len()));
             }
         }
-        sheet.y += 4.0 + tallest as f64 * Font::NOTE.line_height();
+        canvas.y += 4.0 + tallest as f64 * Font::NOTE.line_height();
     }
 
-    pub(super) fn title_below(&self, sheet: &mut Sheet) {
+    pub(super) fn title_below(&self, canvas: &mut Canvas) {
         let middle = (self.pixels[0] + self.pixels[1]) / 2.0;
-        let title = Font::LABEL.shorten(&self.title, 2.0 * middle.min(sheet.width - middle) - 4.0);
-        sheet.text((middle, sheet.y + 11.0), &title, Font::LABEL, HPos::Center);
-        sheet.y += 19.0;
+        let title = Font::LABEL.shorten(&self.title, 2.0 * middle.min(canvas.width - middle) - 4.0);
+        canvas.text((middle, canvas.y + 11.0), &title, Font::LABEL, HPos::Center);
+        canvas.y += 19.0;
     }
 
-    /// As an upright axis: level lines at its ticks, named on their left.
-    pub(super) fn levels(&self, sheet: &mut Sheet, left: f64, right: f64) {
+    /// Draws a vertical axis's grid lines, with tick labels on their left.
+    pub(super) fn horizontal_grid(&self, canvas: &mut Canvas, left: f64, right: f64) {
         for (index, (value, name)) in self.ticks.iter().enumerate() {
             let y = self.at(*value);
-            sheet.rule((left, y), (right, y), 1.0, if index == 0 { GREY } else { GRID });
-            sheet.text((left - 6.0, y), name, Font::NOTE, HPos::Right);
+            canvas.rule((left, y), (right, y), 1.0, if index == 0 { GREY } else { GRID });
+            canvas.text((left - 6.0, y), name, Font::NOTE, HPos::Right);
         }
     }
 }
@@ -214,8 +220,8 @@ mod tests {
     use super::*;
 
     fn ticks(scale: Scale, values: [f64; 2]) -> String {
-        let ruler = Axis::new("", scale).fit(values, 6);
-        ruler.ticks.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(" ")
+        let axis = Axis::new("", scale).fit(values, 6);
+        axis.ticks.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
@@ -226,6 +232,6 @@ mod tests {
         assert_eq!(ticks(Scale::FittedOrLog, [30.0, 1200.0]), "20 50 100 200 500 1,000 2,000");
         assert_eq!(ticks(Scale::FromZero, [0.0, 0.0]), "0 0.2 0.4 0.6 0.8 1");
         let many = (100..300).map(|rate| (f64::from(rate), rate.to_string())).collect();
-        assert_eq!(ticks(Scale::Named(many), [0.0; 2]), "100 134 168 202 236 270 299");
+        assert_eq!(ticks(Scale::CellGroup(many), [0.0; 2]), "100 134 168 202 236 270 299");
     }
 }

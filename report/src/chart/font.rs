@@ -8,7 +8,7 @@ use ab_glyph::{Font as _, FontRef, Glyph, PxScale, ScaleFont, point};
 use plotters_backend::text_anchor::{HPos, Pos, VPos};
 use plotters_backend::{BackendColor, BackendCoord, BackendTextStyle, FontFamily, FontStyle};
 
-use super::style::{Colour, INK, MUTED};
+use super::style::{BLACK, Colour, MUTED};
 use crate::text;
 
 const FAMILIES: &str = "system-ui, Helvetica, Arial, sans-serif";
@@ -33,9 +33,9 @@ pub(super) struct Font {
 }
 
 impl Font {
-    pub(super) const TITLE: Self = Self { size: 15.0, bold: true, colour: INK };
-    pub(super) const HEADING: Self = Self { size: 12.0, bold: true, colour: INK };
-    pub(super) const LABEL: Self = Self { size: 12.0, bold: false, colour: INK };
+    pub(super) const TITLE: Self = Self { size: 15.0, bold: true, colour: BLACK };
+    pub(super) const HEADING: Self = Self { size: 12.0, bold: true, colour: BLACK };
+    pub(super) const LABEL: Self = Self { size: 12.0, bold: false, colour: BLACK };
     pub(super) const NOTE: Self = Self { size: 11.5, bold: false, colour: MUTED };
     pub(super) const SMALL: Self = Self { size: 10.5, bold: false, colour: MUTED };
 
@@ -51,7 +51,7 @@ impl Font {
         &FACES[usize::from(self.bold)]
     }
 
-    /// Each glyph with its place on the baseline, and the whole width.
+    /// Calls `each` with every positioned glyph, and returns the total width.
     fn set(self, words: &str, mut each: impl FnMut(Glyph)) -> f64 {
         let face = self.face();
         let em = face.units_per_em().expect("the embedded fonts are sound");
@@ -90,19 +90,19 @@ impl Font {
 
 /// A font as plotters' backends want it. Plotters' own rasteriser drops each glyph's side bearing,
 /// which spaces letters unevenly.
-pub(super) struct Pen {
+pub(super) struct TextStyle {
     pub font: Font,
     pub align: HPos,
 }
 
-impl Pen {
+impl TextStyle {
     /// Where to tell a backend to centre the text so that its digits are centred on `y`.
     pub(super) fn anchor_y(&self, y: f64) -> f64 {
         y + (BASELINE - SVG_BASELINE) * self.font.size
     }
 }
 
-impl BackendTextStyle for Pen {
+impl BackendTextStyle for TextStyle {
     type FontError = Infallible;
 
     fn color(&self) -> BackendColor {

@@ -2,14 +2,14 @@
 
 use plotters_backend::text_anchor::HPos;
 
+use super::canvas::{Canvas, Position};
 use super::font::Font;
-use super::sheet::{At, Sheet};
 use super::style::GREY;
 
-/// From a point to the nearest edge of its name: close by, and then further off along a pointer.
+/// Distances from a point to the nearest edge of its label. All but the first get a leader line.
 const DISTANCES: [f64; 6] = [7.0, 18.0, 32.0, 46.0, 60.0, 74.0];
-/// Across and down, in order of preference.
-const DIRECTIONS: [At; 8] = [
+/// Unit vectors (x, y), in order of preference.
+const DIRECTIONS: [Position; 8] = [
     (0.0, -1.0),
     (0.0, 1.0),
     (1.0, 0.0),
@@ -25,14 +25,18 @@ const PADDING: f64 = 3.0;
 const HALF_SYMBOL: f64 = 4.0;
 
 /// The top left and bottom right corners.
-type Area = [At; 2];
+type Area = [Position; 2];
 
-fn around((x, y): At, across: f64, down: f64) -> Area {
+fn around((x, y): Position, across: f64, down: f64) -> Area {
     [(x - across, y - down), (x + across, y + down)]
 }
 
-/// Earlier points have first claim. A name with no room anywhere near its point is left out.
-pub(super) fn name_points(sheet: &mut Sheet, points: &[(At, &str)], [least, greatest]: Area) {
+/// Labels the points in order. A label with no room near its point is left out.
+pub(super) fn name_points(
+    canvas: &mut Canvas,
+    points: &[(Position, &str)],
+    [least, greatest]: Area,
+) {
     let mut taken: Vec<_> =
         points.iter().map(|&(at, _)| around(at, HALF_SYMBOL, HALF_SYMBOL)).collect();
     for &((x, y), name) in points.iter().filter(|(_, name)| !name.is_empty()) {
@@ -54,9 +58,9 @@ pub(super) fn name_points(sheet: &mut Sheet, points: &[(At, &str)], [least, grea
         });
         let Some((centre, pointer)) = found else { continue };
         if let Some(ends) = pointer {
-            sheet.hairline(ends, GREY);
+            canvas.hairline(ends, GREY);
         }
-        sheet.text(centre, name, Font::NOTE, HPos::Center);
+        canvas.text(centre, name, Font::NOTE, HPos::Center);
         taken.push(around(centre, half_width, HALF_HEIGHT));
     }
 }

@@ -2,9 +2,9 @@
 
 use plotters_backend::text_anchor::HPos;
 
-use super::axis::{Axis, Ruler};
+use super::axis::{Axis, FittedAxis};
+use super::canvas::{Canvas, MARGIN};
 use super::font::Font;
-use super::sheet::{MARGIN, Sheet};
 use super::style::{Colour, Legend, Symbol};
 
 const BAR: f64 = 14.0;
@@ -18,7 +18,6 @@ pub(crate) struct Rows {
     pub rows: Vec<Row>,
 }
 
-#[derive(Default)]
 pub(crate) struct Row {
     /// Starts a new group of rows.
     pub heading: Option<String>,
@@ -45,78 +44,81 @@ impl Mark {
         }
     }
 
-    fn draw(&self, sheet: &mut Sheet, ruler: &Ruler, y: f64) {
-        let [from, to] = self.ends().map(|value| ruler.at(value));
+    fn draw(&self, canvas: &mut Canvas, axis: &FittedAxis, y: f64) {
+        let [from, to] = self.ends().map(|value| axis.at(value));
         let (top_left, bottom_right) = ((from, y - BAR / 2.0), (to.max(from + 1.0), y + BAR / 2.0));
         match *self {
-            Self::Bar(_, colour) => sheet.block(top_left, bottom_right, colour),
-            Self::HollowBar(_, colour) => sheet.hollow(top_left, bottom_right, colour),
-            Self::Whisker(_, colour) => sheet.block((from, y - 1.0), (to, y + 1.0), colour),
-            Self::Symbol(_, symbol, colour) => sheet.symbol((from, y), symbol, colour),
+            Self::Bar(_, colour) => canvas.block(top_left, bottom_right, colour),
+            Self::HollowBar(_, colour) => canvas.hollow(top_left, bottom_right, colour),
+            Self::Whisker(_, colour) => canvas.block((from, y - 1.0), (to, y + 1.0), colour),
+            Self::Symbol(_, symbol, colour) => canvas.symbol((from, y), symbol, colour),
         }
     }
 }
 
 impl Rows {
-    /// Names and notes flank the marks, or on a narrow sheet stand above them.
-    pub(super) fn draw(&self, sheet: &mut Sheet) {
-        sheet.legend(&self.legend);
+    /// Names and notes go on either side of the marks, or above them on a narrow canvas.
+    pub(super) fn draw(&self, canvas: &mut Canvas) {
+        canvas.legend(&self.legend);
         let widest = |font: Font, part: fn(&Row) -> &str| {
             let widest = self.rows.iter().map(|row| font.width(part(row))).fold(0.0, f64::max);
-            widest.ceil().min(sheet.width * 0.27)
+            widest.ceil().min(canvas.width * 0.27)
         };
         let (names, notes) =
             (widest(Font::LABEL, |row| &row.name), widest(Font::NOTE, |row| &row.note));
-        let (left, right) = if sheet.is_narrow() {
-            (MARGIN + 4.0, sheet.right() - 8.0)
+        let (left, right) = if canvas.is_narrow() {
+            (MARGIN + 4.0, canvas.right() - 8.0)
         } else {
-            (MARGIN + names + GUTTER, sheet.right() - notes - GUTTER)
+            (MARGIN + names + GUTTER, canvas.right() - notes - GUTTER)
         };
         let values = self.rows.iter().flat_map(|row| &row.marks).flat_map(Mark::ends);
-        let ruler = self.axis.fit(values, ((right - left) / 55.0) as usize).between(left, right);
+        let axis = self.axis.fit(values, ((right - left) / 55.0) as usize).between(left, right);
 
         for row in &self.rows {
             if let Some(heading) = &row.heading {
-                sheet.y += 6.0;
-                sheet.paragraph(heading, Font::HEADING);
+                canvas.y += 6.0;
+                canvas.paragraph(heading, Font::HEADING);
             }
-            let height =
-                if sheet.is_narrow() { row.above(sheet) } else { row.beside(sheet, names, notes) };
-            ruler.uprights(sheet, sheet.y, sheet.y + height);
-            let middle = sheet.y + height / 2.0;
-            row.marks.iter().for_each(|mark| mark.draw(sheet, &ruler, middle));
-            sheet.y += height;
+            let height = if canvas.is_narrow() {
+                row.above(canvas)
+            } else {
+                row.beside(canvas, names, notes)
+            };
+            axis.vertical_grid(canvas, canvas.y, canvas.y + height);
+            let middle = canvas.y + height / 2.0;
+            row.marks.iter().for_each(|mark| mark.draw(canvas, &axis, middle));
+            canvas.y += height;
         }
-        ruler.names_below(sheet);
-        ruler.title_below(sheet);
+        axis.names_below(canvas);
+        axis.title_below(canvas);
     }
 }
 
 impl Row {
     /// Writes the name and note, and returns the height for the marks.
-    fn beside(&self, sheet: &mut Sheet, names: f64, notes: f64) -> f64 {
+    fn beside(&self, canvas: &mut Canvas, names: f64, notes: f64) -> f64 {
         let (mut name, mut note) =
             (Font::LABEL.wrap(&self.name, names), Font::NOTE.wrap(&self.note, notes));
         name.truncate(MAX_LINES);
         note.truncate(MAX_LINES);
         let height =
             ROW + (name.len().max(note.len()) - 1) as f64 * (Font::LABEL.line_height() - 2.0);
-        let middle = sheet.y + height / 2.0;
-        sheet.lines((MARGIN + names, middle), &name, Font::LABEL, HPos::Right);
-        sheet.lines((sheet.right() - notes, middle), &note, Font::NOTE, HPos::Left);
+        let middle = canvas.y + height / 2.0;
+        canvas.lines((MARGIN + names, middle), &name, Font::LABEL, HPos::Right);
+        canvas.lines((canvas.right() - notes, middle), &note, Font::NOTE, HPos::Left);
         height
     }
 
-    fn above(&self, sheet: &mut Sheet) -> f64 {
-        sheet.y += 3.0;
+    fn above(&self, canvas: &mut Canvas) -> f64 {
+        canvas.y += 3.0;
         let together = Font::LABEL.width(&self.name) + GUTTER + Font::NOTE.width(&self.note);
-        if together <= sheet.right() - MARGIN {
-            let middle = sheet.y + Font::LABEL.line_height() / 2.0;
-            sheet.text((sheet.right(), middle), &self.note, Font::NOTE, HPos::Right);
-            sheet.paragraph(&self.name, Font::LABEL);
+        if together <= canvas.right() - MARGIN {
+            let middle = canvas.y + Font::LABEL.line_height() / 2.0;
+            canvas.text((canvas.right(), middle), &self.note, Font::NOTE, HPos::Right);
+            canvas.paragraph(&self.name, Font::LABEL);
         } else {
-            sheet.paragraph(&self.name, Font::LABEL);
-            sheet.paragraph(&self.note, Font::NOTE);
+            canvas.paragraph(&self.name, Font::LABEL);
+            canvas.paragraph(&self.note, Font::NOTE);
         }
         ROW - 4.0
     }

@@ -9,13 +9,13 @@ pub(crate) const GREEN: Colour = Colour(0, 158, 115);
 pub(crate) const VERMILION: Colour = Colour(213, 94, 0);
 pub(crate) const PURPLE: Colour = Colour(204, 121, 167);
 pub(crate) const SKY: Colour = Colour(86, 180, 233);
-pub(crate) const INK: Colour = Colour(28, 33, 40);
+pub(crate) const BLACK: Colour = Colour(28, 33, 40);
 pub(crate) const MUTED: Colour = Colour(88, 96, 106);
 pub(crate) const GREY: Colour = Colour(160, 167, 175);
 pub(crate) const GRID: Colour = Colour(226, 229, 233);
-pub(crate) const PAPER: Colour = Colour(255, 255, 255);
+pub(crate) const WHITE: Colour = Colour(255, 255, 255);
 
-const HUES: [Colour; 8] = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, INK, GREY];
+const HUES: [Colour; 8] = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK, GREY];
 /// The most series that one chart can keep apart.
 pub(crate) const MAX_SERIES: usize = HUES.len();
 
@@ -23,7 +23,7 @@ pub(crate) fn hue(series: usize) -> Colour {
     HUES[series % MAX_SERIES]
 }
 
-/// From paper at 0 to the colour itself at 1.
+/// Blends from white at 0 to the colour itself at 1.
 pub(crate) fn tint(colour: Colour, strength: f64) -> Colour {
     let mix = |channel: u8| (255.0 - (255.0 - f64::from(channel)) * strength).round() as u8;
     Colour(mix(colour.0), mix(colour.1), mix(colour.2))
@@ -36,7 +36,7 @@ pub(crate) enum Symbol {
     Triangle,
     Diamond,
     Ring,
-    /// An upright stroke.
+    /// A vertical line.
     Tick,
 }
 

@@ -1,9 +1,9 @@
 //! Charts with two axes: curves and scatters.
 
-use super::axis::{Axis, Ruler, Scale};
+use super::axis::{Axis, FittedAxis, Scale};
+use super::canvas::{Canvas, MARGIN, Position};
 use super::font::Font;
 use super::labels::name_points;
-use super::sheet::{At, MARGIN, Sheet};
 use super::style::{Colour, Legend, Stroke, Swatch, Symbol, hue};
 
 /// A curve with more points than this has its symbol on only a few.
@@ -11,7 +11,7 @@ const MAX_SYMBOLS: usize = 24;
 /// Symbols that are nearer than this many pixels hide one another.
 const OVERLAP: f64 = 4.0;
 /// The pixels between symbols that are set side by side.
-const ABREAST: f64 = 9.0;
+const SPACING: f64 = 9.0;
 
 pub(crate) struct Xy {
     pub x: Axis,
@@ -37,7 +37,7 @@ pub(crate) struct Point {
     pub y: f64,
     /// A confidence interval for `y`.
     pub interval: Option<[f64; 2]>,
-    /// Written beside the point, if there is room. Earlier points have first claim.
+    /// Written beside the point, if there is room. Earlier points are labelled first.
     pub name: String,
 }
 
@@ -61,11 +61,18 @@ impl Series {
         }
     }
 
-    fn draw(&self, sheet: &mut Sheet, number: usize, x: &Ruler, y: &Ruler, shifts: &[f64]) {
-        let path: Vec<At> =
+    fn draw(
+        &self,
+        canvas: &mut Canvas,
+        number: usize,
+        x: &FittedAxis,
+        y: &FittedAxis,
+        shifts: &[f64],
+    ) {
+        let path: Vec<Position> =
             self.points.iter().map(|point| (x.at(point.x), y.at(point.y))).collect();
         if let Some(stroke) = self.stroke {
-            sheet.path(&path, stroke, self.colour);
+            canvas.path(&path, stroke, self.colour);
         }
         // Staggered, so that curves that coincide all show.
         let sparse = self.stroke.is_some() && path.len() > MAX_SYMBOLS;
@@ -74,21 +81,22 @@ impl Series {
         let places = path.iter().zip(shifts).map(|(at, shift)| (at.0 + shift, at.1));
         for (point, at) in self.points.iter().zip(places.clone()) {
             if let Some([low, high]) = point.interval.map(|ends| ends.map(|end| y.at(end))) {
-                sheet.rule((at.0, low), (at.0, high), 1.5, self.colour);
+                canvas.rule((at.0, low), (at.0, high), 1.5, self.colour);
             }
         }
         if let Some(symbol) = self.symbol {
-            places.skip(first).step_by(every).for_each(|at| sheet.symbol(at, symbol, self.colour));
+            places.skip(first).step_by(every).for_each(|at| canvas.symbol(at, symbol, self.colour));
         }
     }
 }
 
 impl Xy {
-    /// How far sideways each symbol of a series goes to clear those of like series. Only between
-    /// named ticks can a shift not be mistaken for a value.
-    fn shifts(&self, number: usize, y: &Ruler) -> Vec<f64> {
+    /// The horizontal offset of each symbol that keeps it from hiding those of other series with
+    /// the same stroke. Only on an axis of named ticks, where an offset cannot be mistaken for a
+    /// value.
+    fn shifts(&self, number: usize, y: &FittedAxis) -> Vec<f64> {
         let own = &self.series[number];
-        if !matches!(self.x.scale, Scale::Named(_)) || own.points.len() > MAX_SYMBOLS {
+        if !matches!(self.x.scale, Scale::CellGroup(_)) || own.points.len() > MAX_SYMBOLS {
             return vec![0.0; own.points.len()];
         }
         let shift = |point: &Point| {
@@ -98,46 +106,43 @@ impl Xy {
                 |other: &&Series| other.stroke == own.stroke && other.points.iter().any(meets);
             let [before, after] = [&self.series[..number], &self.series[number + 1..]]
                 .map(|others| others.iter().filter(hides).count() as f64);
-            (before - after) * ABREAST / 2.0
+            (before - after) * SPACING / 2.0
         };
         own.points.iter().map(shift).collect()
     }
 
-    pub(super) fn draw(&self, sheet: &mut Sheet) {
+    pub(super) fn draw(&self, canvas: &mut Canvas) {
         let named = self.series.iter().filter(|series| !series.name.is_empty());
         let names = named.map(|series| (series.swatch(), series.name.clone()));
-        sheet.legend(&names.chain(self.legend.iter().cloned()).collect());
+        canvas.legend(&names.chain(self.legend.iter().cloned()).collect());
 
         let points = || self.series.iter().flat_map(|series| &series.points);
         let heights =
             points().flat_map(|point| point.interval.into_iter().flatten().chain([point.y]));
         let y = self.y.fit(heights, 7);
-        sheet.paragraph(&y.title, Font::LABEL);
+        canvas.paragraph(&y.title, Font::LABEL);
         let (top, left, right) =
-            (sheet.y + 12.0, MARGIN + y.widest_tick() + 6.0, sheet.right() - 8.0);
-        let bottom = top + if sheet.is_narrow() { 210.0 } else { 270.0 };
-        let inset = if matches!(self.x.scale, Scale::Named(_)) { 14.0 } else { 0.0 };
+            (canvas.y + 12.0, MARGIN + y.widest_tick() + 6.0, canvas.right() - 8.0);
+        let bottom = top + if canvas.is_narrow() { 210.0 } else { 270.0 };
+        let inset = if matches!(self.x.scale, Scale::CellGroup(_)) { 14.0 } else { 0.0 };
         let x = self.x.fit(points().map(|point| point.x), ((right - left) / 60.0) as usize);
         let (x, y) = (x.between(left + inset, right - inset), y.between(bottom, top));
 
-        x.uprights(sheet, top, bottom);
-        y.levels(sheet, left, right);
+        x.vertical_grid(canvas, top, bottom);
+        y.horizontal_grid(canvas, left, right);
         let shifts: Vec<_> = (0..self.series.len()).map(|number| self.shifts(number, &y)).collect();
         for (number, series) in self.series.iter().enumerate() {
-            series.draw(sheet, number, &x, &y, &shifts[number]);
+            series.draw(canvas, number, &x, &y, &shifts[number]);
         }
         let places = points().map(|point| ((x.at(point.x), y.at(point.y)), point.name.as_str()));
-        name_points(
-            sheet,
-            &places.collect::<Vec<_>>(),
-            [(left, top - 8.0), (sheet.right(), bottom)],
-        );
-        sheet.y = bottom + 2.0;
-        x.names_below(sheet);
-        x.title_below(sheet);
+        let area = [(left, top - 8.0), (canvas.right(), bottom)];
+        name_points(canvas, &places.collect::<Vec<_>>(), area);
+        canvas.y = bottom + 2.0;
+        x.names_below(canvas);
+        x.title_below(canvas);
         if shifts.iter().flatten().any(|&shift| shift != 0.0) {
-            sheet.y += 4.0;
-            sheet.paragraph("Points that coincide are drawn side by side.", Font::NOTE);
+            canvas.y += 4.0;
+            canvas.paragraph("Points that coincide are drawn side by side.", Font::NOTE);
         }
     }
 }

@@ -1,17 +1,17 @@
-//! Pairs each figure with that of the like cell in an earlier run.
+//! Pairs each figure with that of the matching cell in an earlier run.
 
 use quorumbox_model::results::Measure;
 use serde::Serialize;
 
 use crate::conclusion::Basis;
+use crate::dataset::{Dataset, Facet};
 use crate::entry::{APPROXIMATE, Entry, FAILED};
 use crate::estimate::Estimate;
-use crate::study::{Facet, Study};
 use crate::table::{Builder, Table};
 use crate::text;
 use crate::wording::{relation, statistic_name};
 
-/// A figure of a cell, beside that of the like cell in the earliest run that has one.
+/// A figure of a cell, and that of the matching cell in the earliest run that has one.
 #[derive(Serialize)]
 pub(super) struct Difference {
     cell: String,
@@ -41,7 +41,7 @@ fn figures(cells: [&Entry; 2]) -> Vec<(String, [Estimate; 2])> {
     for of in [Measure::Write, Measure::Read, Measure::Outage] {
         let mean = Some(Basis::of(cells, of)).filter(|&basis| basis == Basis::Mean);
         for basis in mean.into_iter().chain([Basis::Median]) {
-            add(statistic_name(basis, of), &|entry| entry.rated(of, basis)?.time);
+            add(statistic_name(basis, of), &|entry| entry.score(of, basis)?.time);
         }
         if of.is_of_operations() {
             add(format!("{} p99", of.name()), &|entry| entry.tail(of));
@@ -70,11 +70,11 @@ impl Difference {
         let Self { cell, figure, run, baseline_run, .. } = self;
         let subject = format!("{cell}{} {figure}", if cell.is_empty() { "The" } else { ": the" });
         if self.difference.ms.is_infinite() {
-            let (failing, sound) =
+            let (failing, healthy) =
                 if self.value.ms.is_infinite() { (run, baseline_run) } else { (baseline_run, run) };
             let ms = text::time(self.value.ms.min(self.baseline.ms));
             return format!(
-                "{subject} is {ms} in {sound}, and {failing} has none: it is overloaded, or too many fail."
+                "{subject} is {ms} in {healthy}, and {failing} has none: it is overloaded, or too many fail."
             );
         }
         let mut ends = self.difference.interval_ms.map(f64::abs);
@@ -93,35 +93,33 @@ impl Difference {
 }
 
 /// The effect of a few lost packets can last a whole recording, where only repeats reveal it.
-fn left_to_luck(entry: &Entry) -> bool {
+fn depends_on_loss(entry: &Entry) -> bool {
     entry.cell.setup.lossy && entry.measured().is_some_and(|measured| measured.repeats.is_empty())
 }
 
-pub(super) fn all(study: &Study) -> Vec<Difference> {
+pub(super) fn all(data: &Dataset) -> Vec<Difference> {
     let mut differences = Vec::new();
-    for group in study.groups(&Facet::Run) {
+    for group in data.groups(&Facet::Run) {
         let (baseline_run, first) = group.members[0];
         for (run, entry) in &group.members[1..] {
-            differences.extend(figures([first, entry]).into_iter().map(
-                |(figure, [baseline, value])| {
-                    let differs = value.differs_from(baseline);
-                    let by_luck = (left_to_luck(first) || left_to_luck(entry))
-                        && value.ms.max(baseline.ms).is_finite();
-                    let needs_repeats = differs && by_luck;
-                    Difference {
-                        cell: group.label.clone(),
-                        figure,
-                        baseline_run: baseline_run.to_owned(),
-                        run: (*run).to_owned(),
-                        baseline,
-                        value,
-                        difference: value.minus(baseline),
-                        clear: differs && !needs_repeats,
-                        needs_repeats,
-                        approximate_tails: [first, entry].map(|it| it.approximate_tails()),
-                    }
-                },
-            ));
+            for (figure, [baseline, value]) in figures([first, entry]) {
+                let differs = value.differs_from(baseline);
+                let is_finite = value.ms.max(baseline.ms).is_finite();
+                let needs_repeats =
+                    differs && is_finite && (depends_on_loss(first) || depends_on_loss(entry));
+                differences.push(Difference {
+                    cell: group.label.clone(),
+                    figure,
+                    baseline_run: baseline_run.to_owned(),
+                    run: (*run).to_owned(),
+                    baseline,
+                    value,
+                    difference: value.minus(baseline),
+                    clear: differs && !needs_repeats,
+                    needs_repeats,
+                    approximate_tails: [first, entry].map(|it| it.approximate_tails()),
+                });
+            }
         }
     }
     differences

@@ -1,10 +1,8 @@
-//! Outages and failures beside those of the like cell in an earlier run. Each is a single
-//! observation, so a change is stated and not judged.
+//! Compares outages and failures with those of the matching cell in an earlier run. Each is a
+//! single observation, so a change is reported without a test of significance.
 
-use quorumbox_model::results::Measure;
-
+use crate::dataset::{Dataset, Facet};
 use crate::entry::Entry;
-use crate::study::{Facet, Study};
 use crate::text::{self, percent, time};
 
 pub(super) struct Disruption {
@@ -16,9 +14,9 @@ pub(super) struct Disruption {
 }
 
 /// Those with the greatest change in outage come first.
-pub(super) fn all(study: &Study) -> Vec<Disruption> {
+pub(super) fn all(data: &Dataset) -> Vec<Disruption> {
     let mut all = Vec::new();
-    for group in study.groups(&Facet::Run) {
+    for group in data.groups(&Facet::Run) {
         let (baseline_run, first) = group.members[0];
         for &(run, entry) in &group.members[1..] {
             let changed = |figure: fn(&Entry) -> Option<f64>| {
@@ -26,21 +24,15 @@ pub(super) fn all(study: &Study) -> Vec<Disruption> {
             };
             let outage_ms =
                 changed(|it| it.worst_outage_ms()).filter(|_| first.eventful() || entry.eventful());
-            let failed_share = changed(failed_share);
+            let failed_share = changed(|it| it.measured()?.error_share());
             let (cell, runs) = (group.label.clone(), [baseline_run, run].map(str::to_owned));
-            let is_news = outage_ms.is_some() || failed_share.is_some();
-            all.extend(is_news.then_some(Disruption { cell, runs, outage_ms, failed_share }));
+            let has_changed = outage_ms.is_some() || failed_share.is_some();
+            all.extend(has_changed.then_some(Disruption { cell, runs, outage_ms, failed_share }));
         }
     }
     let change = |it: &Disruption| it.outage_ms.map_or(0.0, |[from, to]| (to - from).abs());
     all.sort_by(|a, b| change(b).total_cmp(&change(a)));
     all
-}
-
-fn failed_share(entry: &Entry) -> Option<f64> {
-    let both = || [Measure::Write, Measure::Read].into_iter().filter_map(|of| entry.latency(of));
-    let total = Some(both().map(|it| it.total()).sum::<u64>()).filter(|&total| total > 0)?;
-    Some(both().map(|it| it.errors).sum::<u64>() as f64 / total as f64)
 }
 
 impl Disruption {

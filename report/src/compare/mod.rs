@@ -14,15 +14,15 @@ use serde::Serialize;
 use self::difference::Difference;
 use super::answer::Answer;
 use super::conclusion::{Conclusion, Ranking};
+use super::dataset::Dataset;
 use super::document::Document;
-use super::sections::{self, Block, Section};
-use super::study::Study;
+use super::sections::{self, Section};
 use super::table::{Builder, Table};
 use super::wording::Wording;
 use super::{conditions, findings, overview, problems, terminal, text};
 
 /// Up to this many differences, of either kind, are put into words.
-const MAX_TOLD: usize = 6;
+const MAX_DESCRIBED: usize = 6;
 /// With more paired figures than this, a terminal lists only those that may differ.
 const MAX_LISTED: usize = 24;
 const UNSET: &str = "not set";
@@ -31,7 +31,7 @@ const UNSET: &str = "not set";
 #[derive(Serialize)]
 pub struct Comparison<'a> {
     #[serde(skip)]
-    study: Study<'a>,
+    data: Dataset<'a>,
     #[serde(skip)]
     sources: &'a [Run],
     /// Each run's folder, by the name that it has here.
@@ -44,18 +44,11 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     pub fn of(runs: &'a [Run]) -> Result<Self, Error> {
         let names = names(runs);
-        let study = Study::of_runs(names.iter().map(String::as_str).zip(runs));
+        let data = Dataset::of_runs(names.iter().map(String::as_str).zip(runs));
         let setup = setup::differing(runs)?;
-        Ok(Self {
-            differences: difference::all(&study),
-            runs: names
-                .into_iter()
-                .zip(runs.iter().map(|run| run.path.display().to_string()))
-                .collect(),
-            study,
-            sources: runs,
-            setup,
-        })
+        let (differences, sources) = (difference::all(&data), runs);
+        let runs = names.into_iter().zip(runs.iter().map(|run| run.path.display().to_string()));
+        Ok(Self { data, sources, runs: runs.collect(), setup, differences })
     }
 
     pub fn terminal(&self) -> String {
@@ -68,22 +61,18 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
+        let differences = difference::table(&self.differences, self.runs.len());
         let tables = [
-            (
-                "Differences in ms, with 95% confidence intervals",
-                difference::table(&self.differences, self.runs.len()),
-            ),
-            ("How the set-ups differ", self.setup_table()),
+            sections::table("Differences in ms, with 95% confidence intervals", differences),
+            sections::table("How the set-ups differ", self.setup_table()),
         ];
-        let tables = tables.into_iter().filter(|(_, table)| !table.columns.is_empty());
-        let blocks =
-            tables.map(|(caption, table)| Block::Table(caption.to_owned(), table)).collect();
+        let blocks = tables.into_iter().flatten().collect();
         let mut sections = vec![Section { title: "Differences", blocks }];
-        sections.extend(sections::all(&self.study));
+        sections.extend(sections::all(&self.data));
         Document { answer: self.answer(), sections }.write(folder)
     }
 
-    /// The gravest of the runs' own statuses.
+    /// The most severe of the runs' own exit statuses.
     pub fn exit(&self) -> Exit {
         self.sources.iter().map(|run| super::exit(&run.summary)).max().unwrap_or(Exit::Done)
     }
@@ -95,14 +84,11 @@ impl<'a> Comparison<'a> {
             title: format!("Comparison of {}", text::list(self.runs.keys())),
             description: None,
             origins: self.runs.keys().zip(self.sources).map(origin).collect(),
-            tables: overview::tables(&self.study),
-            conditions: conditions::all(&self.study),
-            notes: conditions::notes(&self.study),
+            tables: overview::tables(&self.data),
+            conditions: conditions::all(&self.data),
+            notes: conditions::notes(&self.data),
             conclusions: self.conclusions(),
-            problems: problems::all(
-                &self.study,
-                self.sources.iter().flat_map(|run| &run.summary.run),
-            ),
+            problems: problems::all(&self.data),
         }
     }
 
@@ -110,30 +96,30 @@ impl<'a> Comparison<'a> {
         let setting = |(key, values): (&String, &Vec<Option<String>>)| {
             let values: Vec<_> =
                 values.iter().map(|value| value.as_deref().unwrap_or(UNSET)).collect();
-            if self.setup.len() <= MAX_TOLD {
+            if self.setup.len() <= MAX_DESCRIBED {
                 format!("{key} ({})", values.join(" → "))
             } else {
                 key.clone()
             }
         };
-        let wording = Wording(&self.study);
-        let mut sentences = wording.all(&findings::overload::all(&self.study));
+        let wording = Wording(&self.data);
+        let mut sentences = wording.all(&findings::overload::all(&self.data));
         sentences.push(match self.setup.len() {
             0 => "The set-ups are the same.".to_owned(),
             _ => format!("The set-ups differ in {}.", text::list(self.setup.iter().map(setting))),
         });
-        let disruptions = disruption::all(&self.study);
-        sentences.extend(disruptions.iter().take(MAX_TOLD).map(|it| it.sentence()));
+        let disruptions = disruption::all(&self.data);
+        sentences.extend(disruptions.iter().take(MAX_DESCRIBED).map(|it| it.sentence()));
         let mut clear: Vec<_> =
             self.differences.iter().filter(|difference| difference.clear).collect();
         clear.sort_by_key(|difference| difference.is_tail());
-        sentences.extend(clear.iter().take(MAX_TOLD).map(|difference| difference.sentence()));
+        sentences.extend(clear.iter().take(MAX_DESCRIBED).map(|difference| difference.sentence()));
         match (self.differences.len(), clear.len()) {
             (0, _) => {
                 sentences.push(
                     "No two runs have a trusted cell in common, so none is paired.".to_owned(),
                 );
-                let ranking = Ranking::of(&self.study.entries, Measure::Write, |_| None);
+                let ranking = Ranking::of(&self.data.entries, Measure::Write, |_| None);
                 let ranking = (ranking.len() > 1).then_some(Conclusion::Ranking(ranking));
                 sentences.extend(wording.all(ranking.as_slice()));
             }
@@ -160,7 +146,7 @@ impl<'a> Comparison<'a> {
                 text::count(unsure as u64, "figure")
             ));
         }
-        sentences.extend(wording.all(&findings::choices::throughput(&self.study)));
+        sentences.extend(wording.all(&findings::choices::throughput(&self.data)));
         sentences
     }
 
@@ -174,7 +160,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The profiles' names if those tell the runs apart, or else the folders', or else numbers too.
+/// Names the runs by profile if those are distinct, else by folder, else by folder and number.
 fn names(runs: &[Run]) -> Vec<String> {
     let folder = |run: &Run| {
         run.path.file_name().unwrap_or(run.path.as_os_str()).to_string_lossy().into_owned()

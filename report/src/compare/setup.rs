@@ -5,7 +5,7 @@ use quorumbox_model::exit::Error;
 use quorumbox_model::results::{Run, leaves};
 use serde_json::Value;
 
-use crate::study::plain;
+use crate::dataset::plain;
 
 /// The parts of a profile that have no effect on what is measured.
 const NOT_SET_UP: [&str; 3] = ["name", "description", "expect"];
@@ -24,10 +24,8 @@ pub(super) fn differing(runs: &[Run]) -> Result<IndexMap<String, Vec<Option<Stri
 /// Every value of a run's profile by its dotted key, and how it was run.
 fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
     let profile: Value = serde_yaml::from_str(&run.profile).map_err(|cause| {
-        Error::bad_input(anyhow::anyhow!(
-            "the profile in {} is damaged: {cause}",
-            run.path.display()
-        ))
+        let path = run.path.display();
+        Error::bad_input(anyhow::anyhow!("the profile in {path} is damaged: {cause}"))
     })?;
     let mut settings = IndexMap::new();
     if let Some(info) = &run.summary.run {

@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexMap;
 use quorumbox_model::results::{Afterwards, Change, Effect, FaultSummary, Impact, Measure};
 
 use super::{MAX_CELLS, numbers};
-use crate::conclusion::{Alike, Conclusion, FaultOutcome, Incident, Leader, Named, Seen, Trend};
+use crate::conclusion::{
+    CellGroup, Conclusion, EffectKind, FaultOutcome, Incident, Leader, SiteGroup, Trend,
+};
+use crate::dataset::{Dataset, Facet};
 use crate::entry::Entry;
-use crate::study::{Facet, Study};
-use crate::text;
+use crate::{group_by, text};
 
 /// More faults than this in a cell are summed up.
 const MAX_FAULTS: usize = 4;
-const KINDS: [Measure; 2] = [Measure::Write, Measure::Read];
 
-pub(super) fn all(study: &Study) -> Vec<Conclusion> {
-    let cells: Vec<_> = study.trusted().filter(|entry| !entry.faults().is_empty()).collect();
-    let mut conclusions = Vec::from_iter(survivors(study, &cells));
+pub(super) fn all(data: &Dataset) -> Vec<Conclusion> {
+    let cells: Vec<_> = data.trusted().filter(|entry| !entry.faults().is_empty()).collect();
+    let mut conclusions = Vec::from_iter(survivors(data, &cells));
     if cells.len() <= MAX_CELLS {
         conclusions.extend(cells.iter().filter_map(|it| incident(it)).map(Conclusion::Incident));
     } else if let Some(outage_ms) = text::extent(cells.iter().filter_map(|it| it.worst_outage_ms()))
@@ -30,8 +30,8 @@ pub(super) fn all(study: &Study) -> Vec<Conclusion> {
 
 pub(crate) fn incident(entry: &Entry) -> Option<Incident> {
     let (measured, faults) = (entry.measured()?, entry.faults());
-    let gravest = |fault: &FaultSummary| fault.clients.iter().map(|site| site.effect).max();
-    let with = |effect| faults.iter().filter(|fault| gravest(fault) == Some(effect)).count();
+    let worst = |fault: &FaultSummary| fault.clients.iter().map(|site| site.effect).max();
+    let with = |effect| faults.iter().filter(|fault| worst(fault) == Some(effect)).count();
     let was_elected = measured.new_leaders > 0 || faults.iter().any(|it| it.new_leaders > 0);
     let leader = match &measured.final_leader {
         _ if !measured.leaders_seen => Leader::Unknown,
@@ -53,7 +53,7 @@ pub(crate) fn incident(entry: &Entry) -> Option<Incident> {
 }
 
 fn impacts(fault: &FaultSummary) -> impl Iterator<Item = (Measure, usize, &Impact)> {
-    KINDS.into_iter().flat_map(move |of| {
+    Measure::OPERATIONS.into_iter().flat_map(move |of| {
         let sites = fault.clients.iter().enumerate();
         sites.filter_map(move |(site, around)| Some((of, site, around.impact(of)?)))
     })
@@ -79,7 +79,9 @@ fn outcome(fault: &FaultSummary) -> FaultOutcome {
     });
     let others: BTreeSet<_> = impacts(fault).flat_map(|it| it.2.together_with.clone()).collect();
     // Writes and reads have medians of their own.
-    let has_medians = |seen| matches!(seen, Seen::SlowerMedian | Seen::SlowerTail | Seen::Faster);
+    let has_medians = |seen| {
+        matches!(seen, EffectKind::SlowerMedian | EffectKind::SlowerTail | EffectKind::Faster)
+    };
     FaultOutcome {
         effects: grouped(effects, |seen| !has_medians(seen)),
         together_with: others.into_iter().collect(),
@@ -87,34 +89,35 @@ fn outcome(fault: &FaultSummary) -> FaultOutcome {
     }
 }
 
-fn seen(fault: &FaultSummary, change: Change) -> Seen {
+fn seen(fault: &FaultSummary, change: Change) -> EffectKind {
     match change {
-        Change::Stopped(stop) if !stop.resumed => Seen::StoppedForGood,
-        Change::Stopped(stop) if stop.throughout && fault.heals() => Seen::StoppedThroughout,
+        Change::Stopped(stop) if !stop.resumed => EffectKind::StoppedForGood,
+        Change::Stopped(stop) if stop.throughout && fault.heals() => EffectKind::StoppedThroughout,
         Change::Stopped(stop)
             if stop.from_ms >= fault.end_ms && fault.heals() && stop.times == 1 =>
         {
-            Seen::StoppedAfterHealing
+            EffectKind::StoppedAfterHealing
         }
-        Change::Stopped(_) => Seen::Stopped,
-        Change::Slowed(slowdown) if slowdown.failed_share > 0.0 => Seen::Failing,
-        Change::Slowed(slowdown) if slowdown.median.is_some() => Seen::SlowerMedian,
-        Change::Slowed(_) => Seen::SlowerTail,
-        Change::Unknown => Seen::Unknown,
-        Change::None { faster: Some(_), .. } => Seen::Faster,
-        Change::None { partly: true, .. } => Seen::PartlyAsBefore,
-        Change::None { .. } => Seen::AsBefore,
+        Change::Stopped(_) => EffectKind::Stopped,
+        Change::Slowed(slowdown) if slowdown.failed_share > 0.0 => EffectKind::Failing,
+        Change::Slowed(slowdown) if slowdown.median.is_some() => EffectKind::SlowerMedian,
+        Change::Slowed(_) => EffectKind::SlowerTail,
+        Change::Unknown => EffectKind::Unknown,
+        Change::None { faster: Some(_), .. } => EffectKind::Faster,
+        Change::None { partly: true, .. } => EffectKind::PartlyAsBefore,
+        Change::None { .. } => EffectKind::AsBefore,
     }
 }
 
-/// Brings together the sites that fared the same way, and then their writes and reads if `joins`.
+/// Groups the sites by outcome. Groups of writes and of reads with the same sites are then merged
+/// if `joins` allows.
 fn grouped<K: Copy + Ord, T>(
     all: impl Iterator<Item = (K, Measure, usize, T)>,
     joins: impl Fn(K) -> bool,
-) -> Vec<Alike<K, T>> {
+) -> Vec<SiteGroup<K, T>> {
     let mut groups = BTreeMap::new();
     for (kind, of, site, figures) in all {
-        let new = || Alike { kind, of: vec![of], sites: Vec::new(), figures: Vec::new() };
+        let new = || SiteGroup { kind, of: vec![of], sites: Vec::new(), figures: Vec::new() };
         let group = groups.entry((kind, of == Measure::Read)).or_insert_with(new);
         group.sites.push(site);
         group.figures.push(figures);
@@ -131,9 +134,9 @@ fn grouped<K: Copy + Ord, T>(
     groups
 }
 
-/// The gravest that any fault did to any site.
-pub(crate) fn gravest(entry: &Entry) -> Option<Alike<Seen, Change>> {
-    let longest_ms = |group: &Alike<Seen, Change>| {
+/// The most severe effect of any fault on any site.
+pub(crate) fn worst(entry: &Entry) -> Option<SiteGroup<EffectKind, Change>> {
+    let longest_ms = |group: &SiteGroup<EffectKind, Change>| {
         let stops = group.figures.iter().filter_map(|change| change.stop());
         stops.map(|stop| stop.for_ms).fold(0.0, f64::max)
     };
@@ -167,24 +170,19 @@ fn kept_writing(entry: &Entry) -> bool {
     })
 }
 
-/// Which placements or sizes came through every case, if that is known of them all.
-fn survivors(study: &Study, cells: &[&Entry]) -> Option<Conclusion> {
-    let position = study.facets.iter().position(|f| matches!(f, Facet::Placement | Facet::Size))?;
-    study.entries.iter().all(Entry::trusted).then_some(())?;
-    let mut groups = IndexMap::<_, Vec<&Entry>>::new();
-    for &entry in cells {
-        groups
-            .entry(study.facets[position].label(&entry.values[position]))
-            .or_default()
-            .push(entry);
-    }
+/// Which placements or sizes kept writing in every case. `None` unless that is known of them all.
+fn survivors(data: &Dataset, cells: &[&Entry]) -> Option<Conclusion> {
+    let position = data.facets.iter().position(|f| matches!(f, Facet::Placement | Facet::Size))?;
+    data.entries.iter().all(Entry::trusted).then_some(())?;
+    let facet = &data.facets[position];
+    let groups = group_by(cells.iter().map(|&it| (facet.label(&it.values[position]), it)));
     let (mut writing, mut stuck) = (Vec::new(), Vec::new());
     for (name, cells) in groups {
         let side = match cells.iter().any(|entry| halted(entry)) {
             true => &mut stuck,
             false => cells.iter().all(|entry| kept_writing(entry)).then_some(&mut writing)?,
         };
-        side.push(Named { name, cells: numbers(cells) });
+        side.push(CellGroup { name, cells: numbers(cells) });
     }
     (!writing.is_empty() && !stuck.is_empty())
         .then_some(Conclusion::Survivors { writing, halted: stuck })

@@ -1,17 +1,17 @@
 //! Decides the conclusions. Each threshold is beside the finding that it decides.
 
 pub(crate) mod choices;
-pub(crate) mod elections;
+mod elections;
 pub(crate) mod faults;
 pub(crate) mod overload;
 mod quorums;
-pub(crate) mod ranking;
+mod ranking;
 mod sizes;
-pub(crate) mod soundness;
+pub(crate) mod validity;
 
 use super::conclusion::Conclusion;
+use super::dataset::Dataset;
 use super::entry::Entry;
-use super::study::Study;
 
 /// Up to this many groups of cells are described one by one.
 const MAX_GROUPS: usize = 3;
@@ -19,13 +19,13 @@ const MAX_GROUPS: usize = 3;
 const MAX_CELLS: usize = 10;
 
 /// What a reader most wants to know comes first.
-pub(crate) fn all(study: &Study) -> Vec<Conclusion> {
-    let elections = [elections::failover(study), elections::needless(study)].concat();
-    let latency = [choices::throughput(study), sizes::all(study), choices::all(study)].concat();
+pub(crate) fn all(data: &Dataset) -> Vec<Conclusion> {
+    let elections = [elections::failover(data), elections::needless(data)].concat();
+    let latency = [choices::throughput(data), sizes::all(data), choices::all(data)].concat();
     let (first, second) =
-        if elections::about_timeouts(study) { (elections, latency) } else { (latency, elections) };
-    let opening = [overload::all(study), faults::all(study), quorums::all(study)].concat();
-    [opening, first, second, soundness::all(study)].concat()
+        if data.about_timeouts() { (elections, latency) } else { (latency, elections) };
+    let opening = [overload::all(data), faults::all(data), quorums::all(data)].concat();
+    [opening, first, second, validity::all(data)].concat()
 }
 
 fn numbers<'a>(cells: impl IntoIterator<Item = &'a Entry<'a>>) -> Vec<usize> {

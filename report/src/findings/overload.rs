@@ -4,12 +4,12 @@ use quorumbox_model::results::Capacity;
 
 use super::MAX_CELLS;
 use crate::conclusion::Conclusion;
-use crate::study::Study;
+use crate::dataset::Dataset;
 
 /// Untrusted cells count too, since a load that is too high can be what disturbed them.
-pub(crate) fn all(study: &Study) -> Vec<Conclusion> {
+pub(crate) fn all(data: &Dataset) -> Vec<Conclusion> {
     let mut groups = Vec::<(bool, f64, &Capacity, Vec<usize>)>::new();
-    for entry in &study.entries {
+    for entry in &data.entries {
         let (cell, overloaded) = (entry.cell, entry.cell.overloaded);
         let limit = cell.capacity.as_ref().filter(|it| overloaded || !it.lagging.is_empty());
         let Some((rate, capacity)) = cell.setup.rate.zip(limit) else { continue };

@@ -1,20 +1,20 @@
-//! What each choice of W and R buys in a leaderless store.
+//! The trade-off of each choice of W and R.
 
 use quorumbox_model::results::{Measure, Statistic};
 
 use super::MAX_CELLS;
 use crate::conclusion::Conclusion;
+use crate::dataset::Dataset;
 use crate::entry::Entry;
-use crate::study::Study;
 
 /// The cells that get a conclusion here. One with faults has its incident instead.
-pub(super) fn told<'a>(study: &'a Study) -> Vec<&'a Entry<'a>> {
-    let cells = study.trusted().filter(|entry| entry.cell.quorums.is_some());
+pub(super) fn described<'a>(data: &'a Dataset) -> Vec<&'a Entry<'a>> {
+    let cells = data.trusted().filter(|entry| entry.cell.quorums.is_some());
     let cells: Vec<_> = cells.filter(|entry| entry.faults().is_empty()).collect();
     if cells.len() > MAX_CELLS { Vec::new() } else { cells }
 }
 
-pub(super) fn all(study: &Study) -> Vec<Conclusion> {
+pub(super) fn all(data: &Dataset) -> Vec<Conclusion> {
     let conclude = |entry: &Entry| {
         let cell = entry.number;
         if entry.measured().is_none() {
@@ -26,5 +26,5 @@ pub(super) fn all(study: &Study) -> Vec<Conclusion> {
             .find(|statistic| write.is_some_and(|write| statistic.of(write).is_some()));
         Conclusion::QuorumTrade { cell, tail, stale_share: entry.stale_share() }
     };
-    told(study).into_iter().map(conclude).collect()
+    described(data).into_iter().map(conclude).collect()
 }

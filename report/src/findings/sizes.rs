@@ -7,40 +7,40 @@ use quorumbox_node::Quorum;
 
 use super::MAX_GROUPS;
 use super::choices::relation;
-use crate::conclusion::{AnyOrder, Basis, Conclusion, EvenSize, Rated};
+use crate::conclusion::{AnyOrder, Basis, Conclusion, EvenSize, Score};
+use crate::dataset::{Dataset, Facet};
 use crate::entry::Entry;
 use crate::estimate::Estimate;
-use crate::study::{Facet, Study};
 
-type Sized<'a> = (&'a Entry<'a>, Rated);
+type SizeScore<'a> = (&'a Entry<'a>, Score);
 
-pub(super) fn all(study: &Study) -> Vec<Conclusion> {
-    let groups = study.groups(&Facet::Size);
+pub(super) fn all(data: &Dataset) -> Vec<Conclusion> {
+    let groups = data.groups(&Facet::Size);
     let mut conclusions = Vec::new();
     for (index, group) in groups.iter().enumerate().filter(|_| groups.len() <= MAX_GROUPS) {
         let cells = group.members.iter().map(|(_, entry)| *entry).filter(|it| !it.closed_loop());
         let basis = Basis::of(cells.clone(), Measure::Write);
-        let mut cells: Vec<Sized> =
-            cells.filter_map(|entry| Some((entry, entry.rated(Measure::Write, basis)?))).collect();
+        let mut cells: Vec<SizeScore> =
+            cells.filter_map(|entry| Some((entry, entry.score(Measure::Write, basis)?))).collect();
         cells.sort_by_key(|(entry, _)| entry.cell.size);
         if cells.len() < 2 || cells.iter().all(|(_, write)| write.time.is_none()) {
             continue;
         }
         let writes = cells.iter().map(|(_, write)| *write).collect();
         conclusions.push(Conclusion::Sizes { group: group.label.clone(), basis, writes });
-        // The reasons lie in the geography, which the groups mostly share.
+        // The explanations depend on geography, which the groups mostly share, so give them once.
         if index == 0 {
-            conclusions.extend(even(study, &group.label, &cells));
+            conclusions.extend(even(data, &group.label, &cells));
             conclusions.extend(ties(&group.label, &cells));
         }
     }
     conclusions
 }
 
-fn even(study: &Study, group: &str, cells: &[Sized]) -> Vec<Conclusion> {
+fn even(data: &Dataset, group: &str, cells: &[SizeScore]) -> Vec<Conclusion> {
     // Its places are known by arithmetic, so an untrusted cell can supply them.
-    let is_kin = |entry: &&Entry| study.differ_only_in(&Facet::Size, entry, cells[0].0);
-    let largest = study.entries.iter().filter(is_kin).max_by_key(|entry| entry.cell.size);
+    let is_counterpart = |entry: &&Entry| data.differ_only_in(&Facet::Size, entry, cells[0].0);
+    let largest = data.entries.iter().filter(is_counterpart).max_by_key(|entry| entry.cell.size);
     let largest = largest.map(|entry| entry.cell).filter(|cell| cell.quorums.is_none());
     let mut conclusions = Vec::new();
     for (index, (even, write)) in cells.iter().enumerate() {
@@ -48,7 +48,7 @@ fn even(study: &Study, group: &str, cells: &[Sized]) -> Vec<Conclusion> {
         if size % 2 == 1 || even.cell.quorum != Quorum::majority_size(size) {
             continue;
         }
-        let is_below = |(odd, _): &&Sized| {
+        let is_below = |(odd, _): &&SizeScore| {
             let CellSummary { size: odd_size, quorum, survives: odd_survives, .. } = odd.cell;
             (odd_size + 1, *quorum, odd_survives.nodes) == (size, size / 2, survives)
         };
@@ -58,13 +58,8 @@ fn even(study: &Study, group: &str, cells: &[Sized]) -> Vec<Conclusion> {
                 Some(AnyOrder { places: cell.size, even_ms: even_ms?, odd_ms: odd_ms? })
             });
             let (even, odd, relation) = (even.number, odd.number, relation(write, odd_write));
-            conclusions.push(Conclusion::EvenSize(EvenSize {
-                group,
-                even,
-                odd,
-                relation,
-                any_order,
-            }));
+            let even = EvenSize { group, even, odd, relation, any_order };
+            conclusions.push(Conclusion::EvenSize(even));
         } else if size == 2 && survives == 0 {
             conclusions.push(Conclusion::NoTolerance { group, cell: even.number });
         }
@@ -99,7 +94,7 @@ fn mean_commit_ms(cell: &CellSummary, size: usize) -> Option<f64> {
     Some(cell.copies.iter().map(under).sum::<Option<f64>>()? / cell.copies.len() as f64)
 }
 
-/// The chance that `drawn` of `all` take in at least `needed` of the `good`.
+/// The hypergeometric chance that `drawn` of `all` include at least `needed` of the `good`.
 fn at_least(needed: usize, drawn: usize, good: usize, all: usize) -> f64 {
     let choose = |n: usize, k: usize| -> f64 {
         (0..k).map(|i| n.saturating_sub(i) as f64 / (i + 1) as f64).product()
@@ -108,11 +103,11 @@ fn at_least(needed: usize, drawn: usize, good: usize, all: usize) -> f64 {
     ways.sum::<f64>() / choose(all, drawn)
 }
 
-fn ties(group: &str, cells: &[Sized]) -> Vec<Conclusion> {
+fn ties(group: &str, cells: &[SizeScore]) -> Vec<Conclusion> {
     let region =
         |entry: &Entry| Some(entry.awaited().filter(|_| !entry.eventful())?.region().to_owned());
-    let is_tie = |run: &[Sized]| {
-        let times: Option<Vec<_>> = run.iter().map(|(_, write)| write.sound()).collect();
+    let is_tie = |run: &[SizeScore]| {
+        let times: Option<Vec<_>> = run.iter().map(|(_, write)| write.healthy()).collect();
         let first = region(run[0].0);
         first.is_some()
             && run.iter().all(|(entry, _)| region(entry) == first)
@@ -122,14 +117,11 @@ fn ties(group: &str, cells: &[Sized]) -> Vec<Conclusion> {
     while !rest.is_empty() && conclusions.len() < MAX_GROUPS {
         let length = (2..=rest.len()).take_while(|&length| is_tie(&rest[..length])).last();
         let run = rest.split_off(..length.unwrap_or(1)).expect("the run is a part of the rest");
-        // An even size has had its conclusion, and ties with the next size as a matter of course.
+        // An even size has its own conclusion, and is expected to tie with the next size.
         if run.len() > 1 + usize::from(run[0].0.cell.size.is_multiple_of(2)) {
-            let tolerates = |(entry, _): &&Sized| entry.cell.survives.nodes;
-            let most = run
-                .iter()
-                .rev()
-                .max_by_key(tolerates)
-                .filter(|it| tolerates(it) > tolerates(&&run[0]));
+            let tolerates = |(entry, _): &&SizeScore| entry.cell.survives.nodes;
+            let most = run.iter().rev().max_by_key(tolerates);
+            let most = most.filter(|it| tolerates(it) > tolerates(&&run[0]));
             conclusions.push(Conclusion::Tie {
                 group: group.to_owned(),
                 cells: run.iter().map(|(entry, _)| entry.number).collect(),

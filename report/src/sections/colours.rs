@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 
 use crate::chart::{Colour, GREY, Legend, MAX_SERIES, MUTED, Swatch, hue};
+use crate::dataset::{Dataset, Facet};
 use crate::entry::Entry;
-use crate::study::{Facet, Study};
 
 /// A colour for each run, or else for each system.
 pub(super) struct Colours<'a> {
@@ -13,10 +13,9 @@ pub(super) struct Colours<'a> {
 }
 
 impl<'a> Colours<'a> {
-    pub(super) fn of(study: &'a Study) -> Self {
-        let position = study.facets.iter().position(|f| matches!(f, Facet::Run | Facet::System));
-        let values =
-            study.entries.iter().filter_map(|entry| Some(entry.values[position?].as_str()));
+    pub(super) fn of(data: &'a Dataset) -> Self {
+        let position = data.facets.iter().position(|f| matches!(f, Facet::Run | Facet::System));
+        let values = data.entries.iter().filter_map(|entry| Some(entry.values[position?].as_str()));
         Self { position, values: values.collect() }
     }
 

@@ -1,44 +1,37 @@
 //! Why writes take as long as they do: the copies in order of arrival, and the round trips.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use quorumbox_model::results::{DurableCopy, LinkSummary};
 
-use super::{Block, MAX_ROWS, chart, left_out, lots, table};
+use super::{Block, chart, row_charts, table};
 use crate::chart::*;
+use crate::dataset::{Dataset, place_of};
 use crate::entry::Entry;
-use crate::study::{Study, place_of};
 use crate::table::{Builder, Table};
 use crate::text::{self, time};
-use crate::{conditions, overview};
+use crate::{conditions, group_by};
 
 /// With more copies than this in all, each cell gets one row of dots and not a bar for each.
 const MAX_BARS: usize = 30;
 const MAX_MAPS: usize = 3;
 
-pub(super) fn blocks(study: &Study) -> Vec<Block> {
-    let mut alike = IndexMap::<_, Vec<&Entry>>::new();
-    for entry in study.entries.iter().filter(|entry| entry.awaited().is_some()) {
-        let copies = entry
-            .cell
-            .copies
-            .iter()
-            .map(|copy| (&copy.node, &copy.place, copy.arrival_ms().to_bits()));
-        alike.entry((entry.cell.quorum, copies.collect::<Vec<_>>())).or_default().push(entry);
-    }
+pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
+    let alike = group_by(data.entries.iter().filter(|it| it.awaited().is_some()).map(|entry| {
+        let copies =
+            entry.cell.copies.iter().map(|it| (&it.node, &it.place, it.arrival_ms().to_bits()));
+        ((entry.cell.quorum, copies.collect::<Vec<_>>()), entry)
+    }));
     let name = |cells: &[&Entry]| match cells.len() {
-        count if count == study.entries.len() && count > 1 => "Every cell".to_owned(),
-        _ => study.name_of(cells),
+        count if count == data.entries.len() && count > 1 => "Every cell".to_owned(),
+        _ => data.name_of(cells),
     };
     let layouts: Vec<_> = alike.values().map(|cells| (name(cells), cells[0])).collect();
-    let mut blocks: Vec<_> = lots(&layouts, MAX_ROWS).map(copies).collect();
-    blocks.extend(left_out(layouts.len(), MAX_ROWS));
-    blocks.extend(table(
-        "The copy that completes a write, and what each cell survives",
-        awaited(study),
-    ));
-    blocks.extend(conditions::availabilities(study).into_iter().map(Block::Text));
-    for entry in mapped(study) {
-        blocks.push(map(study, entry));
+    let mut blocks = row_charts(&layouts, copies);
+    let caption = "The copy that completes a write, and what each cell survives";
+    blocks.extend(table(caption, awaited(data)));
+    blocks.extend(conditions::availabilities(data).into_iter().map(Block::Text));
+    for entry in with_distinct_links(data) {
+        blocks.push(map(data, entry));
         blocks.extend(table(&format!("Round trips of {}, in ms", entry.label), links(entry)));
     }
     blocks
@@ -60,10 +53,9 @@ fn copies(layouts: &[(String, &Entry)]) -> Block {
     } else {
         layouts.iter().map(dots).collect()
     };
-    let awaited = || layouts.iter().filter_map(|(_, entry)| entry.awaited());
+    let awaited = layouts.iter().filter_map(|(_, entry)| entry.awaited());
     let places: IndexSet<_> = layouts.iter().map(|(_, entry)| entry.awaited_place()).collect();
-    let after =
-        text::range(text::extent(awaited().map(DurableCopy::arrival_ms)).unwrap_or_default(), time);
+    let after = text::span(awaited.map(DurableCopy::arrival_ms), time);
     let title = match places.first() {
         Some(Some(place)) if places.len() == 1 => {
             format!("A write waits {after} for a copy in {place}")
@@ -76,10 +68,8 @@ fn copies(layouts: &[(String, &Entry)]) -> Block {
         (GREY, Symbol::Ring, "not waited for"),
     ];
     let legend = keys.map(|(colour, symbol, name)| {
-        (
-            if detailed { Swatch::Block(colour) } else { Swatch::Symbol(symbol, colour) },
-            name.to_owned(),
-        )
+        let swatch = if detailed { Swatch::Block(colour) } else { Swatch::Symbol(symbol, colour) };
+        (swatch, name.to_owned())
     });
     let axis = Axis::new("round trip plus sync (ms)", Scale::FromZero);
     let caption = "When each copy is known to be durable, by the profile's median delays, as seen from \
@@ -121,33 +111,32 @@ fn dots((name, entry): &(String, &Entry)) -> Row {
     Row { heading: None, name: name.clone(), marks: others.map(dot).chain([last]).collect(), note }
 }
 
-fn awaited(study: &Study) -> Table {
-    Builder::of_cells(study, &study.entries)
+fn awaited(data: &Dataset) -> Table {
+    Builder::of_cells(data, &data.entries)
         .words("waits for", |entry| entry.awaited_name())
         .figure("round trip\nms", |entry| Some(text::ms(entry.awaited()?.rtt_ms)))
         .figure("sync\nms", |entry| Some(text::ms(entry.awaited()?.sync_ms)))
-        .words("survives\nloss of", |entry| entry.survives().map(overview::survives))
+        .words("survives\nloss of", |entry| entry.survives().map(text::survives))
         .words("but not of", |entry| {
-            Some(text::list(overview::fatal(entry.survives()?))).filter(|list| !list.is_empty())
+            Some(text::list(text::fatal(entry.survives()?))).filter(|list| !list.is_empty())
         })
         .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)))
         .build()
 }
 
-/// The cells with the most links, without those whose links an earlier one has too.
-fn mapped<'a>(study: &'a Study) -> Vec<&'a Entry<'a>> {
-    let mut cells: Vec<_> = study.entries.iter().collect();
+/// The cells to draw round trips for: those with the most links first, skipping any that adds no
+/// new link.
+fn with_distinct_links<'a>(data: &'a Dataset) -> Vec<&'a Entry<'a>> {
+    let mut cells: Vec<_> = data.entries.iter().collect();
     cells.sort_by_key(|entry| (!entry.trusted(), std::cmp::Reverse(entry.cell.links.len())));
     let (mut shown, mut chosen) = (IndexSet::new(), Vec::new());
-    for entry in
-        cells.into_iter().filter(|e| e.cell.links.iter().any(|link| link.configured_rtt_ms > 0.0))
-    {
+    for entry in cells {
         let place = |host: &'a str| place_of(entry.cell, host).unwrap_or(host);
-        let between =
-            entry.cell.links.iter().filter(|link| link.configured_rtt_ms > 0.0).map(|link| {
-                let (from, to) = (place(&link.from), place(&link.to));
-                (from.min(to), from.max(to), link.configured_rtt_ms.to_bits())
-            });
+        let links = entry.cell.links.iter().filter(|link| link.configured_rtt_ms > 0.0);
+        let between = links.map(|link| {
+            let (from, to) = (place(&link.from), place(&link.to));
+            (from.min(to), from.max(to), link.configured_rtt_ms.to_bits())
+        });
         let known = shown.len();
         shown.extend(between);
         if shown.len() > known && chosen.len() < MAX_MAPS {
@@ -161,24 +150,18 @@ fn error(link: &LinkSummary) -> Option<f64> {
     Some(link.measured_rtt_ms? - link.configured_rtt_ms)
 }
 
-fn map(study: &Study, entry: &Entry) -> Block {
+fn map(data: &Dataset, entry: &Entry) -> Block {
     let links = &entry.cell.links;
     let mut hosts: IndexSet<_> =
         links.iter().flat_map(|link| [link.from.as_str(), link.to.as_str()]).collect();
     // A client at a node would only repeat that node's row.
-    let beside_a_node = |host: &str| {
-        links
-            .iter()
-            .any(|link| link.configured_rtt_ms == 0.0 && (link.from == host || link.to == host))
-    };
+    let local = || links.iter().filter(|link| link.configured_rtt_ms == 0.0);
+    let beside_a_node = |host: &str| local().any(|link| link.from == host || link.to == host);
     hosts.retain(|host| place_of(entry.cell, host).is_some() || !beside_a_node(host));
     let mut values = vec![vec![None; hosts.len()]; hosts.len()];
     for link in links {
-        let [Some(from), Some(to)] =
-            [&link.from, &link.to].map(|host| hosts.get_index_of(host.as_str()))
-        else {
-            continue;
-        };
+        let ends = [&link.from, &link.to].map(|host| hosts.get_index_of(host.as_str()));
+        let [Some(from), Some(to)] = ends else { continue };
         values[from][to] = Some(link.configured_rtt_ms);
         values[to][from] = Some(link.configured_rtt_ms);
     }
@@ -192,21 +175,15 @@ fn map(study: &Study, entry: &Entry) -> Block {
     });
     let plot = Plot::Matrix(Matrix { names: names.collect(), values });
     let apart = links.iter().map(|link| link.configured_rtt_ms).filter(|&ms| ms > 0.0);
-    let title =
-        format!("Round trips take {}", text::range(text::extent(apart).unwrap_or_default(), time));
+    let title = format!("Round trips take {}", text::span(apart, time));
     let whose =
-        if study.entries.len() > 1 { format!(" for {}", entry.label) } else { String::new() };
+        if data.entries.len() > 1 { format!(" for {}", entry.label) } else { String::new() };
     let worst = links.iter().filter_map(error).map(f64::abs).reduce(f64::max);
     let measured = worst.map_or(String::new(), |ms| {
         format!(" Every measured median is within {} of it.", time(ms))
     });
-    chart(
-        "round-trips",
-        &[],
-        title,
-        &format!("Each pair's round trip in ms, as configured{whose}.{measured}"),
-        plot,
-    )
+    let caption = format!("Each pair's round trip in ms, as configured{whose}.{measured}");
+    chart("round-trips", &[], title, &caption, plot)
 }
 
 fn links(entry: &Entry) -> Table {

@@ -4,39 +4,36 @@ use quorumbox_model::results::{FaultSummary, Measure, Statistic};
 
 use super::{Block, chart, table};
 use crate::chart::{FaultSpan, Plot, TimelinePlot};
-use crate::entry::{Entry, operations};
+use crate::dataset::{Dataset, place_of};
+use crate::entry::Entry;
 use crate::findings::faults;
-use crate::study::{Study, place_of};
 use crate::table::{Builder, Table};
-use crate::text::{self, percent, time};
+use crate::text::{self, time};
 use crate::wording::Wording;
 
 const MAX_TIMELINES: usize = 40;
 
-pub(super) fn blocks(study: &Study) -> Vec<Block> {
+pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for (index, entry) in study.entries.iter().filter(|entry| entry.eventful()).enumerate() {
+    for (index, entry) in data.entries.iter().filter(|entry| entry.eventful()).enumerate() {
         if index == MAX_TIMELINES {
             blocks
                 .push(Block::Text(format!("Only the first {MAX_TIMELINES} timelines are drawn.")));
         }
-        if study.entries.len() > 1 {
+        if data.entries.len() > 1 {
             blocks.push(Block::Heading(entry.marked_label()));
         }
         blocks.extend(entry.cell.name.note.clone().map(Block::Text));
-        blocks.extend(
-            faults::incident(entry)
-                .filter(|_| entry.trusted())
-                .map(|it| Block::Text(Wording(study).incident(&it))),
-        );
-        blocks.extend(timeline(study, entry).filter(|_| index < MAX_TIMELINES));
+        let incident = faults::incident(entry).filter(|_| entry.trusted());
+        blocks.extend(incident.map(|it| Block::Text(Wording(data).incident(&it))));
+        blocks.extend(timeline(data, entry).filter(|_| index < MAX_TIMELINES));
         let caption = "Before, during and after each fault, in ms, by when operations were due";
         blocks.extend(table(caption, periods(entry)));
     }
     blocks
 }
 
-fn timeline(study: &Study, entry: &Entry) -> Option<Block> {
+fn timeline(data: &Dataset, entry: &Entry) -> Option<Block> {
     let (timeline, measured) = (entry.files?.timeline.clone()?, entry.measured()?);
     let span = |fault: &FaultSummary| FaultSpan {
         what: fault.what.clone(),
@@ -49,12 +46,12 @@ fn timeline(study: &Study, entry: &Entry) -> Option<Block> {
         duration_ms: measured.recorded_ms,
         faults: measured.faults.iter().map(span).collect(),
     };
-    let whose = if study.entries.len() > 1 || !entry.trusted() {
+    let whose = if data.entries.len() > 1 || !entry.trusted() {
         format!("{}: ", entry.marked_label())
     } else {
         String::new()
     };
-    let title = whose + &Wording(study).gravest(entry.number, faults::gravest(entry).as_ref());
+    let title = whose + &Wording(data).worst(entry.number, faults::worst(entry).as_ref());
     let caption = "Operations are drawn where they ended. Shading marks the faults.";
     Some(chart("timeline", &[entry], title, caption, Plot::Timeline(plot)))
 }
@@ -72,12 +69,8 @@ fn periods(entry: &Entry) -> Table {
     }
     let several = entry.faults().len() > 1;
     let mut table = Builder::new(rows)
-        .key("fault", |(fault, ..)| {
-            if several {
-                format!("{} at {}", fault.what, time(fault.start_ms))
-            } else {
-                String::new()
-            }
+        .key("fault", |(it, ..)| {
+            if several { format!("{} at {}", it.what, time(it.start_ms)) } else { String::new() }
         })
         .key("clients at", |(_, site, ..)| site.place.clone())
         .key("period", |(_, _, name, _)| (*name).to_owned())
@@ -85,25 +78,18 @@ fn periods(entry: &Entry) -> Table {
             let is_judged = *name == if fault.heals() { "during" } else { "after" };
             is_judged.then(|| site.effect.to_string())
         });
-    for of in [Measure::Write, Measure::Read] {
-        let name = of.name();
-        table = table.figure(&format!("{name}s\nsucceeded"), |row| {
-            Some(text::whole(operations(row.3, of)?.count as f64))
-        });
-        for statistic in [Statistic::P50, Statistic::P99, Statistic::Max] {
-            let heading = format!("{name}\n{}", statistic.name());
-            table = table.figure(&heading, |row| entry.marked(operations(row.3, of)?, statistic));
-        }
-        table = table.figure(&format!("{name}\nerrors"), |row| {
-            Some(percent(operations(row.3, of)?.error_share()))
-        });
+    for of in Measure::OPERATIONS {
+        let (name, statistics) = (of.name(), [Statistic::P50, Statistic::P99, Statistic::Max]);
+        table = table
+            .figure(&format!("{name}s\nsucceeded"), |row| {
+                Some(text::whole(row.3.latency(of)?.count as f64))
+            })
+            .latency(&format!("{name}\n"), &statistics, |row| Some((entry, row.3.latency(of)?)));
     }
     table
-        .figure("longest\noutage", |row| {
-            entry
-                .longest_outage_ms()
-                .and(row.3.write.as_ref())
-                .map(|_| text::ms(row.3.longest_outage_ms))
+        .figure("longest\noutage", |(.., period)| {
+            entry.longest_outage_ms().and(period.write.as_ref())?;
+            Some(text::ms(period.longest_outage_ms))
         })
         .build()
 }

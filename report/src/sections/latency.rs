@@ -4,53 +4,45 @@ use indexmap::IndexSet;
 use quorumbox_model::results::{Measure, Statistic};
 
 use super::colours::Colours;
-use super::{Block, MAX_ROWS, chart, headline, left_out, lots, marks, percentiles, table, unreal};
+use super::{Block, chart, headline, marks, percentiles, row_charts, simulation_caveat, table};
 use crate::chart::*;
 use crate::conclusion::Basis;
-use crate::entry::{Entry, operations};
+use crate::dataset::{Dataset, Facet};
+use crate::entry::Entry;
 use crate::overview;
-use crate::study::{Facet, Study};
-use crate::table::{Builder, Table};
+use crate::table::{Builder, PERCENTILES, Table};
 use crate::text::{self, percent, time};
 
-pub(super) fn blocks(study: &Study) -> Vec<Block> {
-    let mut blocks = throughput(study);
-    for of in [Measure::Write, Measure::Read] {
-        let mut cells: Vec<_> = study.entries.iter().filter(|e| e.latency(of).is_some()).collect();
-        if study.facets.iter().any(|facet| matches!(facet, Facet::System | Facet::Run)) {
-            side_by_side(study, &mut cells);
+pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
+    let mut blocks = throughput(data);
+    for of in Measure::OPERATIONS {
+        let mut cells: Vec<_> = data.entries.iter().filter(|e| e.latency(of).is_some()).collect();
+        if data.facets.iter().any(|facet| matches!(facet, Facet::System | Facet::Run)) {
+            side_by_side(data, &mut cells);
         }
-        blocks.extend(lots(&cells, MAX_ROWS).map(|cells| bars(study, cells, of)));
-        blocks.extend(left_out(cells.len(), MAX_ROWS));
+        blocks.extend(row_charts(&cells, |cells| bars(data, cells, of)));
         blocks.extend(percentiles::blocks(&cells, of));
-        blocks.extend(table(
-            &format!("Latency of {}s, in ms", of.name()),
-            figures(study, &cells, of),
-        ));
-        blocks.extend(table(
-            &format!("Latency of {}s by client site, in ms", of.name()),
-            sites(study, of),
-        ));
+        let caption = format!("Latency of {}s", of.name());
+        blocks.extend(table(&format!("{caption}, in ms"), figures(data, &cells, of)));
+        blocks.extend(table(&format!("{caption} by client site, in ms"), sites(data, of)));
     }
-    blocks.extend(table("Why operations failed", failures(study)));
+    blocks.extend(table("Why operations failed", failures(data)));
     blocks
 }
 
 /// Brings together the cells that differ only in system or run.
-fn side_by_side(study: &Study, cells: &mut [&Entry]) {
+fn side_by_side(data: &Dataset, cells: &mut [&Entry]) {
     let rest = |entry: &Entry| -> Vec<String> {
-        let values = study.facets.iter().zip(&entry.values);
-        values
-            .filter(|(f, _)| !matches!(f, Facet::System | Facet::Run))
-            .map(|(_, v)| v.clone())
-            .collect()
+        let values = data.facets.iter().zip(&entry.values);
+        let others = values.filter(|(facet, _)| !matches!(facet, Facet::System | Facet::Run));
+        others.map(|(_, value)| value.clone()).collect()
     };
     let order: IndexSet<_> = cells.iter().map(|entry| rest(entry)).collect();
     cells.sort_by_cached_key(|entry| order.get_index_of(&rest(entry)));
 }
 
-fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
-    let colours = Colours::of(study);
+fn bars(data: &Dataset, cells: &[&Entry], of: Measure) -> Block {
+    let colours = Colours::of(data);
     let sizes_vary = cells.iter().any(|entry| entry.cell.size != cells[0].cell.size);
     let even = |entry: &Entry| sizes_vary && entry.cell.size.is_multiple_of(2);
     let basis = Basis::of(cells.iter().copied().filter(|entry| entry.trusted()), of);
@@ -68,13 +60,12 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
         legend.push((Swatch::Symbol(Symbol::Ring, colours.neutral()), "p99".into()));
     }
     legend.extend(
-        (of == Measure::Write).then(|| (Swatch::Symbol(Symbol::Tick, INK), "ideal".into())),
+        (of == Measure::Write).then(|| (Swatch::Symbol(Symbol::Tick, BLACK), "ideal".into())),
     );
 
     let any =
         |test: fn(&Entry) -> bool, words| if cells.iter().any(|e| test(e)) { words } else { "" };
-    let failed =
-        cells.iter().any(|entry| entry.latency(of).is_some_and(|latency| latency.errors > 0));
+    let failed = cells.iter().any(|entry| entry.failed_share(of).is_some());
     let caption = [
         if of == Measure::Write {
             "The ideal counts only round trips and sync times."
@@ -88,34 +79,31 @@ fn bars(study: &Study, cells: &[&Entry], of: Measure) -> Block {
         &marks(rows.iter().map(|row| &row.note)),
     ];
     let axis = Axis::new(format!("{} latency (ms)", of.name()), Scale::FromZeroOrLog);
-    let title = headline(study, cells, of);
+    let title = headline(data, cells, of);
     let name = if of == Measure::Write { "write-latency" } else { "read-latency" };
     chart(name, cells, title, &caption.concat(), Plot::Rows(Rows { axis, legend, rows }))
 }
 
 fn bar(entry: &Entry, of: Measure, basis: Basis, colour: Colour, is_hollow: bool) -> Row {
     let latency = entry.latency(of).expect("the cells were chosen for having it");
-    let rated = entry.rated(of, basis).expect("the cells were chosen for having it");
-    let typical = rated.time.map(|time| time.ms);
+    let score = entry.score(of, basis).expect("the cells were chosen for having it");
+    let typical = score.time.map(|time| time.ms);
     let mut marks = Vec::new();
-    if let Some(ms) = rated.drawn(basis).map(|time| time.ms) {
+    if let Some(ms) = score.drawn(basis).map(|time| time.ms) {
         marks.push(if is_hollow { Mark::HollowBar } else { Mark::Bar }([0.0, ms], colour));
         marks.extend(latency.p99_ms.into_iter().flat_map(|p99| {
             [Mark::Whisker([ms, p99.max(ms)], colour), Mark::Symbol(p99, Symbol::Ring, colour)]
         }));
         let sites = entry.cell.clients.iter().filter(|_| basis == Basis::Mean);
-        let medians = sites.filter_map(|site| operations(site.measured.as_ref()?, of)?.p50_ms);
+        let medians = sites.filter_map(|site| site.latency(of)?.p50_ms);
         marks.extend(medians.map(|ms| Mark::Symbol(ms, Symbol::Diamond, ORANGE)));
     }
-    let ideal = Mark::Symbol(entry.cell.ideal_ms, Symbol::Tick, INK);
+    let ideal = Mark::Symbol(entry.cell.ideal_ms, Symbol::Tick, BLACK);
     marks.extend((of == Measure::Write).then_some(ideal));
     let is_steady = !entry.cell.overloaded;
+    let typical = typical.map_or("too few samples".to_owned(), time);
     let parts = [
-        Some(if is_steady {
-            typical.map_or("too few samples".to_owned(), time)
-        } else {
-            "no steady state".to_owned()
-        }),
+        Some(if is_steady { typical } else { "no steady state".to_owned() }),
         entry.marked(latency, Statistic::P99).filter(|_| is_steady).map(|p99| format!("p99 {p99}")),
         (latency.errors > 0).then(|| format!("{} failed", percent(latency.error_share()))),
     ];
@@ -123,18 +111,15 @@ fn bar(entry: &Entry, of: Measure, basis: Basis, colour: Colour, is_hollow: bool
     Row { heading: None, name: entry.marked_label(), marks, note }
 }
 
-fn throughput(study: &Study) -> Vec<Block> {
-    let cells: Vec<_> = study.entries.iter().filter(|entry| entry.closed_loop()).collect();
-    let colours = Colours::of(study);
+fn throughput(data: &Dataset) -> Vec<Block> {
+    let cells: Vec<_> = data.entries.iter().filter(|entry| entry.closed_loop()).collect();
+    let colours = Colours::of(data);
     let draw = |cells: &[&Entry]| {
         let row = |entry: &&Entry| {
             let rate = entry.throughput().unwrap_or(0.0);
             let marks = vec![Mark::Bar([0.0, rate], colours.of_cell(entry))];
-            let note = format!(
-                "{} · {} in flight",
-                text::whole(rate),
-                entry.cell.setup.in_flight.unwrap_or(1)
-            );
+            let in_flight = entry.cell.setup.in_flight.unwrap_or(1);
+            let note = format!("{} · {in_flight} in flight", text::whole(rate));
             Row { heading: None, name: entry.marked_label(), marks, note }
         };
         let rates =
@@ -146,23 +131,21 @@ fn throughput(study: &Study) -> Vec<Block> {
         let axis = Axis::new("successful operations a second", Scale::FromZero);
         let plot =
             Plot::Rows(Rows { axis, legend: Vec::new(), rows: cells.iter().map(row).collect() });
-        chart(
-            "throughput",
-            cells,
-            title,
-            &format!("Closed loop: a new operation starts when one ends.{}", unreal(cells)),
-            plot,
-        )
+        let caption = format!(
+            "Closed loop: a new operation starts when one ends.{}",
+            simulation_caveat(cells)
+        );
+        chart("throughput", cells, title, &caption, plot)
     };
-    lots(&cells, MAX_ROWS).map(draw).chain(left_out(cells.len(), MAX_ROWS)).collect()
+    row_charts(&cells, draw)
 }
 
-fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
+fn figures(data: &Dataset, cells: &[&Entry], of: Measure) -> Table {
     let ideal = |entry: &Entry| (of == Measure::Write).then_some(entry.cell.ideal_ms);
     let basis = Basis::of(cells.iter().copied(), of);
     let name = if basis == Basis::Mean { "mean" } else { "p50" };
-    let typical = |entry: &Entry| entry.rated(of, basis)?.time.filter(|time| time.ms.is_finite());
-    let table = Builder::of_cells(study, cells.iter().copied())
+    let typical = |entry: &Entry| entry.score(of, basis)?.time.filter(|time| time.ms.is_finite());
+    let table = Builder::of_cells(data, cells.iter().copied())
         .figure("succeeded", |entry| Some(text::whole(entry.latency(of)?.count as f64)))
         .figure("ideal", |entry| ideal(entry).map(text::ms))
         .figure(&format!("{name}\nover ideal"), |entry| {
@@ -179,37 +162,23 @@ fn figures(study: &Study, cells: &[&Entry], of: Measure) -> Table {
         .build()
 }
 
-fn sites(study: &Study, of: Measure) -> Table {
-    let cells = study.entries.iter().filter(|entry| entry.several_sites());
-    let rows = cells.flat_map(|entry| {
-        let clients = entry.cell.clients.iter();
-        clients.filter_map(move |client| {
-            Some((entry, (client, operations(client.measured.as_ref()?, of)?)))
-        })
-    });
-    let mut table = Builder::of_parts(study, rows)
-        .key("clients at", |(_, (client, _))| client.place.clone())
-        .figure("share", |(_, (client, _))| Some(percent(client.share_of(of))))
-        .figure("ideal", |(_, (client, _))| {
-            (of == Measure::Write).then(|| text::ms(client.ideal_ms))
-        });
-    for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
-        table = table
-            .figure(statistic.name(), |(entry, (_, latency))| entry.marked(latency, statistic));
-    }
-    table.figure("errors", |(_, (_, latency))| Some(percent(latency.error_share()))).build()
+fn sites(data: &Dataset, of: Measure) -> Table {
+    let cells = data.entries.iter().filter(|entry| entry.several_sites());
+    Builder::of_parts(data, cells, |entry| {
+        entry.cell.clients.iter().filter_map(move |site| Some((site, site.latency(of)?)))
+    })
+    .key("clients at", |(_, (client, _))| client.place.clone())
+    .figure("share", |(_, (client, _))| Some(percent(client.share_of(of))))
+    .figure("ideal", |(_, (client, _))| (of == Measure::Write).then(|| text::ms(client.ideal_ms)))
+    .latency("", PERCENTILES, |&(entry, (_, latency))| Some((entry, latency)))
+    .build()
 }
 
-fn failures(study: &Study) -> Table {
-    let rows = study.entries.iter().flat_map(|entry| {
-        entry
-            .measured()
-            .into_iter()
-            .flat_map(|m| &m.error_reasons)
-            .map(move |reason| (entry, reason))
-    });
-    Builder::of_parts(study, rows)
-        .words("reason", |(_, (reason, _))| Some((*reason).clone()))
-        .figure("operations", |(_, (_, count))| Some(text::whole(**count as f64)))
-        .build()
+fn failures(data: &Dataset) -> Table {
+    Builder::of_parts(data, &data.entries, |it| {
+        it.measured().into_iter().flat_map(|m| &m.error_reasons)
+    })
+    .words("reason", |(_, (reason, _))| Some((*reason).clone()))
+    .figure("operations", |(_, (_, count))| Some(text::whole(**count as f64)))
+    .build()
 }

@@ -1,4 +1,4 @@
-//! The evidence: sections of charts, each with its table. A section with nothing to show is empty.
+//! The report's sections of charts and tables. A section with nothing to show is left out.
 
 mod checks;
 mod colours;
@@ -15,9 +15,8 @@ use quorumbox_model::results::Measure;
 
 use super::chart::{Chart, Plot};
 use super::conclusion::Ranking;
+use super::dataset::Dataset;
 use super::entry::Entry;
-use super::findings::elections;
-use super::study::Study;
 use super::table::Table;
 use super::wording::Wording;
 
@@ -43,26 +42,26 @@ pub(crate) enum Block {
     Violation(Explanation),
 }
 
-pub(crate) fn all(study: &Study) -> Vec<Section> {
+pub(crate) fn all(data: &Dataset) -> Vec<Section> {
     let section = |title, blocks| Section { title, blocks };
     let mut sections = vec![
-        section("What the faults did", incidents::blocks(study)),
-        section("The sweep", sweep::blocks(study)),
-        section("Latency", latency::blocks(study)),
-        section("Quorums and staleness", quorums::blocks(study)),
-        section("What a write waits for", geography::blocks(study)),
-        section("Failover and elections", failover::blocks(study)),
-        section("Published figures", checks::published(study)),
-        section("Checks", checks::blocks(study)),
+        section("What the faults did", incidents::blocks(data)),
+        section("The sweep", sweep::blocks(data)),
+        section("Latency", latency::blocks(data)),
+        section("Quorums and staleness", quorums::blocks(data)),
+        section("What a write waits for", geography::blocks(data)),
+        section("Failover and elections", failover::blocks(data)),
+        section("Published figures", checks::published(data)),
+        section("Checks", checks::blocks(data)),
     ];
-    if elections::about_timeouts(study) {
+    if data.about_timeouts() {
         sections[2..7].rotate_right(2);
     }
     sections.retain(|section| !section.blocks.is_empty());
     sections
 }
 
-/// A chart of these cells, with the caveats that must not be parted from it.
+/// A chart of these cells. Its caption says whether they were simulated.
 fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plot: Plot) -> Block {
     let simulated = cells.iter().filter(|entry| entry.simulated()).count();
     let caption = match simulated {
@@ -74,7 +73,7 @@ fn chart(name: &'static str, cells: &[&Entry], title: String, caption: &str, plo
 }
 
 /// The caveat for a chart of these cells' throughput.
-fn unreal(cells: &[&Entry]) -> &'static str {
+fn simulation_caveat(cells: &[&Entry]) -> &'static str {
     if cells.iter().any(|entry| entry.simulated()) {
         " A simulated node computes in no time, so this throughput says nothing of a real one."
     } else {
@@ -83,17 +82,22 @@ fn unreal(cells: &[&Entry]) -> &'static str {
 }
 
 /// A table, unless it has no rows.
-fn table(caption: &str, table: Table) -> Option<Block> {
+pub(crate) fn table(caption: &str, table: Table) -> Option<Block> {
     (!table.columns.is_empty()).then(|| Block::Table(caption.to_owned(), table))
 }
 
-/// Lots of at most `most`, as even as can be.
-fn lots<T>(items: &[T], most: usize) -> impl Iterator<Item = &[T]> {
+/// Splits items into at most [`MAX_CHARTS`] batches of at most `most`, as evenly as possible.
+fn batches<T>(items: &[T], most: usize) -> impl Iterator<Item = &[T]> {
     let count = items.len().div_ceil(most).max(1);
     items.chunks(items.len().div_ceil(count).max(1)).take(MAX_CHARTS)
 }
 
-/// Says so if [`lots`] leaves some out.
+/// A chart for each batch of at most [`MAX_ROWS`], and a note if some rows are left out.
+fn row_charts<T>(rows: &[T], draw: impl Fn(&[T]) -> Block) -> Vec<Block> {
+    batches(rows, MAX_ROWS).map(draw).chain(left_out(rows.len(), MAX_ROWS)).collect()
+}
+
+/// A note, if [`batches`] leaves some items out.
 fn left_out(count: usize, most: usize) -> Option<Block> {
     let sentence = format!("The charts show only the first of {count}; the tables have them all.");
     (count > most * MAX_CHARTS).then_some(Block::Text(sentence))
@@ -109,8 +113,8 @@ fn approximate(cells: &[&Entry]) -> &'static str {
 }
 
 /// A title that states the range of a figure over the trusted cells, and the worst failing one.
-fn headline(study: &Study, cells: &[&Entry], of: Measure) -> String {
-    Wording(study).headline(&Ranking::of(cells.iter().copied(), of, |_| None))
+fn headline(data: &Dataset, cells: &[&Entry], of: Measure) -> String {
+    Wording(data).headline(&Ranking::of(cells.iter().copied(), of, |_| None))
 }
 
 /// The marks' meanings, for a caption.

@@ -3,14 +3,14 @@
 use quorumbox_model::results::{Distribution, Measure, SAMPLES_BEYOND, Statistic};
 
 use super::colours::curve_numbers;
-use super::{Block, MAX_CHARTS, approximate, chart, lots};
+use super::{Block, MAX_CHARTS, approximate, batches, chart};
 use crate::chart::{Axis, MAX_SERIES, Plot, Point, Scale, Series, Xy};
 use crate::entry::{Entry, is_quoted_as_failed};
 use crate::text::{self, percent, time};
 
 const POINTS_ON_A_CURVE: usize = 160;
 
-/// Every trusted cell's curve or, of too many cells, enough to span them in one chart.
+/// A curve for every trusted cell or, if there are too many, one chart of evenly spaced cells.
 pub(super) fn blocks(cells: &[&Entry], of: Measure) -> Vec<Block> {
     let trusted = cells.iter().filter(|entry| entry.trusted() && !entry.cell.overloaded);
     let curves: Vec<_> = trusted.filter_map(|e| Some((*e, e.distribution(of)?))).collect();
@@ -18,8 +18,8 @@ pub(super) fn blocks(cells: &[&Entry], of: Measure) -> Vec<Block> {
         |it: &&&Entry| it.cell.overloaded || it.trusted() && it.distribution(of).is_none();
     let worse = text::list(cells.iter().filter(has_no_curve).map(|entry| &entry.label));
     if curves.len() <= MAX_SERIES * MAX_CHARTS {
-        return lots(&curves, MAX_SERIES)
-            .filter_map(|lot| percentiles(lot, of, &worse, ""))
+        return batches(&curves, MAX_SERIES)
+            .filter_map(|batch| percentiles(batch, of, &worse, ""))
             .collect();
     }
     let pick = |index| curves[index * (curves.len() - 1) / (MAX_SERIES - 1)];
@@ -49,8 +49,8 @@ fn percentiles(
         let points =
             nines.map(|it| Point::at(it, samples.quantile_ms(1.0 - 10f64.powf(-it), errors)));
         let points = points.filter(|point| point.y.is_finite());
-        let name = match entry.latency(of).filter(|latency| latency.errors > 0) {
-            Some(latency) => format!("{} ({} failed)", entry.label, percent(latency.error_share())),
+        let name = match entry.failed_share(of) {
+            Some(share) => format!("{} ({} failed)", entry.label, percent(share)),
             None => entry.label.clone(),
         };
         Series::curve(number, &name, points.collect())
@@ -61,15 +61,15 @@ fn percentiles(
     ticks.push((furthest, String::new()));
 
     let tails = |statistic: Statistic| {
-        let sound = |entry: &&Entry| {
+        let healthy = |entry: &&Entry| {
             let latency = entry.latency(of)?;
             statistic
                 .of(latency)
                 .or(is_quoted_as_failed(latency, statistic).then_some(f64::INFINITY))
         };
-        cells.iter().filter_map(sound).find(|ms| ms.is_finite())?;
-        let span = text::range(text::extent(cells.iter().filter_map(sound))?, time);
-        let known = cells.iter().filter_map(sound).count();
+        cells.iter().filter_map(healthy).find(|ms| ms.is_finite())?;
+        let span = text::range(text::extent(cells.iter().filter_map(healthy))?, time);
+        let known = cells.iter().filter_map(healthy).count();
         let proviso = if known < cells.len() {
             format!(", in the {known} of {} cells that can tell", cells.len())
         } else {
@@ -86,7 +86,7 @@ fn percentiles(
         which,
     ];
     let plot = Xy {
-        x: Axis::new("percentile", Scale::Named(ticks)),
+        x: Axis::new("percentile", Scale::CellGroup(ticks)),
         y: Axis::new(format!("{} latency (ms)", of.name()), Scale::FittedOrLog),
         series: series.collect(),
         legend: Vec::new(),

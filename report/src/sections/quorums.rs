@@ -1,43 +1,40 @@
-//! Leaderless cells beside their prediction, stale reads, and the chance that a read is fresh.
+//! Cells with W and R beside their prediction, stale reads, and the chance that a read is fresh.
 
-use quorumbox_model::results::{Freshness, Measure, Statistic};
+use quorumbox_model::results::{Freshness, Measure};
 
 use super::colours::{Colours, curve_numbers};
-use super::{Block, MAX_ROWS, chart, left_out, lots, table};
+use super::{Block, batches, chart, left_out, row_charts, table};
 use crate::chart::*;
+use crate::dataset::Dataset;
 use crate::entry::Entry;
 use crate::overview;
-use crate::study::Study;
-use crate::table::{Builder, Table};
+use crate::table::{Builder, PERCENTILES, Table};
 use crate::text::{self, percent, time};
 
-/// A read that starts sooner than this after a write starts at once.
+/// A read that starts sooner than this after a write is drawn at 0.
 const MIN_AGE_MS: f64 = 0.001;
 
-pub(super) fn blocks(study: &Study) -> Vec<Block> {
-    let cells: Vec<_> = study.entries.iter().filter(|entry| entry.cell.quorums.is_some()).collect();
+pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
+    let cells: Vec<_> = data.entries.iter().filter(|entry| entry.cell.quorums.is_some()).collect();
     let mut blocks =
-        Vec::from_iter(table("What each choice of W and R buys", bargains(study, &cells)));
+        Vec::from_iter(table("What each choice of W and R buys", trade_offs(data, &cells)));
     let pooled = if cells.iter().any(|e| e.several_sites()) { ", all sites pooled" } else { "" };
-    blocks.extend(table(
-        &format!("Measured beside predicted, in ms{pooled}"),
-        predictions(study, &cells),
-    ));
-    blocks.extend(stale_reads(study));
+    let caption = format!("Measured beside predicted, in ms{pooled}");
+    blocks.extend(table(&caption, predictions(data, &cells)));
+    blocks.extend(stale_reads(data));
 
     let of_interest = |entry: &&Entry| {
         let stale = entry.measured().is_some_and(|measured| measured.stale_reads > 0);
         freshness(entry).next().is_some() && (stale || entry.cell.quorums.is_some())
     };
-    let cells: Vec<_> = study.trusted().filter(of_interest).collect();
+    let cells: Vec<_> = data.trusted().filter(of_interest).collect();
     let stale =
         |cells: &&[&Entry]| cells.iter().flat_map(|e| freshness(e)).any(|at| at.fresh < at.reads);
     let is_a_curve = |cells: &&[&Entry]| cells.iter().any(|entry| freshness(entry).count() > 1);
-    blocks.extend(lots(&cells, MAX_SERIES).filter(stale).filter(is_a_curve).map(curves));
+    blocks.extend(batches(&cells, MAX_SERIES).filter(stale).filter(is_a_curve).map(curves));
     if stale(&&cells[..]) {
         blocks.extend(left_out(cells.len(), MAX_SERIES));
-        let rows = cells.iter().flat_map(|&entry| freshness(entry).map(move |at| (entry, at)));
-        let figures = Builder::of_parts(study, rows)
+        let figures = Builder::of_parts(data, cells, freshness)
             .figure("since the write", |(_, at)| Some(time(at.after_ms)))
             .figure("reads", |(_, at)| Some(text::whole(at.reads as f64)))
             .figure("fresh", |(_, at)| Some(percent(fresh(at))));
@@ -46,14 +43,14 @@ pub(super) fn blocks(study: &Study) -> Vec<Block> {
     blocks
 }
 
-/// A bar for each cell that reads, if any read of the study was stale.
-fn stale_reads(study: &Study) -> Vec<Block> {
-    let cells: Vec<_> = study.entries.iter().filter(|e| e.stale_share().is_some()).collect();
+/// A bar for each cell that reads, if any read in the dataset was stale.
+fn stale_reads(data: &Dataset) -> Vec<Block> {
+    let cells: Vec<_> = data.entries.iter().filter(|e| e.stale_share().is_some()).collect();
     let share = |entry: &Entry| entry.stale_share().unwrap_or(0.0);
     if cells.len() < 2 || cells.iter().all(|entry| share(entry) == 0.0) {
         return Vec::new();
     }
-    let colours = Colours::of(study);
+    let colours = Colours::of(data);
     let row = |entry: &&Entry| {
         let (stale, reads) = (entry.measured()?.stale_reads, entry.latency(Measure::Read)?.count);
         let [stale_text, reads] = [stale, reads].map(|count| text::whole(count as f64));
@@ -81,7 +78,7 @@ fn stale_reads(study: &Study) -> Vec<Block> {
         let plot = Plot::Rows(Rows { axis, legend: Vec::new(), rows });
         chart("stale-reads", cells, title, caption, plot)
     };
-    lots(&cells, MAX_ROWS).map(draw).chain(left_out(cells.len(), MAX_ROWS)).collect()
+    row_charts(&cells, draw)
 }
 
 fn freshness<'a>(entry: &Entry<'a>) -> impl Iterator<Item = &'a Freshness> + use<'a> {
@@ -110,7 +107,7 @@ fn curves(cells: &[&Entry]) -> Block {
         .zip(cells)
         .map(|(n, e)| Series::curve(n, &e.label, freshness(e).map(point).collect()));
     let all = cells.iter().flat_map(|entry| freshness(entry).map(move |at| (entry, at)));
-    // The point that is most surely low, so that a handful of reads does not make the title.
+    // The point with the lowest upper bound, so that a handful of reads does not decide the title.
     let (entry, worst) = all
         .min_by(|a, b| interval(a.1)[1].total_cmp(&interval(b.1)[1]))
         .expect("some read was stale");
@@ -129,8 +126,8 @@ fn curves(cells: &[&Entry]) -> Block {
     chart("freshness", cells, title, "Upright lines are 95% confidence intervals.", Plot::Xy(plot))
 }
 
-fn bargains(study: &Study, cells: &[&Entry]) -> Table {
-    let table = Builder::of_cells(study, cells.iter().copied())
+fn trade_offs(data: &Dataset, cells: &[&Entry]) -> Table {
+    let table = Builder::of_cells(data, cells.iter().copied())
         .figure("quorum", |entry| Some(overview::quorum(entry)))
         .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)));
     overview::staleness(overview::read_quorums(table))
@@ -138,14 +135,13 @@ fn bargains(study: &Study, cells: &[&Entry]) -> Table {
         .build()
 }
 
-fn predictions(study: &Study, cells: &[&Entry]) -> Table {
-    let rows = cells.iter().flat_map(|&entry| {
-        let both = move |of| Some((entry, (of, entry.latency(of)?, entry.predicted(of)?)));
-        [Measure::Write, Measure::Read].into_iter().filter_map(both)
-    });
-    let mut table =
-        Builder::of_parts(study, rows).key("operation", |(_, (of, ..))| of.name().to_owned());
-    for statistic in [Statistic::P50, Statistic::P99, Statistic::P999] {
+fn predictions(data: &Dataset, cells: &[&Entry]) -> Table {
+    let mut table = Builder::of_parts(data, cells.iter().copied(), |entry| {
+        let both = |of| Some((of, entry.latency(of)?, entry.predicted(of)?));
+        Measure::OPERATIONS.into_iter().filter_map(both)
+    })
+    .key("operation", |(_, (of, ..))| of.name().to_owned());
+    for &statistic in PERCENTILES {
         table = table
             .figure(statistic.name(), |(entry, (_, measured, _))| entry.marked(measured, statistic))
             .figure("predicted", |(entry, (.., predicted))| entry.marked(predicted, statistic));

@@ -3,35 +3,32 @@
 use indexmap::IndexSet;
 use quorumbox_model::results::{Measure, Statistic, millis};
 
-use super::{Block, chart, left_out, lots, marks, unreal};
+use super::{Block, batches, chart, left_out, marks, simulation_caveat};
 use crate::chart::*;
-use crate::conclusion::{Basis, Ranking, Rated};
+use crate::conclusion::{Basis, Ranking, Score};
+use crate::dataset::{Dataset, Facet, Group};
 use crate::entry::{Entry, FAILED};
-use crate::study::{Facet, Group, Study};
 use crate::text::{self, percent};
 use crate::wording::Wording;
 
-pub(super) fn blocks(study: &Study) -> Vec<Block> {
+pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for facet in &study.facets {
+    for facet in &data.facets {
         let Facet::Setting { key, .. } = facet else { continue };
-        let groups = study.groups(facet);
+        let groups = data.groups(facet);
         let values = groups.iter().flat_map(|group| &group.members).map(|(value, _)| *value);
-        // Words have no order for a curve to follow, and the charts with a row a cell show them.
+        // Values that are not numbers have no order for a curve. The bar charts show them.
         if !values.clone().all(|value| value.starts_with(|first: char| first.is_ascii_digit())) {
             continue;
         }
         let sweep = Sweep::new(key, values.collect());
-        for groups in lots(&groups, MAX_SERIES) {
-            blocks.extend(sweep.typical(study, groups, Measure::Outage));
+        for groups in batches(&groups, MAX_SERIES) {
+            blocks.extend(sweep.typical(data, groups, Measure::Outage));
             blocks.extend(sweep.needless(groups));
             blocks.extend(sweep.gaps(groups));
             blocks.extend(sweep.throughput(groups));
-            blocks.extend(
-                [Measure::Write, Measure::Read]
-                    .into_iter()
-                    .filter_map(|of| sweep.typical(study, groups, of)),
-            );
+            blocks.extend(sweep.typical(data, groups, Measure::Write));
+            blocks.extend(sweep.typical(data, groups, Measure::Read));
         }
         blocks.extend(left_out(groups.len(), MAX_SERIES));
     }
@@ -98,17 +95,18 @@ impl<'a> Sweep<'a> {
         let mut ticks: Vec<_> =
             self.positions.iter().zip(&self.values).map(|(&x, &v)| (x, v.to_owned())).collect();
         ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (x, y) = (Axis::new(self.key, Scale::Named(ticks)), Axis::new(y, Scale::FromZeroOrLog));
+        let (x, y) =
+            (Axis::new(self.key, Scale::CellGroup(ticks)), Axis::new(y, Scale::FromZeroOrLog));
         (!series.is_empty()).then_some(Plot::Xy(Xy { x, y, series, legend }))
     }
 
-    fn typical(&self, study: &Study, groups: &[Group], of: Measure) -> Option<Block> {
+    fn typical(&self, data: &Dataset, groups: &[Group], of: Measure) -> Option<Block> {
         let cells = cells(groups);
         let ranking = Ranking::of(cells.iter().copied(), of, |_| None);
         let mut series = self.curves(groups, |entry| {
-            let rated = entry.rated(of, ranking.basis)?;
-            let time = rated.drawn(ranking.basis)?;
-            let failed = Some(rated.failed_share).filter(|&share| share > 0.0);
+            let score = entry.score(of, ranking.basis)?;
+            let time = score.drawn(ranking.basis)?;
+            let failed = Some(score.failed_share).filter(|&share| share > 0.0);
             let name = failed.map_or(String::new(), |share| format!("{} failed", percent(share)));
             let interval = Some(time.interval_ms).filter(|[_, high]| high.is_finite());
             Some(Point { x: 0.0, y: time.ms, interval, name })
@@ -116,13 +114,11 @@ impl<'a> Sweep<'a> {
         let tails = self.curves(groups, |entry| {
             Some(Point::at(0.0, entry.latency(of).filter(|_| !entry.is_overloaded_in(of))?.p99_ms?))
         });
-        let ink = if groups.len() == 1 { hue(0) } else { MUTED };
+        let colour = if groups.len() == 1 { hue(0) } else { MUTED };
         let statistic = if ranking.basis == Basis::Mean { "mean" } else { "median" };
-        let mut legend = vec![(Swatch::Line(Stroke::Solid, None, ink), statistic.to_owned())];
-        legend
-            .extend((!tails.is_empty()).then(|| {
-                (Swatch::Line(Stroke::Dashed, Some(Symbol::Ring), ink), "p99".to_owned())
-            }));
+        let mut legend = vec![(Swatch::Line(Stroke::Solid, None, colour), statistic.to_owned())];
+        let dashes = Swatch::Line(Stroke::Dashed, Some(Symbol::Ring), colour);
+        legend.extend((!tails.is_empty()).then(|| (dashes, "p99".to_owned())));
         let dashed = |tail| Series {
             name: String::new(),
             stroke: Some(Stroke::Dashed),
@@ -140,10 +136,10 @@ impl<'a> Sweep<'a> {
         };
         let steady = cells.iter().filter(|_| of.is_of_operations());
         let figures = steady.filter_map(|e| e.marked(e.latency(of)?, Statistic::P99));
-        let wording = Wording(study);
-        let is_off_the_chart = |it: &&Rated| it.drawn(ranking.basis).is_none();
+        let wording = Wording(data);
+        let is_off_the_chart = |it: &&Score| it.drawn(ranking.basis).is_none();
         let beyond = ranking.failing.iter().rev().filter(is_off_the_chart);
-        let beyond = text::list(beyond.map(|rated| wording.failing(rated, ranking.basis, of)));
+        let beyond = text::list(beyond.map(|score| wording.failing(score, ranking.basis, of)));
         let caption = format!(
             "Upright lines are 95% confidence intervals.{}{}",
             if beyond.is_empty() { beyond } else { format!(" Worse than any point: {beyond}.") },
@@ -155,30 +151,22 @@ impl<'a> Sweep<'a> {
 
     fn needless(&self, groups: &[Group]) -> Option<Block> {
         let cells = cells(groups);
-        let seen = |entry: &Entry| {
-            entry.measured()?.needless_elections.clone().filter(|seen| seen.observed_ms > 0.0)
-        };
-        let rates = cells.iter().filter_map(|entry| Some((entry, seen(entry)?.per_hour)));
+
+        let rates =
+            cells.iter().filter_map(|entry| Some((entry, entry.needless_elections()?.per_hour)));
         let (worst, rate) =
             rates.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, rate)| *rate > 0.0)?;
         let series = self.curves(groups, |entry| {
-            let seen = seen(entry)?;
-            Some(Point {
-                interval: Some([seen.per_hour, seen.per_hour_at_most]),
-                ..Point::at(0.0, seen.per_hour)
-            })
+            let seen = entry.needless_elections()?;
+            let interval = Some([seen.per_hour, seen.per_hour_at_most]);
+            Some(Point { interval, ..Point::at(0.0, seen.per_hour) })
         });
         let title =
             format!("Needless elections reach {} an hour ({})", text::whole(rate), worst.label);
         let caption =
             "Elections won while no fault was active. Upright lines reach the 95% upper bound.";
-        Some(chart(
-            "sweep-elections",
-            &cells,
-            title,
-            caption,
-            self.plot("elections an hour", series, Vec::new())?,
-        ))
+        let plot = self.plot("elections an hour", series, Vec::new())?;
+        Some(chart("sweep-elections", &cells, title, caption, plot))
     }
 
     fn gaps(&self, groups: &[Group]) -> Option<Block> {
@@ -192,33 +180,25 @@ impl<'a> Sweep<'a> {
         });
         let title = format!("Under the faults, the longest outage is {span}");
         let plot = self.plot("longest outage (ms)", series, Vec::new())?;
-        Some(chart(
-            "sweep-outage",
-            &cells,
-            title,
-            "Each point is the longest seen at any site, so it has no interval.",
-            plot,
-        ))
+        let caption = "Each point is the longest seen at any site, so it has no interval.";
+        Some(chart("sweep-outage", &cells, title, caption, plot))
     }
 
     fn throughput(&self, groups: &[Group]) -> Option<Block> {
         let cells = cells(groups);
         let varied_load =
             cells.iter().any(|e| e.closed_loop() || e.cell.setup.rate != cells[0].cell.setup.rate);
-        let most = cells
-            .iter()
-            .filter(|_| varied_load)
-            .filter_map(|entry| entry.throughput())
-            .reduce(f64::max)?;
+        let rates = cells.iter().filter_map(|entry| entry.throughput());
+        let most = rates.reduce(f64::max).filter(|_| varied_load)?;
         let series = self.curves(groups, |entry| Some(Point::at(0.0, entry.throughput()?)));
         let title = format!("The cluster served up to {} operations a second", text::whole(most));
-        let caption = if cells.iter().any(|entry| entry.closed_loop()) {
-            "Closed loop."
-        } else {
-            "Open loop."
-        };
+        let is_closed = cells.iter().any(|entry| entry.closed_loop());
         let plot = self.plot("successful operations a second", series, Vec::new())?;
-        let caption = format!("{caption}{}", unreal(&cells));
+        let caption = format!(
+            "{} loop.{}",
+            if is_closed { "Closed" } else { "Open" },
+            simulation_caveat(&cells)
+        );
         Some(chart("sweep-throughput", &cells, title, &caption, plot))
     }
 }

@@ -3,12 +3,12 @@
 use quorumbox_model::results::{Change, FaultSummary, Measure, Shift, Slowdown};
 
 use super::Wording;
-use crate::conclusion::{Alike, FaultOutcome, Incident, Leader, Named, Seen, Trend};
-use crate::entry::{Entry, operations};
-use crate::study::place_of;
+use crate::conclusion::{CellGroup, EffectKind, FaultOutcome, Incident, Leader, SiteGroup, Trend};
+use crate::dataset::place_of;
+use crate::entry::Entry;
 use crate::text::{self, percent, time};
 
-pub(super) fn survivors(writing: &[Named], halted: &[Named]) -> String {
+pub(super) fn survivors(writing: &[CellGroup], halted: &[CellGroup]) -> String {
     let [writing, halted] = [writing, halted].map(|all| text::list(all.iter().map(|it| &it.name)));
     format!(
         "Only {writing} could write during every fault. With {halted}, some fault stopped all \
@@ -41,9 +41,9 @@ impl Wording<'_> {
     pub(crate) fn incident(self, incident: &Incident) -> String {
         let entry = self.entry(incident.cell);
         let measured = entry.measured().expect("only a measured cell has faults");
-        let told = entry.faults().iter().zip(&incident.faults);
+        let described = entry.faults().iter().zip(&incident.faults);
         let mut sentences: Vec<_> =
-            told.map(|(fault, outcome)| one(entry, fault, outcome)).collect();
+            described.map(|(fault, outcome)| one(entry, fault, outcome)).collect();
         if sentences.is_empty() {
             sentences.push(summed_up(entry, incident, measured.new_leaders));
         }
@@ -55,9 +55,8 @@ impl Wording<'_> {
                 None => format!("{node} leads now."),
             }),
         });
-        let failing = [Measure::Write, Measure::Read].into_iter().filter_map(|of| {
-            let latency = entry.latency(of).filter(|latency| latency.errors > 0)?;
-            Some(format!("{} of {}s", percent(latency.error_share()), of.name()))
+        let failing = Measure::OPERATIONS.into_iter().filter_map(|of| {
+            Some(format!("{} of {}s", percent(entry.failed_share(of)?), of.name()))
         });
         let failing = Some(text::list(failing)).filter(|shares| !shares.is_empty());
         sentences.extend(failing.map(|shares| format!("In all, {shares} failed.")));
@@ -74,9 +73,13 @@ impl Wording<'_> {
     }
 
     /// A timeline's title.
-    pub(crate) fn gravest(self, cell: usize, gravest: Option<&Alike<Seen, Change>>) -> String {
+    pub(crate) fn worst(
+        self,
+        cell: usize,
+        worst: Option<&SiteGroup<EffectKind, Change>>,
+    ) -> String {
         let entry = self.entry(cell);
-        let what = match gravest {
+        let what = match worst {
             Some(group) => text::capitalized(&effect(entry, group)),
             None => longest_outage(entry),
         };
@@ -121,13 +124,11 @@ fn one(entry: &Entry, fault: &FaultSummary, outcome: &FaultOutcome) -> String {
     words
 }
 
-/// Such as `writes and reads from east`. Sites go unnamed if no other sends those operations.
-fn whose<K, T>(entry: &Entry, group: &Alike<K, T>) -> String {
+/// Such as `writes and reads from east`. Sites are not named if no other site sends those
+/// operations.
+fn whose<K, T>(entry: &Entry, group: &SiteGroup<K, T>) -> String {
     let sites = &entry.cell.clients;
-    let sends = |site: usize| {
-        let measured = sites[site].measured.as_ref();
-        group.of.iter().any(|&of| measured.is_some_and(|site| operations(site, of).is_some()))
-    };
+    let sends = |site: usize| group.of.iter().any(|&of| sites[site].latency(of).is_some());
     let kinds = text::list(group.of.iter().map(|of| format!("{}s", of.name())));
     if (0..sites.len()).all(|site| group.sites.contains(&site) || !sends(site)) {
         return kinds;
@@ -145,7 +146,7 @@ fn over<T>(figures: &[T], of: impl Fn(&T) -> Option<f64>, show: fn(f64) -> Strin
 /// A group's operations, a verb, and how each site's median moved.
 fn moved<K, T>(
     entry: &Entry,
-    group: &Alike<K, T>,
+    group: &SiteGroup<K, T>,
     verb: &str,
     of: fn(&T) -> Option<Shift>,
 ) -> String {
@@ -165,7 +166,7 @@ fn moved<K, T>(
     }
 }
 
-fn effect(entry: &Entry, group: &Alike<Seen, Change>) -> String {
+fn effect(entry: &Entry, group: &SiteGroup<EffectKind, Change>) -> String {
     let (whose, figures) = (whose(entry, group), &group.figures[..]);
     let length = over(figures, |change| Some(change.stop()?.for_ms), time);
     let times = over(figures, |change| Some(change.stop()?.times as f64), text::whole);
@@ -175,31 +176,33 @@ fn effect(entry: &Entry, group: &Alike<Seen, Change>) -> String {
         _ => change.slowdown()?.median,
     };
     let what = match group.kind {
-        Seen::StoppedForGood => {
+        EffectKind::StoppedForGood => {
             format!("stopped, and had not resumed {length} later, when the recording ended")
         }
-        Seen::StoppedThroughout => format!("stopped for the whole fault, {length} in all"),
-        Seen::Stopped if times == "1" => format!("stopped for {length}"),
-        Seen::Stopped => format!("stopped {times} times, the longest for {length}"),
-        Seen::StoppedAfterHealing => format!("stopped for {length} after it had healed"),
-        Seen::Failing => format!("slowed, and {} failed", slowed(|it| it.failed_share, percent)),
-        Seen::SlowerMedian => return moved(entry, group, "slowed", median),
-        Seen::SlowerTail => format!(
+        EffectKind::StoppedThroughout => format!("stopped for the whole fault, {length} in all"),
+        EffectKind::Stopped if times == "1" => format!("stopped for {length}"),
+        EffectKind::Stopped => format!("stopped {times} times, the longest for {length}"),
+        EffectKind::StoppedAfterHealing => format!("stopped for {length} after it had healed"),
+        EffectKind::Failing => {
+            format!("slowed, and {} failed", slowed(|it| it.failed_share, percent))
+        }
+        EffectKind::SlowerMedian => return moved(entry, group, "slowed", median),
+        EffectKind::SlowerTail => format!(
             "slowed: {} took over {}",
             slowed(|it| it.slow_share, percent),
             slowed(|it| it.slow_over_ms, time)
         ),
-        Seen::Unknown => return format!("the run does not show what it did to {whose}"),
-        Seen::Faster => return moved(entry, group, "got faster", median),
-        Seen::PartlyAsBefore => {
+        EffectKind::Unknown => return format!("the run does not show what it did to {whose}"),
+        EffectKind::Faster => return moved(entry, group, "got faster", median),
+        EffectKind::PartlyAsBefore => {
             "went on as before, as far as other faults let it be seen".to_owned()
         }
-        Seen::AsBefore => "went on as before".to_owned(),
+        EffectKind::AsBefore => "went on as before".to_owned(),
     };
     format!("{whose} {what}")
 }
 
-fn trend(entry: &Entry, group: &Alike<Trend, Option<Shift>>) -> String {
+fn trend(entry: &Entry, group: &SiteGroup<Trend, Option<Shift>>) -> String {
     match group.kind {
         Trend::Slower => moved(entry, group, "stayed slower", |shift| *shift),
         Trend::Faster => moved(entry, group, "were faster", |shift| *shift),

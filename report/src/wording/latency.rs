@@ -1,12 +1,12 @@
 //! The words for conclusions about latency and failover time.
 
-use indexmap::IndexMap;
 use quorumbox_model::results::{DurableCopy, Measure};
 
 use super::Wording;
-use crate::conclusion::{AnyOrder, Basis, EvenSize, LeftOut, Order, Ranking, Rated};
+use crate::conclusion::{AnyOrder, Basis, EvenSize, LeftOut, Order, Ranking, Score};
 use crate::estimate::Relation;
-use crate::text::{self, percent, time};
+use crate::group_by;
+use crate::text::{self, failures, percent, time};
 
 /// More cells than this that rank together are counted and not named.
 const MAX_NAMED: usize = 4;
@@ -53,37 +53,27 @@ fn way(by_ms: f64) -> &'static str {
 
 /// A time that may be unknown or infinite.
 fn maybe_time(ms: Option<f64>) -> String {
-    match ms {
-        None => "an unknown time (too few samples)".to_owned(),
-        Some(ms) => time(ms),
+    ms.map_or("an unknown time (too few samples)".to_owned(), time)
+}
+
+/// The time, as it follows `takes` in a sentence.
+fn taken(score: &Score, of: Measure) -> String {
+    let time = maybe_time(score.time.map(|time| time.ms));
+    match score {
+        Score { carried_share: Some(_), .. } => "ever longer (overloaded)".to_owned(),
+        Score { failed_share: 0.0, .. } => time,
+        _ => format!("{time} ({})", failures(score.failed_share, of)),
     }
 }
 
-/// Such as `2% failed`.
-pub(crate) fn failures(share: f64, of: Measure) -> String {
-    let verb = if of.is_of_operations() { "failed" } else { "did not recover" };
-    format!("{} {verb}", percent(share))
-}
-
-/// What follows `takes`.
-fn taken(rated: &Rated, of: Measure) -> String {
-    let time = maybe_time(rated.time.map(|time| time.ms));
-    match rated {
-        Rated { carried_share: Some(_), .. } => "ever longer (overloaded)".to_owned(),
-        Rated { failed_share: 0.0, .. } => time,
-        _ => format!("{time} ({})", failures(rated.failed_share, of)),
-    }
-}
-
-fn span(cells: &[Rated]) -> String {
-    let times = cells.iter().filter_map(|rated| Some(rated.time?.ms));
-    text::range(text::extent(times).unwrap_or_default(), time)
+fn span(cells: &[Score]) -> String {
+    text::span(cells.iter().filter_map(|score| Some(score.time?.ms)), time)
 }
 
 impl Wording<'_> {
     /// Such as `the median write`, in words that say what the figure is.
-    fn subject(self, basis: Basis, of: Measure, cells: &[Rated]) -> String {
-        let several = cells.iter().any(|rated| self.entry(rated.cell).several_sites());
+    fn subject(self, basis: Basis, of: Measure, cells: &[Score]) -> String {
+        let several = cells.iter().any(|score| self.entry(score.cell).several_sites());
         let aside = match (basis, of) {
             (_, Measure::Outage) => format!(", {},", failover_meaning(several)),
             (Basis::Ideal, _) if several => ", averaged over the client sites,".to_owned(),
@@ -92,9 +82,9 @@ impl Wording<'_> {
         format!("{}{aside}", statistic_name(basis, of))
     }
 
-    pub(super) fn single(self, basis: Basis, of: Measure, rated: &Rated, waits: bool) -> String {
-        let (entry, subject) = (self.entry(rated.cell), self.subject(basis, of, &[*rated]));
-        let mut words = format!("The {subject} takes {}.", taken(rated, of));
+    pub(super) fn single(self, basis: Basis, of: Measure, score: &Score, waits: bool) -> String {
+        let (entry, subject) = (self.entry(score.cell), self.subject(basis, of, &[*score]));
+        let mut words = format!("The {subject} takes {}.", taken(score, of));
         if let Some(copy) = entry.awaited().filter(|_| waits) {
             words += &format!(
                 " The leader waits for the copy on {}{}: a round trip of {} and a sync of {}.",
@@ -104,7 +94,7 @@ impl Wording<'_> {
                 time(copy.sync_ms)
             );
         }
-        self.about(&[rated.cell], &words)
+        self.about(&[score.cell], &words)
     }
 
     pub(super) fn sites(
@@ -124,8 +114,8 @@ impl Wording<'_> {
         self.about(&[cell], &format!("The sites differ: the {subject} takes {each}."))
     }
 
-    pub(super) fn sizes(self, basis: Basis, writes: &[Rated]) -> String {
-        let each = |it: &Rated| format!("{} at {}", taken(it, Measure::Write), self.size(it.cell));
+    pub(super) fn sizes(self, basis: Basis, writes: &[Score]) -> String {
+        let each = |it: &Score| format!("{} at {}", taken(it, Measure::Write), self.size(it.cell));
         let subject = self.subject(basis, Measure::Write, writes);
         format!("The {subject} takes {}.", text::whole_list(writes.iter().map(each)))
     }
@@ -145,7 +135,8 @@ impl Wording<'_> {
                 share.map_or(String::new(), |share| format!(" ({}%)", text::whole(share)))
             );
         }
-        // A share of one placement's time would pass for the cost of the size.
+        // No percentage here: it holds for one placement, and would be read as the cost of the
+        // size.
         let here = size.relation.map(|how| match how {
             Relation::Differs { by_ms, .. } => format!("{} {} than", time(by_ms.abs()), way(by_ms)),
             _ => relation(how),
@@ -168,7 +159,7 @@ impl Wording<'_> {
         let mut words = format!(
             "{} tie because their writes wait for {copy}, with a round trip of {}.",
             text::list(cells.iter().map(|&cell| self.size(cell))),
-            text::range(text::extent(awaited().map(|it| it.rtt_ms)).unwrap_or_default(), time),
+            text::span(awaited().map(|it| it.rtt_ms), time),
         );
         words.extend(most_tolerant.map(|cell| {
             let failures = text::count(self.entry(cell).cell.survives.nodes as u64, "failure");
@@ -180,11 +171,11 @@ impl Wording<'_> {
     pub(super) fn system(
         self,
         basis: Basis,
-        own: &Rated,
-        base: &Rated,
+        own: &Score,
+        base: &Score,
         how: Option<Relation>,
     ) -> String {
-        let name = |rated: &Rated| &self.entry(rated.cell).cell.about_system.title;
+        let name = |score: &Score| &self.entry(score.cell).cell.about_system.title;
         format!(
             "The {} takes {} on {}, {} on {}.",
             self.subject(basis, Measure::Write, &[*own]),
@@ -195,7 +186,7 @@ impl Wording<'_> {
         )
     }
 
-    pub(super) fn failover(self, outage: &Rated, slowest_site: Option<&str>) -> String {
+    pub(super) fn failover(self, outage: &Score, slowest_site: Option<&str>) -> String {
         let meaning = failover_meaning(self.entry(outage.cell).several_sites());
         let slowest = self.entry(outage.cell).latency(Measure::Outage).and_then(|it| it.max_ms);
         let mut words = match (outage.time, slowest) {
@@ -216,78 +207,69 @@ impl Wording<'_> {
     }
 
     pub(super) fn ranking(self, ranking: &Ranking) -> String {
-        let Ranking { of, basis, sound, order, failing, left_out } = ranking;
-        let subject = self.subject(*basis, *of, sound);
+        let Ranking { of, basis, healthy, order, failing, left_out } = ranking;
+        let subject = self.subject(*basis, *of, healthy);
         let with = |cells: &[usize]| {
-            let rated: Vec<_> =
-                sound.iter().filter(|it| cells.contains(&it.cell)).copied().collect();
-            format!("{} ({})", self.some_of(cells), span(&rated))
+            let score: Vec<_> =
+                healthy.iter().filter(|it| cells.contains(&it.cell)).copied().collect();
+            format!("{} ({})", self.some_of(cells), span(&score))
         };
         let cells = if left_out.is_empty() { "cells" } else { "those ranked" };
-        let standing = match (&sound[..], order) {
+        let standing = match (&healthy[..], order) {
             ([], _) => None,
-            ([only], _) => Some(format!("takes {} with {}", span(sound), self.label(only.cell))),
-            (_, Order::Alike) if !failing.is_empty() => Some(format!("takes {}", span(sound))),
+            ([only], _) => Some(format!("takes {} with {}", span(healthy), self.label(only.cell))),
+            (_, Order::Alike) if !failing.is_empty() => Some(format!("takes {}", span(healthy))),
             (_, Order::Alike) => {
-                Some(format!("takes {}, with no clear difference between {cells}", span(sound)))
+                Some(format!("takes {}, with no clear difference between {cells}", span(healthy)))
             }
             (_, Order::Unclear) => {
-                Some(format!("takes {}, and this run cannot tell which is fastest", span(sound)))
+                Some(format!("takes {}, and this run cannot tell which is fastest", span(healthy)))
             }
             (_, Order::Apart { fastest, slowest, contenders }) => {
-                let doubt = format!(
-                    ", though this run cannot tell {} from the fastest",
-                    self.some_of(contenders)
-                );
+                let unclear = self.some_of(contenders);
+                let doubt = format!(", though this run cannot tell {unclear} from the fastest");
                 let doubt = if contenders.is_empty() { "" } else { &doubt };
-                Some(format!(
-                    "is fastest with {}, and slowest with {}{doubt}",
-                    with(fastest),
-                    with(slowest)
-                ))
+                let [fastest, slowest] = [with(fastest), with(slowest)];
+                Some(format!("is fastest with {fastest}, and slowest with {slowest}{doubt}"))
             }
         };
         let worst_first = text::list(failing.iter().rev().map(|it| self.failing(it, *basis, *of)));
         let what =
             if of.is_of_operations() { format!("{}s", of.name()) } else { "failovers".to_owned() };
-        let mut words = match (standing, failing.len()) {
-            (Some(standing), 0) => format!("The {subject} {standing}."),
-            (None, _) => format!(
+        let are = if failing.len() == 1 { "is" } else { "are, in order," };
+        let mut words = match standing.map(|standing| format!("{subject} {standing}")) {
+            Some(rest) if failing.is_empty() => format!("The {rest}."),
+            Some(rest) => {
+                format!("For {what}, the worst {are} {worst_first}. Otherwise the {rest}.")
+            }
+            None => format!(
                 "For {what}, every cell falls short. From the worst to the best: {worst_first}."
             ),
-            (Some(standing), 1) => format!(
-                "For {what}, the worst is {worst_first}. Otherwise the {subject} {standing}."
-            ),
-            (Some(standing), _) => {
-                format!(
-                    "For {what}, the worst are, in order, {worst_first}. Otherwise the {subject} {standing}."
-                )
-            }
         };
-        let mut excused = IndexMap::<_, Vec<_>>::new();
-        left_out.iter().for_each(|&(cell, why)| excused.entry(why).or_default().push(cell));
-        let excused =
-            excused.iter().map(|(why, cells)| format!("{} ({})", self.names(cells), excuse(*why)));
-        words.extend(
-            (!left_out.is_empty()).then(|| format!(" Not ranked: {}.", text::list(excused))),
-        );
+        let excluded = group_by(left_out.iter().map(|&(cell, why)| (why, cell)));
+        let excluded = excluded
+            .iter()
+            .map(|(why, cells)| format!("{} ({})", self.names(cells), exclusion(*why)));
+        if !left_out.is_empty() {
+            words += &format!(" Not ranked: {}.", text::list(excluded));
+        }
         words
     }
 
-    /// A chart's title: the range of the sound cells, and the worst of the failing.
+    /// A chart's title: the range of the healthy cells, and the worst of the failing ones.
     pub(crate) fn headline(self, ranking: &Ranking) -> String {
-        let Ranking { of, basis, sound, order, failing, .. } = ranking;
+        let Ranking { of, basis, healthy, order, failing, .. } = ranking;
         let subject = statistic_name(*basis, *of);
-        let named = |rated: &Rated| format!("{} ({})", span(&[*rated]), self.label(rated.cell));
-        let standing = match (&sound[..], order) {
+        let named = |score: &Score| format!("{} ({})", span(&[*score]), self.label(score.cell));
+        let standing = match (&healthy[..], order) {
             ([], _) => None,
             ([fast, .., slow], Order::Apart { .. }) => {
                 Some(format!("from {} to {}", named(fast), named(slow)))
             }
             ([_, _, ..], Order::Alike) if failing.is_empty() => {
-                Some(format!("{}, with no clear difference", span(sound)))
+                Some(format!("{}, with no clear difference", span(healthy)))
             }
-            _ => Some(span(sound)),
+            _ => Some(span(healthy)),
         };
         match (failing.last().map(|worst| self.failing(worst, *basis, *of)), standing) {
             (None, None) => format!("No cell gives a sound figure for the {subject}"),
@@ -300,25 +282,25 @@ impl Wording<'_> {
         }
     }
 
-    pub(crate) fn failing(self, rated: &Rated, basis: Basis, of: Measure) -> String {
-        let figure = match rated.time.map(|time| time.ms) {
+    pub(crate) fn failing(self, score: &Score, basis: Basis, of: Measure) -> String {
+        let figure = match score.time.map(|time| time.ms) {
             None => String::new(),
             Some(f64::INFINITY) => {
                 format!(", so no finite {}", if basis == Basis::Mean { "mean" } else { "median" })
             }
             Some(ms) => format!("; {} {}", statistic_name(basis, of), time(ms)),
         };
-        let why = match rated.carried_share {
+        let why = match score.carried_share {
             Some(share) if share < 1.0 => {
                 format!("overloaded: it carries {} of its load", percent(share))
             }
             Some(_) => "overloaded".to_owned(),
-            None if rated.still_out => {
-                format!("some writes never resumed; {}{figure}", failures(rated.failed_share, of))
+            None if score.still_out => {
+                format!("some writes never resumed; {}{figure}", failures(score.failed_share, of))
             }
-            None => failures(rated.failed_share, of) + &figure,
+            None => failures(score.failed_share, of) + &figure,
         };
-        format!("{} ({why})", self.label(rated.cell))
+        format!("{} ({why})", self.label(score.cell))
     }
 
     fn some_of(self, cells: &[usize]) -> String {
@@ -329,7 +311,7 @@ impl Wording<'_> {
     }
 }
 
-fn excuse(why: LeftOut) -> &'static str {
+fn exclusion(why: LeftOut) -> &'static str {
     match why {
         LeftOut::Untrusted => "untrusted",
         LeftOut::Faults => "under faults",

@@ -5,21 +5,20 @@ mod latency;
 
 use quorumbox_model::results::{Bottleneck, Capacity, Measure, NeedlessElections, Statistic};
 
-pub(crate) use self::latency::{failures, relation, statistic_name};
+pub(crate) use self::latency::{relation, statistic_name};
 use super::conclusion::{Conclusion, Deviation};
+use super::dataset::Dataset;
 use super::entry::Entry;
-use super::problems;
-use super::study::Study;
 use super::text::{self, percent, time};
 
 /// Up to this many violations are explained one by one.
 const MAX_EXPLAINED: usize = 5;
-/// The least time that a sentence can tell from none.
+/// The smallest time that does not print as 0.
 const FINEST_MS: f64 = 0.01;
 
-/// Knows what the cells of a study are called.
+/// Writes sentences, using the dataset's names for its cells.
 #[derive(Clone, Copy)]
-pub(crate) struct Wording<'a>(pub(crate) &'a Study<'a>);
+pub(crate) struct Wording<'a>(pub(crate) &'a Dataset<'a>);
 
 impl<'a> Wording<'a> {
     pub(crate) fn all(self, conclusions: &[Conclusion]) -> Vec<String> {
@@ -52,20 +51,17 @@ impl<'a> Wording<'a> {
                 let rates = text::list(per_second.iter().map(each));
                 format!("Operations a second in the closed loop: {rates}.")
             }
-            Single { basis, of, rated, waits } => self.single(*basis, *of, rated, *waits),
+            Single { basis, of, score, waits } => self.single(*basis, *of, score, *waits),
             Sites { cell, of, basis, sites } => self.sites(*cell, *of, *basis, sites),
             Sizes { group, basis, writes } => within(group, &self.sizes(*basis, writes)),
             EvenSize(even) => within(&even.group, &self.even_size(even)),
             NoTolerance { group, cell } => {
-                let size = self.size(*cell);
-                within(
-                    group,
-                    &format!("{size} tolerates no failure at all: every write needs every node."),
-                )
+                let words = "tolerates no failure at all: every write needs every node.";
+                within(group, &format!("{} {words}", self.size(*cell)))
             }
             Tie { group, cells, most_tolerant } => within(group, &self.tie(cells, *most_tolerant)),
             Ranking(ranking) => self.ranking(ranking),
-            RegionProof { cell, fastest, relation: how } => format!(
+            RegionTolerant { cell, fastest, relation: how } => format!(
                 "The fastest that survives the loss of any region is {}, which is {} {}.",
                 self.label(*cell),
                 relation(*how),
@@ -126,7 +122,7 @@ impl<'a> Wording<'a> {
         self.0.name_of(&cells.iter().map(|&cell| self.entry(cell)).collect::<Vec<_>>())
     }
 
-    /// A sentence about some cells, which need no name if they are all that there are.
+    /// Prefixes a sentence with the cells' names, unless it is about every cell.
     fn about(self, cells: &[usize], sentence: &str) -> String {
         let are_all = cells.len() == self.0.entries.len();
         within(&if are_all { String::new() } else { self.names(cells) }, sentence)
@@ -152,29 +148,23 @@ impl<'a> Wording<'a> {
     fn quorum_trade(self, cell: usize, tail: Option<Statistic>, stale: Option<f64>) -> String {
         let entry = self.entry(cell);
         let failed = |of| {
-            let latency = entry.latency(of)?;
-            Some(if latency.errors == 0 {
-                "none".to_owned()
-            } else {
-                percent(latency.error_share())
-            })
+            entry.latency(of)?;
+            Some(entry.failed_share(of).map_or("none".to_owned(), percent))
         };
         let took = tail.and_then(|statistic| {
             let figure = entry.marked(entry.latency(Measure::Write)?, statistic)?;
             let predicted = statistic.of(entry.predicted(Measure::Write)?);
-            let predicted = predicted.map(|ms| format!(" (predicted {})", text::ms(ms)));
-            Some(format!(
-                "writes took {figure} ms at {}{}",
-                statistic.name(),
-                predicted.unwrap_or_default()
-            ))
+            let aside =
+                predicted.map_or(String::new(), |ms| format!(" (predicted {})", text::ms(ms)));
+            Some(format!("writes took {figure} ms at {}{aside}", statistic.name()))
         });
         let writes = failed(Measure::Write).map(|failed| match took {
             Some(took) => format!("{took} and {failed} failed"),
             None => format!("of the writes, {failed} failed"),
         });
-        let reads = entry.latency(Measure::Read).filter(|reads| reads.errors > 0);
-        let reads = reads.map(|reads| format!("{} of reads failed", percent(reads.error_share())));
+        let reads = entry
+            .failed_share(Measure::Read)
+            .map(|share| format!("{} of reads failed", percent(share)));
         let stale = stale.map(|share| match share {
             0.0 => "no read was stale".to_owned(),
             _ => format!("{} of the reads that succeeded were stale", percent(share)),
@@ -234,7 +224,7 @@ impl<'a> Wording<'a> {
 
     fn violation(self, cell: usize) -> String {
         let measured = self.entry(cell).measured().expect("only a measured cell has a verdict");
-        self.about(&[cell], &problems::violation(measured))
+        self.about(&[cell], &text::violation(measured))
     }
 }
 
@@ -270,23 +260,23 @@ fn lagging(capacity: &Capacity) -> String {
 
 fn bottleneck(bottleneck: &Bottleneck) -> String {
     match bottleneck {
-        Bottleneck::Tcp { from, to, rtt_ms, loss, bytes_per_second, .. } => format!(
+        Bottleneck::Tcp { from, to, rtt_ms, loss, bytes_per_second } => format!(
             "TCP on the lossy link from {from} to {to}, which carries about {} KB/s at a round \
              trip of {} and {} loss",
             text::rate(bytes_per_second / 1e3),
             time(*rtt_ms),
             percent(*loss)
         ),
-        Bottleneck::Bandwidth { from, to, bits_per_second, needed_bits_per_second, .. } => {
+        Bottleneck::Bandwidth { from, to, bits_per_second, needed_bits_per_second } => {
             let [has, needs] =
                 [bits_per_second, needed_bits_per_second].map(|it| text::rate(it / 1e6));
             let needs = if needs == has { "a little more".to_owned() } else { needs };
             format!("the line from {from} to {to}, which has {has} Mbit/s and would need {needs}")
         }
-        Bottleneck::Disk { node, sync_ms, .. } => {
+        Bottleneck::Disk { node, sync_ms } => {
             format!("the disk of {node}, whose syncs take {}", time(*sync_ms))
         }
-        Bottleneck::Replication { entries, round_trip_ms, .. } => format!(
+        Bottleneck::Replication { entries, round_trip_ms } => format!(
             "replication, which has room for {} {} in each round of {}",
             text::whole(*entries as f64),
             if *entries == 1 { "entry" } else { "entries" },
@@ -310,6 +300,6 @@ fn needless(seen: &NeedlessElections) -> String {
 
 fn expectations(counts: [usize; 4]) -> String {
     let outcomes = ["met", "missed", "inconclusive", "awaiting a trusted measurement"];
-    let told = counts.into_iter().zip(outcomes).filter(|(count, _)| *count > 0);
-    format!("Expectations: {}.", text::list(told.map(|(count, how)| format!("{count} {how}"))))
+    let described = counts.into_iter().zip(outcomes).filter(|(count, _)| *count > 0);
+    format!("Expectations: {}.", text::list(described.map(|(count, how)| format!("{count} {how}"))))
 }

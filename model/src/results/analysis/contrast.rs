@@ -1,4 +1,5 @@
-//! Whether the operations of one period were slower than those of another, called the earlier.
+//! Tests whether the operations of one period (`after`) were slower than those of a control period
+//! (`before`).
 
 use std::time::Duration;
 
@@ -7,17 +8,17 @@ use crate::results::{Afterwards, Shift, latency, millis};
 
 /// The latency of an operation that failed.
 const FAILED: Duration = Duration::MAX;
-/// With fewer operations than this in either period, nothing can be said.
+/// A comparison needs at least this many operations in each period.
 const MIN_TO_DIFFER: usize = 6;
-/// With fewer than this in the later one, it cannot be said that nothing changed.
+/// Concluding that nothing changed needs at least this many operations in the later period.
 pub(super) const MIN_TO_AGREE: usize = 20;
-/// A median that moves by a smaller share has stayed.
+/// A median that moves by a smaller share counts as unchanged.
 const MIN_SHIFT: f64 = 0.1;
 /// An operation is slow if it takes this many times the earlier median, or the earlier p99.
 const SLOW: f64 = 1.2;
 /// A smaller rise in the share of slow operations would not move a p99.
 const MIN_SLOW_SHARE: f64 = 0.01;
-/// The share of slow operations may grow this many times and still be as before.
+/// The share of slow operations may grow by this factor and still count as unchanged.
 const USUAL_GROWTH: f64 = 1.5;
 /// Standard deviations that chance exceeds less than once in a hundred.
 const SIGNIFICANT: f64 = 2.5;
@@ -25,7 +26,7 @@ const SIGNIFICANT: f64 = 2.5;
 /// What varies in a cell even without a fault.
 #[derive(Clone, Copy)]
 pub(super) struct Noise {
-    /// How far the instrument can move a median, and how far single operations.
+    /// How far the host's timing can move a median, and a single operation.
     pub(super) median: Duration,
     pub(super) tail: Duration,
     /// Whether a lost packet, a slow sync or a stall of the host can delay many operations at once.
@@ -85,10 +86,11 @@ pub(super) struct Contrast {
 }
 
 impl Contrast {
-    /// `None` if too few operations tell, or most of the earlier ones failed.
+    /// `None` if there are too few operations, or most of the earlier ones failed.
     pub(super) fn of(before: Latencies, after: Latencies, noise: Noise) -> Option<Self> {
-        let tells = before.len().min(after.len()) >= MIN_TO_DIFFER && before.quantile(0.5) < FAILED;
-        tells.then_some(Self { before, after, noise })
+        let is_enough =
+            before.len().min(after.len()) >= MIN_TO_DIFFER && before.quantile(0.5) < FAILED;
+        is_enough.then_some(Self { before, after, noise })
     }
 
     /// `None` if the later median is a failure.
@@ -103,8 +105,8 @@ impl Contrast {
         slow.saturating_sub(fast) > self.noise.median.max(fast.min(slow).mul_f64(MIN_SHIFT))
     }
 
-    /// Whether it is so beyond chance: neither the medians' confidence intervals meet, nor the middle
-    /// halves of the operations.
+    /// Whether it is significantly above: neither the medians' confidence intervals nor the
+    /// interquartile ranges overlap.
     fn is_clearly_above(&self, slow: &Latencies, fast: &Latencies) -> bool {
         let [low, _] = latency::interval(slow.len() as u64, 0.5);
         let [_, high] = latency::interval(fast.len() as u64, 0.5);
@@ -139,7 +141,8 @@ impl Contrast {
         })
     }
 
-    /// Whether the median rose, more operations were slow, or more failed, beyond chance.
+    /// Whether the median, the share of slow operations or the share of failures rose
+    /// significantly.
     pub(super) fn is_slower(&self) -> bool {
         let (before, after) = (&self.before, &self.after);
         let more_are_slow = |limit| {
@@ -169,7 +172,8 @@ impl Contrast {
         self.after.share_over(limit) > (before * USUAL_GROWTH).min(before + MIN_SHIFT) + slack
     }
 
-    /// Whether the later period has more of some events than its part of the operations explains.
+    /// Binomial test: whether the later period has more events than its share of the operations
+    /// explains.
     fn is_more(&self, before: usize, after: usize) -> bool {
         let part = self.after.len() as f64 / (self.before.len() + self.after.len()) as f64;
         let expected = (before + after) as f64 * part;

@@ -1,7 +1,7 @@
 //! The figures that come from a cell's operations and events: latencies, outages and what each
 //! fault did. A run takes them from memory, and a migration from a stored history.
 
-mod blame;
+mod attribution;
 mod contrast;
 mod effects;
 mod segments;
@@ -14,15 +14,15 @@ use std::time::Duration;
 
 use quorumbox_node::{Role, Time};
 
-pub use self::blame::SURE_STOP;
-use self::blame::{MIN_STOP, SAME_MOMENT, Schedule};
+pub use self::attribution::CERTAIN_STOP;
+use self::attribution::{MIN_STOP, SIMULTANEOUS, Schedule};
 use self::contrast::Noise;
-use self::effects::Judge;
+use self::effects::Analysis;
 use self::segments::Segments;
 use self::stalls::Series;
 pub use self::tally::{Count, Sample, Samples, Tally};
 use super::{
-    AroundFault, CellSummary, ClientSummary, Effect, FaultSummary, Happening, Impact,
+    AroundFault, CellSummary, ClientSummary, ClusterEvent, Effect, FaultSummary, Impact,
     LIVE_MEDIAN_NOISE_MS, LIVE_TAIL_NOISE_MS, MeasuredClient, Repeat, millis,
 };
 
@@ -40,7 +40,7 @@ impl<'a> Recording<'a> {
         Self { samples, horizon: ends.fold(window.end, Time::max), window }
     }
 
-    /// The middle of the warm-up, from which operations show the cluster in health.
+    /// The middle of the warm-up. Operations from then on show the healthy cluster.
     fn steady_from(&self) -> Time {
         let first = self.samples.all().first().map_or(self.window.start, |sample| sample.intended);
         first + (self.window.start - first) / 2
@@ -76,12 +76,12 @@ pub fn settling(greatest_timeout: Duration, slowest_rtt: Duration) -> Duration {
     greatest_timeout * 2 + slowest_rtt * 4
 }
 
-/// Fills in the figures of a measured cell, whose faults need only their names and times so far.
-/// The faults and `events` are those of the first recording.
+/// Fills in the figures of a measured cell. Its faults need only have their names and times. The
+/// faults and `events` are those of the first recording.
 pub fn analyse(
     cell: &mut CellSummary,
     recordings: &[Recording<'_>],
-    events: &[(Time, Happening)],
+    events: &[(Time, ClusterEvent)],
     is_live: bool,
 ) {
     let series: Vec<_> = recordings.iter().map(|it| it.series(&cell.clients)).collect();
@@ -117,25 +117,25 @@ pub fn analyse(
         repeats.map(|one| tally(one, None)).map(|(write, read)| Repeat { write, read }).collect();
 }
 
-fn is_election(event: &Happening) -> bool {
-    matches!(event, Happening::Role { role: Role::Leader, .. })
+fn is_election(event: &ClusterEvent) -> bool {
+    matches!(event, ClusterEvent::Role { role: Role::Leader, .. })
 }
 
 /// The winner of the latest term, if it still runs and leads.
-fn final_leader<'a>(events: impl Iterator<Item = &'a Happening>) -> Option<String> {
+fn final_leader<'a>(events: impl Iterator<Item = &'a ClusterEvent>) -> Option<String> {
     let (mut latest, mut leads, mut paused) = (None, BTreeMap::new(), BTreeMap::new());
     for event in events {
         match event {
-            Happening::Role { node, role, term } => {
+            ClusterEvent::Role { node, role, term } => {
                 leads.insert(node, *role == Role::Leader);
                 latest = latest.max(is_election(event).then_some((term, node)));
             }
-            Happening::Down { node } => {
+            ClusterEvent::Down { node } => {
                 leads.insert(node, false);
                 paused.insert(node, false);
             }
-            Happening::Paused { node } | Happening::Resumed { node } => {
-                paused.insert(node, matches!(event, Happening::Paused { .. }));
+            ClusterEvent::Paused { node } | ClusterEvent::Resumed { node } => {
+                paused.insert(node, matches!(event, ClusterEvent::Paused { .. }));
             }
             _ => {}
         }
@@ -144,12 +144,13 @@ fn final_leader<'a>(events: impl Iterator<Item = &'a Happening>) -> Option<Strin
     (leads[node] && paused.get(node) != Some(&true)).then(|| node.clone())
 }
 
-/// Also counts the elections of the cool-down that are blamed on a fault.
+/// Summarizes each fault. Also counts the elections in the cool-down that are attributed to a
+/// fault.
 fn faults<'a>(
     cell: &CellSummary,
     recording: &Recording<'_>,
     series: &[Series<'_>],
-    events: impl Iterator<Item = &'a (Time, Happening)>,
+    events: impl Iterator<Item = &'a (Time, ClusterEvent)>,
     is_live: bool,
 ) -> (Vec<FaultSummary>, u64) {
     let faults = cell.measured.as_ref().map_or(&[][..], |measured| &measured.faults);
@@ -162,17 +163,25 @@ fn faults<'a>(
         tail: instrument(LIVE_TAIL_NOISE_MS),
         comes_in_runs: is_live || !cell.setup.constant_delays,
     };
-    let blame = schedule.blame(series);
+    let attribution = schedule.attribute(series);
     let (schedule, overloaded) = (&schedule, cell.overloaded);
     let segments = &Segments::new(schedule, recording);
-    let judge = Judge { recording, schedule, segments, blame: &blame, series, noise, overloaded };
-    let impacts = judge.impacts();
+    let analysis = Analysis {
+        recording,
+        schedule,
+        segments,
+        attribution: &attribution,
+        series,
+        noise,
+        overloaded,
+    };
+    let impacts = analysis.impacts();
 
     let summarize = |(position, impacts): (usize, Vec<Option<Impact>>)| {
         let [before, during, after] = around(&periods[position], &periods, &recording.window);
         let site = |(site, impacts): (usize, &[Option<Impact>])| {
             let figures = |period: &Range<Time>| {
-                (period.end - period.start >= SAME_MOMENT).then(|| {
+                (period.end - period.start >= SIMULTANEOUS).then(|| {
                     let (write, read) =
                         Tally::of([(recording.samples, period)], Some(site)).latencies();
                     let longest_outage_ms = millis(series[2 * site].longest_stall_in(period));
@@ -191,12 +200,13 @@ fn faults<'a>(
             }
         };
         FaultSummary {
-            new_leaders: blame.elections.iter().filter(|it| it.contains(&position)).count() as u64,
+            new_leaders: attribution.elections.iter().filter(|it| it.contains(&position)).count()
+                as u64,
             clients: impacts.chunks(2).enumerate().map(site).collect(),
             ..faults[position].clone()
         }
     };
-    let elections = schedule.elections.iter().zip(&blame.elections);
+    let elections = schedule.elections.iter().zip(&attribution.elections);
     let late = elections.filter(|(won, by)| **won >= recording.window.end && !by.is_empty());
     (impacts.into_iter().enumerate().map(summarize).collect(), late.count() as u64)
 }
@@ -204,12 +214,12 @@ fn faults<'a>(
 fn schedule<'a>(
     cell: &CellSummary,
     periods: &[Range<Time>],
-    events: impl Iterator<Item = &'a (Time, Happening)>,
+    events: impl Iterator<Item = &'a (Time, ClusterEvent)>,
     end: Time,
 ) -> Schedule {
     let in_force = |period: &Range<Time>| {
         let changes = periods.iter().flat_map(|other| [other.start, other.end]);
-        let later = changes.filter(|&at| at >= period.start + SAME_MOMENT);
+        let later = changes.filter(|&at| at >= period.start + SIMULTANEOUS);
         period.start..if period.is_empty() { later.fold(end, Time::min) } else { period.end }
     };
     let mut elections: Vec<_> = events.filter(|it| is_election(&it.1)).map(|it| it.0).collect();

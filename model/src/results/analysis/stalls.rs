@@ -18,7 +18,8 @@ pub(super) struct Series<'a> {
     pub(super) stalls: Vec<Stall>,
 }
 
-/// It begins when an operation is overdue, so neither a quiet site nor a far one has any.
+/// A time in which some operation was overdue and none succeeded. Idle or distant sites therefore
+/// have no stalls.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stall {
     pub(super) during: Range<Time>,
@@ -105,8 +106,8 @@ impl<'a> Series<'a> {
         lengths.max().unwrap_or_default()
     }
 
-    /// When whatever caused a stall can have happened: after the last operation that was served
-    /// was due, and before the next would have ended.
+    /// The period in which a stall's cause must lie: from when the last served operation was due
+    /// until the next would have ended.
     pub(super) fn onset(&self, stall: &Stall) -> Range<Time> {
         let Range { start, end } = stall.during;
         let served = self.served_before(start).next().map_or(Time::ZERO, |op| op.intended);
@@ -132,7 +133,7 @@ impl<'a> Series<'a> {
     }
 }
 
-/// The median of the first few.
+/// The median latency of the first `NEIGHBOURS` operations.
 fn usual_latency<'a>(successes: impl Iterator<Item = &'a Sample>) -> Duration {
     const NEIGHBOURS: usize = 20;
     let times: Vec<_> = successes.take(NEIGHBOURS).map(Sample::latency).collect();

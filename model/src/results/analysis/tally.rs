@@ -8,7 +8,7 @@ use quorumbox_node::{Reason, Time};
 use super::within;
 use crate::results::{Histogram, Latency, histogram};
 
-/// What the figures need of an operation.
+/// The timing and outcome of one operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
     pub intended: Time,
@@ -35,16 +35,12 @@ impl Sample {
     pub fn sent_late(&self) -> Duration {
         Duration::from_nanos(self.late_nanos.into())
     }
-
-    fn is_from(&self, site: Option<usize>) -> bool {
-        site.is_none_or(|site| site == usize::from(self.site))
-    }
 }
 
 /// A cluster's operations.
 #[derive(Default)]
 pub struct Samples {
-    by_intention: Vec<Sample>,
+    by_due_time: Vec<Sample>,
     /// In the order in which they ended.
     successes: Vec<Success>,
 }
@@ -63,28 +59,20 @@ impl Samples {
             .collect();
         successes.sort_by_key(|success| success.at);
         samples.sort_unstable_by_key(|sample| sample.intended);
-        Self { by_intention: samples, successes }
+        Self { by_due_time: samples, successes }
     }
 
     pub fn all(&self) -> &[Sample] {
-        &self.by_intention
+        &self.by_due_time
     }
 
     pub fn due_in(&self, period: &Range<Time>) -> &[Sample] {
-        within(&self.by_intention, period, |sample| sample.intended)
-    }
-
-    fn succeeded_in(
-        &self,
-        period: &Range<Time>,
-        site: Option<usize>,
-    ) -> impl Iterator<Item = &Success> {
-        let successes = within(&self.successes, period, |success| success.at).iter();
-        successes.filter(move |success| site.is_none_or(|site| site == usize::from(success.site)))
+        within(&self.by_due_time, period, |sample| sample.intended)
     }
 }
 
 /// The figures of one or more periods, pooled.
+#[derive(Default)]
 pub struct Tally {
     pub writes: Count,
     pub reads: Count,
@@ -95,7 +83,7 @@ pub struct Count {
     pub successes: Histogram,
     errors: u64,
     /// The successes that ended in the period, whenever they were due. Counting those that were due
-    /// in it would pass off the rate offered as the rate served.
+    /// in it would give the offered rate, not the served rate.
     served: u64,
 }
 
@@ -134,14 +122,15 @@ impl Tally {
         periods: impl IntoIterator<Item = (&'a Samples, &'a Range<Time>)>,
         site: Option<usize>,
     ) -> Self {
-        let (writes, reads) = Default::default();
-        let mut tally = Self { writes, reads, span: Duration::ZERO };
+        let mut tally = Self::default();
+        let is_included = |own: u16| site.is_none_or(|site| site == usize::from(own));
         for (samples, period) in periods {
-            for sample in samples.due_in(period).iter().filter(|sample| sample.is_from(site)) {
+            for sample in samples.due_in(period).iter().filter(|sample| is_included(sample.site)) {
                 let count = if sample.is_read { &mut tally.reads } else { &mut tally.writes };
                 count.add(sample.error.is_none().then(|| sample.latency()));
             }
-            for success in samples.succeeded_in(period, site) {
+            let successes = within(&samples.successes, period, |success| success.at);
+            for success in successes.iter().filter(|success| is_included(success.site)) {
                 (if success.is_read { &mut tally.reads } else { &mut tally.writes }).served += 1;
             }
             tally.span += period.end - period.start;

@@ -1,12 +1,12 @@
-//! The cells of one or several runs, each named by what tells it from the others, and grouped so
-//! that like is compared with like.
+//! The cells of one or several runs, each named by what distinguishes it, and grouped for
+//! comparison.
 
 use indexmap::{IndexMap, IndexSet};
-use quorumbox_model::results::{CellFiles, CellSummary, OldMeaning, Run, Summary};
+use quorumbox_model::results::{CellFiles, CellSummary, OldMeaning, Run, RunInfo, Summary};
 use serde_json::Value;
 
 use super::entry::Entry;
-use super::text;
+use super::{group_by, text};
 
 /// One way in which cells can differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub(crate) enum Facet {
 }
 
 impl Facet {
-    /// A key goes by its last word, unless another of the `swept` keys ends in the same.
+    /// A key is named by its last word, unless another of the `swept` keys ends in the same word.
     fn setting(key: &str, swept: &IndexSet<&str>) -> Self {
         fn last_word(key: &str) -> &str {
             key.rsplit('.').find(|part| part.parse::<usize>().is_err()).unwrap_or(key)
@@ -88,10 +88,12 @@ pub(crate) fn place_of<'a>(cell: &'a CellSummary, node: &str) -> Option<&'a str>
     cell.nodes.get(number.checked_sub(1)?).map(String::as_str)
 }
 
-pub(crate) struct Study<'a> {
-    /// Only those that tell some cells apart which the earlier ones do not.
+pub(crate) struct Dataset<'a> {
+    /// Only the facets that distinguish some cells which the earlier facets do not.
     pub facets: Vec<Facet>,
     pub entries: Vec<Entry<'a>>,
+    /// Empty for a prediction.
+    pub runs: Vec<&'a RunInfo>,
 }
 
 /// Cells that differ in one facet only.
@@ -102,40 +104,27 @@ pub(crate) struct Group<'a> {
     pub members: Vec<(&'a str, &'a Entry<'a>)>,
 }
 
-struct Source<'a> {
-    name: String,
-    summary: &'a Summary,
-    files: &'a [CellFiles],
-}
-
-impl<'a> Study<'a> {
+impl<'a> Dataset<'a> {
     pub(crate) fn of_summary(summary: &'a Summary) -> Self {
-        Self::new(&[Source { name: String::new(), summary, files: &[] }])
+        Self::new(&[("", summary, &[])])
     }
 
     pub(crate) fn of_runs<'n>(runs: impl IntoIterator<Item = (&'n str, &'a Run)>) -> Self {
-        let source = |(name, run): (&str, &'a Run)| Source {
-            name: name.to_owned(),
-            summary: &run.summary,
-            files: &run.cells,
-        };
-        Self::new(&runs.into_iter().map(source).collect::<Vec<_>>())
+        let sources = runs.into_iter().map(|(name, run)| (name, &run.summary, &run.cells[..]));
+        Self::new(&sources.collect::<Vec<_>>())
     }
 
-    fn new(sources: &[Source<'a>]) -> Self {
-        let (mut entries, mut runs) = (Vec::new(), Vec::new());
-        for Source { name, summary, files } in sources {
+    fn new(sources: &[(&str, &'a Summary, &'a [CellFiles])]) -> Self {
+        let (mut entries, mut names) = (Vec::new(), Vec::new());
+        for &(name, summary, files) in sources {
             for (index, cell) in summary.cells.iter().enumerate() {
-                entries.push(Entry::new(
-                    entries.len(),
-                    cell,
-                    summary.run.as_ref(),
-                    files.get(index),
-                ));
-                runs.push(name);
+                let (number, run, files) = (entries.len(), summary.run.as_ref(), files.get(index));
+                let (label, values, withheld) = Default::default();
+                entries.push(Entry { cell, run, files, number, label, values, withheld });
+                names.push(name);
             }
         }
-        let swept = sources.iter().flat_map(|source| &source.summary.swept);
+        let swept = sources.iter().flat_map(|(_, summary, _)| &summary.swept);
         let swept: IndexSet<_> = swept.map(String::as_str).collect();
         let candidates = [Facet::Run, Facet::Case, Facet::Placement, Facet::System]
             .into_iter()
@@ -144,16 +133,11 @@ impl<'a> Study<'a> {
 
         let mut facets = Vec::new();
         for facet in candidates {
-            let values: Vec<_> = entries
-                .iter()
-                .zip(&runs)
-                .map(|(entry, run)| facet.value(run, entry.cell))
-                .collect();
+            let named = entries.iter().zip(&names);
+            let values: Vec<_> = named.map(|(entry, run)| facet.value(run, entry.cell)).collect();
             let mut first_seen = IndexMap::new();
             let mut pairs = entries.iter().zip(&values);
-            if pairs
-                .any(|(entry, value)| *first_seen.entry(&entry.values).or_insert(value) != value)
-            {
+            if pairs.any(|(it, value)| *first_seen.entry(&it.values).or_insert(value) != value) {
                 entries.iter_mut().zip(values).for_each(|(entry, value)| entry.values.push(value));
                 facets.push(facet);
             }
@@ -168,7 +152,8 @@ impl<'a> Study<'a> {
                 entry.label = Facet::Size.label(&entry.cell.size.to_string());
             }
         }
-        Self { facets, entries }
+        let runs = sources.iter().filter_map(|(_, summary, _)| summary.run.as_ref()).collect();
+        Self { facets, entries, runs }
     }
 
     /// The cells that conclusions may rest on.
@@ -179,6 +164,23 @@ impl<'a> Study<'a> {
     /// Whether the tables have a column for this key.
     pub(crate) fn sweeps(&self, swept: &str) -> bool {
         self.facets.iter().any(|facet| matches!(facet, Facet::Setting { key, .. } if key == swept))
+    }
+
+    /// Whether the run studies election timeouts. That they vary is not enough, since their
+    /// defaults follow other settings.
+    pub(crate) fn about_timeouts(&self) -> bool {
+        let varies_own_settings = |cell: &CellSummary| {
+            let mut keys = cell.name.settings.keys();
+            cell.setup.election_timeout_ms.is_some()
+                && keys.any(|key| key.starts_with(&cell.about_system.section))
+        };
+        self.timeouts_vary() && self.entries.iter().any(|entry| varies_own_settings(entry.cell))
+    }
+
+    pub(crate) fn timeouts_vary(&self) -> bool {
+        let setups = self.entries.iter().map(|entry| &entry.cell.setup);
+        let mut timeouts = setups.filter_map(|it| Some((it.election_timeout_ms?, it.heartbeat_ms)));
+        timeouts.next().is_some_and(|first| timeouts.any(|other| other != first))
     }
 
     pub(crate) fn is_prediction(&self) -> bool {
@@ -206,11 +208,9 @@ impl<'a> Study<'a> {
         let Some(position) = self.facets.iter().position(|other| other == facet) else {
             return Vec::new();
         };
-        let mut groups = IndexMap::<_, Vec<_>>::new();
-        for entry in self.trusted() {
-            let member = (entry.values[position].as_str(), entry);
-            groups.entry(label(&self.facets, entry, Some(facet))).or_default().push(member);
-        }
+        let mut groups = group_by(self.trusted().map(|entry| {
+            (label(&self.facets, entry, Some(facet)), (entry.values[position].as_str(), entry))
+        }));
         groups.retain(|_, members| members.len() > 1);
         groups.into_iter().map(|(label, members)| Group { label, members }).collect()
     }

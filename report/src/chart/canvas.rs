@@ -1,11 +1,11 @@
-//! A sheet of shapes that grows downwards, and its rendering on any of plotters' backends.
+//! A canvas of shapes that grows downwards, and its rendering on any of plotters' backends.
 
 use plotters::style::Color;
 use plotters_backend::text_anchor::HPos;
 use plotters_backend::{DrawingBackend, DrawingErrorKind};
 
-use super::font::{Font, Pen};
-use super::style::{Colour, Legend, PAPER, Stroke, Swatch, Symbol, tint};
+use super::font::{Font, TextStyle};
+use super::style::{Colour, Legend, Stroke, Swatch, Symbol, WHITE, tint};
 use crate::text;
 
 pub(super) const MARGIN: f64 = 12.0;
@@ -16,24 +16,24 @@ const SYMBOL_RADIUS: f64 = 4.0;
 /// Text that a profile supplies is cut off after this many lines.
 const MAX_LINES: usize = 8;
 
-pub(super) type At = (f64, f64);
+pub(super) type Position = (f64, f64);
 
 enum Shape {
-    Block { corners: [At; 2], colour: Colour },
-    Path { points: Vec<At>, width: f64, colour: Colour },
-    Polygon { points: Vec<At>, colour: Colour },
-    Disc { centre: At, radius: f64, colour: Colour },
-    Text { at: At, words: String, font: Font, align: HPos },
+    Block { corners: [Position; 2], colour: Colour },
+    Path { points: Vec<Position>, width: f64, colour: Colour },
+    Polygon { points: Vec<Position>, colour: Colour },
+    Disc { centre: Position, radius: f64, colour: Colour },
+    Text { at: Position, words: String, font: Font, align: HPos },
 }
 
-pub(super) struct Sheet {
+pub(super) struct Canvas {
     pub width: f64,
-    /// How far down it is used.
+    /// The bottom of what has been drawn so far.
     pub y: f64,
     shapes: Vec<Shape>,
 }
 
-impl Sheet {
+impl Canvas {
     pub(super) fn new(width: f64) -> Self {
         Self { width, y: MARGIN, shapes: Vec::new() }
     }
@@ -47,50 +47,53 @@ impl Sheet {
         self.width < super::WIDE
     }
 
-    pub(super) fn block(&mut self, top_left: At, bottom_right: At, colour: Colour) {
+    pub(super) fn block(&mut self, top_left: Position, bottom_right: Position, colour: Colour) {
         self.shapes.push(Shape::Block { corners: [top_left, bottom_right], colour });
     }
 
-    pub(super) fn hollow(&mut self, (left, top): At, (right, bottom): At, colour: Colour) {
+    pub(super) fn hollow(
+        &mut self,
+        (left, top): Position,
+        (right, bottom): Position,
+        colour: Colour,
+    ) {
         self.block((left, top), (right, bottom), colour);
         if right - left > 3.0 {
             self.block((left + 1.5, top + 1.5), (right - 1.5, bottom - 1.5), tint(colour, 0.18));
         }
     }
 
-    /// An upright or level line, as a block, which every backend draws crisply.
-    pub(super) fn rule(&mut self, from: At, to: At, width: f64, colour: Colour) {
+    /// A vertical or horizontal line. It is drawn as a rectangle, which every backend renders
+    /// sharply.
+    pub(super) fn rule(&mut self, from: Position, to: Position, width: f64, colour: Colour) {
         let (across, down) = if from.0 == to.0 { (width / 2.0, 0.0) } else { (0.0, width / 2.0) };
         let top_left = (from.0.min(to.0) - across, from.1.min(to.1) - down);
         self.block(top_left, (from.0.max(to.0) + across, from.1.max(to.1) + down), colour);
     }
 
-    pub(super) fn path(&mut self, points: &[At], stroke: Stroke, colour: Colour) {
+    pub(super) fn path(&mut self, points: &[Position], stroke: Stroke, colour: Colour) {
         let pieces = match stroke {
             Stroke::Solid => vec![points.to_vec()],
             Stroke::Dashed => dashes(points),
         };
-        self.shapes.extend(pieces.into_iter().map(|points| Shape::Path {
-            points,
-            width: 2.0,
-            colour,
-        }));
+        let shape = |points| Shape::Path { points, width: 2.0, colour };
+        self.shapes.extend(pieces.into_iter().map(shape));
     }
 
-    pub(super) fn hairline(&mut self, ends: [At; 2], colour: Colour) {
+    pub(super) fn hairline(&mut self, ends: [Position; 2], colour: Colour) {
         self.shapes.push(Shape::Path { points: ends.into(), width: 1.0, colour });
     }
 
-    pub(super) fn symbol(&mut self, (x, y): At, symbol: Symbol, colour: Colour) {
+    pub(super) fn symbol(&mut self, (x, y): Position, symbol: Symbol, colour: Colour) {
         let r = SYMBOL_RADIUS;
         let disc = |radius, colour| Shape::Disc { centre: (x, y), radius, colour };
-        let polygon = |corners: &[At]| Shape::Polygon {
+        let polygon = |corners: &[Position]| Shape::Polygon {
             points: corners.iter().map(|(across, down)| (x + across * r, y + down * r)).collect(),
             colour,
         };
         match symbol {
             Symbol::Dot => self.shapes.push(disc(r, colour)),
-            Symbol::Ring => self.shapes.extend([disc(r, colour), disc(r - 1.5, PAPER)]),
+            Symbol::Ring => self.shapes.extend([disc(r, colour), disc(r - 1.5, WHITE)]),
             Symbol::Square => self.block((x - 3.5, y - 3.5), (x + 3.5, y + 3.5), colour),
             Symbol::Tick => self.rule((x, y - 2.5 * r), (x, y + 2.5 * r), 2.0, colour),
             Symbol::Triangle => {
@@ -103,21 +106,21 @@ impl Sheet {
     }
 
     /// One line, centred on the height of `at`.
-    pub(super) fn text(&mut self, at: At, words: &str, font: Font, align: HPos) {
+    pub(super) fn text(&mut self, at: Position, words: &str, font: Font, align: HPos) {
         if !words.is_empty() {
             self.shapes.push(Shape::Text { at, words: text::printable(words), font, align });
         }
     }
 
     /// Lines that together are centred on the height of `at`.
-    pub(super) fn lines(&mut self, (x, y): At, lines: &[String], font: Font, align: HPos) {
+    pub(super) fn lines(&mut self, (x, y): Position, lines: &[String], font: Font, align: HPos) {
         let first = y - (lines.len() as f64 - 1.0) * font.line_height() / 2.0;
         for (index, line) in lines.iter().enumerate() {
             self.text((x, first + index as f64 * font.line_height()), line, font, align);
         }
     }
 
-    /// Wrapped to the sheet's width, below what is there.
+    /// Appends text, wrapped to the canvas's width.
     pub(super) fn paragraph(&mut self, words: &str, font: Font) {
         let lines = font.wrap(words, self.right() - MARGIN);
         for line in lines.iter().filter(|line| !line.is_empty()).take(MAX_LINES) {
@@ -158,9 +161,12 @@ impl Sheet {
     }
 
     pub(super) fn render<B: DrawingBackend>(&self, mut backend: B) {
-        let paper = Shape::Block { corners: [(0.0, 0.0), (self.width, self.y)], colour: PAPER };
-        let drawn =
-            [&paper].into_iter().chain(&self.shapes).try_for_each(|s| self.draw(s, &mut backend));
+        let background =
+            Shape::Block { corners: [(0.0, 0.0), (self.width, self.y)], colour: WHITE };
+        let drawn = [&background]
+            .into_iter()
+            .chain(&self.shapes)
+            .try_for_each(|s| self.draw(s, &mut backend));
         drawn.and_then(|()| backend.present()).expect("drawing in memory cannot fail");
     }
 
@@ -169,12 +175,8 @@ impl Sheet {
         shape: &Shape,
         backend: &mut B,
     ) -> Result<(), DrawingErrorKind<B::ErrorType>> {
-        let device = |&(x, y): &At| {
-            (
-                (x.clamp(0.0, self.width) * ZOOM).round() as i32,
-                (y.clamp(0.0, self.y) * ZOOM).round() as i32,
-            )
-        };
+        let pixel = |at: f64, most| (at.clamp(0.0, most) * ZOOM).round() as i32;
+        let device = |&(x, y): &Position| (pixel(x, self.width), pixel(y, self.y));
         match shape {
             Shape::Block { corners, colour } => {
                 let [from, to] = corners.each_ref().map(device);
@@ -194,39 +196,39 @@ impl Sheet {
                 backend.draw_circle(device(centre), (radius * ZOOM) as u32, &colour.filled(), true)
             }
             Shape::Text { at: (x, y), words, font, align } => {
-                let y = Pen { font: *font, align: *align }.anchor_y(*y);
-                let pen = Pen { font: Font { size: font.size * ZOOM, ..*font }, align: *align };
-                backend.draw_text(words, &pen, device(&(*x, y)))
+                let y = TextStyle { font: *font, align: *align }.anchor_y(*y);
+                let style =
+                    TextStyle { font: Font { size: font.size * ZOOM, ..*font }, align: *align };
+                backend.draw_text(words, &style, device(&(*x, y)))
             }
         }
     }
 }
 
-/// Without the points that lie so near the one before that a thick line would fold over itself.
+/// Drops points so near the previous one that a thick line would fold over itself.
 fn thinned(points: impl Iterator<Item = (i32, i32)>) -> Vec<(i32, i32)> {
     let mut points: Vec<_> = points.collect();
     points.dedup_by(|next, last| (next.0 - last.0).abs().max((next.1 - last.1).abs()) < 4);
     if points.len() < 2 { Vec::new() } else { points }
 }
 
-fn dashes(points: &[At]) -> Vec<Vec<At>> {
+fn dashes(points: &[Position]) -> Vec<Vec<Position>> {
     let mut dashes = Vec::new();
-    let (mut dash, mut remaining, mut inked) =
+    let (mut dash, mut remaining, mut is_drawn) =
         (Vec::from_iter(points.first().copied()), DASH, true);
-    for pair in points.windows(2) {
-        let (mut from, to) = (pair[0], pair[1]);
+    for &[mut from, to] in points.array_windows() {
         let mut length = (to.0 - from.0).hypot(to.1 - from.1);
         while length > remaining {
             let part = remaining / length;
             from = (from.0 + (to.0 - from.0) * part, from.1 + (to.1 - from.1) * part);
             dash.push(from);
             let finished = std::mem::replace(&mut dash, vec![from]);
-            dashes.extend(inked.then_some(finished));
-            (length, remaining, inked) = (length - remaining, DASH, !inked);
+            dashes.extend(is_drawn.then_some(finished));
+            (length, remaining, is_drawn) = (length - remaining, DASH, !is_drawn);
         }
         remaining -= length;
         dash.push(to);
     }
-    dashes.extend(inked.then_some(dash));
+    dashes.extend(is_drawn.then_some(dash));
     dashes
 }
