@@ -25,16 +25,21 @@ pub(crate) struct Answer {
 impl Answer {
     pub(crate) fn of(summary: &Summary, data: &Dataset) -> Self {
         let sources = summary.sources.iter().map(|source| format!("Round trips: {source}"));
-        Self {
-            title: summary.profile.clone(),
-            description: summary.description.clone(),
-            origins: [conditions::origin(summary)].into_iter().chain(sources).collect(),
-            tables: overview::tables(data),
-            conditions: conditions::all(data),
-            notes: conditions::notes(data),
-            conclusions: Wording(data).all(&findings::all(data)),
-            problems: problems::all(data),
-        }
+        let origins = [conditions::origin(summary)].into_iter().chain(sources).collect();
+        let conclusions = Wording(data).all(&findings::all(data));
+        let answer = Self::new(data, summary.profile.clone(), origins, conclusions);
+        Self { description: summary.description.clone(), ..answer }
+    }
+
+    pub(crate) fn new(
+        data: &Dataset,
+        title: String,
+        origins: Vec<String>,
+        conclusions: Vec<String>,
+    ) -> Self {
+        let (tables, problems) = (overview::tables(data), problems::all(data));
+        let (conditions, notes) = (conditions::all(data), conditions::notes(data));
+        Self { title, description: None, origins, tables, conditions, notes, conclusions, problems }
     }
 
     /// The notes that a reader needs to interpret the tables.

@@ -10,147 +10,66 @@ use super::estimate::{Estimate, Relation};
 #[derive(Clone, Debug)]
 pub enum Conclusion {
     /// The cells' rate is more than they can carry.
-    Overloaded {
-        cells: Vec<usize>,
-        rate: f64,
-        capacity: Capacity,
-    },
+    Overloaded { cells: Vec<usize>, rate: f64, capacity: Capacity },
     /// The clients are served, but some replicas fall ever further behind.
-    Lagging {
-        cells: Vec<usize>,
-        capacity: Capacity,
-    },
+    Lagging { cells: Vec<usize>, capacity: Capacity },
     /// Which placements or sizes could write during every fault, and which could not at all.
-    Survivors {
-        writing: Vec<CellGroup>,
-        halted: Vec<CellGroup>,
-    },
+    Survivors { writing: Vec<CellGroup>, halted: Vec<CellGroup> },
+    /// What the faults did in one cell.
     Incident(Incident),
     /// A summary, when there are too many incidents to describe.
-    Incidents {
-        cells: Vec<usize>,
-        outage_ms: [f64; 2],
-        halted: Vec<usize>,
-    },
+    Incidents { cells: Vec<usize>, outage_ms: [f64; 2], halted: Vec<usize> },
     /// The overlap and fault tolerance that follow from a cell's W and R.
-    QuorumArithmetic {
-        cell: usize,
-    },
+    QuorumArithmetic { cell: usize },
     /// What W and R gave without faults. `tail` is the highest write percentile that has a value.
-    QuorumTrade {
-        cell: usize,
-        tail: Option<Statistic>,
-        stale_share: Option<f64>,
-    },
+    QuorumTrade { cell: usize, tail: Option<Statistic>, stale_share: Option<f64> },
     /// The throughput of closed loops, highest first.
-    Throughput {
-        per_second: Vec<(usize, f64)>,
-    },
+    Throughput { per_second: Vec<(usize, f64)> },
     /// The only cell without faults. `waits` is whether it kept its first leader, so that its
     /// `copies` still describe what a write waits for.
-    Single {
-        basis: Basis,
-        of: Measure,
-        score: Score,
-        waits: bool,
-    },
+    Single { basis: Basis, of: Measure, score: Score, waits: bool },
     /// Each site's median or ideal, in a cell whose sites differ.
-    Sites {
-        cell: usize,
-        of: Measure,
-        basis: Basis,
-        sites: Vec<(usize, Option<f64>)>,
-    },
+    Sites { cell: usize, of: Measure, basis: Basis, sites: Vec<(usize, Option<f64>)> },
     /// Writes at each size, smallest first.
-    Sizes {
-        group: String,
-        basis: Basis,
-        writes: Vec<Score>,
-    },
+    Sizes { group: String, basis: Basis, writes: Vec<Score> },
+    /// An even size tolerates no more failures than the odd one below it.
     EvenSize(EvenSize),
-    NoTolerance {
-        group: String,
-        cell: usize,
-    },
+    /// A cluster of two, which survives no failure.
+    NoTolerance { group: String, cell: usize },
     /// Sizes whose writes wait for the same region, and take as long.
-    Tie {
-        group: String,
-        cells: Vec<usize>,
-        most_tolerant: Option<usize>,
-    },
+    Tie { group: String, cells: Vec<usize>, most_tolerant: Option<usize> },
+    /// The cells in order of one figure.
     Ranking(Ranking),
     /// The fastest cell that survives a region, where the fastest of all does not.
-    RegionTolerant {
-        cell: usize,
-        fastest: usize,
-        relation: Relation,
-    },
+    RegionTolerant { cell: usize, fastest: usize, relation: Relation },
     /// One system's writes against another's.
-    System {
-        group: String,
-        basis: Basis,
-        own: Score,
-        base: Score,
-        relation: Option<Relation>,
-    },
+    System { group: String, basis: Basis, own: Score, base: Score, relation: Option<Relation> },
     /// The only cell with trials. `slowest_site` is given if the sites differ.
-    Failover {
-        outage: Score,
-        slowest_site: Option<String>,
-    },
+    Failover { outage: Score, slowest_site: Option<String> },
     /// Sites that the trials' fault cut off, and that no outage covers.
-    CutOff {
-        cells: Vec<usize>,
-        sites: Vec<String>,
-    },
-    SplitVotes {
-        cell: usize,
-        share: f64,
-    },
+    CutOff { cells: Vec<usize>, sites: Vec<String> },
+    /// The cell with the highest share of trials in which votes split.
+    SplitVotes { cell: usize, share: f64 },
     /// Each cell with its trials that did not recover, and all that were timed.
-    Unrecovered {
-        trials: Vec<(usize, u64, u64)>,
-    },
-    Needless {
-        cell: usize,
-        seen: NeedlessElections,
-    },
-    NoNeedless {
-        cells: Vec<usize>,
-        per_hour_at_most: f64,
-    },
+    Unrecovered { trials: Vec<(usize, u64, u64)> },
+    /// A cell that elected leaders while no fault was active.
+    Needless { cell: usize, seen: NeedlessElections },
+    /// Cells that had no such election, with the 95% upper bound on their rate.
+    NoNeedless { cells: Vec<usize>, per_hour_at_most: f64 },
     /// Failures that no fault accounts for.
-    Failures {
-        shares: Vec<(usize, Measure, f64)>,
-    },
+    Failures { shares: Vec<(usize, Measure, f64)> },
     /// How far every site's median write is above its ideal.
-    Overhead {
-        cells: Vec<usize>,
-        excess_ms: [f64; 2],
-    },
-    Agreement {
-        within: f64,
-        matched: usize,
-        of: usize,
-        furthest: Deviation,
-    },
+    Overhead { cells: Vec<usize>, excess_ms: [f64; 2] },
+    /// How many published figures the run matches to `within` a share.
+    Agreement { within: f64, matched: usize, of: usize, furthest: Deviation },
     /// The widest range of the median write between repeats.
-    Spread {
-        cell: usize,
-        repeats: usize,
-        ms: f64,
-    },
+    Spread { cell: usize, repeats: usize, ms: f64 },
+    /// Every cell's history is linearizable.
     AllLinearizable,
     /// Histories that are not linearizable, and were not promised to be.
-    NotLinearizable {
-        cells: Vec<usize>,
-    },
-    Expectations {
-        met: usize,
-        missed: usize,
-        undecided: usize,
-        not_judged: usize,
-    },
+    NotLinearizable { cells: Vec<usize> },
+    /// How many expectations had each outcome.
+    Expectations { met: usize, missed: usize, undecided: usize, not_judged: usize },
 }
 
 /// The cells that share a placement or a size.

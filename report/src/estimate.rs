@@ -22,10 +22,8 @@ pub struct Estimate {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Relation {
     /// `by_ms` is negative if it is faster.
-    Differs {
-        by_ms: f64,
-        from_ms: f64,
-    },
+    Differs { by_ms: f64, from_ms: f64 },
+    /// They are near each other, and not significantly different.
     Alike,
     /// They are far apart, but within their uncertainty.
     Unclear,

@@ -30,7 +30,7 @@ impl Score {
     }
 
     /// A sort key that is greater for a cell that fails worse.
-    pub fn severity(&self) -> (bool, f64) {
+    pub(crate) fn severity(&self) -> (bool, f64) {
         (self.is_overloaded(), self.carried_share.map_or(self.failed_share, |share| 1.0 - share))
     }
 
@@ -39,7 +39,7 @@ impl Score {
         if basis == Basis::Mean { self.healthy() } else { self.time }.filter(|it| it.ms.is_finite())
     }
 
-    pub fn is_failing(&self) -> bool {
+    pub(crate) fn is_failing(&self) -> bool {
         self.is_overloaded() || self.still_out || self.failed_share > MAX_FAILED_SHARE
     }
 

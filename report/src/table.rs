@@ -16,11 +16,11 @@ pub(crate) const PERCENTILES: &[Statistic] = &[Statistic::P50, Statistic::P99, S
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {
-    pub columns: Vec<Column>,
+    pub(crate) columns: Vec<Column>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Column {
+pub(crate) struct Column {
     /// A newline marks where it may be broken.
     pub heading: String,
     pub kind: Kind,
@@ -28,7 +28,7 @@ pub struct Column {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub(crate) enum Kind {
     /// Says which row this is.
     Key,
     Words,

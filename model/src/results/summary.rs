@@ -235,32 +235,24 @@ pub struct LinkSummary {
 #[serde(rename_all = "snake_case", tag = "expect")]
 pub enum Expectation {
     /// A statistic of a distribution is at most this.
-    Latency {
-        of: Measure,
-        statistic: Statistic,
-        at_most_ms: f64,
-    },
-    LongestOutage {
-        at_most_ms: f64,
-    },
+    Latency { of: Measure, statistic: Statistic, at_most_ms: f64 },
+    /// No site's writes stall for longer.
+    LongestOutage { at_most_ms: f64 },
     /// The share of operations that do not succeed.
-    Errors {
-        at_most: f64,
-    },
-    StaleReads {
-        at_most: u64,
-    },
-    NewLeaders {
-        at_most: u64,
-    },
-    Throughput {
-        at_least_per_second: f64,
-    },
-    SurvivesNodes {
-        at_least: usize,
-    },
+    Errors { at_most: f64 },
+    /// Reads that miss a write acknowledged before they began.
+    StaleReads { at_most: u64 },
+    /// Elections won during the recording.
+    NewLeaders { at_most: u64 },
+    /// Successful operations a second.
+    Throughput { at_least_per_second: f64 },
+    /// A quorum survives the loss of any this many nodes.
+    SurvivesNodes { at_least: usize },
+    /// A quorum survives the loss of any one zone.
     SurvivesZone,
+    /// A quorum survives the loss of any one region.
     SurvivesRegion,
+    /// The history is linearizable.
     Linearizable,
 }
 

@@ -22,7 +22,7 @@ use quorumbox_model::exit::Error;
 use quorumbox_model::results::write_atomically;
 pub(crate) use rows::{Mark, Row, Rows};
 pub(crate) use style::*;
-pub(crate) use timeline::{FaultSpan, TimelinePlot};
+pub(crate) use timeline::TimelinePlot;
 pub(crate) use xy::{Point, Series, Xy};
 
 /// Widths in CSS pixels: of a file or a desktop page, and of a phone's page.

@@ -2,7 +2,9 @@
 //! axis.
 
 use plotters_backend::text_anchor::HPos;
-use quorumbox_model::results::{ClientTimeline, Condition, NodeTimeline, Step, Timeline};
+use quorumbox_model::results::{
+    ClientTimeline, Condition, FaultSummary, NodeTimeline, Step, Timeline,
+};
 use quorumbox_node::Role;
 
 use super::axis::{Axis, FittedAxis, Scale};
@@ -21,14 +23,9 @@ const MIN_STEP: f64 = 2.0;
 pub(crate) struct TimelinePlot {
     pub timeline: Timeline,
     pub duration_ms: f64,
-    pub faults: Vec<FaultSpan>,
+    pub faults: Vec<FaultSummary>,
     /// Where each of the timeline's nodes is.
     pub places: Vec<String>,
-}
-
-pub(crate) struct FaultSpan {
-    pub what: String,
-    pub ms: [f64; 2],
 }
 
 /// The name, fill colour and text colour of a node's condition.
@@ -118,7 +115,7 @@ impl TimelinePlot {
     fn fault_lanes(&self, canvas: &mut Canvas, frame: &Frame) {
         let named = self.faults.len() <= MAX_NAMED_FAULTS;
         for (index, fault) in self.faults.iter().enumerate() {
-            let [from, to] = fault.ms.map(|ms| frame.at(ms));
+            let [from, to] = [fault.start_ms, fault.end_ms].map(|ms| frame.at(ms));
             if named || index == 0 {
                 let count = || format!("{} faults", self.faults.len());
                 let name = if named { fault.what.clone() } else { count() };
@@ -140,8 +137,8 @@ impl TimelinePlot {
         height: f64,
     ) -> FittedAxis {
         let (top, bottom) = (canvas.y, canvas.y + height);
-        for FaultSpan { ms, .. } in &self.faults {
-            let [from, to] = ms.map(|ms| frame.at(ms));
+        for fault in &self.faults {
+            let [from, to] = [fault.start_ms, fault.end_ms].map(|ms| frame.at(ms));
             canvas.block((from, top), (to.max(from + 1.0), bottom), tint(ORANGE, 0.14));
         }
         frame.seconds.vertical_grid(canvas, top, bottom);

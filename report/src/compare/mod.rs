@@ -19,7 +19,7 @@ use super::document::Document;
 use super::sections::{self, Section};
 use super::table::{Builder, Table};
 use super::wording::Wording;
-use super::{conditions, findings, overview, problems, terminal, text};
+use super::{conditions, findings, terminal, text};
 
 /// Up to this many differences, of either kind, are put into words.
 const MAX_DESCRIBED: usize = 6;
@@ -80,16 +80,9 @@ impl<'a> Comparison<'a> {
     fn answer(&self) -> Answer {
         let origin =
             |(name, run): (&String, &Run)| format!("{name}: {}", conditions::origin(&run.summary));
-        Answer {
-            title: format!("Comparison of {}", text::list(self.runs.keys())),
-            description: None,
-            origins: self.runs.keys().zip(self.sources).map(origin).collect(),
-            tables: overview::tables(&self.data),
-            conditions: conditions::all(&self.data),
-            notes: conditions::notes(&self.data),
-            conclusions: self.conclusions(),
-            problems: problems::all(&self.data),
-        }
+        let title = format!("Comparison of {}", text::list(self.runs.keys()));
+        let origins = self.runs.keys().zip(self.sources).map(origin).collect();
+        Answer::new(&self.data, title, origins, self.conclusions())
     }
 
     fn conclusions(&self) -> Vec<String> {
@@ -108,8 +101,7 @@ impl<'a> Comparison<'a> {
             0 => "The set-ups are the same.".to_owned(),
             _ => format!("The set-ups differ in {}.", text::list(self.setup.iter().map(setting))),
         });
-        let disruptions = disruption::all(&self.data);
-        sentences.extend(disruptions.iter().take(MAX_DESCRIBED).map(|it| it.sentence()));
+        sentences.extend(disruption::sentences(&self.data).into_iter().take(MAX_DESCRIBED));
         let mut clear: Vec<_> =
             self.differences.iter().filter(|difference| difference.clear).collect();
         clear.sort_by_key(|difference| difference.is_tail());

@@ -1,9 +1,9 @@
 //! For each cell with faults: what it is meant to show, what happened, and the timeline.
 
-use quorumbox_model::results::{FaultSummary, Measure, Statistic};
+use quorumbox_model::results::{Measure, Statistic};
 
 use super::{Block, chart, table};
-use crate::chart::{FaultSpan, Plot, TimelinePlot};
+use crate::chart::{Plot, TimelinePlot};
 use crate::dataset::{Dataset, place_of};
 use crate::entry::Entry;
 use crate::findings::faults;
@@ -35,16 +35,13 @@ pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
 
 fn timeline(data: &Dataset, entry: &Entry) -> Option<Block> {
     let (timeline, measured) = (entry.files?.timeline.clone()?, entry.measured()?);
-    let span = |fault: &FaultSummary| FaultSpan {
-        what: fault.what.clone(),
-        ms: [fault.start_ms, fault.end_ms],
-    };
+
     let place = |node: &str| place_of(entry.cell, node).unwrap_or_default().to_owned();
     let plot = TimelinePlot {
         places: timeline.nodes.iter().map(|node| place(&node.node)).collect(),
         timeline,
         duration_ms: measured.recorded_ms,
-        faults: measured.faults.iter().map(span).collect(),
+        faults: measured.faults.clone(),
     };
     let whose = if data.entries.len() > 1 || !entry.trusted() {
         format!("{}: ", entry.marked_label())
@@ -57,16 +54,11 @@ fn timeline(data: &Dataset, entry: &Entry) -> Option<Block> {
 }
 
 fn periods(entry: &Entry) -> Table {
-    let mut rows = Vec::new();
-    for fault in entry.faults() {
-        for site in &fault.clients {
-            let periods =
-                [("before", &site.before), ("during", &site.during), ("after", &site.after)];
-            rows.extend(
-                periods.into_iter().filter_map(|(name, p)| Some((fault, site, name, p.as_ref()?))),
-            );
-        }
-    }
+    let sites = entry.faults().iter().flat_map(|it| it.clients.iter().map(move |site| (it, site)));
+    let rows = sites.flat_map(|(fault, site)| {
+        let periods = [("before", &site.before), ("during", &site.during), ("after", &site.after)];
+        periods.into_iter().filter_map(move |(name, it)| Some((fault, site, name, it.as_ref()?)))
+    });
     let several = entry.faults().len() > 1;
     let mut table = Builder::new(rows)
         .key("fault", |(it, ..)| {

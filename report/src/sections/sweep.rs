@@ -21,7 +21,8 @@ pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
         if !values.clone().all(|value| value.starts_with(|first: char| first.is_ascii_digit())) {
             continue;
         }
-        let sweep = Sweep::new(key, values.collect());
+        let values = values.collect();
+        let sweep = Sweep { key, positions: positions(&values), values };
         for groups in batches(&groups, MAX_SERIES) {
             blocks.extend(sweep.typical(data, groups, Measure::Outage));
             blocks.extend(sweep.needless(groups));
@@ -74,11 +75,7 @@ struct Sweep<'a> {
     positions: Vec<f64>,
 }
 
-impl<'a> Sweep<'a> {
-    fn new(key: &'a str, values: IndexSet<&'a str>) -> Self {
-        Self { key, positions: positions(&values), values }
-    }
-
+impl Sweep<'_> {
     fn curves(&self, groups: &[Group], point: impl Fn(&Entry) -> Option<Point>) -> Vec<Series> {
         let curve = |(number, group): (usize, &Group)| {
             let placed = group.members.iter().filter_map(|(value, entry)| {

@@ -3,7 +3,9 @@
 mod faults;
 mod latency;
 
-use quorumbox_model::results::{Bottleneck, Capacity, Measure, NeedlessElections, Statistic};
+use quorumbox_model::results::{
+    Bottleneck, Capacity, Measure, NeedlessElections, Quorums, Statistic,
+};
 
 pub(crate) use self::latency::{relation, statistic_name};
 use super::conclusion::{Conclusion, Deviation};
@@ -128,21 +130,24 @@ impl<'a> Wording<'a> {
         within(&if are_all { String::new() } else { self.names(cells) }, sentence)
     }
 
-    fn quorums(self, cell: usize, parts: &[String]) -> String {
-        let quorums = self.entry(cell).cell.quorums.as_ref().expect("the cell is leaderless");
-        let (w, r, replicas) = (quorums.w, quorums.r, quorums.replicas);
+    fn quorums(self, cell: usize) -> &'a Quorums {
+        self.entry(cell).cell.quorums.as_ref().expect("the cell has W and R")
+    }
+
+    fn with_quorums(self, cell: usize, parts: &[String]) -> String {
+        let Quorums { w, r, replicas, .. } = self.quorums(cell);
         self.about(&[cell], &format!("With W={w} and R={r} of {replicas}, {}.", parts.join("; ")))
     }
 
     fn quorum_arithmetic(self, cell: usize) -> String {
-        let quorums = self.entry(cell).cell.quorums.as_ref().expect("the cell is leaderless");
+        let quorums = self.quorums(cell);
         let overlap = match quorums.overlap {
             0 => "a read can miss an acknowledged write".to_owned(),
             shared => format!("a read and a write share {}", text::count(shared as u64, "replica")),
         };
         let writes = text::count(quorums.writes_survive_nodes as u64, "failure");
         let tolerance = format!("writes tolerate {writes}, reads {}", quorums.reads_survive_nodes);
-        self.quorums(cell, &[overlap, tolerance])
+        self.with_quorums(cell, &[overlap, tolerance])
     }
 
     fn quorum_trade(self, cell: usize, tail: Option<Statistic>, stale: Option<f64>) -> String {
@@ -174,7 +179,7 @@ impl<'a> Wording<'a> {
             lost.map(|lost| format!("the store lost {}", text::count(lost, "acknowledged write")));
         let parts: Vec<_> = [writes, reads, stale, lost].into_iter().flatten().collect();
         let nothing = ["no operation was due".to_owned()];
-        self.quorums(cell, if parts.is_empty() { &nothing } else { &parts })
+        self.with_quorums(cell, if parts.is_empty() { &nothing } else { &parts })
     }
 
     fn unrecovered(self, trials: &[(usize, u64, u64)]) -> String {
