@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quorumbox_model::cell::{Action, Cell, TalksTo};
 use quorumbox_model::ideal::{Quantiles, least_throughput};
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_model::system::{System, Timeouts};
 use quorumbox_netem::{Rng, rng};
 use quorumbox_node::live::MAX_UNSENT_BYTES;
@@ -131,16 +131,16 @@ impl<'a> Context<'a> {
                 Order::Kill(id) => {
                     let node = self.view.node_mut(id);
                     (node.state, node.paused, node.status) = (NodeState::Down, false, None);
-                    self.note(Happening::Down { node: id.to_string() });
+                    self.note(ClusterEvent::Down { node: id.to_string() });
                 }
                 Order::Pause(id) => {
                     let node = self.view.node_mut(id);
                     (node.paused, node.status) = (true, None);
-                    self.note(Happening::Paused { node: id.to_string() });
+                    self.note(ClusterEvent::Paused { node: id.to_string() });
                 }
                 Order::Resume(id) => {
                     self.view.node_mut(id).paused = false;
-                    self.note(Happening::Resumed { node: id.to_string() });
+                    self.note(ClusterEvent::Resumed { node: id.to_string() });
                 }
                 _ => {}
             }
@@ -148,8 +148,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(super) fn note(&mut self, happening: Happening) {
-        self.observed.events.push((self.now, happening));
+    pub(super) fn note(&mut self, event: ClusterEvent) {
+        self.observed.events.push((self.now, event));
     }
 
     pub(super) fn observe(&mut self, at: Time, input: Input) {
@@ -170,7 +170,7 @@ impl<'a> Context<'a> {
     fn observe_event(&mut self, at: Time, id: NodeId, event: Event) {
         let node = self.view.node_mut(id);
         let names = |ids: Vec<NodeId>| ids.iter().map(NodeId::to_string).collect();
-        let happening = match event {
+        let event = match event {
             Event::Role { role, term } => {
                 // A node's last events can arrive after it was killed.
                 if node.state == NodeState::Starting {
@@ -183,20 +183,20 @@ impl<'a> Context<'a> {
                 } else if role == Role::Candidate {
                     self.candidate = Some(id);
                 }
-                Happening::Role { node: id.to_string(), role, term: term.0 }
+                ClusterEvent::Role { node: id.to_string(), role, term: term.0 }
             }
             Event::Follows { term, .. } => return node.leader_seen = (term, at),
             Event::SnapshotInstalled { index } => {
-                Happening::SnapshotInstalled { node: id.to_string(), index: index.0 }
+                ClusterEvent::SnapshotInstalled { node: id.to_string(), index: index.0 }
             }
-            Event::Members(members) if node.role == Role::Leader => Happening::Members {
+            Event::Members(members) if node.role == Role::Leader => ClusterEvent::Members {
                 voters: names(members.voters),
                 outgoing: names(members.outgoing),
                 learners: names(members.learners),
             },
             Event::Members(_) => return,
         };
-        self.observed.events.push((at, happening));
+        self.observed.events.push((at, event));
     }
 }
 

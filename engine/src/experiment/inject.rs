@@ -1,7 +1,7 @@
 //! Injects and heals faults. Roles such as `leader` are resolved at the moment of injection.
 
 use quorumbox_model::cell::{Action, Line, Place, Spot, Target};
-use quorumbox_model::results::{Happening, millis};
+use quorumbox_model::results::{ClusterEvent, millis};
 use quorumbox_netem::HostId;
 use quorumbox_node::host::Clock;
 use quorumbox_node::{Command, NodeId};
@@ -38,7 +38,7 @@ impl Context<'_> {
     pub(super) fn inject(&mut self, action: &Action) -> Option<ActiveFault> {
         let (what, effects) = self.effects_of(action)?;
         let active = ActiveFault { id: self.faults.begin(effects), what };
-        self.note(Happening::Fault { what: active.what.clone() });
+        self.note(ClusterEvent::Fault { what: active.what.clone() });
         let wiped =
             if let Action::Wipe(group) = action { self.resolve(group)?.nodes } else { Vec::new() };
         self.reconcile();
@@ -51,7 +51,7 @@ impl Context<'_> {
 
     pub(super) fn heal(&mut self, active: ActiveFault) {
         self.faults.end(active.id);
-        self.note(Happening::Healed { what: active.what });
+        self.note(ClusterEvent::Healed { what: active.what });
         self.reconcile();
     }
 

@@ -37,7 +37,7 @@ pub use order::{Conditions, Input, Milestone, Order, SyncTime};
 use overload::Abandon;
 pub use overload::overloaded_duration;
 use quorumbox_model::cell::Cell;
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_model::system::System;
 use quorumbox_node::Time;
 use read_back::ReadBack;
@@ -78,7 +78,7 @@ pub trait Observer {
     fn progress(&mut self, fraction: f64) -> anyhow::Result<()>;
 
     /// A simulation calls this with each fault and change of role as it happens.
-    fn event(&mut self, _at: Time, _event: &Happening) {}
+    fn event(&mut self, _at: Time, _event: &ClusterEvent) {}
 }
 
 pub struct Experiment<'a> {
@@ -190,7 +190,7 @@ impl<'a> Experiment<'a> {
     }
 
     /// The faults and changes of role so far.
-    pub fn events(&self) -> &[(Time, Happening)] {
+    pub fn events(&self) -> &[(Time, ClusterEvent)] {
         &self.cx.observed.events
     }
 

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
-use quorumbox_model::results::{Bottleneck, Capacity, Happening};
+use quorumbox_model::results::{Bottleneck, Capacity, ClusterEvent};
 use quorumbox_node::{NodeId, Term, Time};
 
 #[derive(Clone, Debug, Default)]
@@ -17,7 +17,7 @@ pub struct Observations {
     pub overload: Option<Overload>,
     /// Who led when recording started.
     pub leader: Option<NodeId>,
-    pub events: Vec<(Time, Happening)>,
+    pub events: Vec<(Time, ClusterEvent)>,
     pub elections: Vec<Election>,
     pub faults: Vec<InjectedFault>,
     pub trials: Vec<Trial>,
@@ -63,7 +63,7 @@ impl Observations {
 
 /// The events and remarks since they were last taken.
 pub struct Updates {
-    pub events: Vec<(Time, Happening)>,
+    pub events: Vec<(Time, ClusterEvent)>,
     pub remarks: Vec<String>,
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use quorumbox_model::cell::{Fault, Target};
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_node::Time;
 
 use super::context::Context;
@@ -97,7 +97,7 @@ impl Recording {
             self.warm_up(cx)?;
             self.phase = RecordingPhase::Record;
             cx.observed.leader = cx.view.leader();
-            cx.observed.events.push((self.window.start, Happening::RecordingStarted));
+            cx.observed.events.push((self.window.start, ClusterEvent::RecordingStarted));
             cx.orders.push(Order::Reached(Milestone::MeasuringStarts));
         }
         self.follow_schedule(cx);
@@ -105,7 +105,7 @@ impl Recording {
         if self.phase == RecordingPhase::Record {
             cx.due(self.window.end).then_some(())?;
             self.phase = RecordingPhase::CoolDown;
-            cx.observed.events.push((self.window.end, Happening::RecordingEnded));
+            cx.observed.events.push((self.window.end, ClusterEvent::RecordingEnded));
         }
         if cx.due(self.window.end + MAX_GENERATOR_LAG) && cx.load.deadline() < self.window.end {
             cx.observed.unreached = self.window.end - cx.load.deadline().max(self.window.start);

@@ -10,7 +10,7 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::ProgressBar;
 use quorumbox_model::exit::{Error, Exit};
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_systems::SystemKind;
 use serde::Serialize;
 
@@ -192,7 +192,7 @@ fn describe(output: &Output, took: Duration) -> Result<String, fmt::Error> {
         writeln!(text, "Seed {seed} broke {system}: {failure}\n")?;
         writeln!(text, "Shrunk from {} faults to {}:", shrunk.faults_before, shrunk.faults)?;
         let mut faults = output.events.iter().filter(|timed| {
-            matches!(timed.event, Happening::Fault { .. } | Happening::Healed { .. })
+            matches!(timed.event, ClusterEvent::Fault { .. } | ClusterEvent::Healed { .. })
         });
         faults.try_for_each(|timed| write_event(&mut text, timed))?;
         writeln!(text, "  {:>12}  {}\n", "then", shrunk.what)?;
@@ -245,18 +245,20 @@ fn write_totals(text: &mut String, output: &Output, took: Duration) -> fmt::Resu
 fn write_event(text: &mut String, timed: &TimedEvent) -> fmt::Result {
     write!(text, "  {:>10.6} s  ", timed.at as f64 / 1e9)?;
     match &timed.event {
-        Happening::RecordingStarted => writeln!(text, "the load starts"),
-        Happening::RecordingEnded => writeln!(text, "the load ends"),
-        Happening::Fault { what } => writeln!(text, "{what}"),
-        Happening::Healed { what } => writeln!(text, "healed: {what}"),
-        Happening::Role { node, role, term } => writeln!(text, "  {node}: {role:?} in term {term}"),
-        Happening::Down { node } => writeln!(text, "  {node}: down"),
-        Happening::Paused { node } => writeln!(text, "  {node}: paused"),
-        Happening::Resumed { node } => writeln!(text, "  {node}: resumed"),
-        Happening::SnapshotInstalled { node, index } => {
+        ClusterEvent::RecordingStarted => writeln!(text, "the load starts"),
+        ClusterEvent::RecordingEnded => writeln!(text, "the load ends"),
+        ClusterEvent::Fault { what } => writeln!(text, "{what}"),
+        ClusterEvent::Healed { what } => writeln!(text, "healed: {what}"),
+        ClusterEvent::Role { node, role, term } => {
+            writeln!(text, "  {node}: {role:?} in term {term}")
+        }
+        ClusterEvent::Down { node } => writeln!(text, "  {node}: down"),
+        ClusterEvent::Paused { node } => writeln!(text, "  {node}: paused"),
+        ClusterEvent::Resumed { node } => writeln!(text, "  {node}: resumed"),
+        ClusterEvent::SnapshotInstalled { node, index } => {
             writeln!(text, "  {node}: installs a snapshot up to entry {index}")
         }
-        Happening::Members { voters, outgoing, learners } => {
+        ClusterEvent::Members { voters, outgoing, learners } => {
             let [voters, outgoing, learners] = [voters, outgoing, learners].map(|it| it.join(" "));
             writeln!(text, "  voters [{voters}], outgoing [{outgoing}], learners [{learners}]")
         }

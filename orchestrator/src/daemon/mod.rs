@@ -14,7 +14,7 @@ use anyhow::Result;
 use quorumbox_engine::experiment::{CompletedOp, Observer, RequestId, START, Script, Spec};
 use quorumbox_engine::live::{Driver, Environment, LiveRuntime};
 use quorumbox_model::plan::PlannedCell;
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_node::Role;
 use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
@@ -109,11 +109,11 @@ impl EventLoop<'_> {
     fn print_events(&mut self) {
         let news = self.driver.experiment.take_updates();
         news.remarks.iter().for_each(|remark| note(remark));
-        for (at, happening) in news.events {
-            let line = match happening {
-                Happening::Fault { what } => what,
-                Happening::Healed { what } => format!("healed: {what}"),
-                Happening::Role { node, role: Role::Leader, term } => {
+        for (at, event) in news.events {
+            let line = match event {
+                ClusterEvent::Fault { what } => what,
+                ClusterEvent::Healed { what } => format!("healed: {what}"),
+                ClusterEvent::Role { node, role: Role::Leader, term } => {
                     format!("{node} leads in term {term}")
                 }
                 _ => continue,

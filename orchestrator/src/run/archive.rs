@@ -12,7 +12,7 @@ use quorumbox_engine::live::log_name;
 use quorumbox_model::exit::Error;
 use quorumbox_model::results::analysis::Tally;
 use quorumbox_model::results::{
-    EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Happening, Interval, LATENCY_HLOG,
+    ClusterEvent, EVENTS, EventLine, FAILOVER_HLOG, Folder, HISTORY, Interval, LATENCY_HLOG,
     write_hlog,
 };
 
@@ -142,8 +142,8 @@ impl CellAttempts<'_> {
 
 /// A simulated node has no output of its own, so its log is its role changes.
 fn simulated_log(attempt: &Attempt, name: &str) -> String {
-    let line = |(at, event): &(_, Happening)| match event {
-        Happening::Role { node, role, term } if node == name => {
+    let line = |(at, event): &(_, ClusterEvent)| match event {
+        ClusterEvent::Role { node, role, term } if node == name => {
             Some(quorumbox_engine::live::role_line(*at, node, *role, *term) + "\n")
         }
         _ => None,

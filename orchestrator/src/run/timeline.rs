@@ -4,7 +4,7 @@ use quorumbox_engine::experiment::Observations;
 use quorumbox_model::cell::Cell;
 use quorumbox_model::results::analysis::Samples;
 use quorumbox_model::results::{
-    ClientTimeline, Condition, Happening, NodeState, NodeTimeline, Step, Timeline, millis,
+    ClientTimeline, ClusterEvent, Condition, NodeSpan, NodeTimeline, Step, Timeline, millis,
 };
 use quorumbox_node::Role;
 
@@ -39,24 +39,23 @@ pub(super) fn timeline(cell: &Cell, observations: &Observations, samples: &Sampl
 }
 
 fn node_timeline(name: String, observations: &Observations) -> NodeTimeline {
-    let mut states = vec![NodeState { from_ms: 0.0, condition: Condition::Down, term: 0 }];
+    let mut states = vec![NodeSpan { from_ms: 0.0, condition: Condition::Down, term: 0 }];
     let (mut last_role, mut last_term) = (Role::default(), 0);
-    for (at, happening) in
-        observations.events.iter().filter(|(at, _)| *at < observations.recording.end)
+    for (at, event) in observations.events.iter().filter(|(at, _)| *at < observations.recording.end)
     {
-        let condition = match happening {
-            Happening::Role { node, role, term } if *node == name => {
+        let condition = match event {
+            ClusterEvent::Role { node, role, term } if *node == name => {
                 (last_role, last_term) = (*role, *term);
                 Condition::Up(last_role)
             }
-            Happening::Resumed { node } if *node == name => Condition::Up(last_role),
-            Happening::Paused { node } if *node == name => Condition::Paused,
-            Happening::Down { node } if *node == name => Condition::Down,
+            ClusterEvent::Resumed { node } if *node == name => Condition::Up(last_role),
+            ClusterEvent::Paused { node } if *node == name => Condition::Paused,
+            ClusterEvent::Down { node } if *node == name => Condition::Down,
             _ => continue,
         };
         let from_ms = millis(*at - observations.recording.start);
         states.pop_if(|last| last.from_ms == from_ms);
-        states.push(NodeState { from_ms, condition, term: last_term });
+        states.push(NodeSpan { from_ms, condition, term: last_term });
     }
     NodeTimeline { node: name, states }
 }

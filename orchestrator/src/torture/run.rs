@@ -6,7 +6,7 @@ use quorumbox_engine::experiment::{
     CompletedOp, Convergence, Observations, Observer, START, Script, Spec,
 };
 use quorumbox_engine::sim;
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_node::{Role, Time};
 use quorumbox_systems::kind_of;
 use serde::Serialize;
@@ -31,7 +31,7 @@ pub struct TimedEvent {
     /// Nanoseconds since the cluster was started, as in a history.
     pub at: u64,
     #[serde(flatten)]
-    pub event: Happening,
+    pub event: ClusterEvent,
 }
 
 impl Scenario {
@@ -112,12 +112,12 @@ impl Observer for Log {
         if self.turns < MAX_TURNS { Ok(()) } else { Err(endless().into()) }
     }
 
-    fn event(&mut self, at: Time, event: &Happening) {
+    fn event(&mut self, at: Time, event: &ClusterEvent) {
         match event {
-            Happening::Fault { .. } => self.totals.faults += 1,
-            Happening::Down { .. } => self.totals.crashes += 1,
-            Happening::Role { role: Role::Leader, .. } => self.totals.elections += 1,
-            Happening::SnapshotInstalled { .. } => self.totals.snapshots_installed += 1,
+            ClusterEvent::Fault { .. } => self.totals.faults += 1,
+            ClusterEvent::Down { .. } => self.totals.crashes += 1,
+            ClusterEvent::Role { role: Role::Leader, .. } => self.totals.elections += 1,
+            ClusterEvent::SnapshotInstalled { .. } => self.totals.snapshots_installed += 1,
             _ => {}
         }
         if let Some(events) = &mut self.events {

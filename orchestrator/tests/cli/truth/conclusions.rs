@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use quorumbox_model::results::{Expectation, Measure};
 use quorumbox_report::Relation;
-use quorumbox_report::conclusion::{Basis, Conclusion, EvenSize, LeftOut, Order, Ranking, Rated};
+use quorumbox_report::conclusion::{Basis, Conclusion, EvenSize, LeftOut, Order, Ranking, Score};
 
 use super::history::{Cell, NEVER, Times, near};
 use super::{faults, figures};
@@ -44,8 +44,8 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
             let stale = stale_reads(&cells[*cell]) as f64;
             ensure!(*stale_share == (reads > 0).then(|| stale / reads as f64));
         }
-        Single { basis, of, rated: it, waits } => {
-            rated(cells, it, *of, *basis)?;
+        Single { basis, of, score: it, waits } => {
+            score(cells, it, *of, *basis)?;
             ensure!(!waits || cells[it.cell].elections([0.0, cells[it.cell].end]) == 0);
         }
         Sites { cell, of, sites, .. } => {
@@ -58,7 +58,7 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
             }
         }
         Sizes { basis, writes, .. } => {
-            writes.iter().try_for_each(|it| rated(cells, it, WRITE, *basis))?
+            writes.iter().try_for_each(|it| score(cells, it, WRITE, *basis))?
         }
         EvenSize(even) => even_size(cells, even)?,
         NoTolerance { cell, .. } => {
@@ -71,7 +71,7 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
             ensure!(is_alike(Basis::Median) || is_alike(Basis::Mean));
         }
         Ranking(it) => ranking(cells, it)?,
-        RegionProof { cell, fastest, relation } => {
+        RegionTolerant { cell, fastest, relation } => {
             ensure!(
                 cells[*cell].summary.survives.region && !cells[*fastest].summary.survives.region
             );
@@ -83,7 +83,7 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
             )));
         }
         System { basis, own, base, relation, .. } => {
-            [own, base].iter().try_for_each(|it| rated(cells, it, WRITE, *basis))?;
+            [own, base].iter().try_for_each(|it| score(cells, it, WRITE, *basis))?;
             ensure!(relation.is_none_or(|it| relates(cells, it, [own.cell, base.cell], *basis)));
         }
         _ => return check_the_rest(cells, conclusion),
@@ -95,7 +95,7 @@ fn check_the_rest(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
     use Conclusion::*;
     match conclusion {
         Failover { outage, slowest_site } => {
-            rated(cells, outage, Measure::Outage, Basis::Median)?;
+            score(cells, outage, Measure::Outage, Basis::Median)?;
             let cell = &cells[outage.cell];
             let median = |place: &str| figures::outages(cell, Some(place)).at(50.0);
             let sites = cell.measured.failover.iter().flat_map(|it| &it.clients);
@@ -168,12 +168,12 @@ fn figure(times: &Times, basis: Basis) -> f64 {
     }
 }
 
-fn rated(cells: &[Cell], rated: &Rated, of: Measure, basis: Basis) -> Result<()> {
-    let (cell, times) = (&cells[rated.cell], times(&cells[rated.cell], of));
-    ensure!(rated.is_overloaded() == (cell.summary.overloaded && of != Measure::Outage));
-    ensure!(near(rated.failed_share, times.failed_share()));
-    let truth = if rated.is_overloaded() { NEVER } else { figure(&times, basis) };
-    ensure!(rated.time.map_or(times.0.len() < 20, |time| near(time.ms, truth)), "it is {truth}");
+fn score(cells: &[Cell], score: &Score, of: Measure, basis: Basis) -> Result<()> {
+    let (cell, times) = (&cells[score.cell], times(&cells[score.cell], of));
+    ensure!(score.is_overloaded() == (cell.summary.overloaded && of != Measure::Outage));
+    ensure!(near(score.failed_share, times.failed_share()));
+    let truth = if score.is_overloaded() { NEVER } else { figure(&times, basis) };
+    ensure!(score.time.map_or(times.0.len() < 20, |time| near(time.ms, truth)), "it is {truth}");
     Ok(())
 }
 
@@ -193,14 +193,14 @@ fn relates(cells: &[Cell], relation: Relation, pair: [usize; 2], basis: Basis) -
 }
 
 fn ranking(cells: &[Cell], ranking: &Ranking) -> Result<()> {
-    let Ranking { of, basis, sound, order, failing, left_out } = ranking;
+    let Ranking { of, basis, healthy, order, failing, left_out } = ranking;
     for (position, cell) in cells.iter().enumerate() {
         let has_any = match of {
             Measure::Outage => cell.measured.failover.is_some(),
             _ => !times(cell, *of).0.is_empty(),
         };
         let places =
-            sound.iter().chain(failing).map(|it| it.cell).chain(left_out.iter().map(|it| it.0));
+            healthy.iter().chain(failing).map(|it| it.cell).chain(left_out.iter().map(|it| it.0));
         ensure!(
             places.filter(|&it| it == position).count() == usize::from(has_any),
             "cell {position}"
@@ -214,16 +214,16 @@ fn ranking(cells: &[Cell], ranking: &Ranking) -> Result<()> {
             _ => bail!("no drawn cell is left out as {why:?}"),
         }
     }
-    sound.iter().chain(failing).try_for_each(|it| rated(cells, it, *of, *basis))?;
-    let fails = |it: &Rated| it.is_overloaded() || it.still_out || it.failed_share > 0.01;
-    ensure!(failing.iter().all(fails) && !sound.iter().any(fails));
+    healthy.iter().chain(failing).try_for_each(|it| score(cells, it, *of, *basis))?;
+    let fails = |it: &Score| it.is_overloaded() || it.still_out || it.failed_share > 0.01;
+    ensure!(failing.iter().all(fails) && !healthy.iter().any(fails));
     ensure!(failing.is_sorted_by_key(|it| match &cells[it.cell].summary.capacity {
         Some(most) if it.is_overloaded() =>
             2.0 - most.per_second / cells[it.cell].summary.setup.rate.unwrap(),
         _ => it.failed_share - 1.0,
     }));
     let time = |cell: &usize| figure(&times(&cells[*cell], *of), *basis);
-    let all = Times::new(sound.iter().map(|it| time(&it.cell)));
+    let all = Times::new(healthy.iter().map(|it| time(&it.cell)));
     match order {
         Order::Alike => ensure!(all.0.is_empty() || all.at(100.0) < 1.101 * all.at(0.0)),
         Order::Unclear => {}

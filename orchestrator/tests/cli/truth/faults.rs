@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use quorumbox_model::results::{
     Afterwards, Change, Effect, FaultSummary, Impact, Measure, Shift, Stop,
 };
-use quorumbox_report::conclusion::{Incident, Leader, Seen, Trend};
+use quorumbox_report::conclusion::{EffectKind, Incident, Leader, Trend};
 
 use super::draw::{DEADLINE_MS, HARMLESS};
 use super::history::{Cell, NEVER, Op, Times, near};
@@ -232,18 +232,19 @@ pub(super) fn incident(cell: &Cell, incident: &Incident) -> Result<()> {
     leader(cell, &incident.leader, cell.horizon)
 }
 
-fn describes(seen: Seen, change: Change, fault: &FaultSummary) -> bool {
+fn describes(seen: EffectKind, change: Change, fault: &FaultSummary) -> bool {
     match (seen, change) {
-        (Seen::StoppedForGood, Change::Stopped(stop)) => !stop.resumed,
-        (Seen::StoppedThroughout, Change::Stopped(stop)) => stop.resumed && stop.throughout,
-        (Seen::StoppedAfterHealing, Change::Stopped(stop)) => stop.from_ms >= fault.end_ms,
-        (Seen::Stopped, Change::Stopped(stop)) => stop.resumed,
-        (Seen::Failing, Change::Slowed(slowdown)) => slowdown.failed_share > 0.0,
-        (Seen::SlowerMedian, Change::Slowed(slowdown)) => slowdown.median.is_some(),
-        (Seen::SlowerTail, Change::Slowed(slowdown)) => slowdown.slow_share > 0.0,
-        (Seen::Faster, Change::None { faster, .. }) => faster.is_some(),
-        (Seen::AsBefore, Change::None { partly, .. }) => !partly,
-        (Seen::PartlyAsBefore, Change::None { .. }) | (Seen::Unknown, Change::Unknown) => true,
+        (EffectKind::StoppedForGood, Change::Stopped(stop)) => !stop.resumed,
+        (EffectKind::StoppedThroughout, Change::Stopped(stop)) => stop.resumed && stop.throughout,
+        (EffectKind::StoppedAfterHealing, Change::Stopped(stop)) => stop.from_ms >= fault.end_ms,
+        (EffectKind::Stopped, Change::Stopped(stop)) => stop.resumed,
+        (EffectKind::Failing, Change::Slowed(slowdown)) => slowdown.failed_share > 0.0,
+        (EffectKind::SlowerMedian, Change::Slowed(slowdown)) => slowdown.median.is_some(),
+        (EffectKind::SlowerTail, Change::Slowed(slowdown)) => slowdown.slow_share > 0.0,
+        (EffectKind::Faster, Change::None { faster, .. }) => faster.is_some(),
+        (EffectKind::AsBefore, Change::None { partly, .. }) => !partly,
+        (EffectKind::PartlyAsBefore, Change::None { .. })
+        | (EffectKind::Unknown, Change::Unknown) => true,
         _ => false,
     }
 }

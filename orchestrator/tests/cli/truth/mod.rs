@@ -18,7 +18,7 @@ use quorumbox::run;
 use quorumbox::run::Driver;
 use quorumbox_model::results::{Engine, Folder, Run, RunInfo};
 use quorumbox_report as report;
-use quorumbox_report::conclusion::{Conclusion, Order, Seen};
+use quorumbox_report::conclusion::{Conclusion, EffectKind, Order};
 use tempfile::TempDir;
 
 use self::history::Cell;
@@ -126,11 +126,11 @@ cases:
     let (cells, all) = (cells(&run), report::conclusions(&run));
     check(&cells, &all).unwrap();
     let breakages: [fn(&mut Conclusion) -> Option<()>; 5] = [
-        |it| incident(it).map(|it| it.faults[0].effects[0].kind = Seen::AsBefore),
+        |it| incident(it).map(|it| it.faults[0].effects[0].kind = EffectKind::AsBefore),
         |it| incident(it).map(|it| it.lost_writes = Some(3)),
         |it| ranking(it).map(|it| it.order = Order::Alike),
         |it| ranking(it).map(|it| it.left_out.clear()),
-        |it| ranking(it)?.sound[0].time.as_mut().map(|time| time.ms *= 1.01),
+        |it| ranking(it)?.healthy[0].time.as_mut().map(|time| time.ms *= 1.01),
     ];
     for (number, breakage) in breakages.into_iter().enumerate() {
         let mut broken = all.clone();
