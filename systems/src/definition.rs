@@ -20,6 +20,8 @@ pub trait Definition: System + Serialize + DeserializeOwned {
     const HIDDEN: bool = false;
     /// Default timeouts that every system in a run takes if this one is in it.
     const ELECTION_DEFAULTS: Option<ElectionDefaults> = None;
+    /// The default for `failover.budget`, for a system whose trials are slow.
+    const TRIAL_BUDGET: Option<Duration> = None;
     /// Where its own command-line client looks for the nodes. `quorumbox exec` sets it.
     const ENDPOINTS_VARIABLE: Option<&'static str> = None;
     /// Draws its settings for `torture`, given the longest usual round trip with its sync.

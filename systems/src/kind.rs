@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::{ArgMatches, Command};
 use quorumbox_engine::builtin::BuiltIn;
-use quorumbox_engine::experiment::{Findings, Observer, Spec};
+use quorumbox_engine::experiment::{Observations, Observer, Spec};
 use quorumbox_engine::live::{self, BackendFactory, BuiltInFactory};
 use quorumbox_engine::sim;
 use quorumbox_model::settings::{Checked, read};
@@ -22,6 +22,7 @@ use crate::server::ServerArgs;
 pub struct SystemKind {
     pub about: &'static About,
     pub election_defaults: Option<ElectionDefaults>,
+    pub trial_budget: Option<std::time::Duration>,
     pub endpoints_variable: Option<&'static str>,
     pub draw: Option<Draw>,
     pub section_schema: fn(&mut SchemaGenerator) -> Schema,
@@ -38,7 +39,7 @@ pub struct SystemKind {
 #[derive(Clone, Copy)]
 pub(crate) enum Nodes {
     BuiltIn {
-        simulate: fn(Spec<'_>, sim::Options, &mut dyn Observer) -> Result<Findings>,
+        simulate: fn(Spec<'_>, sim::Options, &mut dyn Observer) -> Result<Observations>,
         serve: fn(&Path) -> Result<()>,
         factory: fn() -> Box<dyn BackendFactory>,
     },
@@ -72,6 +73,7 @@ impl SystemKind {
             election_defaults: S::ELECTION_DEFAULTS,
             endpoints_variable: S::ENDPOINTS_VARIABLE,
             draw: S::DRAW,
+            trial_budget: S::TRIAL_BUDGET,
             section_schema: SchemaGenerator::subschema_for::<Option<S::Section>>,
             check_section: |section| read::<S::Section>(section).map(drop),
             resolve: |section, context| Ok(Arc::new(S::resolve(&read(section)?, context)?)),
@@ -96,7 +98,7 @@ impl SystemKind {
         spec: Spec<'_>,
         options: sim::Options,
         observer: &mut dyn Observer,
-    ) -> Result<Findings> {
+    ) -> Result<Observations> {
         let Nodes::BuiltIn { simulate, .. } = self.nodes else {
             anyhow::bail!("{self:?} cannot be simulated")
         };

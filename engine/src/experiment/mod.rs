@@ -1,65 +1,67 @@
-//! An experiment takes one cluster through its state: boot, load with faults or failover trials,
+//! An experiment takes one cluster through its phases: boot, load with faults or failover trials,
 //! convergence, and a read-back of every key written.
 //!
-//! It is a pure state machine. It sees operations go in and outcomes come out, and gives
-//! [`Order`]s that the live driver carries out on processes and the simulator on its event queue.
+//! It is a pure state machine. It takes [`Input`]s and emits [`Order`]s, which the live driver
+//! executes on processes and the simulator in virtual time.
 
 mod backlog;
 mod context;
 mod control;
 mod converge;
-mod findings;
+mod faults;
 mod generator;
 mod inject;
 mod interactive;
 mod membership;
+mod observations;
 mod operation;
 mod order;
 mod overload;
 mod read_back;
+mod reconfigure;
 mod recording;
 mod settle;
 mod trials;
 mod view;
-mod world;
 
 pub use backlog::QUEUE_DELAY;
 use context::Context;
-pub use control::{ClusterStatus, ControlRequest, ControlResponse, NodeStatus, RequestId};
+pub use control::{ClusterStatus, ControlRequest, ControlResponse, RequestId};
 use converge::Converge;
-pub use findings::{Convergence, Election, Findings, InjectedFault, Overload, Trial};
 use interactive::Interactive;
-pub use interactive::News;
-pub use operation::{Ending, Finished, KeyId, Kind, Tag};
+pub use observations::{
+    Convergence, Election, InjectedFault, Observations, Overload, Trial, Updates,
+};
+pub use operation::{CompletedOp, KeyId, Kind, OpResult, Tag};
 pub use order::{Conditions, Input, Milestone, Order, SyncTime};
 use overload::Abandon;
-pub use overload::shortened;
+pub use overload::overloaded_duration;
 use quorumbox_model::cell::Cell;
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_model::system::System;
 use quorumbox_node::Time;
 use read_back::ReadBack;
 use recording::Recording;
 use settle::{Settle, Settled};
 use trials::Trials;
-pub use view::NodeState;
+pub use view::{NodeState, NodeStatus};
 
-/// The time at which every experiment starts: late enough that a clock which a fault sets back
-/// still reads more than zero.
+/// The time at which every experiment starts. It is large so that a clock fault cannot set a clock
+/// back past zero.
 pub const START: Time = Time(1_000_000_000_000_000);
 
-/// What a cluster is for.
+/// What an experiment does once the cluster has booted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Script {
     /// The cell's workload and faults.
     Record,
     /// This many of the cell's failover trials.
     Trials(usize),
-    /// Whatever is wished, for ever, with or without the cell's workload.
+    /// Serves [`ControlRequest`]s until it is stopped, with or without the cell's workload.
     Interactive { load: bool },
 }
 
-/// All that decides an experiment.
+/// The inputs that determine an experiment.
 #[derive(Clone, Copy)]
 pub struct Spec<'a> {
     pub cell: &'a Cell,
@@ -68,15 +70,15 @@ pub struct Spec<'a> {
     pub seed: u64,
 }
 
-/// Whoever a driver reports to while an experiment runs. An error from it ends the experiment.
+/// Receives a driver's reports while an experiment runs. An error from it ends the experiment.
 pub trait Observer {
-    fn operation(&mut self, operation: Finished) -> anyhow::Result<()>;
+    fn operation(&mut self, operation: CompletedOp) -> anyhow::Result<()>;
 
-    /// Called now and then with [`Experiment::progress`].
+    /// Called periodically with [`Experiment::progress`].
     fn progress(&mut self, fraction: f64) -> anyhow::Result<()>;
 
     /// A simulation calls this with each fault and change of role as it happens.
-    fn event(&mut self, _at: Time, _event: &Happening) {}
+    fn event(&mut self, _at: Time, _event: &ClusterEvent) {}
 }
 
 pub struct Experiment<'a> {
@@ -89,7 +91,7 @@ enum Phase<'a> {
     Boot(Settle),
     Record(Recording),
     Trials(Trials<'a>),
-    Interactive(Box<Interactive>),
+    Interactive(Interactive),
     Converge(Converge),
     ReadBack(ReadBack),
     Abandon(Abandon),
@@ -104,17 +106,19 @@ impl<'a> Experiment<'a> {
         Self { cx, script, phase }
     }
 
-    /// Takes in something that happened at `at`. Call [`advance`](Self::advance) after a batch.
+    /// Records an input from time `at`. Call [`advance`](Self::advance) after a batch.
     pub fn observe(&mut self, at: Time, input: Input) {
         self.cx.observe(at, input);
     }
 
     pub fn advance(&mut self, now: Time) {
-        self.cx.begin_turn(now);
+        (self.cx.now, self.cx.wake) = (now, Time::NEVER);
         while let Some(next) = self.next_phase() {
             self.phase = next;
         }
-        self.cx.end_turn();
+        self.cx.candidate = None;
+        reconfigure::advance(&mut self.cx);
+        self.cx.load.advance(now, &mut self.cx.orders);
     }
 
     fn next_phase(&mut self) -> Option<Phase<'a>> {
@@ -122,26 +126,19 @@ impl<'a> Experiment<'a> {
         Some(match &mut self.phase {
             Phase::Boot(settle) => {
                 if settle.advance(cx)? == Settled::GaveUp {
-                    cx.findings.remark(
+                    cx.observed.remark(
                         "The cluster did not settle under the chosen leader before the load began.",
                     );
                 }
-                match (self.script, &cx.cell.failover) {
-                    (Script::Trials(count), Some(failover)) => {
-                        Phase::Trials(Trials::new(failover, count, cx))
-                    }
-                    (Script::Trials(_), None) => {
-                        panic!("trials need a cell with a failover section")
-                    }
-                    (Script::Interactive { load }, _) => {
-                        Phase::Interactive(Box::new(Interactive::new(load, cx)))
-                    }
-                    (Script::Record, _) => Phase::Record(Recording::new(cx)),
+                match self.script {
+                    Script::Record => Phase::Record(Recording::new(cx)),
+                    Script::Trials(count) => Phase::Trials(Trials::new(count, cx)),
+                    Script::Interactive { load } => Phase::Interactive(Interactive::new(load, cx)),
                 }
             }
             Phase::Record(recording) => {
                 let converge = recording.advance(cx)?;
-                if cx.findings.overload.is_none() {
+                if cx.observed.overload.is_none() {
                     return Some(Phase::Converge(converge));
                 }
                 Phase::Abandon(Abandon::new(cx))
@@ -151,16 +148,16 @@ impl<'a> Experiment<'a> {
                 Phase::Done
             }
             Phase::Trials(trials) => Phase::Converge(trials.advance(cx)?),
-            Phase::Interactive(keep) => {
-                keep.advance(cx);
+            Phase::Interactive(interactive) => {
+                interactive.advance(cx);
                 return None;
             }
             Phase::Converge(converge) => {
-                cx.findings.convergence = converge.advance(cx)?;
+                cx.observed.convergence = converge.advance(cx)?;
                 Phase::ReadBack(ReadBack::new(cx))
             }
             Phase::ReadBack(read_back) => {
-                cx.findings.unread_keys = read_back.advance(cx)?;
+                cx.observed.unread_keys = read_back.advance(cx)?;
                 Phase::Done
             }
             Phase::Done => return None,
@@ -169,7 +166,7 @@ impl<'a> Experiment<'a> {
 
     /// When to call [`advance`](Self::advance) if nothing happens first.
     pub fn deadline(&self) -> Time {
-        self.cx.deadline()
+        self.cx.wake.min(self.cx.load.deadline())
     }
 
     /// What the driver must now do, in this order.
@@ -178,8 +175,8 @@ impl<'a> Experiment<'a> {
     }
 
     /// The operations that have ended since the last call, for the history.
-    pub fn finished(&mut self) -> impl Iterator<Item = Finished> + '_ {
-        self.cx.finished.drain(..)
+    pub fn completed(&mut self) -> impl Iterator<Item = CompletedOp> + '_ {
+        self.cx.completed.drain(..)
     }
 
     /// Roughly how much of it is over, from 0 to 1.
@@ -193,23 +190,25 @@ impl<'a> Experiment<'a> {
     }
 
     /// The faults and changes of role so far.
-    pub fn events(&self) -> &[(Time, Happening)] {
-        &self.cx.findings.events
+    pub fn events(&self) -> &[(Time, ClusterEvent)] {
+        &self.cx.observed.events
     }
 
-    /// Only [`Script::Interactive`] grants wishes, and only once it [`is_interactive`](Self::is_interactive).
-    pub fn request(&mut self, id: RequestId, wish: ControlRequest) {
-        self.cx.control.requests.push_back((id, wish));
-        self.cx.wake_at_once();
+    /// Queues a request. Only [`Script::Interactive`] serves requests, and only once
+    /// [`is_interactive`](Self::is_interactive) is true.
+    pub fn request(&mut self, id: RequestId, request: ControlRequest) {
+        self.cx.control.requests.push_back((id, request));
+        self.cx.wake = self.cx.now;
     }
 
     pub fn responses(&mut self) -> impl Iterator<Item = (RequestId, ControlResponse)> + '_ {
         self.cx.control.responses.drain(..)
     }
 
-    /// For a kept cluster, whose findings would otherwise grow for ever.
-    pub fn take_news(&mut self) -> News {
-        self.cx.take_news()
+    /// Drains the events and remarks of an interactive cluster, which would otherwise grow without
+    /// bound.
+    pub fn take_updates(&mut self) -> Updates {
+        self.cx.observed.take_updates()
     }
 
     pub fn is_interactive(&self) -> bool {
@@ -220,7 +219,7 @@ impl<'a> Experiment<'a> {
         matches!(self.phase, Phase::Done)
     }
 
-    pub fn into_findings(self) -> Findings {
-        self.cx.findings
+    pub fn into_observations(self) -> Observations {
+        self.cx.observed
     }
 }

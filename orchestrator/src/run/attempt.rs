@@ -1,4 +1,4 @@
-//! A take is one attempt at one job: running it with either driver, and what it leaves behind.
+//! One attempt at one job: runs it with either driver, and holds its output.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use quorumbox_engine::experiment::{Findings, Finished, Kind, Observer, Script, Spec};
-use quorumbox_engine::live::{self, LiveRuntime, Readings, Timings};
+use quorumbox_engine::experiment::{CompletedOp, Kind, Observations, Observer, Script, Spec};
+use quorumbox_engine::live::{self, Readings, Timings};
 use quorumbox_engine::sim;
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::HISTORY;
@@ -15,22 +15,18 @@ use quorumbox_model::results::analysis::{Sample, Samples};
 use quorumbox_systems::kind_of;
 use tempfile::TempDir;
 
+use super::Driver;
 use super::history::HistoryWriter;
 use super::schedule::Job;
 
 const HISTORY_BUFFER_BYTES: usize = 32 << 10;
-
-pub enum Driver {
-    Live(LiveRuntime),
-    Sim,
-}
 
 pub(super) struct Attempt {
     pub(super) job: Job,
     /// Holds the history, and each live node's log and data.
     pub(super) folder: TempDir,
     pub(super) began: SystemTime,
-    pub(super) findings: Findings,
+    pub(super) observations: Observations,
     /// Empty for trials.
     pub(super) samples: Samples,
     pub(super) generator_lateness: Timings,
@@ -48,7 +44,7 @@ struct Recorder<'a> {
 }
 
 impl Observer for Recorder<'_> {
-    fn operation(&mut self, operation: Finished) -> Result<()> {
+    fn operation(&mut self, operation: CompletedOp) -> Result<()> {
         match &mut self.samples {
             Some(samples) => samples.push(sample(&operation)),
             None => self.lateness.record(operation.invoke - operation.intended),
@@ -63,9 +59,9 @@ impl Observer for Recorder<'_> {
     }
 }
 
-pub(super) fn sample(operation: &Finished) -> Sample {
-    let Finished { site, kind, intended, invoke, complete, ref ending, .. } = *operation;
-    Sample::new(site, kind == Kind::Read, [intended, invoke, complete], ending.error())
+pub(super) fn sample(operation: &CompletedOp) -> Sample {
+    let CompletedOp { site, kind, intended, invoke, complete, ref result, .. } = *operation;
+    Sample::new(site, kind == Kind::Read, [intended, invoke, complete], result.error())
 }
 
 pub(super) fn cannot_write(path: &Path) -> String {
@@ -95,30 +91,29 @@ impl Attempt {
             progress,
         };
         let spec = Spec { cell, system: &**system, script: job.script, seed: job.seed };
-        let (began, findings, readings) = match driver {
+        let (began, observations, readings) = match driver {
             Driver::Live(live) => {
                 let began = SystemTime::now();
-                let (findings, readings) =
+                let (observations, readings) =
                     live::drive(live, spec, spin, folder.path(), &mut recorder)?;
-                (began, findings, Some(readings))
+                (began, observations, Some(readings))
             }
             Driver::Sim => {
-                let findings =
+                let observations =
                     kind_of(spec.system).simulate(spec, sim::Options::default(), &mut recorder)?;
-                (SystemTime::UNIX_EPOCH, findings, None)
+                (SystemTime::UNIX_EPOCH, observations, None)
             }
         };
         recorder.history.flush().with_context(|| cannot_write(&path))?;
         let (samples, mut generator_lateness) =
             (Samples::new(recorder.samples.unwrap_or_default()), recorder.lateness);
-        samples
-            .due_in(&findings.recording)
-            .iter()
-            .for_each(|sample| generator_lateness.record(sample.sent_late()));
-        Ok(Self { job, folder, began, findings, samples, generator_lateness, readings })
+        for sample in samples.due_in(&observations.recording) {
+            generator_lateness.record(sample.sent_late());
+        }
+        Ok(Self { job, folder, began, observations, samples, generator_lateness, readings })
     }
 
-    pub(super) fn history(&self) -> PathBuf {
+    pub(super) fn history_path(&self) -> PathBuf {
         self.folder.path().join(HISTORY)
     }
 }

@@ -1,12 +1,12 @@
-//! Runs one scenario in the simulator, and judges it.
+//! Runs one scenario in the simulator, and checks the result.
 
 use anyhow::Result;
 use quorumbox_engine::builtin::Violation;
 use quorumbox_engine::experiment::{
-    Convergence, Findings, Finished, Observer, START, Script, Spec,
+    CompletedOp, Convergence, Observations, Observer, START, Script, Spec,
 };
 use quorumbox_engine::sim;
-use quorumbox_model::results::Happening;
+use quorumbox_model::results::ClusterEvent;
 use quorumbox_node::{Role, Time};
 use quorumbox_systems::kind_of;
 use serde::Serialize;
@@ -15,11 +15,9 @@ use super::scenario::Scenario;
 use super::verdict::{Check, Failure, Totals};
 use super::{guarantees, panics};
 
-/// A hundred times what the busiest seeds take. A simulation that needs more is going round in
-/// circles, perhaps without time passing.
+/// A hundred times what the busiest seeds need. A simulation that takes more is in a livelock.
 const MAX_TURNS: u64 = 50_000_000;
 
-/// What became of one scenario.
 #[derive(Debug, PartialEq)]
 pub struct ScenarioResult {
     pub totals: Totals,
@@ -33,7 +31,7 @@ pub struct TimedEvent {
     /// Nanoseconds since the cluster was started, as in a history.
     pub at: u64,
     #[serde(flatten)]
-    pub event: Happening,
+    pub event: ClusterEvent,
 }
 
 impl Scenario {
@@ -63,15 +61,15 @@ impl Scenario {
         let spec = Spec { cell, system, script: Script::Record, seed: self.seed };
         let options =
             sim::Options { journal: self.journal, check_invariants: self.applies(Check::Safety) };
-        let findings = kind_of(system).simulate(spec, options, log).map_err(|error| match error
-            .downcast()
-        {
-            Ok(failure) => failure,
-            Err(error) if error.is::<Violation>() => Check::Safety.failed(error),
-            // The simulator's only error of its own is a node that cannot restart.
-            Err(error) => Check::Recovery.failed(format!("{error:#}")),
+        let observations = kind_of(system).simulate(spec, options, log).map_err(|error| {
+            match error.downcast() {
+                Ok(failure) => failure,
+                Err(error) if error.is::<Violation>() => Check::Safety.failed(error),
+                // The simulator's only error of its own is a node that cannot restart.
+                Err(error) => Check::Recovery.failed(format!("{error:#}")),
+            }
         })?;
-        let recovered = recovered(&findings);
+        let recovered = recovered(&observations);
         let promised = |what| system.guarantees(what, cell);
         let decided = guarantees::check(promised, &log.operations, recovered.is_ok())?;
         log.totals.inconclusive = u64::from(!decided);
@@ -79,11 +77,11 @@ impl Scenario {
     }
 }
 
-fn recovered(findings: &Findings) -> Result<(), Failure> {
-    if let Some(breach) = findings.convergence.breach() {
-        return Err(Check::Convergence.failed(breach));
+fn recovered(observations: &Observations) -> Result<(), Failure> {
+    if let Some(violation) = observations.convergence.violation() {
+        return Err(Check::Convergence.failed(violation));
     }
-    let lack = match (findings.convergence, findings.unread_keys) {
+    let lack = match (observations.convergence, observations.unread_keys) {
         (Convergence::NoSteadyLeader, _) => "the cluster never settled under one leader".into(),
         (_, 0) => return Ok(()),
         (_, keys) => format!("{keys} of the keys could not be written or read"),
@@ -93,16 +91,16 @@ fn recovered(findings: &Findings) -> Result<(), Failure> {
 
 struct Log {
     /// In order of completion.
-    operations: Vec<Finished>,
+    operations: Vec<CompletedOp>,
     turns: u64,
     totals: Totals,
     events: Option<Vec<TimedEvent>>,
 }
 
 impl Observer for Log {
-    fn operation(&mut self, operation: Finished) -> Result<()> {
+    fn operation(&mut self, operation: CompletedOp) -> Result<()> {
         self.totals.operations += 1;
-        self.totals.answered += u64::from(operation.ending.error().is_none());
+        self.totals.answered += u64::from(operation.result.error().is_none());
         self.totals.virtual_ms = (operation.complete - START).as_millis() as u64;
         self.operations.push(operation);
         Ok(())
@@ -114,12 +112,12 @@ impl Observer for Log {
         if self.turns < MAX_TURNS { Ok(()) } else { Err(endless().into()) }
     }
 
-    fn event(&mut self, at: Time, event: &Happening) {
+    fn event(&mut self, at: Time, event: &ClusterEvent) {
         match event {
-            Happening::Fault { .. } => self.totals.faults += 1,
-            Happening::Down { .. } => self.totals.crashes += 1,
-            Happening::Role { role: Role::Leader, .. } => self.totals.elections += 1,
-            Happening::SnapshotInstalled { .. } => self.totals.snapshots_installed += 1,
+            ClusterEvent::Fault { .. } => self.totals.faults += 1,
+            ClusterEvent::Down { .. } => self.totals.crashes += 1,
+            ClusterEvent::Role { role: Role::Leader, .. } => self.totals.elections += 1,
+            ClusterEvent::SnapshotInstalled { .. } => self.totals.snapshots_installed += 1,
             _ => {}
         }
         if let Some(events) = &mut self.events {

@@ -68,13 +68,13 @@ pub fn backend<'a, S: Server + 'a>(
 
 impl<S: Server> Backend for ServerBackend<S> {
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
-        self.impose(node, conditions);
+        self.set_conditions(node, conditions);
         let folder = std::path::absolute(folder)?;
         let setup = self.server.prepare(node, &folder)?;
         Ok(self.launcher.node(&setup, &folder, self.disks[node.position()].channel()?)?)
     }
 
-    fn impose(&mut self, node: NodeId, conditions: &Conditions) {
+    fn set_conditions(&mut self, node: NodeId, conditions: &Conditions) {
         self.disks[node.position()].set(&conditions.sync);
     }
 

@@ -1,5 +1,5 @@
-//! The private line between the orchestrator and a node process: a socket pair, which the node has
-//! as its standard input. No fault touches it, and a node exits when it closes.
+//! The control channel between the orchestrator and a node process: a socket pair, which the node
+//! has as its standard input. Faults do not affect it, and a node exits when it closes.
 
 use std::io;
 use std::marker::PhantomData;
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use super::Clock;
+use super::clock::Clock;
 use super::readings::DiskTimes;
 use crate::builtin::NodeConfig;
 use crate::experiment::Conditions;
@@ -23,7 +23,7 @@ use crate::experiment::Conditions;
 /// The first message to a node.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Launch {
-    pub(super) life: NodeConfig,
+    pub(super) config: NodeConfig,
     /// The protocol's `Config`, in postcard.
     pub(super) protocol_config: Vec<u8>,
     pub(super) conditions: Conditions,
@@ -37,7 +37,7 @@ pub(super) struct Launch {
 pub(super) enum ToNode {
     Launch(Box<Launch>),
     Command(Command),
-    Impose(Box<Conditions>),
+    SetConditions(Box<Conditions>),
     AskStatus,
     /// Forget the disk's times so far.
     StartTimingDisk,
@@ -51,13 +51,13 @@ pub(super) enum FromNode {
     DiskTimes(DiskTimes),
 }
 
-/// One end of the line.
-pub(super) struct Line<Out, In> {
+/// One end of the channel.
+pub(super) struct Channel<Out, In> {
     frames: Framed<tokio::net::UnixStream, LengthDelimitedCodec>,
     messages: PhantomData<(Out, In)>,
 }
 
-impl<Out: Serialize, In: DeserializeOwned> Line<Out, In> {
+impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     pub(super) fn new(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let frames =
@@ -65,7 +65,7 @@ impl<Out: Serialize, In: DeserializeOwned> Line<Out, In> {
         Ok(Self { frames, messages: PhantomData })
     }
 
-    /// The message leaves with the next poll.
+    /// Queues the message until the next poll.
     pub(super) fn send(&mut self, message: &Out) {
         let frame =
             Bytes::from(postcard::to_stdvec(message).expect("a control message can be encoded"));
@@ -75,13 +75,11 @@ impl<Out: Serialize, In: DeserializeOwned> Line<Out, In> {
     /// Sends what is waiting, and returns the next message, or `None` once the other end is gone.
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<In>> {
         if !self.frames.write_buffer().is_empty() {
-            // A failure to write shows as the end of what there is to read.
+            // A write error shows up as end of file in the read below.
             let _ = SinkExt::<Bytes>::poll_flush_unpin(&mut self.frames, cx);
         }
         let frame = ready!(self.frames.poll_next_unpin(cx)).and_then(Result::ok);
-        Poll::Ready(
-            frame
-                .map(|frame| postcard::from_bytes(&frame).expect("both ends are the same program")),
-        )
+        let message = frame.map(|frame| postcard::from_bytes(&frame));
+        Poll::Ready(message.transpose().expect("both ends are the same program"))
     }
 }
