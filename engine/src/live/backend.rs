@@ -42,6 +42,17 @@ pub trait BackendFactory: Sync {
     fn has_client(&self) -> bool {
         true
     }
+
+    /// The path and version of each program that it has found, for `doctor`.
+    fn programs(&self) -> Vec<(&Path, &str)> {
+        Vec::new()
+    }
+
+    /// Why its nodes would bypass the relay engine's links, and the remedy. `None` if they dial
+    /// each other only at the addresses that they are told to.
+    fn relay_refusal(&self) -> Option<String> {
+        None
+    }
 }
 
 /// The host resources that a system's nodes and clients use.
