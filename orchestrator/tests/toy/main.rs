@@ -83,7 +83,8 @@ fn it_is_simulated_and_reported(folder: &Path) {
     assert!(report.contains("52 ms on toy"), "{report}");
     let again = answer(folder, "run out/profile.yaml --engine sim --json --out again");
     let toy = &again["cells"][1];
-    assert_eq!((&toy["write"]["p50_ms"], &toy["verdict"]), (&json!(52.0), &json!("linearizable")));
+    assert_eq!(toy["verdict"], "linearizable");
+    assert!((toy["write"]["p50_ms"].as_f64().unwrap() - 52.0).abs() < 0.01, "{toy}");
 }
 
 fn it_runs_as_processes(folder: &Path) {
