@@ -159,6 +159,7 @@ impl<'a> Context<'a> {
                     self.completed.push(self.load.finish(at, id, outcome));
                 }
             }
+            Input::Stopped(node) => self.view.node_mut(node).state = NodeState::Down,
             Input::Event(node, event) => self.observe_event(at, node, event),
             Input::Status(node, status) => {
                 let node = self.view.node_mut(node);

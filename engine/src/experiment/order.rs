@@ -17,6 +17,11 @@ pub enum Order {
     /// Start a node from whatever is on its disk.
     Start(NodeId, Box<Conditions>),
     Kill(NodeId),
+    /// Send SIGTERM to a node that is not paused. The driver answers with [`Input::Stopped`] once
+    /// its process has gone. Until then the node may still be killed, but is not started.
+    Stop(NodeId),
+    /// Kill a node, and lose whatever it has not synced. It may be down already, or have never run.
+    PowerLoss(NodeId),
     /// Erase the disk of a node that is down.
     Wipe(NodeId),
     Pause(NodeId),
@@ -45,6 +50,8 @@ pub enum Input {
     Outcome(OpId, Outcome),
     Event(NodeId, Event),
     Status(NodeId, Box<Status>),
+    /// The process of a node has exited after [`Order::Stop`].
+    Stopped(NodeId),
 }
 
 /// The points at which the live driver starts and stops checking its own timing.

@@ -118,6 +118,8 @@ impl<'a> Driver<'a> {
         self.next_check = self.timer.now() + CHECK_INTERVAL;
         self.cluster.monitor.note_check();
         self.cluster.processes.check()?;
+        let (now, stopped) = (self.timer.now(), self.cluster.processes.take_stopped()?);
+        self.inputs.extend(stopped.into_iter().map(|node| (now, Input::Stopped(node))));
         self.observer.progress(self.experiment.progress())
     }
 }

@@ -27,13 +27,15 @@ pub struct Processes {
 /// our signals reach its descendants.
 pub struct Process {
     child: Child,
-    /// Whether we sent it SIGKILL.
+    /// Whether we sent it SIGKILL, or have seen it exit after SIGTERM.
     killed: bool,
+    /// Whether we sent it SIGTERM.
+    stopping: bool,
 }
 
 impl Process {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        Ok(Self { child: command.process_group(0).spawn()?, killed: false })
+        Ok(Self { child: command.process_group(0).spawn()?, killed: false, stopping: false })
     }
 
     fn signal(&self, signal: Signal) {
@@ -95,7 +97,28 @@ impl Processes {
         let process =
             self.nodes[node.position()].as_mut().expect("only a started node is signalled");
         process.killed |= signal == Signal::SIGKILL;
+        process.stopping |= signal == Signal::SIGTERM;
         process.signal(signal);
+    }
+
+    pub(super) fn kill_if_started(&mut self, node: NodeId) {
+        if self.nodes[node.position()].is_some() {
+            self.signal(node, Signal::SIGKILL);
+        }
+    }
+
+    /// The nodes that have exited after SIGTERM since the last call.
+    pub(super) fn take_stopped(&mut self) -> io::Result<Vec<NodeId>> {
+        let mut stopped = Vec::new();
+        for (position, process) in self.nodes.iter_mut().enumerate() {
+            if let Some(Process { child, killed: killed @ false, stopping: true }) = process
+                && child.try_wait()?.is_some()
+            {
+                *killed = true;
+                stopped.push(NodeId::at(position));
+            }
+        }
+        Ok(stopped)
     }
 
     /// The process id of each node that should be alive.
@@ -109,7 +132,7 @@ impl Processes {
     /// Fails if a node has exited unexpectedly.
     pub(super) fn check(&mut self) -> Result<()> {
         for (position, process) in self.nodes.iter_mut().enumerate() {
-            if let Some(Process { child, killed: false }) = process
+            if let Some(Process { child, killed: false, stopping: false }) = process
                 && let Some(status) = child.try_wait()?
             {
                 let node = NodeId::at(position);

@@ -162,7 +162,7 @@ impl<P: Protocol> Simulation<'_, P> {
                 self.wake_host(topology.client_host(site), now);
             }
             Order::Start(node, conditions) => self.start(node, &conditions)?,
-            Order::Kill(node) => self.kill(node),
+            Order::Kill(node) | Order::Stop(node) | Order::PowerLoss(node) => self.kill(node),
             Order::Wipe(node) => self.machines[node.position()].store = MemoryStore::new(),
             Order::Pause(node) => self.process(node).paused = Some(Vec::new()),
             Order::Resume(node) => {
