@@ -106,7 +106,11 @@ pub struct NeedlessElections {
 pub struct FailoverSummary {
     /// Such as `kill the leader`.
     pub fault: String,
+    /// How many ran.
     pub trials: u64,
+    /// Set if `failover.budget` left some trials out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_spent: Option<BudgetSpent>,
     /// How many clusters shared the trials.
     pub clusters: usize,
     /// From the fault until a node wins an election.
@@ -122,6 +126,12 @@ pub struct FailoverSummary {
     pub downtime: Latency,
     /// The share of trials in which some term ended with no leader.
     pub split_votes: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct BudgetSpent {
+    pub budget_ms: f64,
+    pub trials_asked: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

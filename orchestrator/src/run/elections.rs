@@ -52,6 +52,7 @@ impl FailoverTally {
         (self.trials > 0).then(|| FailoverSummary {
             fault: failover.describe(),
             trials: self.trials,
+            budget_spent: None,
             clusters,
             leaderless: self.leaderless.latency(),
             outage: self.outage.latency(),
