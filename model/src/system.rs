@@ -179,7 +179,8 @@ impl Timeouts {
             detection: timeout.end,
             stall: timeout.start,
             request: Duration::MAX,
-            recovery: timeout.end * 10,
+            // Long timeouts seldom run out together, so they need room for fewer elections.
+            recovery: (timeout.end * 10).min(timeout.end * 4 + Duration::from_secs(60)),
             max_clock_drift: Self::USUAL_CLOCK_DRIFT,
             elections: Some(Elections { timeout, heartbeat }),
         }
