@@ -21,6 +21,9 @@ use super::operation::{CompletedOp, KeyId, Kind};
 use super::order::{Input, Order};
 use super::view::{NodeState, View};
 
+/// A command is sent again after this long at the latest, however long the system's timeouts are.
+const MAX_RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
 pub(super) struct Context<'a> {
     pub(super) cell: &'a Cell,
     pub(super) system: &'a dyn System,
@@ -56,9 +59,9 @@ impl<'a> Context<'a> {
             timeouts: system.timeouts(),
             now: START,
             rng: rng(seed, "experiment"),
-            view: View::new(cell.topology.nodes.len()),
+            view: View::new(&cell.topology),
             faults: Faults::new(&cell.topology),
-            members: Membership::new(&cell.voters),
+            members: Membership::new(cell),
             load: Generator::new(cell, seed),
             orders: Vec::new(),
             completed: Vec::new(),
@@ -81,6 +84,11 @@ impl<'a> Context<'a> {
         moment <= self.now
     }
 
+    /// The members that hold data.
+    pub(super) fn replicas(&self) -> impl Iterator<Item = NodeId> {
+        self.members.all().filter(|&node| self.view.holds_data(node))
+    }
+
     /// Asks the running nodes for their status at intervals. Call it every turn while waiting on
     /// them.
     pub(super) fn poll_statuses(&mut self) {
@@ -97,7 +105,8 @@ impl<'a> Context<'a> {
     pub(super) fn send_with_retry(&mut self, retry_at: &mut Time, node: NodeId, command: Command) {
         if self.due(*retry_at) {
             self.orders.push(Order::Command(node, command));
-            *retry_at = self.now + self.timeouts.stall.max(self.slowest_rtt * 4);
+            *retry_at =
+                self.now + self.timeouts.stall.min(MAX_RETRY_INTERVAL).max(self.slowest_rtt * 4);
         }
     }
 

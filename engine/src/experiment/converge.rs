@@ -49,8 +49,8 @@ impl Converge {
         if comparison == Some(Convergence::Agreed) {
             let lacks_digests =
                 |node| cx.view.status(node).is_none_or(|status| status.digests.is_empty());
-            if !cx.system.supports(Feature::Digests) && cx.members.all().any(lacks_digests) {
-                cx.observed.remark("The adapter gives no digests, so replicas were not compared.");
+            if !cx.system.supports(Feature::Digests) && cx.replicas().any(lacks_digests) {
+                cx.observed.remark("The server gives no digests, so replicas were not compared.");
                 cx.observed.converged_after = None;
             } else if let Some(healed) = self.healed {
                 cx.observed.converged_after = Some(cx.now - healed);
@@ -97,7 +97,7 @@ impl Converge {
 /// until a quorum has all of a new leader's log.
 fn progress_digest(cx: &Context<'_>) -> u64 {
     let has_no_log = cx.system.repair().is_some();
-    let statuses = cx.members.all().filter_map(|node| cx.view.status(node));
+    let statuses = cx.replicas().filter_map(|node| cx.view.status(node));
     let marks = statuses.flat_map(|status| {
         // An external server's digest might never stop changing, because of a clock or a background
         // writer.
@@ -120,6 +120,8 @@ fn compare_replicas(cx: &Context<'_>) -> Option<Convergence> {
     cx.members.is_steady().then_some(())?;
     let statuses: Vec<_> =
         cx.members.all().map(|node| Some((node, cx.view.status(node)?))).collect::<Option<_>>()?;
+    let (statuses, witnesses): (Vec<_>, Vec<_>) =
+        statuses.into_iter().partition(|(node, _)| cx.view.holds_data(*node));
     let end = if cx.system.has_leader() {
         cx.view.leader_status()?.1.last_index
     } else {
@@ -140,5 +142,6 @@ fn compare_replicas(cx: &Context<'_>) -> Option<Convergence> {
             }
         }
     }
-    Some(Convergence::Agreed)
+    let lost = witnesses.iter().find(|(_, status)| status.leader != cx.view.leader());
+    Some(lost.map_or(Convergence::Agreed, |(node, _)| Convergence::Lagging(*node)))
 }

@@ -141,6 +141,10 @@ impl<'a> Generator<'a> {
         self.follow_up_reads.clear();
     }
 
+    pub(super) fn is_stopped(&self) -> bool {
+        matches!(self.schedule, Schedule::Stopped)
+    }
+
     pub(super) fn set_window(&mut self, window: Range<Time>) {
         let due = self.in_flight.values().filter(|op| window.contains(&op.planned.intended));
         (self.in_window, self.window) = (due.count(), window);

@@ -21,7 +21,7 @@ pub(super) struct ActiveFault {
 #[derive(Default)]
 struct Targets {
     nodes: Vec<NodeId>,
-    /// The hosts, clients included, that were named by ttarget zone or region.
+    /// The hosts, clients included, that were named by their zone or region.
     by_place: Vec<HostId>,
     /// All of the above.
     hosts: Vec<HostId>,
@@ -126,7 +126,7 @@ impl Context<'_> {
         (change.describe(&self.cell.topology), Vec::new())
     }
 
-    /// The links between two groups, and ttarget name.
+    /// The links between two groups, and their name.
     fn directions(
         &self,
         from: &[Target],
@@ -185,8 +185,11 @@ impl Context<'_> {
                 Target::Leader => format!("{} (leader)", take(leader?)),
                 Target::NextCandidate => format!("{} (candidate)", take(self.candidate?)),
                 Target::Follower => {
-                    let follows =
-                        |node: &NodeId| Some(*node) != leader && self.view.node(*node).is_running();
+                    let follows = |&node: &NodeId| {
+                        Some(node) != leader
+                            && self.view.holds_data(node)
+                            && self.view.node(node).is_running()
+                    };
                     format!("{} (follower)", take(self.members.voters().find(follows)?))
                 }
                 Target::Followers => {

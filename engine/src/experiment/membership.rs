@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use quorumbox_model::cell::Topology;
+use quorumbox_model::cell::{Cell, NodeRole, Topology};
 use quorumbox_node::{NodeId, Time};
 
 use super::view::CatchUp;
@@ -45,9 +45,10 @@ pub(super) struct PendingChange {
 }
 
 impl Membership {
-    pub(super) fn new(voters: &[NodeId]) -> Self {
-        let voters = voters.iter().copied().collect();
-        Self { voters, learners: BTreeSet::new(), pending: None, waiting: VecDeque::new() }
+    pub(super) fn new(cell: &Cell) -> Self {
+        let voters = cell.members(&[NodeRole::Full, NodeRole::Witness]).into_iter().collect();
+        let learners = cell.members(&[NodeRole::Learner]).into_iter().collect();
+        Self { voters, learners, pending: None, waiting: VecDeque::new() }
     }
 
     pub(super) fn voters(&self) -> impl Iterator<Item = NodeId> + '_ {

@@ -23,6 +23,8 @@ pub struct Observations {
     pub trials: Vec<Trial>,
     /// The trials that never began, because the cluster would not settle.
     pub abandoned_trials: usize,
+    /// The trials that never began, because `failover.budget` was spent.
+    pub trials_over_budget: usize,
     /// From the healing of the last fault until the replicas agreed, where that could be seen.
     pub converged_after: Option<Duration>,
     pub convergence: Convergence,

@@ -27,6 +27,8 @@ pub(super) struct Trials<'a> {
     step: Step,
     /// The deadline for setting up the current trial.
     give_up: Time,
+    budget_ends: Time,
+    began: Time,
 }
 
 enum Step {
@@ -78,17 +80,22 @@ impl<'a> Trials<'a> {
         let give_up = cx.now + cx.recovery_limit() * 2;
         write_at(failover.per_second, cx);
         cx.orders.push(Order::Reached(Milestone::MeasuringStarts));
-        Self { failover, wanted, step: Step::serve(cx), give_up }
+        let budget_ends = failover.budget.map_or(Time::NEVER, |budget| cx.now + budget);
+        Self { failover, wanted, step: Step::serve(cx), give_up, budget_ends, began: cx.now }
     }
 
     pub(super) fn progress(&self, cx: &Context<'_>) -> f64 {
-        cx.observed.trials.len() as f64 / self.wanted as f64
+        let spent =
+            self.failover.budget.map_or(0.0, |all| (cx.now - self.began).div_duration_f64(all));
+        (cx.observed.trials.len() as f64 / self.wanted as f64).max(spent).min(1.0)
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Option<Converge> {
         while cx.observed.trials.len() < self.wanted {
-            if !matches!(self.step, Step::Outage(_)) && cx.due(self.give_up) {
-                cx.observed.abandoned_trials = self.wanted - cx.observed.trials.len();
+            if !matches!(self.step, Step::Outage(_)) && self.leaves_out_the_rest(cx) {
+                if let Step::Settle(settle) = &mut self.step {
+                    settle.cancel(cx);
+                }
                 self.start_over(cx);
                 break;
             }
@@ -99,10 +106,28 @@ impl<'a> Trials<'a> {
         Some(Converge::new(cx, None))
     }
 
+    /// Whether to start no more trials. If so, it records how many are left out, and why.
+    fn leaves_out_the_rest(&self, cx: &mut Context<'_>) -> bool {
+        let left = self.wanted - cx.observed.trials.len();
+        if left < self.wanted && cx.due(self.budget_ends) {
+            cx.observed.trials_over_budget = left;
+        } else if cx.due(self.give_up) {
+            cx.observed.abandoned_trials = left;
+        } else {
+            return false;
+        }
+        true
+    }
+
     fn next_step(&mut self, cx: &mut Context<'_>) -> Option<Step> {
         Some(match &mut self.step {
             Step::Settle(settle) => match settle.advance(cx)? {
-                Settled::Ready => Step::serve(cx),
+                Settled::Ready => {
+                    if cx.load.is_stopped() {
+                        write_at(self.failover.per_second, cx);
+                    }
+                    Step::serve(cx)
+                }
                 Settled::GaveUp => Step::Settle(Settle::again(cx)),
             },
             Step::Serve { since, sites } => {
@@ -191,7 +216,7 @@ impl<'a> Trials<'a> {
     fn inject(&self, old_term: Term, cx: &mut Context<'_>) -> Option<Step> {
         let chosen = |leader: &NodeId| cx.cell.leader.is_none_or(|wanted| wanted == *leader);
         let old_leader = cx.view.leader().filter(chosen)?;
-        cx.members.all().all(|node| cx.view.node(node).term == old_term).then_some(())?;
+        cx.replicas().all(|node| cx.view.node(node).term == old_term).then_some(())?;
         let active = Some(cx.inject(&self.failover.action())?);
         if self.failover.lagging > 0 {
             write_at(self.failover.per_second, cx);
@@ -248,7 +273,7 @@ impl Outage {
     }
 }
 
-/// The sites that write, except those tied to a node that is not an initial voter.
+/// The sites that write, except those tied to a node that is not an initial member.
 fn served_sites(cell: &Cell) -> impl Iterator<Item = usize> {
     cell.writing_sites().into_iter().filter(|&site| match cell.topology.clients[site].talks_to {
         TalksTo::Member(node) => cell.voters.contains(&node),
@@ -278,13 +303,14 @@ fn first_write_since(since: Time, site: usize, cx: &Context<'_>) -> Option<Time>
         .map(|op| op.complete)
 }
 
-/// When the last survivor first heard from the new leader. `None` until all of them have.
+/// When the last survivor with data first heard from the new leader. `None` until all of them have.
 fn all_led_since(old_leader: NodeId, old_term: Term, cx: &Context<'_>) -> Option<Time> {
     let leader = cx.view.leader()?;
     let term = Some(cx.view.node(leader).term).filter(|&term| term > old_term)?;
     let survivors =
         cx.view.running().filter(|&node| node != old_leader && !cx.faults.is_cut(leader, node));
     survivors
+        .filter(|&node| cx.view.holds_data(node))
         .map(|node| cx.view.node(node).leader_seen)
         .try_fold(Time::ZERO, |last, (seen, at)| (seen == term).then(|| last.max(at)))
 }

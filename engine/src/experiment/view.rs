@@ -1,5 +1,6 @@
 //! What the experiment believes about each node, from its events and its latest status.
 
+use quorumbox_model::cell::{NodeRole, Topology};
 use quorumbox_node::{Index, NodeId, Role, Status, Term, Time};
 use serde::{Deserialize, Serialize};
 
@@ -30,23 +31,40 @@ impl NodeStatus {
     }
 }
 
-pub(super) struct View(Vec<NodeStatus>);
+pub(super) struct View {
+    nodes: Vec<NodeStatus>,
+    witnesses: Vec<NodeId>,
+}
 
 impl View {
-    pub(super) fn new(nodes: usize) -> Self {
-        Self(vec![NodeStatus::default(); nodes])
+    pub(super) fn new(topology: &Topology) -> Self {
+        let witnesses =
+            topology.node_ids().filter(|&id| topology.node(id).role == NodeRole::Witness);
+        Self {
+            nodes: vec![NodeStatus::default(); topology.nodes.len()],
+            witnesses: witnesses.collect(),
+        }
+    }
+
+    /// False for a witness, whose term, position and digests mean nothing. It only names a leader.
+    pub(super) fn holds_data(&self, id: NodeId) -> bool {
+        !self.witnesses.contains(&id)
+    }
+
+    fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId::at)
     }
 
     pub(super) fn node(&self, id: NodeId) -> &NodeStatus {
-        &self.0[id.position()]
+        &self.nodes[id.position()]
     }
 
     pub(super) fn node_mut(&mut self, id: NodeId) -> &mut NodeStatus {
-        &mut self.0[id.position()]
+        &mut self.nodes[id.position()]
     }
 
     pub(super) fn running(&self) -> impl Iterator<Item = NodeId> + '_ {
-        (0..self.0.len()).map(NodeId::at).filter(|&id| self.node(id).is_running())
+        self.ids().filter(|&id| self.node(id).is_running())
     }
 
     /// Of the running nodes that think they lead, the one with the highest term.
@@ -57,7 +75,11 @@ impl View {
     }
 
     pub(super) fn highest_term(&self) -> Term {
-        self.0.iter().map(|node| node.term).max().unwrap_or_default()
+        self.ids()
+            .filter(|&id| self.holds_data(id))
+            .map(|id| self.node(id).term)
+            .max()
+            .unwrap_or_default()
     }
 
     pub(super) fn status(&self, id: NodeId) -> Option<&Status> {
@@ -73,7 +95,7 @@ impl View {
     }
 
     pub(super) fn clear_statuses(&mut self) {
-        self.0.iter_mut().for_each(|node| node.status = None);
+        self.nodes.iter_mut().for_each(|node| node.status = None);
     }
 }
 
@@ -89,9 +111,11 @@ impl CatchUp {
         let Some((leader, ahead)) = view.leader_status() else { return false };
         self.goal.take_if(|(term, _)| *term != ahead.term);
         let (term, index) = *self.goal.get_or_insert((ahead.term, ahead.last_index));
-        let follows = |status: &Status| {
-            status.term == term && status.leader == Some(leader) && status.last_index >= index
+        let follows = |node, status: &Status| {
+            let has_log = status.term == term && status.last_index >= index;
+            status.leader == Some(leader) && (has_log || !view.holds_data(node))
         };
-        ahead.commit_index >= index && nodes.all(|node| view.status(node).is_some_and(follows))
+        ahead.commit_index >= index
+            && nodes.all(|node| view.status(node).is_some_and(|status| follows(node, status)))
     }
 }

@@ -24,7 +24,7 @@ pub enum Target {
     /// A zone or a region. A network fault includes the clients in it.
     Place(Place),
     Leader,
-    /// The running voter with the lowest id that does not lead.
+    /// The running full voter with the lowest id that does not lead.
     Follower,
     /// Every node but the leader.
     Followers,
@@ -158,6 +158,9 @@ pub struct MessageFaults {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failover {
     pub trials: usize,
+    /// After this long a cluster starts no more trials, unless it has run none. A cell's clusters
+    /// run side by side, so each has all of it.
+    pub budget: Option<Duration>,
     pub fault: FailoverFault,
     /// Whether the fault takes the leader's whole region.
     pub whole_region: bool,

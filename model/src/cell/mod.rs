@@ -21,7 +21,8 @@ pub use workload::{Arrivals, KeyChoice, Load, Workload};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cell {
     pub name: CellName,
-    /// The members at the start. Any further nodes in the topology join by a fault.
+    /// The members at the start, of every role: [`Cell::members`] tells learners from those that
+    /// vote. Any further nodes in the topology join by a fault.
     pub voters: Vec<NodeId>,
     pub topology: Topology,
     /// Who leads when recording starts and before each failover trial. `None` is whoever wins.

@@ -7,35 +7,40 @@ use quorumbox_node::{NodeId, Quorum};
 use super::Ideal;
 use super::medians::Medians;
 use super::survival::quorum_survives;
-use crate::cell::{Cell, TalksTo};
+use crate::cell::{Cell, NodeRole, TalksTo};
 use crate::results::{Availabilities, millis};
 
-/// With no known leader, the latencies are means over all the voters that could win.
+/// With no known leader, the latencies are means over all the nodes that could win.
 pub fn ideal(
     medians: &Medians<'_>,
     quorum: &Quorum,
     leader: Option<NodeId>,
     up: Availabilities,
 ) -> Ideal {
-    let Cell { topology, voters, .. } = medians.cell;
-    let leaders = possible_leaders(medians.cell, leader);
+    let (cell, topology) = (medians.cell, &medians.cell.topology);
+    let leaders = possible_leaders(cell, leader);
     let write_ms = |site| {
         let write = |&leader| to_leader(medians, site, leader) + commit(medians, quorum, leader);
         millis(leaders.iter().map(write).sum()) / leaders.len() as f64
     };
     let place = |node| &topology.node(node).place;
+    let mut copies = cell.members(&[NodeRole::Full]);
+    // Witnesses alone may be a quorum, but none of them can lead it.
+    let with_a_leader = quorum.clone().and(Quorum::at_least(1, copies.iter().copied()));
+    let counts = |node: &NodeId| quorum.thresholds().any(|(_, nodes)| nodes.contains(node));
+    copies.extend(cell.members(&[NodeRole::Witness]).into_iter().filter(counts));
     Ideal {
         quorum: quorum.size(),
-        survives: quorum_survives(quorum, place),
+        survives: quorum_survives(&with_a_leader, place),
         availability: up.of_quorum(quorum, place),
         write_ms: (0..topology.clients.len()).map(write_ms).collect(),
-        copies: medians.copies(topology.node_host(leaders[0]), voters, |_| Duration::ZERO),
+        copies: medians.copies(topology.node_host(leaders[0]), &copies, |_| Duration::ZERO),
         quorums: None,
     }
 }
 
 pub fn possible_leaders(cell: &Cell, known: Option<NodeId>) -> Vec<NodeId> {
-    known.map_or_else(|| cell.voters.clone(), |leader| vec![leader])
+    known.map_or_else(|| cell.members(&[NodeRole::Full]), |leader| vec![leader])
 }
 
 /// The leader's own copy is at a round trip of 0, and its sync runs beside the followers'.
@@ -54,6 +59,8 @@ fn to_leader(medians: &Medians<'_>, site: usize, leader: NodeId) -> Duration {
 }
 
 pub fn member_asked(medians: &Medians<'_>, site: usize, leader: NodeId) -> NodeId {
-    let forwards = medians.cell.topology.clients[site].talks_to != TalksTo::Leader;
-    medians.member_for(site, |_| true).filter(|_| forwards).unwrap_or(leader)
+    let topology = &medians.cell.topology;
+    let forwards = topology.clients[site].talks_to != TalksTo::Leader;
+    let serves = |node| topology.node(node).role != NodeRole::Witness;
+    medians.member_for(site, serves).filter(|_| forwards).unwrap_or(leader)
 }

@@ -2,7 +2,7 @@
 //! repeats a run.
 
 use indexmap::IndexMap;
-use quorumbox_model::cell::{Arrivals, Cell, KeyChoice, Load};
+use quorumbox_model::cell::{Arrivals, Cell, KeyChoice, Load, NodeRole};
 use quorumbox_model::plan::{Plan, PlannedCell};
 use quorumbox_model::settings::{Checked, Problem, Share, Span};
 use serde_json::{Map, Value, json};
@@ -44,9 +44,12 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
     if document::get(&base, &["placements"]).is_none() {
         agreed.insert("sizes", Some(json!([DEFAULT_SIZE])));
     }
+    let first_full = |planned: &PlannedCell| planned.cell.members(&[NodeRole::Full])[0];
+    let leader = Some(first_full(&plan.cells[0]))
+        .filter(|&leader| plan.cells.iter().all(|planned| first_full(planned) == leader));
     agreed.extend([
         ("system", Some(json!(quorumbox_systems::default().name()))),
-        ("leader", Some(json!("n1"))),
+        ("leader", leader.map(|leader| json!(leader.to_string()))),
     ]);
     for (key, value) in
         omitted(&base, |cell| [derived(cell), defaults(cell)].concat())?.into_iter().flatten()
@@ -56,6 +59,11 @@ pub(super) fn yaml(parts: Parts<'_>) -> Checked<String> {
     // A lowered rate goes under `derived`, so that a rerun still knows that it was lowered.
     if plan.cells.iter().any(|planned| planned.cell.workload.rate_lowered) {
         agreed.shift_remove("workload.rate");
+    }
+    // One system's default budget must not become another's.
+    let mut trials = plan.cells.iter().filter_map(|planned| planned.cell.failover.as_ref());
+    if trials.any(|failover| failover.budget.is_none()) {
+        agreed.shift_remove("failover.budget");
     }
     for (key, value) in agreed {
         if let Some(value) = value.filter(|_| can_hold(&base, variants, &steps(key))) {
@@ -113,6 +121,7 @@ fn derived(PlannedCell { cell, system, .. }: &PlannedCell) -> Settings {
     if let Some(failover) = &cell.failover {
         settings.push(("failover.rate", json!(failover.per_second)));
         settings.push(("failover.give_up_after", Span(failover.give_up_after).into()));
+        settings.extend(failover.budget.map(|budget| ("failover.budget", Span(budget).into())));
     }
     settings
 }

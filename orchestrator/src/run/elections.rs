@@ -7,7 +7,9 @@ use std::time::Duration;
 use quorumbox_engine::experiment::{InjectedFault, Observations, Trial};
 use quorumbox_model::cell::Cell;
 use quorumbox_model::results::analysis::{Count, settling};
-use quorumbox_model::results::{FailoverSummary, NeedlessElections, SiteFailover, millis};
+use quorumbox_model::results::{
+    BudgetSpent, FailoverSummary, NeedlessElections, SiteFailover, millis,
+};
 use quorumbox_node::Time;
 
 /// The distributions over a cell's trials.
@@ -19,25 +21,31 @@ pub(super) struct FailoverTally {
     sites: BTreeMap<usize, Count>,
     trials: u64,
     split_votes: u64,
+    over_budget: bool,
 }
 
 impl FailoverTally {
-    pub(super) fn of<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Self {
+    pub(super) fn of<'a>(clusters: impl IntoIterator<Item = &'a Observations>) -> Self {
         let mut tally = Self::default();
-        for trial in trials {
-            tally.leaderless.add(trial.leaderless);
-            let outages = trial.outages.iter().map(|&(_, outage)| outage);
-            if let Some(worst) = outages.max_by_key(|outage| outage.unwrap_or(Duration::MAX)) {
-                tally.outage.add(worst);
-            }
-            for &(site, outage) in &trial.outages {
-                tally.sites.entry(site).or_default().add(outage);
-            }
-            tally.downtime.add(trial.downtime);
-            tally.trials += 1;
-            tally.split_votes += u64::from(trial.split_vote);
+        for cluster in clusters {
+            tally.over_budget |= cluster.trials_over_budget > 0;
+            cluster.trials.iter().for_each(|trial| tally.add(trial));
         }
         tally
+    }
+
+    fn add(&mut self, trial: &Trial) {
+        self.leaderless.add(trial.leaderless);
+        let outages = trial.outages.iter().map(|&(_, outage)| outage);
+        if let Some(worst) = outages.max_by_key(|outage| outage.unwrap_or(Duration::MAX)) {
+            self.outage.add(worst);
+        }
+        for &(site, outage) in &trial.outages {
+            self.sites.entry(site).or_default().add(outage);
+        }
+        self.downtime.add(trial.downtime);
+        self.trials += 1;
+        self.split_votes += u64::from(trial.split_vote);
     }
 
     pub(super) fn summary(&self, cell: &Cell, clusters: usize) -> Option<FailoverSummary> {
@@ -52,7 +60,10 @@ impl FailoverTally {
         (self.trials > 0).then(|| FailoverSummary {
             fault: failover.describe(),
             trials: self.trials,
-            budget_spent: None,
+            budget_spent: failover.budget.filter(|_| self.over_budget).map(|budget| BudgetSpent {
+                budget_ms: millis(budget),
+                trials_asked: failover.trials as u64,
+            }),
             clusters,
             leaderless: self.leaderless.latency(),
             outage: self.outage.latency(),

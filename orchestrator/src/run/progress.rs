@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
+/// A run that is expected to take longer says so first.
+const LONG_RUN: Duration = Duration::from_secs(60);
+
 pub(super) struct Progress {
     bar: ProgressBar,
     wave: Mutex<Wave>,
@@ -21,9 +24,15 @@ struct Wave {
 }
 
 impl Progress {
-    /// Shows only on a terminal. A simulation's seconds are not real ones, so its time left comes
-    /// from its pace so far.
+    /// The bar shows only on a terminal. A simulation's seconds are not real ones, so its time left
+    /// comes from its pace so far.
     pub(super) fn new(expected: Duration, simulated: bool) -> Self {
+        if expected > LONG_RUN && !simulated {
+            let minutes = expected.div_duration_f64(Duration::from_mins(1)).ceil();
+            crate::note(&format!(
+                "This run will take about {minutes} minutes, and longer if servers are slow to start or a cell is run again."
+            ));
+        }
         let left = move |state: &ProgressState, text: &mut dyn std::fmt::Write| {
             let expected =
                 Duration::from_millis(state.len().unwrap_or(0).saturating_sub(state.pos()));

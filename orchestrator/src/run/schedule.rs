@@ -11,6 +11,7 @@ use quorumbox_engine::live::{Footprint, LiveRuntime};
 use quorumbox_model::cell::Load;
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::Summary;
+use quorumbox_model::system::Feature;
 use quorumbox_netem::rng;
 use rand::RngExt;
 
@@ -95,6 +96,11 @@ impl Schedule<'_> {
         }
     }
 
+    fn budget(&self, job: &Job) -> Option<Duration> {
+        let failover = self.run.plan.cells[job.cell].cell.failover.as_ref()?;
+        failover.budget.filter(|_| job.script != Script::Record)
+    }
+
     fn has_low_latency(&self, cell: usize) -> bool {
         Duration::from_secs_f64(self.prediction.cells[cell].ideal_ms / 1e3) < ALONE_BELOW
     }
@@ -162,21 +168,29 @@ impl Schedule<'_> {
     }
 
     fn pack(&self, jobs: impl IntoIterator<Item = Job>, room: f64) -> Vec<Vec<Job>> {
-        let mut costed: Vec<_> =
-            jobs.into_iter().map(|job| (self.cost(job.cell, job.script), job)).collect();
+        let jobs: Vec<_> = jobs.into_iter().collect();
+        // A cell's clusters spend its budget together. In separate waves each would spend it anew.
+        let groups = jobs.chunk_by(|a, b| a.cell == b.cell && self.budget(a).is_some());
+        let cost = |group: &[Job]| {
+            group
+                .iter()
+                .map(|job| self.cost(job.cell, job.script))
+                .fold(Cost::default(), Cost::plus)
+        };
+        let mut costed: Vec<_> = groups.map(|group| (cost(group), group)).collect();
         // The largest first, so that the small ones fill the gaps.
         costed.sort_by(|a, b| b.0.greatest().total_cmp(&a.0.greatest()));
         let mut waves: Vec<(Cost, Vec<Job>)> = Vec::new();
-        for (cost, job) in costed {
+        for (cost, group) in costed {
             match waves
                 .iter_mut()
                 .find(|(used, _)| self.is_simulated() || used.plus(cost).greatest() <= room)
             {
                 Some((used, wave)) => {
                     *used = used.plus(cost);
-                    wave.push(job);
+                    wave.extend(group);
                 }
-                None => waves.push((cost, vec![job])),
+                None => waves.push((cost, group.to_vec())),
             }
         }
         let mut waves: Vec<_> = waves.into_iter().map(|(_, wave)| wave).collect();
@@ -250,7 +264,11 @@ impl Schedule<'_> {
             }
             Script::Record => overhead + cell.workload.warmup + cell.workload.duration,
             Script::Trials(trials) => {
-                overhead + (system.timeouts().stall.mul_f64(1.4) + rtt * 8).mul_f64(trials as f64)
+                let failover = system.timeouts().stall.mul_f64(1.4) + rtt * 8;
+                // Without a transfer, it takes another failover to bring the leader back.
+                let restarts = cell.leader.is_some() && !system.supports(Feature::LeaderTransfer);
+                let all = failover.mul_f64(trials as f64) * if restarts { 2 } else { 1 };
+                overhead + self.budget(job).map_or(all, |budget| all.min(budget + failover))
             }
         }
     }

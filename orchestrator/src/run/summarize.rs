@@ -45,7 +45,7 @@ impl CellAttempts<'_> {
     }
 
     pub(super) fn failover(&self) -> FailoverTally {
-        FailoverTally::of(self.observations().flat_map(|observations| &observations.trials))
+        FailoverTally::of(self.observations())
     }
 
     pub(super) fn summary(&self, failover_skipped: Option<String>) -> CellSummary {

@@ -1,6 +1,6 @@
 //! Parses a fault's action, and checks that it can apply to a cell.
 
-use quorumbox_model::cell::{Action, Cell, Group, MessageFaults, Spot, Target};
+use quorumbox_model::cell::{Action, Cell, Group, MessageFaults, NodeRole, Spot, Target};
 use quorumbox_model::settings::{
     Checked, Either, List, Name, Problem, Span, Under, ensure, limits, plain_word,
 };
@@ -240,6 +240,11 @@ fn check_target(
             );
             let needs_others = matches!(role, Target::Follower | Target::Followers);
             ensure!(!needs_others || topology.nodes.len() > 1, "a cluster of one has no follower");
+            let full = topology.nodes.iter().filter(|node| node.role == NodeRole::Full);
+            ensure!(
+                *role != Target::Follower || full.count() > 1,
+                "`follower` is a full node, and only the leader is one; name a node"
+            );
             Ok(())
         }
     }

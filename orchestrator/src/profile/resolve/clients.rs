@@ -1,7 +1,7 @@
 //! The sites that send a cell's load.
 
 use indexmap::IndexSet;
-use quorumbox_model::cell::{ClientSite, Node, Spot, TalksTo};
+use quorumbox_model::cell::{ClientSite, Node, NodeRole, Spot, TalksTo};
 use quorumbox_model::settings::{
     Checked, Either, Name, Problem, Under, ensure, limits, plain_word, suggest,
 };
@@ -89,7 +89,7 @@ pub(super) fn clients(
     default_sites: DefaultSites,
 ) -> Checked<Vec<(ClientSite, Host)>> {
     let usual = profile.client.as_ref().and_then(|client| client.talks_to.as_ref());
-    let usual = usual.map(|name| talks_to(name, nodes.len())).transpose();
+    let usual = usual.map(|name| talks_to(name, nodes)).transpose();
     let usual = usual.under("talks_to").under("client")?;
     let written = written(profile, nodes, default_sites);
     let most = limits::CLIENT_SITES;
@@ -107,7 +107,7 @@ pub(super) fn clients(
             };
             ensure!(sites.iter().all(|(other, _)| other.name != name), "duplicate site; keep one");
             ensure!(share > 0.0, "a site with no share sends nothing; remove it");
-            let own = site.talks_to.as_ref().map(|name| talks_to(name, nodes.len()));
+            let own = site.talks_to.as_ref().map(|name| talks_to(name, nodes));
             let talks_to = own.transpose().under("talks_to")?.or(usual).unwrap_or(TalksTo::Leader);
             let reads = site.reads.map(|share| share.0);
             let host = Host { node, place: place.clone(), is_client: true };
@@ -158,11 +158,18 @@ fn written(
     }
 }
 
-fn talks_to(name: &Name, nodes: usize) -> Checked<TalksTo> {
+fn talks_to(name: &Name, nodes: &[Node]) -> Checked<TalksTo> {
     match (plain_word(&name.0).as_str(), places::node(name)) {
         ("leader", _) => Ok(TalksTo::Leader),
         ("nearest", _) => Ok(TalksTo::Nearest),
-        (_, Ok(id)) => places::check_exists(id, nodes).map(TalksTo::Member),
+        (_, Ok(id)) => {
+            let role = nodes[places::check_exists(id, nodes.len())?.position()].role;
+            ensure!(
+                role != NodeRole::Witness,
+                "{id} is a witness, which serves no client; name another node"
+            );
+            Ok(TalksTo::Member(id))
+        }
         _ => {
             let fix = suggest(&name.0, ["leader", "nearest", "a node such as n2"]);
             Err(Problem::new(format!("unknown value `{name}`; {fix}")))

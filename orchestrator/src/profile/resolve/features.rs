@@ -1,11 +1,39 @@
 //! Refuses what a cell asks of a system that lacks the feature for it.
 
-use quorumbox_model::cell::{Action, Cell, Failover, FailoverFault, Target};
-use quorumbox_model::settings::{Checked, Under, ensure};
-use quorumbox_model::system::{Feature, System};
+use quorumbox_model::cell::{
+    Action, Cell, Failover, FailoverFault, Node, NodeRole, TalksTo, Target,
+};
+use quorumbox_model::settings::{Checked, Problem, Under, ensure};
+use quorumbox_model::system::{About, Feature, System};
+use quorumbox_node::NodeId;
+
+pub(super) fn check_roles(nodes: &[Node], about: &About) -> Checked<()> {
+    for (position, node) in nodes.iter().enumerate() {
+        let (feature, plural) = match node.role {
+            NodeRole::Full => continue,
+            NodeRole::Witness => (Feature::Witnesses, "witnesses"),
+            NodeRole::Learner => (Feature::Learners, "learners"),
+        };
+        if !about.supports(feature) {
+            let message = format!(
+                "{} cannot start with {plural}; remove this role{}",
+                about.title,
+                or_use(feature)
+            );
+            return Err(Problem::at("role", message)).under(NodeId::at(position)).under("nodes");
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn check(cell: &Cell, system: &dyn System) -> Checked<()> {
     let name = system.about().title;
+    check_roles(&cell.topology.nodes, system.about())?;
+    ensure!(
+        cell.topology.clients.iter().all(|site| site.talks_to == TalksTo::Leader) || system.supports(Feature::Forwarding),
+        at "client.talks_to",
+        "only the leader of {name} serves clients; write `leader` for every site{}", or_use(Feature::Forwarding)
+    );
     ensure!(
         cell.workload.cas == 0.0 || system.supports(Feature::Cas),
         at "workload.cas",
@@ -55,6 +83,10 @@ pub(super) fn check_fault(action: &Action, cell: &Cell, system: &dyn System) -> 
         ),
         Action::Transfer(to) => {
             ensure!(system.has_leader(), "{name} has no leadership to hand over");
+            ensure!(
+                system.supports(Feature::LeaderTransfer),
+                "{name} cannot hand leadership to a chosen node; `stop` or `kill` the leader instead"
+            );
             ensure!(*to != Target::Leader, "the leader already leads; name a node or `follower`");
         }
         _ => ensure!(

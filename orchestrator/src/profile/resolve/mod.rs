@@ -14,7 +14,7 @@ mod workload;
 
 use std::collections::BTreeSet;
 
-use quorumbox_model::cell::{Cell, CellName, Place, Spot, Topology};
+use quorumbox_model::cell::{Cell, CellName, NodeRole, Place, Spot, Topology};
 use quorumbox_model::ideal::Pace;
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::settings::{Checked, Either, Problem, Under, ensure, limits, plain_word};
@@ -95,7 +95,8 @@ impl<'a> Resolver<'a> {
         let mut shapes = Vec::new();
         for &system in systems {
             for (placement, places) in &layouts {
-                let leaders = self.leaders(places, system).under("leader")?;
+                let full = self.full_nodes(places, system)?;
+                let leaders = self.leaders(places, &full, system).under("leader")?;
                 let each_leader = leaders.len() > 1;
                 shapes.extend(leaders.into_iter().map(|leader| Shape {
                     system,
@@ -140,25 +141,46 @@ impl<'a> Resolver<'a> {
         written.collect::<Checked<_>>().under("placements")
     }
 
-    fn leaders(&self, places: &[Place], system: SystemKind) -> Checked<Vec<Option<NodeId>>> {
-        let first = vec![Some(NodeId::at(0))];
+    /// The nodes that can lead. There is at least one.
+    fn full_nodes(&self, places: &[Place], system: SystemKind) -> Checked<Vec<NodeId>> {
+        let nodes = nodes::nodes(self.profile, places.to_vec())?;
+        features::check_roles(&nodes, system.about)?;
+        let is_full = |id: &NodeId| nodes[id.position()].role == NodeRole::Full;
+        let full: Vec<_> = (0..nodes.len()).map(NodeId::at).filter(is_full).collect();
+        ensure!(!full.is_empty(), at "nodes", "a cluster of {} has no full node to lead it; remove a `role`", nodes.len());
+        Ok(full)
+    }
+
+    fn leaders(
+        &self,
+        places: &[Place],
+        full: &[NodeId],
+        system: SystemKind,
+    ) -> Checked<Vec<Option<NodeId>>> {
+        let first = vec![Some(full[0])];
         let Some(name) = &self.profile.leader else { return Ok(first) };
         let leader = match plain_word(&name.0).as_str() {
             "any" => return Ok(vec![None]),
             "each" if !system.about.supports(Feature::Leader) => return Ok(first),
-            "each" => return Ok((0..places.len()).map(NodeId::at).map(Some).collect()),
+            "each" => return Ok(full.iter().copied().map(Some).collect()),
             _ => match self.regions.spot(name, &["any", "each", "n1"])? {
                 Spot::Node(id) => places::check_exists(id, places.len())?,
                 Spot::Place(place) => {
-                    let position = places.iter().position(|node| place.contains(node));
+                    let all = full.iter().copied().chain((0..places.len()).map(NodeId::at));
+                    let mut there = all.filter(|id| place.contains(&places[id.position()]));
                     let none = format!(
                         "none of {} nodes is in {place}; name a place that has one",
                         places.len()
                     );
-                    NodeId::at(position.ok_or_else(|| Problem::new(none))?)
+                    there.next().ok_or_else(|| Problem::new(none))?
                 }
             },
         };
+        ensure!(
+            full.contains(&leader),
+            "only a full node can lead, and {leader} is not one; name another, such as {}",
+            full[0]
+        );
         Ok(vec![Some(leader)])
     }
 
@@ -188,7 +210,12 @@ impl<'a> Resolver<'a> {
             self.failover().is_some_and(|f| f.target == Some(FailoverTarget::LeaderRegion));
         let default_sites = match region_trials || self.faults.targets_a_place() {
             true => DefaultSites::InEachRegion,
-            false => DefaultSites::At(shape.leader.unwrap_or(NodeId::at(0))),
+            false => {
+                let full = nodes.iter().position(|node| node.role == NodeRole::Full);
+                DefaultSites::At(
+                    shape.leader.unwrap_or(NodeId::at(full.expect("a shape has a full node"))),
+                )
+            }
         };
         let mut sites =
             clients::clients(self.profile, &self.regions, &nodes[..size], default_sites)?;
@@ -235,7 +262,9 @@ impl<'a> Resolver<'a> {
         let section = shape.system.about.section;
         let system = (shape.system.resolve)(&profile.sections[section], &context).under(section)?;
         let stall = system.timeouts().stall;
-        let failover = self.failover().map(|failover| workload::failover(failover, stall));
+        let failover = self
+            .failover()
+            .map(|failover| workload::failover(failover, stall, shape.system.trial_budget));
         let workload =
             workload::workload(profile.workload.as_ref().unwrap_or(&Default::default()), pace)
                 .under("workload")?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quorumbox_model::cell::{Action, Cell, Fault, Place, Target};
+use quorumbox_model::cell::{Action, Cell, Fault, NodeRole, Place, Target};
 use quorumbox_model::settings::{
     Checked, Name, Problem, Span, Under, bounded, ensure, limits, time, wait, within,
 };
@@ -91,10 +91,10 @@ impl<'a> WrittenFaults<'a> {
         let mut members = Members { voters: cell.voters.clone(), ..Members::default() };
         let mut kept = Vec::new();
         for (index, fault) in faults {
-            match members.apply(&fault.action) {
+            match check_successor(&fault.action, cell).and_then(|()| members.apply(&fault.action)) {
                 Ok(()) => kept.push(fault),
-                // A random mix ignores the written membership changes, so it may target a removed
-                // node.
+                // A random mix ignores roles and the written membership changes, so it may target
+                // a witness or a removed node.
                 Err(_) if self.0[index].1.is_none() => {}
                 refused => refused.under(actions::key(&fault.action)).under(index)?,
             }
@@ -114,11 +114,20 @@ pub(crate) fn single(written: &syntax::Fault, cell: &Cell, system: &dyn System) 
         check_spare(new, written, &regions, cell).under(actions::key(&action))?;
     }
     actions::check(&action, cell, system)?;
+    check_successor(&action, cell).under(actions::key(&action))?;
     Ok(Fault {
         at: time(written.at).unwrap_or_default(),
         lasting: lasting(written, &action)?,
         action,
     })
+}
+
+fn check_successor(action: &Action, cell: &Cell) -> Checked<()> {
+    if let Action::Transfer(Target::Node(id)) = *action {
+        let is_full = cell.topology.node(id).role == NodeRole::Full;
+        ensure!(is_full, "only a full node can lead, and {id} is not one; name another");
+    }
+    Ok(())
 }
 
 /// A running cluster's spares, and their places, were fixed when it started.

@@ -20,6 +20,12 @@ pub(super) const VALUE_BYTES: usize = 256;
 /// YCSB's default.
 const ZIPF_EXPONENT: f64 = 0.99;
 const TRIALS: usize = 100;
+/// The default number of trials is lowered, to no fewer than `FEWEST_TRIALS`, so that their
+/// timeouts add up to no more than this.
+const TIMEOUTS_IN_ALL: Duration = Duration::from_mins(10);
+const FEWEST_TRIALS: usize = 10;
+/// A client that waited out a longer timeout would report its own patience as the outage.
+const LONGEST_USUAL_ATTEMPT: Duration = Duration::from_secs(5);
 
 pub(super) fn workload(written: &syntax::Workload, pace: Pace) -> Checked<Workload> {
     let [reads, cas, deletes] =
@@ -91,9 +97,11 @@ pub(super) fn retry_policy(
     let attempt = wait("attempt_timeout", written.attempt_timeout)?;
     // A closed loop queues by design, and giving up on what waits would only add to the load.
     let queueing = Duration::from_secs(if matches!(load, Load::Closed { .. }) { 2 } else { 0 });
-    let attempt = attempt.unwrap_or(stall.max(tidy(pace.operation * 2)).max(queueing));
-    // Room for an election, a split vote and another election.
-    let deadline = tidy((stall * 8).max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
+    let attempt = attempt
+        .unwrap_or(stall.min(LONGEST_USUAL_ATTEMPT).max(tidy(pace.operation * 2)).max(queueing));
+    // Room for an election, a split vote and another election. Long timeouts seldom split a vote.
+    let elections = (stall * 8).min(stall * 2 + Duration::from_secs(30));
+    let deadline = tidy(elections.max(attempt * 3).max(Duration::from_secs(2))).min(limits::WAIT);
     let deadline = wait("deadline", written.deadline)?.unwrap_or(deadline);
     let backoff = tidy((stall / 12).clamp(Duration::from_millis(2), Duration::from_millis(60)));
     Ok(RetryPolicy {
@@ -108,13 +116,18 @@ pub(super) fn retry_policy(
 pub(super) fn failover(
     written: &syntax::Failover,
     election: Duration,
+    usual_budget: Option<Duration>,
 ) -> Checked<Option<Failover>> {
     // Several writes are waiting by the time that an election can end.
     let usual_rate = (4.0 / election.as_secs_f64()).clamp(4.0, 500.0).round();
     let per_second = written.rate.map_or(Some(usual_rate), |Rate(rate)| rate);
-    let give_up = (election * 20).clamp(Duration::from_secs(10), limits::WAIT);
+    let give_up = (election * 20).min(election * 3 + Duration::from_secs(60));
+    let give_up = give_up.clamp(Duration::from_secs(10), limits::WAIT);
+    let usual_trials =
+        (TIMEOUTS_IN_ALL.div_duration_f64(election) as usize).clamp(FEWEST_TRIALS, TRIALS);
     let failover = Failover {
-        trials: bounded("trials", written.trials, 0..=limits::TRIALS)?.unwrap_or(TRIALS),
+        trials: bounded("trials", written.trials, 0..=limits::TRIALS)?.unwrap_or(usual_trials),
+        budget: wait("budget", written.budget)?.or(usual_budget),
         fault: written.fault.unwrap_or(FailoverFault::Kill),
         whole_region: written.target == Some(FailoverTarget::LeaderRegion),
         per_second: per_second

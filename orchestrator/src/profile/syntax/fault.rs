@@ -139,8 +139,10 @@ pub(crate) struct Random {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Failover {
-    /// For each cell. The default is 100.
+    /// For each cell. The default is 100, or fewer if the system's timeouts are long.
     pub(crate) trials: Option<u64>,
+    /// For each cell: no trial starts after this long. Only slow systems have a default.
+    pub(crate) budget: Option<Span>,
     #[schemars(with = "Option<String>", extend("enum" = ["kill", "silent-death", "pause", "isolate"]))]
     pub(crate) fault: Option<FailoverFault>,
     pub(crate) target: Option<FailoverTarget>,

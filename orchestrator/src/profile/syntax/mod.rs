@@ -49,7 +49,8 @@ pub(crate) struct Profile {
     pub(crate) placements: Option<IndexMap<Name, List<Name>>>,
     /// Exceptions for single nodes.
     pub(crate) nodes: Option<IndexMap<Name, Node>>,
-    /// A node, zone or region; `any`; or `each`, for a cell per position. The default is n1.
+    /// A node, zone or region; `any`; or `each`, for a cell per position. The default is the first
+    /// full node.
     pub(crate) leader: Option<Name>,
     /// The nodes, zones or regions that send the load, evenly or with shares. A region that only
     /// this names has no nodes.
