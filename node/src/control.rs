@@ -19,6 +19,8 @@ pub enum Command {
     Withhold(Vec<NodeId>),
     /// Run anti-entropy with every peer now.
     Repair,
+    /// Transfer leadership to whichever voter can take it soonest.
+    Resign,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -181,6 +181,17 @@ impl Leader {
         }
     }
 
+    /// Transfers to the voter with the longest log, and of those to the one last heard from. A
+    /// voter that has gone quiet is the last choice.
+    pub(super) fn resign(&mut self, replica: &Replica, now: Time) {
+        let voters = self.followers.iter().filter(|f| replica.members().voters.contains(&f.node));
+        let best =
+            voters.max_by_key(|f| (f.is_active(replica, now), f.durable_index, f.last_heard));
+        if let Some(successor) = best.map(|follower| follower.node) {
+            self.transfer(replica, successor, now);
+        }
+    }
+
     pub(super) fn transfer(&mut self, replica: &Replica, to: NodeId, now: Time) {
         if self.transfer.is_none() && to != replica.id && replica.members().voters.contains(&to) {
             let until = now + replica.config.longest_timeout();

@@ -236,6 +236,7 @@ impl Protocol for Raft {
             (Command::Transfer(to), State::Leader(leader)) => {
                 leader.transfer(&self.replica, to, cx.now);
             }
+            (Command::Resign, State::Leader(leader)) => leader.resign(&self.replica, cx.now),
             (Command::Reconfigure { voters, learners }, State::Leader(leader)) => {
                 leader.reconfigure(&mut self.replica, Members::new(voters, learners), cx);
             }
