@@ -2,6 +2,7 @@
 
 mod disk;
 mod shaper;
+mod shutdown;
 
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use quorumbox_node::storage::{JournalConfig, StorageError, Store};
 use quorumbox_node::{Client, ClientId, NodeId, Protocol, Time};
 use serde::{Deserialize, Serialize};
 use shaper::RandomShaper;
+pub(crate) use shutdown::Shutdown;
 
 use crate::experiment::Conditions;
 

@@ -1,6 +1,7 @@
 //! The state that all phases of an experiment share: the load, the active faults, the view of the
 //! cluster, and the orders and observations so far.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use quorumbox_model::cell::{Action, Cell, TalksTo};
@@ -13,7 +14,7 @@ use quorumbox_node::{Command, Consistency, Event, NodeId, Role, Time};
 
 use super::START;
 use super::control::ControlQueue;
-use super::faults::Faults;
+use super::faults::{Effect, Exit, Faults, NodeEffect};
 use super::generator::{Generator, Planned};
 use super::membership::Membership;
 use super::observations::{Election, Observations};
@@ -47,6 +48,8 @@ pub(super) struct Context<'a> {
     /// The client site that sends the experiment's own operations, such as the read-back.
     own_site: usize,
     next_status_poll: Time,
+    /// The nodes that are stopping, each with the period that it has for that.
+    stopping: Vec<(NodeId, Range<Time>)>,
     /// The earliest time that a phase has waited for in this turn.
     pub(super) wake: Time,
 }
@@ -72,6 +75,7 @@ impl<'a> Context<'a> {
             candidate: None,
             own_site: own_site(cell),
             next_status_poll: Time::ZERO,
+            stopping: Vec::new(),
             wake: Time::ZERO,
         }
     }
@@ -137,10 +141,13 @@ impl<'a> Context<'a> {
         for order in self.faults.reconcile(self.members.hosted()) {
             match order {
                 Order::Start(id, _) => self.view.node_mut(id).state = NodeState::Starting,
-                Order::Kill(id) => {
+                Order::Kill(id) | Order::PowerLoss(id) => self.went_down(self.now, id),
+                Order::Stop(id) => {
                     let node = self.view.node_mut(id);
-                    (node.state, node.paused, node.status) = (NodeState::Down, false, None);
-                    self.note(ClusterEvent::Down { node: id.to_string() });
+                    (node.state, node.status) = (NodeState::Stopping, None);
+                    let kill_at = self.now + self.recovery_limit();
+                    self.stopping.push((id, self.now..kill_at));
+                    self.due(kill_at);
                 }
                 Order::Pause(id) => {
                     let node = self.view.node_mut(id);
@@ -157,6 +164,32 @@ impl<'a> Context<'a> {
         }
     }
 
+    fn went_down(&mut self, at: Time, id: NodeId) {
+        let node = self.view.node_mut(id);
+        if node.state != NodeState::Down {
+            (node.state, node.paused, node.status) = (NodeState::Down, false, None);
+            self.stopping.retain(|(node, _)| *node != id);
+            self.observed.events.push((at, ClusterEvent::Down { node: id.to_string() }));
+        }
+    }
+
+    /// Kills the nodes that have taken too long to stop, as a service manager would.
+    pub(super) fn kill_overdue(&mut self) {
+        for (node, period) in self.stopping.clone() {
+            if self.due(period.end) {
+                self.observed.remark(format!(
+                    "{node} had not stopped {} s after SIGTERM, and was killed.",
+                    (period.end - period.start).as_secs()
+                ));
+                let kill =
+                    self.faults.begin(vec![Effect::Node(node, NodeEffect::Down(Exit::Kill))]);
+                self.reconcile();
+                self.faults.end(kill);
+                self.reconcile();
+            }
+        }
+    }
+
     pub(super) fn note(&mut self, event: ClusterEvent) {
         self.observed.events.push((self.now, event));
     }
@@ -168,7 +201,12 @@ impl<'a> Context<'a> {
                     self.completed.push(self.load.finish(at, id, outcome));
                 }
             }
-            Input::Stopped(node) => self.view.node_mut(node).state = NodeState::Down,
+            Input::Stopped(node) if self.view.node(node).state == NodeState::Stopping => {
+                self.went_down(at, node);
+                self.faults.stopped(node);
+                self.reconcile();
+            }
+            Input::Stopped(_) => {}
             Input::Event(node, event) => self.observe_event(at, node, event),
             Input::Status(node, status) => {
                 let node = self.view.node_mut(node);

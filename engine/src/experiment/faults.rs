@@ -20,11 +20,20 @@ pub(super) enum Effect {
 
 #[derive(Clone)]
 pub(super) enum NodeEffect {
-    Down { silent: bool },
+    Down(Exit),
     Paused,
     Sync(SyncTime),
     Clock(Clock),
     Messages(MessageFaults),
+}
+
+/// How a node goes down. Where faults overlap, the greatest holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Exit {
+    Stop,
+    Kill,
+    SilentDeath,
+    PowerLoss,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,8 +57,9 @@ struct ClusterState {
 
 #[derive(Clone)]
 struct NodeFaults {
-    down: bool,
-    silent: bool,
+    down: Option<Exit>,
+    /// Whether its process is still there after SIGTERM.
+    stopping: bool,
     paused: bool,
     conditions: Conditions,
 }
@@ -63,8 +73,12 @@ struct LinkState {
 impl ClusterState {
     /// Every node down, and the network as configured.
     fn unstarted(topology: &Topology) -> Self {
-        let node =
-            NodeFaults { down: true, silent: false, paused: false, conditions: Conditions::NORMAL };
+        let node = NodeFaults {
+            down: Some(Exit::Kill),
+            stopping: false,
+            paused: false,
+            conditions: Conditions::NORMAL,
+        };
         let hosts = topology.links.len();
         Self {
             nodes: vec![node; topology.nodes.len()],
@@ -77,9 +91,7 @@ impl ClusterState {
             Effect::Node(id, effect) => {
                 let node = &mut self.nodes[id.position()];
                 match effect {
-                    NodeEffect::Down { silent } => {
-                        (node.down, node.silent) = (true, node.silent || *silent)
-                    }
+                    NodeEffect::Down(exit) => node.down = node.down.max(Some(*exit)),
                     NodeEffect::Paused => node.paused = true,
                     NodeEffect::Sync(sync) => node.conditions.add_sync(sync),
                     NodeEffect::Clock(clock) => node.conditions.add_clock(*clock),
@@ -146,6 +158,11 @@ impl<'a> Faults<'a> {
         self.active_faults.retain(|(id, _)| *id != fault);
     }
 
+    /// The process of a node that was stopping has gone.
+    pub(super) fn stopped(&mut self, node: NodeId) {
+        self.state.nodes[node.position()].stopping = false;
+    }
+
     pub(super) fn cuts(&self) -> Vec<(HostId, HostId)> {
         self.links().filter(|(.., link)| link.cut).map(|(from, to, _)| (from, to)).collect()
     }
@@ -169,7 +186,7 @@ impl<'a> Faults<'a> {
     pub(super) fn reconcile(&mut self, hosted: impl Iterator<Item = NodeId>) -> Vec<Order> {
         let mut wanted = ClusterState::unstarted(self.topology);
         for node in hosted {
-            wanted.nodes[node.position()].down = false;
+            wanted.nodes[node.position()].down = None;
         }
         for effect in self.active_faults.iter().flat_map(|(_, effects)| effects) {
             wanted.apply(effect, self.topology);
@@ -186,7 +203,7 @@ impl<'a> Faults<'a> {
             }
         }
         for (id, node) in self.topology.node_ids().zip(&mut wanted.nodes) {
-            node.paused &= !node.down;
+            node.paused &= node.down.is_none();
             reconcile_node(id, &self.state.nodes[id.position()], node, &mut orders);
         }
         self.state = wanted;
@@ -194,19 +211,30 @@ impl<'a> Faults<'a> {
     }
 }
 
-fn reconcile_node(id: NodeId, was: &NodeFaults, now: &NodeFaults, orders: &mut Vec<Order>) {
-    if was.silent != now.silent {
-        orders.push(Order::Silence(id, now.silent));
+/// Also keeps `now` down for as long as the node is stopping.
+fn reconcile_node(id: NodeId, was: &NodeFaults, now: &mut NodeFaults, orders: &mut Vec<Order>) {
+    let is_silent = |node: &NodeFaults| node.down >= Some(Exit::SilentDeath);
+    if is_silent(was) != is_silent(now) {
+        orders.push(Order::Silence(id, is_silent(now)));
     }
-    if now.down {
-        return orders.extend((!was.down).then_some(Order::Kill(id)));
-    }
-    if was.down {
-        orders.push(Order::Start(id, Box::new(now.conditions.clone())));
-    } else if was.conditions != now.conditions {
-        orders.push(Order::SetConditions(id, Box::new(now.conditions.clone())));
-    }
-    if now.paused != was.paused {
-        orders.push(if now.paused { Order::Pause(id) } else { Order::Resume(id) });
+    let had_process = was.down.is_none() || was.stopping;
+    match now.down {
+        Some(Exit::PowerLoss) if was.down != now.down => orders.push(Order::PowerLoss(id)),
+        Some(exit) if exit > Exit::Stop && had_process => orders.push(Order::Kill(id)),
+        Some(_) if !had_process => {}
+        _ => {
+            if !had_process {
+                orders.push(Order::Start(id, Box::new(now.conditions.clone())));
+            } else if was.conditions != now.conditions {
+                orders.push(Order::SetConditions(id, Box::new(now.conditions.clone())));
+            }
+            if was.stopping || now.down.is_some() {
+                (now.down, now.stopping, now.paused) = (Some(Exit::Stop), true, false);
+            }
+            if now.paused != was.paused {
+                orders.push(if now.paused { Order::Pause(id) } else { Order::Resume(id) });
+            }
+            orders.extend((now.stopping && !was.stopping).then_some(Order::Stop(id)));
+        }
     }
 }

@@ -7,7 +7,7 @@ use quorumbox_node::host::Clock;
 use quorumbox_node::{Command, NodeId};
 
 use super::context::Context;
-use super::faults::{Effect, FaultId, NodeEffect};
+use super::faults::{Effect, Exit, FaultId, NodeEffect};
 use super::membership::Change;
 use super::order::{Order, SyncTime};
 
@@ -67,14 +67,21 @@ impl Context<'_> {
                 // When a whole zone or region is killed, its hosts send no TCP resets.
                 let down = targets.nodes.iter().map(|&node| {
                     let silent = targets.by_place.contains(&self.cell.topology.node_host(node));
-                    Effect::Node(node, NodeEffect::Down { silent })
+                    Effect::Node(
+                        node,
+                        NodeEffect::Down(if silent { Exit::SilentDeath } else { Exit::Kill }),
+                    )
                 });
                 (format!("kill {}", targets.name), down.collect())
             }
             Action::SilentDeath(group) => {
-                on_nodes("silent death of", group, NodeEffect::Down { silent: true })?
+                on_nodes("silent death of", group, NodeEffect::Down(Exit::SilentDeath))?
             }
-            Action::Wipe(group) => on_nodes("wipe", group, NodeEffect::Down { silent: false })?,
+            Action::PowerLoss(group) => {
+                on_nodes("power loss of", group, NodeEffect::Down(Exit::PowerLoss))?
+            }
+            Action::Stop(group) => on_nodes("stop", group, NodeEffect::Down(Exit::Stop))?,
+            Action::Wipe(group) => on_nodes("wipe", group, NodeEffect::Down(Exit::Kill))?,
             Action::Pause(group) => on_nodes("pause", group, NodeEffect::Paused)?,
             Action::Disk { nodes, sync: None } => {
                 on_nodes("stalled disk on", nodes, NodeEffect::Sync(SyncTime::Stalled))?

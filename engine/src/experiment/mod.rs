@@ -113,6 +113,7 @@ impl<'a> Experiment<'a> {
 
     pub fn advance(&mut self, now: Time) {
         (self.cx.now, self.cx.wake) = (now, Time::NEVER);
+        self.cx.kill_overdue();
         while let Some(next) = self.next_phase() {
             self.phase = next;
         }

@@ -7,7 +7,7 @@ use quorumbox_model::system::Feature;
 use quorumbox_node::{Command, NodeId, Role, Time};
 
 use super::context::Context;
-use super::faults::{Effect, FaultId, NodeEffect};
+use super::faults::{Effect, Exit, FaultId, NodeEffect};
 use super::view::CatchUp;
 
 pub(super) struct Settle {
@@ -112,7 +112,7 @@ impl Settle {
         if !drained {
             return;
         }
-        let down = Effect::Node(leader, NodeEffect::Down { silent: false });
+        let down = Effect::Node(leader, NodeEffect::Down(Exit::Kill));
         // One of two voters cannot elect itself, so waiting for that would be of no use.
         let can_elect = cx.members.voters().count() > 2;
         let until = if can_elect { cx.now + cx.recovery_limit() / 2 } else { cx.now };

@@ -218,7 +218,14 @@ impl<'a> Trials<'a> {
         let old_leader = cx.view.leader().filter(chosen)?;
         cx.replicas().all(|node| cx.view.node(node).term == old_term).then_some(())?;
         let active = Some(cx.inject(&self.failover.action())?);
-        if self.failover.lagging > 0 {
+        if self.failover.fault == FailoverFault::Stop {
+            // A handover can be over long before the next write is due.
+            write_at(self.failover.per_second * RATE_FACTOR_AFTER_ELECTION, cx);
+            cx.observed.remark(
+                "A leader may serve on while it stops, so the outage of a trial runs from SIGTERM \
+                 to the first write acknowledged after the election, and is an upper bound.",
+            );
+        } else if self.failover.lagging > 0 {
             write_at(self.failover.per_second, cx);
         }
         let elections = cx.observed.elections.len();
@@ -252,7 +259,8 @@ impl Outage {
         trial.leaderless = won.map(|won| won.at - *injected_at);
         let leaderless_terms = won.map_or_else(|| cx.view.highest_term().0, |won| won.term.0 - 1);
         trial.split_vote = leaderless_terms > old_term.0;
-        for (site, outage) in &mut trial.outages {
+        let may_be_old_leader = failover.fault == FailoverFault::Stop && won.is_none();
+        for (site, outage) in trial.outages.iter_mut().filter(|_| !may_be_old_leader) {
             *outage =
                 outage.or_else(|| Some(first_write_since(*injected_at, *site, cx)? - *injected_at));
         }

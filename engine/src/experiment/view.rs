@@ -11,6 +11,8 @@ pub enum NodeState {
     /// Started, and not yet heard from.
     Starting,
     Up,
+    /// Told to stop, and not yet gone.
+    Stopping,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ use super::channel::{Channel, FromNode, Launch, ToNode};
 use super::clock::Timer;
 use super::processes::this_program;
 use super::readings::DiskTimes;
-use crate::builtin::{self, BuiltIn, ClientOf, NodeConfig};
+use crate::builtin::{self, BuiltIn, ClientOf, NodeConfig, Shutdown};
 use crate::experiment::{Conditions, Input};
 
 pub struct BuiltInFactory<S>(pub PhantomData<S>);
@@ -133,6 +133,7 @@ impl<S: BuiltIn> Backend for BuiltInBackend<'_, S> {
             conditions: conditions.clone(),
             clock: *clock,
             spin: *spin,
+            handover_limit: Shutdown::handover_limit(*system),
             listen: network.listen_address(here),
             peers: cell.topology.node_ids().map(address).collect(),
         };

@@ -29,6 +29,7 @@ pub(super) struct Launch {
     pub(super) conditions: Conditions,
     pub(super) clock: Clock,
     pub(super) spin: Duration,
+    pub(super) handover_limit: Duration,
     pub(super) listen: SocketAddr,
     pub(super) peers: Vec<(NodeId, SocketAddr)>,
 }

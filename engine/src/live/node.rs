@@ -6,15 +6,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
-use quorumbox_node::live::{Server, listen};
+use quorumbox_node::live::{Server, Timer as _, listen};
 use quorumbox_node::storage::{FileStore, JournalConfig};
 use quorumbox_node::{Event, Protocol, Role, Time};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::channel::{Channel, FromNode, Launch, ToNode};
 use super::disk::NodeDisk;
+use crate::builtin::Shutdown;
 use crate::experiment::START;
 
-/// Serves from the data in `folder` until the orchestrator goes away.
+/// Serves from the data in `folder` until the orchestrator goes away, or SIGTERM comes.
 pub fn serve<P: Protocol>(folder: &Path) -> Result<()> {
     super::processes::set_process_name();
     // A running node exits when its channel closes, but a paused one needs this signal.
@@ -39,7 +41,8 @@ async fn run<P: Protocol>(
     mut channel: Channel<FromNode, ToNode>,
 ) -> Result<()> {
     let protocol = postcard::from_bytes(&launch.protocol_config)?;
-    let Launch { config, conditions, clock, spin, listen: address, peers, .. } = launch;
+    let Launch { config, conditions, clock, spin, handover_limit, listen: address, peers, .. } =
+        launch;
     let mut store = FileStore::open(folder)?;
     let mut host = config.boot::<P>(protocol, &mut store, JournalConfig::default(), clock.now())?;
     let mut disk = NodeDisk::new(&config, store, clock.timer(spin)?)?;
@@ -47,9 +50,18 @@ async fn run<P: Protocol>(
     disk.set(&conditions.sync);
     let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
     let mut server = Server::new(host, listener, peers, disk, clock.timer(Duration::ZERO)?);
-    loop {
+    let mut sigterm = signal(SignalKind::terminate())?;
+    let (mut shutdown, mut timer) = (None::<Shutdown>, clock.timer(Duration::ZERO)?);
+    while !shutdown.is_some_and(|shutdown| shutdown.is_over(server.host(), clock.now())) {
         let message = tokio::select! {
             biased;
+            () = poll_fn(|cx| match shutdown {
+                None => sigterm.poll_recv(cx).map(drop),
+                Some(Shutdown { deadline }) => timer.poll_until(cx, deadline),
+            }) => {
+                shutdown.get_or_insert_with(|| Shutdown::begin(server.host_mut(), clock.now(), handover_limit));
+                continue;
+            }
             event = server.next_event() => {
                 let (at, event) = event?;
                 if let Event::Role { role, term } = event {
@@ -77,6 +89,7 @@ async fn run<P: Protocol>(
             }
         }
     }
+    Ok(())
 }
 
 /// The line in a node's log for a change of role.

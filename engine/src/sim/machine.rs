@@ -7,7 +7,7 @@ use quorumbox_node::host::Host;
 use quorumbox_node::storage::{Durability, JournalConfig, MemoryStore, StorageError};
 use quorumbox_node::{Address, Protocol, Time};
 
-use crate::builtin::{DiskModel, NodeConfig};
+use crate::builtin::{DiskModel, NodeConfig, Shutdown};
 use crate::experiment::Conditions;
 
 /// What `fsync: real` takes where there is no real disk.
@@ -24,6 +24,7 @@ pub(super) struct RunningNode<P: Protocol> {
     pub(super) disk: DiskModel,
     /// While the node is paused, the messages waiting in its sockets.
     pub(super) paused: Option<Vec<(Address, P::Message)>>,
+    pub(super) shutdown: Option<Shutdown>,
 }
 
 impl<P: Protocol> Machine<P> {
@@ -43,8 +44,12 @@ impl<P: Protocol> Machine<P> {
         journal: JournalConfig,
     ) -> Result<(), StorageError> {
         let host = self.config.boot(protocol, &mut self.store, journal, now)?;
-        self.process =
-            Some(RunningNode { host, disk: self.config.disk(ASSUMED_SYNC), paused: None });
+        self.process = Some(RunningNode {
+            host,
+            disk: self.config.disk(ASSUMED_SYNC),
+            paused: None,
+            shutdown: None,
+        });
         Ok(())
     }
 

@@ -22,7 +22,7 @@ use quorumbox_node::host::Output;
 use quorumbox_node::storage::{JournalConfig, MemoryStore};
 use quorumbox_node::{Address, Client, ClientContext, NodeId, Protocol, Time};
 
-use crate::builtin::{self, BuiltIn, Invariants, NodeConfig};
+use crate::builtin::{self, BuiltIn, Invariants, NodeConfig, Shutdown};
 use crate::experiment::{
     Conditions, Experiment, Input, Observations, Observer, Order, START, Script, Spec,
 };
@@ -59,6 +59,7 @@ pub fn simulate<S: BuiltIn>(
         cell,
         protocol_config: system.node_config(cell),
         journal: options.journal,
+        handover_limit: Shutdown::handover_limit(spec.system),
         observer,
         invariants: S::invariants().filter(|_| options.check_invariants),
         now: START,
@@ -81,6 +82,7 @@ struct Simulation<'a, P: Protocol> {
     cell: &'a Cell,
     protocol_config: P::Config,
     journal: JournalConfig,
+    handover_limit: Duration,
     observer: &'a mut dyn Observer,
     invariants: Option<Box<dyn Invariants<P>>>,
     now: Time,
@@ -162,7 +164,14 @@ impl<P: Protocol> Simulation<'_, P> {
                 self.wake_host(topology.client_host(site), now);
             }
             Order::Start(node, conditions) => self.start(node, &conditions)?,
-            Order::Kill(node) | Order::Stop(node) | Order::PowerLoss(node) => self.kill(node),
+            // A kill already loses what was not synced.
+            Order::PowerLoss(node) if self.machines[node.position()].process.is_none() => {}
+            Order::Kill(node) | Order::PowerLoss(node) => self.kill(node),
+            Order::Stop(node) => {
+                let (limit, process) = (self.handover_limit, self.process(node));
+                process.shutdown = Some(Shutdown::begin(&mut process.host, now, limit));
+                self.wake_host(topology.node_host(node), now);
+            }
             Order::Wipe(node) => self.machines[node.position()].store = MemoryStore::new(),
             Order::Pause(node) => self.process(node).paused = Some(Vec::new()),
             Order::Resume(node) => {
@@ -200,7 +209,7 @@ impl<P: Protocol> Simulation<'_, P> {
     }
 
     fn process(&mut self, node: NodeId) -> &mut machine::RunningNode<P> {
-        self.machines[node.position()].process.as_mut().expect("only a running node is paused")
+        self.machines[node.position()].process.as_mut().expect("only a running node is signalled")
     }
 
     fn start(&mut self, node: NodeId, conditions: &Conditions) -> Result<()> {
@@ -336,7 +345,13 @@ impl<P: Protocol> Simulation<'_, P> {
         let checked =
             self.invariants.as_mut().map_or(Ok(()), |it| it.check(process.host.protocol()));
         let (timer, sync) = (process.host.deadline(), process.disk.deadline());
-        self.wake_host(here, timer);
+        let (shutdown, host) = (process.shutdown, &process.host);
+        if shutdown.is_some_and(|shutdown| shutdown.is_over(host, now)) {
+            self.kill(node);
+            self.experiment.observe(now, Input::Stopped(node));
+            any_event = true;
+        }
+        self.wake_host(here, shutdown.map_or(timer, |shutdown| timer.min(shutdown.deadline)));
         self.wake_disk(node, sync);
         if any_event {
             self.report_events();

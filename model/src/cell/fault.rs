@@ -42,6 +42,10 @@ pub enum Action {
     Kill(Group),
     /// As `Kill`, with no TCP reset.
     SilentDeath(Group),
+    /// As `SilentDeath`, and whatever was not synced is lost.
+    PowerLoss(Group),
+    /// SIGTERM. The node restarts at the end, or once its process has gone if that is later.
+    Stop(Group),
     /// As `Kill`, and the node restarts with an empty disk under its old id.
     Wipe(Group),
     Pause(Group),
@@ -96,6 +100,8 @@ impl Action {
         match self {
             Self::Kill(nodes)
             | Self::SilentDeath(nodes)
+            | Self::PowerLoss(nodes)
+            | Self::Stop(nodes)
             | Self::Wipe(nodes)
             | Self::Pause(nodes)
             | Self::Isolate(nodes)
@@ -180,6 +186,8 @@ impl Failover {
         match self.fault {
             FailoverFault::Kill => Action::Kill(group),
             FailoverFault::SilentDeath => Action::SilentDeath(group),
+            FailoverFault::PowerLoss => Action::PowerLoss(group),
+            FailoverFault::Stop => Action::Stop(group),
             FailoverFault::Pause => Action::Pause(group),
             FailoverFault::Isolate => Action::Isolate(group),
         }
@@ -190,6 +198,8 @@ impl Failover {
         let verb = match self.fault {
             FailoverFault::Kill => "kill",
             FailoverFault::SilentDeath => "silent death of",
+            FailoverFault::PowerLoss => "power loss of",
+            FailoverFault::Stop => "stop",
             FailoverFault::Pause => "pause",
             FailoverFault::Isolate => "isolate",
         };
@@ -202,6 +212,8 @@ impl Failover {
 pub enum FailoverFault {
     Kill,
     SilentDeath,
+    PowerLoss,
+    Stop,
     Pause,
     Isolate,
 }

@@ -67,6 +67,12 @@ impl Cell {
         self.faults.iter().any(|fault| matches!(fault.action, Action::Wipe(_)))
     }
 
+    /// Whether a fault, or the failover trials, cut a node's power.
+    pub fn loses_power(&self) -> bool {
+        self.faults.iter().any(|fault| matches!(fault.action, Action::PowerLoss(_)))
+            || self.failover.as_ref().is_some_and(|it| it.fault == FailoverFault::PowerLoss)
+    }
+
     /// The initial members that have one of these roles.
     pub fn members(&self, roles: &[NodeRole]) -> Vec<NodeId> {
         self.voters

@@ -13,6 +13,7 @@ use crate::profile;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorumbox fault kill leader --for 5s
+  quorumbox fault stop n2
   quorumbox fault isolate west
   quorumbox fault cut n1 n3
   quorumbox fault partition n1,n2 n3

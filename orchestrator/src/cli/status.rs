@@ -8,6 +8,7 @@ use comfy_table::{Table, presets};
 use quorumbox_engine::experiment::{
     ClusterStatus, ControlRequest, ControlResponse, NodeState, NodeStatus,
 };
+use quorumbox_model::cell::NodeRole;
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::results::millis;
 use quorumbox_node::{NodeId, Role};
@@ -49,6 +50,7 @@ struct Node {
     place: String,
     state: &'static str,
     role: Option<Role>,
+    witness: bool,
     term: Option<u64>,
     commit: Option<u64>,
     applied: Option<u64>,
@@ -173,7 +175,10 @@ impl Status {
     fn node_table(&self) -> String {
         let figure = |figure: Option<u64>| figure.map_or("-".to_owned(), |count| count.to_string());
         let rows = self.nodes.iter().map(|node| {
-            let role = node.role.map(|role| format!("{role:?}").to_lowercase());
+            let role = node.role.map(|role| match node.witness {
+                true => "witness".to_owned(),
+                false => format!("{role:?}").to_lowercase(),
+            });
             let role_or_state = role.unwrap_or_else(|| node.state.to_owned());
             let figures = [node.term, node.commit, node.applied].map(figure);
             let named = [node.name.clone(), node.place.clone(), role_or_state].into_iter();
@@ -202,15 +207,21 @@ impl Node {
             _ if node.paused => "paused",
             NodeState::Starting => "starting",
             NodeState::Up => "up",
+            NodeState::Stopping => "stopping",
         };
         let known = state == "up" && layout.takes_operations;
-        let logged = known && node.role != Role::Replica;
+        let member = layout.cell.topology.node(id);
+        let witness = member.role == NodeRole::Witness;
+        let logged = known && node.role != Role::Replica && !witness;
+        // A real server's nodes report only whether they lead.
+        let role = if member.role == NodeRole::Learner { Role::Learner } else { node.role };
         let status = node.status.as_ref().filter(|_| logged);
         Self {
             name: id.to_string(),
-            place: layout.cell.topology.node(id).place.to_string(),
+            place: member.place.to_string(),
             state,
-            role: known.then_some(node.role),
+            role: known.then_some(role),
+            witness,
             term: logged.then_some(node.term.0),
             commit: status.map(|status| status.commit_index.0),
             applied: status.map(|status| status.last_applied.0),

@@ -16,6 +16,8 @@ use serde::Deserialize;
 pub enum FaultKind {
     Kill,
     SilentDeath,
+    PowerLoss,
+    Stop,
     Wipe,
     Pause,
     Isolate,
@@ -118,6 +120,8 @@ impl Draw<'_> {
         Some(match kind {
             FaultKind::Kill => Action::Kill(self.targets()),
             FaultKind::SilentDeath => Action::SilentDeath(self.targets()),
+            FaultKind::PowerLoss => Action::PowerLoss(self.targets()),
+            FaultKind::Stop => Action::Stop(self.targets()),
             FaultKind::Wipe => Action::Wipe(vec![Target::Node(self.voter())]),
             FaultKind::Pause => Action::Pause(self.targets()),
             FaultKind::Isolate => Action::Isolate(self.targets()),

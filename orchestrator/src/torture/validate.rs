@@ -1,7 +1,7 @@
 //! Validates a hand-edited schedule, so that a typo is not reported as a bug.
 
 use anyhow::{Context, Result, ensure};
-use quorumbox_model::cell::{Action, Cell, Disk, Load, TalksTo, Target};
+use quorumbox_model::cell::{Action, Cell, Disk, Load, NodeRole, TalksTo, Target};
 use quorumbox_model::system::System;
 use quorumbox_netem::LinkSpec;
 use quorumbox_node::NodeId;
@@ -31,6 +31,7 @@ fn check_cluster(cell: &Cell) -> Result<()> {
     ensure!(square, "it needs a link from each of its {hosts} hosts to each");
     topology.links.iter().flatten().try_for_each(|link| link.validate())?;
     for node in &topology.nodes {
+        ensure!(node.role == NodeRole::Full, "every node's role must be full");
         if let Disk::Emulated(sync) = &node.disk {
             sync.validate()?;
         }

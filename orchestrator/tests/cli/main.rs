@@ -18,6 +18,8 @@ mod sandbox;
 mod scarcity;
 mod set_up;
 mod simulated;
+mod slow_server;
+mod stops;
 mod torture;
 mod truth;
 mod up;

@@ -72,6 +72,8 @@ fn a_cluster_is_used_broken_healed_and_taken_down() {
     assert_eq!(sandbox.succeed("heal 2"), "Healed: cut n2 ↔ n3.\n");
     assert_eq!(sandbox.succeed("heal"), "Healed: kill n1.\n");
     sandbox.succeed("fault pause n3 --for 50ms");
+    sandbox.succeed("fault stop n2 --for 1ms");
+    sandbox.succeed("fault power_loss n1 --for 50ms");
     eventually("all are back", || {
         let status = up.status();
         let is_up = |node: &Value| node["state"] == "up";

@@ -30,6 +30,8 @@ pub(super) fn action(fault: &syntax::Fault, regions: &Regions) -> Checked<Option
     let written = [
         ("kill", nodes(&fault.kill, Action::Kill)),
         ("silent_death", nodes(&fault.silent_death, Action::SilentDeath)),
+        ("power_loss", nodes(&fault.power_loss, Action::PowerLoss)),
+        ("stop", nodes(&fault.stop, Action::Stop)),
         ("wipe", nodes(&fault.wipe, Action::Wipe)),
         ("pause", nodes(&fault.pause, Action::Pause)),
         ("isolate", nodes(&fault.isolate, Action::Isolate)),
@@ -163,6 +165,8 @@ pub(super) fn key(action: &Action) -> &'static str {
     match action {
         Action::Kill(_) => "kill",
         Action::SilentDeath(_) => "silent_death",
+        Action::PowerLoss(_) => "power_loss",
+        Action::Stop(_) => "stop",
         Action::Wipe(_) => "wipe",
         Action::Pause(_) => "pause",
         Action::Isolate(_) => "isolate",
@@ -200,7 +204,8 @@ pub(super) fn check(action: &Action, cell: &Cell, system: &dyn System) -> Checke
     let checked = || {
         ensure!(
             !cell.topology.direct
-                || !(on_network(action) || matches!(action, Action::SilentDeath(_))),
+                || !(on_network(action)
+                    || matches!(action, Action::SilentDeath(_) | Action::PowerLoss(_))),
             "`network: none` leaves no links to act on; give the profile a network, or use `kill` or `pause`"
         );
         features::check_fault(action, cell, system)?;

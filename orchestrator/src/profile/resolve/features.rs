@@ -58,7 +58,10 @@ fn check_failover(failover: &Failover, cell: &Cell, system: &dyn System) -> Chec
         "{} cannot hold entries back; remove it{}", system.about().title, or_use(Feature::LaggingFollowers)
     );
     let needs_links = failover.whole_region
-        || matches!(failover.fault, FailoverFault::SilentDeath | FailoverFault::Isolate);
+        || matches!(
+            failover.fault,
+            FailoverFault::SilentDeath | FailoverFault::PowerLoss | FailoverFault::Isolate
+        );
     ensure!(
         !needs_links || !cell.topology.direct,
         "`network: none` leaves no links to act on; give the profile a network, or kill or pause the leader"

@@ -30,6 +30,10 @@ pub(crate) struct Fault {
     pub(crate) kill: Option<Group>,
     /// A kill with no TCP reset.
     pub(crate) silent_death: Option<Group>,
+    /// A silent death that also loses whatever was not synced.
+    pub(crate) power_loss: Option<Group>,
+    /// SIGTERM, and a restart afterwards.
+    pub(crate) stop: Option<Group>,
     /// A kill, and a restart with an empty disk.
     pub(crate) wipe: Option<Group>,
     /// SIGSTOP.
@@ -143,7 +147,7 @@ pub(crate) struct Failover {
     pub(crate) trials: Option<u64>,
     /// For each cell: no trial starts after this long. Only slow systems have a default.
     pub(crate) budget: Option<Span>,
-    #[schemars(with = "Option<String>", extend("enum" = ["kill", "silent-death", "pause", "isolate"]))]
+    #[schemars(with = "Option<String>", extend("enum" = ["kill", "silent-death", "power-loss", "stop", "pause", "isolate"]))]
     pub(crate) fault: Option<FailoverFault>,
     pub(crate) target: Option<FailoverTarget>,
     /// Writes a second during the trials.

@@ -91,7 +91,8 @@ fn fault(dice: &mut Dice, has_leader: bool, seconds: u32) -> String {
     });
     let (region, at_ms) = (dice.one_of(&["a", "b"]), dice.0.random_range(0..seconds * 8) * 100);
     let action = match dice.0.random_range(0..12) {
-        0 | 1 => format!("kill: {node}"),
+        0 => format!("kill: {node}"),
+        1 => format!("{}: {node}", if at_ms % 200 == 0 { "stop" } else { "power_loss" }),
         2 => format!("pause: {node}"),
         3 => format!("isolate: {}", dice.one_of(&[node, region])),
         4 => format!("kill: {region}"),
