@@ -34,7 +34,7 @@ pub use model::{
 };
 pub use network::{Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
-pub use process::{Namespaces, die_with_parent, lower_priority, run_queue_wait};
-pub use sys::ignores_sighup;
+pub use process::{Namespaces, descendants, die_with_parent, lower_priority, run_queue_wait};
+pub use sys::{NOBODY, fork, hold_signals, ignores_sighup, release_signals, run_as_nobody};
 pub use time::{now, uptime};
 pub use timer::Timer;

@@ -1,5 +1,5 @@
-//! Process helpers: run-queue time, parent-death signals, priority, and joining a host's
-//! namespaces.
+//! Process helpers: descendants, run-queue time, parent-death signals, priority, and joining a
+//! host's namespaces.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -7,6 +7,19 @@ use std::time::Duration;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
+
+/// A process's children, oldest first, then theirs, and so on. Only Linux reports them.
+pub fn descendants(pid: u32) -> Vec<u32> {
+    let (mut found, mut next) = (vec![pid], 0);
+    while let Some(parent) = found.get(next) {
+        for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            found.extend(children.split_whitespace().filter_map(|id| id.parse::<u32>().ok()));
+        }
+        next += 1;
+    }
+    found.split_off(1)
+}
 
 /// The time that a process's live threads have spent runnable but waiting for a core. `None` if it
 /// has exited or the system does not report it.

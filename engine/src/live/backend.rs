@@ -70,6 +70,14 @@ pub trait Backend {
     /// host and logs its output.
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command>;
 
+    /// Whether that command is a supervisor, which obeys [`supervisor_signals`], and not the node
+    /// itself.
+    ///
+    /// [`supervisor_signals`]: super::supervisor_signals
+    fn is_supervised(&self) -> bool {
+        false
+    }
+
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions);
 
     fn command(&mut self, node: NodeId, command: node::Command);

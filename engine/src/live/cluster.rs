@@ -39,7 +39,7 @@ impl<'a> Cluster<'a> {
             Arc::new(emulator.network(NetworkSpec { links: cell.topology.links.clone(), seed })?);
         let env = Environment { cell, system, seed, network, clock: Clock::starting_now(), spin };
         let backend = live.factory(system).backend(env.clone(), folder)?;
-        let processes = Processes::new(folder, cell.topology.nodes.len());
+        let processes = Processes::new(folder, cell.topology.nodes.len(), backend.is_supervised());
         Ok(Self { processes, backend, monitor: Monitor::default(), env })
     }
 

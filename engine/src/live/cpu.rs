@@ -3,6 +3,8 @@
 
 use std::fs;
 
+use quorumbox_netem::descendants;
+
 /// In clock ticks.
 pub(super) struct CpuTime {
     all: u64,
@@ -12,7 +14,7 @@ pub(super) struct CpuTime {
 }
 
 impl CpuTime {
-    /// This process and the calling thread's children count as ours, dead ones included. See
+    /// This process and the calling thread's descendants count as ours, dead ones included. See
     /// proc_stat(5) and proc_pid_stat(5) for the fields.
     pub(super) fn read() -> Option<Self> {
         let children = fs::read_to_string("/proc/thread-self/children").ok()?;
@@ -20,7 +22,9 @@ impl CpuTime {
         let [user, nice, kernel, idle, io_wait, irq, soft_irq, steal] =
             numbers(system.split_whitespace().skip(1))?;
         let used = user + nice + kernel + steal;
-        let ours = children.split_whitespace().chain(["self"]).filter_map(|id| {
+        let children = children.split_whitespace().filter_map(|id| id.parse().ok());
+        let trees = children.flat_map(|id| descendants(id).into_iter().chain([id]));
+        let ours = trees.chain([std::process::id()]).filter_map(|id| {
             let process = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
             // Its own user and kernel time, then that of the children it has reaped.
             let times: [u64; 4] = numbers(process.rsplit_once(')')?.1.split_whitespace().skip(11))?;

@@ -27,7 +27,9 @@ pub use cluster::Cluster;
 use monitor::CHECK_INTERVAL;
 pub use node::{role_line, serve};
 pub use packet_probe::{PROBE_COMMAND, packet_engine_refusal, report_packet_engine};
-pub use processes::{Process, Processes, log_name, set_process_name, tail, this_program};
+pub use processes::{
+    Process, Processes, log_name, set_process_name, supervisor_signals, tail, this_program,
+};
 use quorumbox_node::Time;
 use quorumbox_node::live::Timer as _;
 pub use readings::{DiskTimes, Readings, Timings};

@@ -43,7 +43,9 @@ impl Monitor {
         processes: &Processes,
         backend: &mut dyn Backend,
     ) -> Result<()> {
-        let core_waits = || processes.ids().filter_map(|(_, id)| Some((id, run_queue_wait(id)?)));
+        let core_waits = |(_, ids): (_, Vec<u32>)| {
+            ids.into_iter().filter_map(|id| Some((id, run_queue_wait(id)?)))
+        };
         match milestone {
             Milestone::Load => {
                 if !env.cell.topology.direct {
@@ -61,7 +63,7 @@ impl Monitor {
                 backend.start_timing_disks();
                 self.baseline = Some(Baseline {
                     at: env.clock.now(),
-                    core_waits: core_waits().collect(),
+                    core_waits: processes.programs().flat_map(core_waits).collect(),
                     cpu: CpuTime::read(),
                 });
             }
@@ -70,9 +72,11 @@ impl Monitor {
                 self.last_check = None;
                 let baseline = self.baseline.take().expect("measuring starts before it ends");
                 let elapsed = env.clock.now() - baseline.at;
-                let waited = core_waits().map(|(id, wait)| {
+                let since_baseline = |(id, wait): (u32, Duration)| {
                     wait.saturating_sub(baseline.core_waits.get(&id).copied().unwrap_or_default())
-                });
+                };
+                let waited = (processes.programs())
+                    .filter_map(|node| core_waits(node).map(since_baseline).reduce(|a, b| a + b));
                 self.readings.core_wait = waited.max().map(|wait| wait.div_duration_f64(elapsed));
                 self.readings.foreign_cpu = CpuTime::read()
                     .zip(baseline.cpu)

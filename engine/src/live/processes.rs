@@ -8,9 +8,10 @@ use std::process::{Child, Command};
 
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::statvfs::statvfs;
 use nix::unistd::Pid;
+use quorumbox_netem::descendants;
 use quorumbox_node::NodeId;
 
 const LOG_TAIL_BYTES: u64 = 8192;
@@ -18,8 +19,20 @@ const LOG_TAIL_LINES: usize = 20;
 /// Some servers preallocate this much log as they start.
 const NEARLY_FULL: ByteSize = ByteSize::mb(128);
 
+/// What asks a supervisor to act on all the processes of its node.
+pub mod supervisor_signals {
+    use nix::sys::signal::Signal;
+
+    /// Either of these two cancels the other while it is pending, so they are never reordered.
+    pub const PAUSE: Signal = Signal::SIGTSTP;
+    pub const RESUME: Signal = Signal::SIGCONT;
+    pub const STOP: Signal = Signal::SIGTERM;
+    pub const KILL: Signal = Signal::SIGUSR1;
+}
+
 pub struct Processes {
     folder: PathBuf,
+    are_supervised: bool,
     nodes: Vec<Option<Process>>,
 }
 
@@ -27,18 +40,50 @@ pub struct Processes {
 /// our signals reach its descendants.
 pub struct Process {
     child: Child,
+    /// If so, its own child is the supervisor, and the node's programs descend from that.
+    is_supervised: bool,
     /// Whether we sent it SIGKILL.
     killed: bool,
 }
 
 impl Process {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        Ok(Self { child: command.process_group(0).spawn()?, killed: false })
+        Ok(Self { child: command.process_group(0).spawn()?, is_supervised: false, killed: false })
     }
 
-    fn signal(&self, signal: Signal) {
-        // It fails only if the group has just died, which `check` finds out.
-        let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), signal);
+    /// The processes that do the work, the main one first.
+    fn programs(&self) -> Vec<u32> {
+        let id = self.child.id();
+        if self.is_supervised { descendants(id).into_iter().skip(1).collect() } else { vec![id] }
+    }
+
+    /// Sending fails only to a process that has just died, which `check` finds out.
+    fn signal(&mut self, signal: Signal) {
+        let pid = |id: u32| Pid::from_raw(id.cast_signed());
+        let child = pid(self.child.id());
+        if !self.is_supervised {
+            let _ = killpg(child, signal);
+            return;
+        }
+        if !matches!(self.child.try_wait(), Ok(None)) {
+            return;
+        }
+        let request = match signal {
+            Signal::SIGKILL => supervisor_signals::KILL,
+            Signal::SIGSTOP => supervisor_signals::PAUSE,
+            other => other,
+        };
+        let _ = kill(child, request);
+        if request != signal {
+            // The fault is timed from now, and on a busy host the supervisor may act late.
+            for id in self.programs() {
+                let _ = kill(pid(id), signal);
+            }
+        }
+        if signal == Signal::SIGKILL {
+            // A pause that came before it was ready for one has stopped the process itself.
+            let _ = kill(child, Signal::SIGCONT);
+        }
     }
 }
 
@@ -69,8 +114,12 @@ pub fn log_name(node: NodeId) -> String {
 }
 
 impl Processes {
-    pub(super) fn new(folder: &Path, nodes: usize) -> Self {
-        Self { folder: folder.to_owned(), nodes: (0..nodes).map(|_| None).collect() }
+    pub(super) fn new(folder: &Path, nodes: usize, are_supervised: bool) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            are_supervised,
+            nodes: (0..nodes).map(|_| None).collect(),
+        }
     }
 
     /// Kills and waits for the node's previous process, if any, and returns its data folder.
@@ -84,8 +133,9 @@ impl Processes {
     pub(super) fn spawn(&mut self, node: NodeId, mut command: Command) -> Result<()> {
         let log =
             File::options().create(true).append(true).open(self.folder.join(log_name(node)))?;
-        let process = Process::spawn(command.stdout(log.try_clone()?).stderr(log))
+        let mut process = Process::spawn(command.stdout(log.try_clone()?).stderr(log))
             .with_context(|| format!("cannot start {node}"))?;
+        process.is_supervised = self.are_supervised;
         self.nodes[node.position()] = Some(process);
         Ok(())
     }
@@ -98,18 +148,26 @@ impl Processes {
         process.signal(signal);
     }
 
-    /// The process id of each node that should be alive.
-    pub fn ids(&self) -> impl Iterator<Item = (NodeId, u32)> + '_ {
+    /// The process ids of each node that should be alive, its main program first.
+    pub(super) fn programs(&self) -> impl Iterator<Item = (NodeId, Vec<u32>)> + '_ {
         self.nodes.iter().enumerate().filter_map(|(position, process)| {
             let process = process.as_ref().filter(|process| !process.killed)?;
-            Some((NodeId::at(position), process.child.id()))
+            Some((NodeId::at(position), process.programs()))
+        })
+    }
+
+    /// The id of each such node's main program or, where that cannot be found, its supervisor's.
+    pub fn ids(&self) -> impl Iterator<Item = (NodeId, u32)> + '_ {
+        self.programs().filter_map(|(node, programs)| {
+            let child = &self.nodes[node.position()].as_ref()?.child;
+            Some((node, programs.first().copied().unwrap_or(child.id())))
         })
     }
 
     /// Fails if a node has exited unexpectedly.
     pub(super) fn check(&mut self) -> Result<()> {
         for (position, process) in self.nodes.iter_mut().enumerate() {
-            if let Some(Process { child, killed: false }) = process
+            if let Some(Process { child, killed: false, .. }) = process
                 && let Some(status) = child.try_wait()?
             {
                 let node = NodeId::at(position);
@@ -138,8 +196,8 @@ impl Processes {
     }
 
     /// Signals all before waiting for any, so that the last ones have no time for an election.
-    fn kill_all(&self) {
-        self.nodes.iter().flatten().for_each(|process| process.signal(Signal::SIGKILL));
+    fn kill_all(&mut self) {
+        self.nodes.iter_mut().flatten().for_each(|process| process.signal(Signal::SIGKILL));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod children;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
@@ -11,6 +12,7 @@ pub(crate) mod seccomp;
 
 use std::io;
 
+pub use children::{NOBODY, fork, hold_signals, release_signals, run_as_nobody};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 

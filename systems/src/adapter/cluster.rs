@@ -126,7 +126,8 @@ impl Server for ExternalCluster<'_> {
             Some(poller) => poller.restart(),
             None => self.started.push(node),
         }
-        Ok(NodeSetup { programs: vec![Program { words, env: Vec::new() }], ..NodeSetup::default() })
+        let programs = vec![Program { words, env: Vec::new() }];
+        Ok(NodeSetup { programs, in_callers_folder: true, ..NodeSetup::default() })
     }
 
     fn transfer(&mut self, leader: NodeId, successor: NodeId) {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::task::Context;
+use std::{fs, io};
 
 use anyhow::Result;
 use quorumbox_engine::experiment::{Conditions, Input};
@@ -12,8 +13,10 @@ use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
 
 use super::client::{ServerClient, Transport};
 use super::disk::ServerDisk;
+use super::host::HostSupport;
 use super::launch::Launcher;
 use super::setup::NodeSetup;
+use super::supervisor::{NodeLaunch, progress_file};
 
 /// What differs from one server to another. The methods are those of [`Backend`].
 pub trait Server {
@@ -49,6 +52,8 @@ struct ServerBackend<S: Server> {
     disks: Vec<ServerDisk>,
     launcher: Launcher,
     folder: PathBuf,
+    /// The lines of `/etc/hosts` that name the nodes.
+    hosts: String,
 }
 
 pub fn backend<'a, S: Server + 'a>(
@@ -57,21 +62,52 @@ pub fn backend<'a, S: Server + 'a>(
     launcher: Launcher,
     folder: &Path,
 ) -> Result<Box<dyn Backend + 'a>> {
+    // The first call starts a process, which must not delay the first node.
+    HostSupport::get();
     let topology = &env.cell.topology;
     let client =
         |site| ServerClient::new(env, site, server.transport(site)?, server.reads_locally());
     let clients = (0..topology.clients.len()).map(client).collect::<Result<_>>()?;
     let disks =
         topology.node_ids().map(|node| ServerDisk::new(env, node)).collect::<Result<_>>()?;
-    Ok(Box::new(ServerBackend { server, clients, disks, launcher, folder: folder.to_owned() }))
+    let address = |node| env.network.listen_address(topology.node_host(node)).ip();
+    let hosts = topology.node_ids().map(|node| format!("{} {node}\n", address(node))).collect();
+    let folder = folder.to_owned();
+    Ok(Box::new(ServerBackend { server, clients, disks, launcher, folder, hosts }))
+}
+
+/// A node starts afresh if its folder was wiped, or if it was killed before it was prepared.
+fn reset_unless_prepared(folder: &Path) -> io::Result<()> {
+    let progress = progress_file(folder);
+    if !progress.exists() {
+        fs::remove_dir_all(folder).and_then(|()| fs::create_dir(folder))
+    } else if fs::read_dir(folder)?.next().is_none() {
+        fs::remove_file(progress)
+    } else {
+        Ok(())
+    }
 }
 
 impl<S: Server> Backend for ServerBackend<S> {
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command> {
         self.set_conditions(node, conditions);
         let folder = std::path::absolute(folder)?;
-        let setup = self.server.prepare(node, &folder)?;
-        Ok(self.launcher.node(&setup, &folder, self.disks[node.position()].channel()?)?)
+        reset_unless_prepared(&folder)?;
+        let disk = self.disks[node.position()].channel()?;
+        let launch = NodeLaunch {
+            setup: self.server.prepare(node, &folder)?,
+            name: node.to_string(),
+            hosts: self.hosts.clone(),
+            folder,
+            lock_file: self.launcher.lock_file.clone(),
+            has_namespaces: HostSupport::get().namespaces.is_ok(),
+            has_emulated_disk: disk.is_some(),
+        };
+        Ok(Launcher::node(&launch, disk)?)
+    }
+
+    fn is_supervised(&self) -> bool {
+        true
     }
 
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions) {
@@ -119,5 +155,25 @@ impl<S: Server> Backend for ServerBackend<S> {
 
     fn server(&self) -> Option<results::Server> {
         Some(self.server.describe())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_prepared_node_keeps_its_folder_and_its_progress() {
+        for (has_data, is_prepared) in [(true, true), (true, false), (false, true)] {
+            let cluster = tempfile::tempdir().unwrap();
+            let folder = cluster.path().join("n1");
+            let files = [folder.join("data"), progress_file(&folder)];
+            fs::create_dir(&folder).unwrap();
+            for (file, _) in files.iter().zip([has_data, is_prepared]).filter(|it| it.1) {
+                fs::write(file, "").unwrap();
+            }
+            reset_unless_prepared(&folder).unwrap();
+            assert_eq!(files.map(|file| file.exists()), [has_data && is_prepared; 2]);
+        }
     }
 }

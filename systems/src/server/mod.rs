@@ -6,15 +6,21 @@ mod client;
 mod disk;
 mod driver;
 mod find;
+mod host;
 mod launch;
+#[cfg_attr(not(target_os = "linux"), path = "no_namespaces.rs")]
+mod namespaces;
 mod ports;
 mod roles;
 mod setup;
+mod supervisor;
+mod tree;
 
 pub use backend::{Server, backend};
 pub use client::{AttemptTag, ServerEvent, ServerRequest, Transport};
 pub use driver::{Driver, Failure, NodeClient, driver_backend};
 pub use find::{find_program, version_from};
+pub use host::HostSupport;
 pub use launch::{Job, Launcher};
 pub use ports::Ports;
 use quorumbox_engine::experiment::Script;

@@ -10,15 +10,19 @@ use serde::{Deserialize, Serialize};
 pub struct NodeSetup {
     /// Each is written before a start, unless it exists: some servers rewrite their own.
     pub files: Vec<(PathBuf, String)>,
-    /// These run in turn before the first start on an empty disk, and must succeed.
+    /// These run in turn before the first start on an empty disk, and must succeed. If a kill
+    /// interrupts them, the folder is emptied and they all run again.
     pub before: Vec<Program>,
     /// These run side by side. They are paused and killed together, and the node is dead once any
     /// has ended. A graceful stop ends them in this order.
     pub programs: Vec<Program>,
     /// These run in turn after the first start on an empty disk, each again until it succeeds.
+    /// A later start takes up those that a kill has left undone.
     pub after: Vec<Program>,
     /// Whether the server refuses to run as root.
     pub refuses_root: bool,
+    /// Runs the programs where the user ran quorumbox, for a command that the user typed.
+    pub in_callers_folder: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,6 +54,10 @@ impl Program {
         let hidden = names.filter(|name| is_hidden(&name.to_string_lossy()));
         self.env.splice(..0, hidden.map(|name| (name, None)));
         self
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.words[0].display().to_string()
     }
 
     pub fn command(&self) -> std::process::Command {
