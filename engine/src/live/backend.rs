@@ -15,7 +15,7 @@ use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
 
 use super::clock::Clock;
 use super::readings::DiskTimes;
-use crate::experiment::{Conditions, Input};
+use crate::experiment::{Conditions, Input, Script};
 
 pub const NO_SOCKET: &str = "a client cannot make a socket (see ulimit -n)";
 
@@ -24,6 +24,7 @@ pub const NO_SOCKET: &str = "a client cannot make a socket (see ulimit -n)";
 pub struct Environment<'a> {
     pub cell: &'a Cell,
     pub system: &'a dyn System,
+    pub script: Script,
     pub seed: u64,
     pub network: Arc<Network>,
     pub clock: Clock,

@@ -29,7 +29,7 @@ impl<'a> Cluster<'a> {
     /// Builds the network, within a runtime. Nodes will keep their data and logs in `folder`.
     pub(super) fn new(
         live: &'a LiveRuntime,
-        Spec { cell, system, seed, .. }: Spec<'a>,
+        Spec { cell, system, script, seed }: Spec<'a>,
         spin: Duration,
         folder: &Path,
     ) -> Result<Self> {
@@ -37,7 +37,8 @@ impl<'a> Cluster<'a> {
             if cell.topology.direct { live.emulator.direct() } else { live.emulator.clone() };
         let network =
             Arc::new(emulator.network(NetworkSpec { links: cell.topology.links.clone(), seed })?);
-        let env = Environment { cell, system, seed, network, clock: Clock::starting_now(), spin };
+        let env =
+            Environment { cell, system, script, seed, network, clock: Clock::starting_now(), spin };
         let backend = live.factory(system).backend(env.clone(), folder)?;
         let processes = Processes::new(folder, cell.topology.nodes.len(), backend.is_supervised());
         Ok(Self { processes, backend, monitor: Monitor::default(), env })
