@@ -108,7 +108,7 @@ fn a_transfer_loses_no_write() {
     let (cell, _) = run(
         &sandbox,
         "--set 'faults=[{at: 0, transfer: n3}]'
-         --set 'workload={rate: 50, warmup: 100ms, duration: 14s, key_choice: sequential}'",
+         --set 'workload={rate: 50, warmup: 100ms, duration: 16s, key_choice: sequential}'",
     );
     assert_eq!((&cell["final_leader"], &cell["lost_writes"]), (&json!("n3"), &json!(0)));
     assert_eq!(cell["verdict"], "linearizable");
@@ -151,7 +151,10 @@ fn what_it_survives_counts_sentinels_and_replicas() {
         ),
     ] {
         let found = predict(&format!("--set availability.node=90% {arguments}"));
-        assert!(found.0 == nodes && (found.1 - availability).abs() < 1e-9, "{arguments}: {found:?}");
+        assert!(
+            found.0 == nodes && (found.1 - availability).abs() < 1e-9,
+            "{arguments}: {found:?}"
+        );
     }
 }
 

@@ -9,8 +9,10 @@ use quorumbox_node::{Key, NodeId, Operation, Outcome, Reason};
 use redis::{Cmd, Value};
 
 use super::connection::{Endpoint, Nodes, Service, SharedConnection};
-use super::control::{Control, Observed, ask_master};
+use super::control::{Control, Observed};
+use super::sentinel::Sentinel;
 use super::settings::Valkey;
+use super::transfer::transfer;
 use super::wait::WaitPool;
 use crate::server::{Failure, NodeClient, Report};
 
@@ -27,7 +29,7 @@ pub(super) struct ValkeyClient {
     master: SharedConnection,
     wait: Option<Rc<WaitPool>>,
     /// By node.
-    sentinels: Vec<SharedConnection>,
+    sentinels: Vec<Sentinel>,
     /// Whether the last write found too few replicas. The master may then be cut off, and its own
     /// Sentinel with it, so the client asks the Sentinels in turn.
     lacks_replicas: Cell<bool>,
@@ -43,9 +45,8 @@ impl ValkeyClient {
         from: HostId,
         to: NodeId,
     ) -> Self {
-        let endpoint = |to, service| Endpoint { nodes: nodes.clone(), from, to, service };
-        let sentinel = |at| SharedConnection::new(endpoint(NodeId::at(at), Service::Sentinel));
-        let master = endpoint(to, Service::Master);
+        let sentinel = |position| Sentinel::new(nodes, from, NodeId::at(position));
+        let master = Endpoint { nodes: nodes.clone(), from, to, service: Service::Master };
         Self {
             nodes: nodes.clone(),
             to,
@@ -84,7 +85,7 @@ impl NodeClient for ValkeyClient {
         let next = (self.last_asked.get() + 1) % self.sentinels.len();
         let asked = if self.lacks_replicas.get() { next } else { self.to.position() };
         self.last_asked.set(asked);
-        Some(ask_master(&self.nodes, &self.sentinels[asked]).await?.report())
+        Some(self.sentinels[asked].master().await?.report())
     }
 
     async fn status(&self, with_digest: bool) -> Option<Report> {
@@ -92,7 +93,7 @@ impl NodeClient for ValkeyClient {
     }
 
     async fn transfer(&self, to: NodeId) {
-        self.control.transfer(to).await;
+        transfer(&self.control, to).await;
     }
 }
 

@@ -4,16 +4,18 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
+use quorumbox_engine::experiment::Script;
 use quorumbox_engine::live::Environment;
-use quorumbox_model::cell::{Cell, FailoverFault};
+use quorumbox_model::cell::Cell;
 use quorumbox_model::results;
 use quorumbox_netem::HostId;
 use quorumbox_node::NodeId;
 
 use super::client::ValkeyClient;
 use super::connection::{Nodes, SENTINEL_PORT, SERVER_PORT};
-use super::control::{MASTER_NAME, Observed};
+use super::control::Observed;
 use super::program::Program;
+use super::sentinel::MASTER_NAME;
 use super::settings::{AppendFsync, Valkey};
 use super::{data_nodes, sentinel_quorum};
 use crate::server::{self, Driver, NodeSetup, Ports};
@@ -31,14 +33,13 @@ impl<'a> ValkeyDriver<'a> {
     pub(super) fn new(program: &'a Program, env: &Environment<'a>) -> Result<Self> {
         let (cell, data) = (env.cell, data_nodes(env.cell));
         let hosts = cell.topology.node_ids().map(|node| cell.topology.node_host(node)).collect();
-        let pauses = cell.failover.as_ref().is_some_and(|it| it.fault == FailoverFault::Pause);
         Ok(Self {
             program,
             cell,
             settings: env.system.downcast(),
             first_master: cell.leader.unwrap_or(data[0]),
             nodes: Rc::new(Nodes { ports: Ports::new(env, 2)?, hosts, data }),
-            observed: Rc::new(Observed::new(pauses)),
+            observed: Rc::new(Observed::new(matches!(env.script, Script::Trials(_)))),
         })
     }
 

@@ -9,7 +9,9 @@ use quorumbox_netem::HostId;
 use quorumbox_node::NodeId;
 use quorumbox_node::live::CLIENT_STUCK_AFTER;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, FromRedisValue, Pipeline, RedisConnectionInfo, Value};
+use redis::{
+    AsyncConnectionConfig, FromRedisValue, InfoDict, Pipeline, RedisConnectionInfo, Value,
+};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
@@ -103,6 +105,12 @@ impl SharedConnection {
         Self { endpoint, current: RefCell::default() }
     }
 
+    /// From a node's own host, whatever its server's role.
+    pub(super) fn to_own_server(nodes: &Rc<Nodes>, node: NodeId) -> Self {
+        let from = nodes.hosts[node.position()];
+        Self::new(Endpoint { nodes: nodes.clone(), from, to: node, service: Service::Server })
+    }
+
     fn connecting(&self) -> Connecting {
         let mut current = self.current.borrow_mut();
         let is_closed = |made: &Option<Rc<Connection>>| !made.as_ref().is_some_and(|c| c.is_open());
@@ -126,6 +134,10 @@ impl SharedConnection {
     pub(super) async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> Option<T> {
         let replies = Value::Array(self.send(commands).await.ok()?);
         T::from_redis_value(replies.extract_error().ok()?).ok()
+    }
+
+    pub(super) async fn info(&self, section: &str) -> Option<InfoDict> {
+        self.query(redis::pipe().cmd("INFO").arg(section)).await.map(|(info,)| info)
     }
 }
 

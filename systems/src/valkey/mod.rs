@@ -6,7 +6,9 @@ mod connection;
 mod control;
 mod ideal;
 mod program;
+mod sentinel;
 mod settings;
+mod transfer;
 mod wait;
 
 use std::path::{Path, PathBuf};
@@ -139,6 +141,10 @@ impl BackendFactory for Program {
         folder: &Path,
     ) -> anyhow::Result<Box<dyn Backend + 'a>> {
         server::driver_backend(ValkeyDriver::new(self, &env)?, &env, folder)
+    }
+
+    fn programs(&self) -> Vec<(&Path, &str)> {
+        vec![(&self.path, &self.version)]
     }
 
     fn footprint(&self) -> Footprint {
