@@ -7,6 +7,7 @@ mod lines;
 mod matrices;
 mod mutations;
 mod resolved;
+mod roles;
 mod sources;
 
 use std::time::Duration;
