@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use quorumbox_model::cell::{Arrivals, Cell, ClientSite, Failover, FailoverFault, Load, TalksTo};
-use quorumbox_model::system::Feature;
+use quorumbox_model::system::{Feature, Guarantee};
 use quorumbox_node::{Command, Index, NodeId, Term, Time};
 use rand::RngExt;
 
@@ -221,13 +221,11 @@ impl<'a> Trials<'a> {
         if self.failover.fault == FailoverFault::Stop {
             // A handover can be over long before the next write is due.
             write_at(self.failover.per_second * RATE_FACTOR_AFTER_ELECTION, cx);
-            cx.observed.remark(
-                "A leader may serve on while it stops, so the outage of a trial runs from SIGTERM \
-                 to the first write acknowledged after the election, and is an upper bound.",
-            );
         } else if self.failover.lagging > 0 {
             write_at(self.failover.per_second, cx);
         }
+        let serves_on = old_leader_serves_on(self.failover, cx);
+        serves_on.into_iter().for_each(|caveat| cx.observed.remark(caveat));
         let elections = cx.observed.elections.len();
         let sites = served_sites(cx.cell)
             .filter(|&site| !self.cuts_off(&cx.cell.topology.clients[site], old_leader, cx.cell));
@@ -259,7 +257,7 @@ impl Outage {
         trial.leaderless = won.map(|won| won.at - *injected_at);
         let leaderless_terms = won.map_or_else(|| cx.view.highest_term().0, |won| won.term.0 - 1);
         trial.split_vote = leaderless_terms > old_term.0;
-        let may_be_old_leader = failover.fault == FailoverFault::Stop && won.is_none();
+        let may_be_old_leader = won.is_none() && old_leader_serves_on(failover, cx).is_some();
         for (site, outage) in trial.outages.iter_mut().filter(|_| !may_be_old_leader) {
             *outage =
                 outage.or_else(|| Some(first_write_since(*injected_at, *site, cx)? - *injected_at));
@@ -278,6 +276,27 @@ impl Outage {
         (recovered || cx.due(*injected_at + failover.give_up_after)).then_some(())?;
         cx.heal(self.active.take().expect("an outage ends once"));
         Some(std::mem::take(&mut self.trial))
+    }
+}
+
+/// If the old leader may acknowledge writes after the fault, what a reader must know of the outage.
+fn old_leader_serves_on(failover: &Failover, cx: &Context<'_>) -> Option<&'static str> {
+    let keeps_writes = || {
+        [Guarantee::DurableWrites, Guarantee::Linearizable]
+            .iter()
+            .any(|&it| cx.system.guarantees(it, cx.cell))
+    };
+    match failover.fault {
+        FailoverFault::Stop => Some(
+            "A leader may serve on while it stops, so the outage of a trial runs from SIGTERM to \
+             the first write acknowledged after the election, and is an upper bound.",
+        ),
+        FailoverFault::Isolate if !keeps_writes() => Some(
+            "An isolated leader may go on acknowledging writes that are then lost, so the outage \
+             of a trial runs to the first write acknowledged after the election. Even that one may \
+             be the old leader's.",
+        ),
+        _ => None,
     }
 }
 

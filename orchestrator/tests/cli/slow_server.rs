@@ -41,6 +41,8 @@ struct Server {
     up: BTreeSet<NodeId>,
     leader: Option<NodeId>,
     elect_at: Time,
+    /// An isolated leader takes writes until then.
+    replace_at: Option<Time>,
     term: Term,
     operations: u64,
     /// Each node that was killed, and whether an operation came in the same turn.
@@ -96,6 +98,7 @@ impl Server {
                         self.elect_at = now + TIMEOUT;
                     }
                 }
+                Order::SetCut { cut: true, .. } => self.replace_at = Some(now + TIMEOUT),
                 Order::AskStatus(node) => {
                     inputs.push(Input::Status(node, self.status(node).into()))
                 }
@@ -110,8 +113,10 @@ impl Server {
                 _ => {}
             }
         }
+        let isolated = self.replace_at.take_if(|at| now >= *at).and_then(|_| self.leader.take());
         if self.leader.is_none() && now >= self.elect_at {
-            self.leader = self.preferred.iter().copied().find(|node| self.up.contains(node));
+            let can_win = |node: &NodeId| self.up.contains(node) && Some(*node) != isolated;
+            self.leader = self.preferred.iter().copied().find(can_win);
             self.term.0 += 1;
             self.up.iter().for_each(|&node| self.announce(node, &mut inputs));
         }
@@ -189,6 +194,14 @@ fn trials_end_with_their_budget_wherever_it_finds_them() {
             assert!(trial.downtime >= Some(TIMEOUT) && !trial.split_vote, "{trial:?}");
         }
     }
+}
+
+#[test]
+fn writes_that_an_isolated_leader_takes_do_not_end_the_outage() {
+    let (observed, ..) = run("failover: {fault: isolate}", &[2, 3, 4], Script::Trials(1));
+    let trial = &observed.trials[0];
+    assert!(trial.leaderless >= Some(TIMEOUT) && trial.outages[0].1 >= Some(TIMEOUT), "{trial:?}");
+    assert!(observed.remarks[0].starts_with("An isolated leader"), "{:?}", observed.remarks);
 }
 
 #[test]
