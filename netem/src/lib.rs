@@ -5,10 +5,10 @@
 //! A live run starts one [`Emulator`], and asks it for a [`Network`] for each cluster.
 
 mod conditions;
+#[cfg_attr(not(target_os = "linux"), path = "disk/unsupported.rs")]
+mod disk;
 mod emulator;
 mod error;
-#[cfg_attr(not(target_os = "linux"), path = "no_interceptor.rs")]
-mod interceptor;
 mod loopback;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod model;
@@ -25,9 +25,9 @@ mod timer;
 mod worker;
 
 pub use conditions::{Stats, TcpTimeouts};
+pub use disk::{DiskChannel, EmulatedDisk};
 pub use emulator::{Emulator, Engine, probe_packet_engine};
 pub use error::{EngineUnavailable, Error};
-pub use interceptor::SyncInterceptor;
 pub use model::{
     Burst, Delay, HEADER_BYTES, HostId, InvalidModel, Link, LinkSpec, Links, MIN_RTO, Rng,
     SEGMENT_BYTES, Stream, rng, tcp_bytes_per_second,

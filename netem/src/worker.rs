@@ -1,4 +1,4 @@
-//! The event loop of the switch, the relay, a probe and a sync supervisor: one thread that serves
+//! The event loop of the switch, the relay, a probe and an emulated disk: one thread that serves
 //! descriptors and meets deadlines to within microseconds.
 
 use std::io;

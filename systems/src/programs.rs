@@ -8,8 +8,8 @@ use quorumbox_model::exit::Error;
 use quorumbox_model::plan::PlannedCell;
 
 use crate::kind::{Nodes, SystemKind};
-use crate::registry::all;
-use crate::server::ServerArgs;
+use crate::registry::{all, kind_of};
+use crate::server::{HostSupport, ServerArgs};
 
 /// The default has no arguments, and so can run only built-in systems.
 #[derive(Default)]
@@ -37,6 +37,9 @@ impl Programs {
             } else if let Some(why) = args.unused() {
                 return Err(Error::bad_input(anyhow!(why)));
             }
+        }
+        for planned in cells.iter().filter(|it| !kind_of(&*it.system).is_built_in()) {
+            HostSupport::get().admit(&planned.cell)?;
         }
         Ok(factories)
     }

@@ -80,6 +80,10 @@ pub trait Backend {
 
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions);
 
+    /// The node has been killed, and must start next without what it had not synced. A built-in
+    /// node's disk holds nothing else.
+    fn lose_power(&mut self, _: NodeId) {}
+
     fn command(&mut self, node: NodeId, command: node::Command);
 
     fn ask_status(&mut self, node: NodeId);

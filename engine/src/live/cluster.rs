@@ -55,7 +55,10 @@ impl<'a> Cluster<'a> {
             }
             Order::Kill(node) => self.processes.signal(node, Signal::SIGKILL),
             Order::Stop(node) => self.processes.signal(node, Signal::SIGTERM),
-            Order::PowerLoss(node) => self.processes.kill_if_started(node),
+            Order::PowerLoss(node) => {
+                self.processes.kill_if_started(node);
+                self.backend.lose_power(node);
+            }
             Order::Pause(node) => self.processes.signal(node, Signal::SIGSTOP),
             Order::Resume(node) => self.processes.signal(node, Signal::SIGCONT),
             Order::Wipe(node) => std::fs::remove_dir_all(self.processes.reap(node)?)?,

@@ -4,6 +4,8 @@
 
 mod children;
 #[cfg(target_os = "linux")]
+pub(crate) mod descriptors;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
 mod packet_socket;

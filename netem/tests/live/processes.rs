@@ -5,7 +5,9 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use quorumbox_netem::{Delay, SyncInterceptor, die_with_parent, now, rng, run_queue_wait};
+use quorumbox_netem::{
+    Delay, DiskChannel, EmulatedDisk, die_with_parent, now, rng, run_queue_wait,
+};
 
 use crate::Named;
 use crate::support::*;
@@ -17,15 +19,16 @@ pub(crate) const TESTS: &[Named<fn()>] = named![
     threads_that_outnumber_the_cores_wait_for_one
 ];
 
-fn disk(sync: Duration) -> SyncInterceptor {
-    SyncInterceptor::start(Delay::Constant(sync), rng(1, "disk")).unwrap()
+fn disk(sync: Duration) -> EmulatedDisk {
+    let (never_mounted, syncs) = Default::default();
+    EmulatedDisk::start(never_mounted, Delay::Constant(sync), rng(1, "disk"), syncs).unwrap()
 }
 
 /// Syncing /dev/null for real would fail.
-fn sync_once(disk: &SyncInterceptor, call: &str) -> Command {
+fn sync_once(disk: &EmulatedDisk, call: &str) -> Command {
     let mut dd = Command::new("dd");
     dd.args(["if=/dev/null", "of=/dev/null", "status=none", &format!("conv={call}")]);
-    SyncInterceptor::attach_through(disk.channel().unwrap(), &mut dd);
+    DiskChannel::from(disk.channel().unwrap()).intercept(&mut dd).unwrap();
     dd
 }
 

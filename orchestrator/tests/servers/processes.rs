@@ -114,7 +114,7 @@ fn supervise(sandbox: &Sandbox, setup: &NodeSetup, has_namespaces: bool) -> (Chi
     lock.lock().unwrap();
     let launch = json!({
         "setup": setup, "name": "n1", "hosts": "", "folder": folder, "lock_file": lock_file,
-        "has_namespaces": has_namespaces, "has_emulated_disk": false,
+        "has_namespaces": has_namespaces, "uses_fuse": false, "uses_seccomp": false,
     });
     sandbox.write("launch", &launch.to_string());
     let mut command = Command::new(sandbox.path("quorumbox"));

@@ -1,6 +1,6 @@
 //! The backend of any real server.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::task::Context;
 use std::{fs, io};
@@ -12,7 +12,7 @@ use quorumbox_model::results;
 use quorumbox_node::{self as node, NodeId, OpId, Request, Time};
 
 use super::client::{ServerClient, Transport};
-use super::disk::ServerDisk;
+use super::disk::Disks;
 use super::host::HostSupport;
 use super::launch::Launcher;
 use super::setup::NodeSetup;
@@ -49,9 +49,8 @@ pub trait Server {
 struct ServerBackend<S: Server> {
     server: S,
     clients: Vec<ServerClient<S::Transport>>,
-    disks: Vec<ServerDisk>,
+    disks: Disks,
     launcher: Launcher,
-    folder: PathBuf,
     /// The lines of `/etc/hosts` that name the nodes.
     hosts: String,
 }
@@ -62,18 +61,14 @@ pub fn backend<'a, S: Server + 'a>(
     launcher: Launcher,
     folder: &Path,
 ) -> Result<Box<dyn Backend + 'a>> {
-    // The first call starts a process, which must not delay the first node.
-    HostSupport::get();
     let topology = &env.cell.topology;
     let client =
         |site| ServerClient::new(env, site, server.transport(site)?, server.reads_locally());
     let clients = (0..topology.clients.len()).map(client).collect::<Result<_>>()?;
-    let disks =
-        topology.node_ids().map(|node| ServerDisk::new(env, node)).collect::<Result<_>>()?;
+    let disks = Disks::new(env, folder)?;
     let address = |node| env.network.listen_address(topology.node_host(node)).ip();
     let hosts = topology.node_ids().map(|node| format!("{} {node}\n", address(node))).collect();
-    let folder = folder.to_owned();
-    Ok(Box::new(ServerBackend { server, clients, disks, launcher, folder, hosts }))
+    Ok(Box::new(ServerBackend { server, clients, disks, launcher, hosts }))
 }
 
 /// A node starts afresh if its folder was wiped, or if it was killed before it was prepared.
@@ -93,15 +88,17 @@ impl<S: Server> Backend for ServerBackend<S> {
         self.set_conditions(node, conditions);
         let folder = std::path::absolute(folder)?;
         reset_unless_prepared(&folder)?;
-        let disk = self.disks[node.position()].channel()?;
+        let disk = self.disks.restart(node, !progress_file(&folder).exists())?;
+        let host = HostSupport::get();
         let launch = NodeLaunch {
             setup: self.server.prepare(node, &folder)?,
             name: node.to_string(),
             hosts: self.hosts.clone(),
             folder,
             lock_file: self.launcher.lock_file.clone(),
-            has_namespaces: HostSupport::get().namespaces.is_ok(),
-            has_emulated_disk: disk.is_some(),
+            has_namespaces: host.namespaces.is_ok(),
+            uses_fuse: disk.is_some() && host.fuse.is_ok(),
+            uses_seccomp: disk.is_some() && host.seccomp.is_ok(),
         };
         Ok(Launcher::node(&launch, disk)?)
     }
@@ -111,7 +108,12 @@ impl<S: Server> Backend for ServerBackend<S> {
     }
 
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions) {
-        self.disks[node.position()].set(&conditions.sync);
+        self.disks.set(node, &conditions.sync);
+    }
+
+    fn lose_power(&mut self, node: NodeId) {
+        assert!(HostSupport::get().fuse.is_ok(), "a power loss is refused without FUSE");
+        self.disks.lose_power(node);
     }
 
     fn command(&mut self, node: NodeId, command: node::Command) {
@@ -125,24 +127,31 @@ impl<S: Server> Backend for ServerBackend<S> {
     }
 
     fn submit(&mut self, site: usize, id: OpId, request: Request) {
+        self.disks.note_request(id, &request.operation);
         self.clients[site].submit(id, request);
     }
 
     fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
+        let known = inputs.len();
         self.clients.iter_mut().try_for_each(|client| client.poll(cx, inputs))?;
+        for (_, input) in &inputs[known..] {
+            if let Input::Outcome(id, outcome) = input {
+                self.disks.note_outcome(*id, outcome);
+            }
+        }
         self.server.poll(cx, inputs)
     }
 
     fn start_timing_disks(&mut self) {
-        self.disks.iter_mut().for_each(ServerDisk::end_period);
+        self.disks.set_measuring(true);
     }
 
     fn stop_timing_disks(&mut self) {
-        self.disks.iter_mut().for_each(ServerDisk::end_period);
+        self.disks.set_measuring(false);
     }
 
     fn disk_times(&mut self) -> Vec<DiskTimes> {
-        self.disks.iter().map(|disk| disk.times(&self.folder)).collect()
+        self.disks.times()
     }
 
     fn start_comparing(&mut self) {
@@ -150,7 +159,7 @@ impl<S: Server> Backend for ServerBackend<S> {
     }
 
     fn remarks(&self) -> Vec<String> {
-        self.server.remarks()
+        [self.server.remarks(), self.disks.remarks()].concat()
     }
 
     fn server(&self) -> Option<results::Server> {

@@ -3,11 +3,14 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use nix::fcntl::{OFlag, open};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::stat::Mode;
 use nix::unistd::{getegid, geteuid, sethostname};
 use quorumbox_netem::NOBODY;
 
@@ -64,7 +67,21 @@ pub(super) fn set_up(host_name: &str, hosts: &str, keep: &Path) -> Result<()> {
     Ok(())
 }
 
-fn bind(source: &File, target: &Path) -> Result<()> {
+/// Runs `cover`, which mounts over `folder`, and then brings back the named pipes at its top. Seen
+/// through another file system, they would not be the ones whose other ends quorumbox holds.
+pub(super) fn keeping_pipes(folder: &Path, cover: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut pipes = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
+        if kind.is_fifo() {
+            pipes.push((open(&path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?, path));
+        }
+    }
+    cover()?;
+    pipes.iter().try_for_each(|(pipe, path)| bind(pipe, path))
+}
+
+fn bind(source: &impl AsRawFd, target: &Path) -> Result<()> {
     let source = format!("/proc/self/fd/{}", source.as_raw_fd());
     mount(Some(&*source), target, NONE, MsFlags::MS_BIND, NONE)
         .with_context(|| format!("cannot mount {}", target.display()))

@@ -11,3 +11,7 @@ pub(super) fn create(_: bool) -> Result<()> {
 pub(super) fn set_up(_: &str, _: &str, _: &Path) -> Result<()> {
     unreachable!("no namespaces were created")
 }
+
+pub(super) fn keeping_pipes(_: &Path, _: impl FnOnce() -> Result<()>) -> Result<()> {
+    unreachable!("no namespaces were created")
+}

@@ -15,9 +15,9 @@ use std::{io, thread};
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::WaitStatus;
-use nix::unistd::{Pid, geteuid};
+use nix::unistd::{Pid, getegid, geteuid};
 use quorumbox_engine::live::supervisor_signals::{KILL, PAUSE, RESUME, STOP};
-use quorumbox_netem::{NOBODY, SyncInterceptor, fork, hold_signals, run_as_nobody};
+use quorumbox_netem::{DiskChannel, NOBODY, fork, hold_signals, run_as_nobody};
 use serde::{Deserialize, Serialize};
 
 use super::namespaces;
@@ -37,8 +37,9 @@ pub(super) struct NodeLaunch {
     /// Locked for as long as the cluster lives.
     pub(super) lock_file: PathBuf,
     pub(super) has_namespaces: bool,
-    /// If so, standard input is its channel.
-    pub(super) has_emulated_disk: bool,
+    /// The two parts of an emulated disk. With either, standard input is the disk's channel.
+    pub(super) uses_fuse: bool,
+    pub(super) uses_seccomp: bool,
 }
 
 /// A file that exists once a node's `before` steps have succeeded, and counts the `after` steps
@@ -69,12 +70,16 @@ pub(super) fn run(launch: &NodeLaunch) -> Result<i32> {
         launch,
         tree: Tree::new(launch.has_namespaces)?,
         signals: listen(signals, &launch.lock_file)?,
+        disk: io::stdin().as_fd().try_clone_to_owned()?.into(),
         programs: Vec::new(),
         is_paused: false,
     };
     let Err(end) = supervisor.start_and_watch();
     let end = if let End::Stop = end { supervisor.stop() } else { end };
     supervisor.tree.signal(Signal::SIGKILL);
+    if launch.uses_fuse {
+        supervisor.disk.report_kill();
+    }
     supervisor.tree.reap_all();
     match end {
         End::Stop | End::Kill => Ok(0),
@@ -135,6 +140,7 @@ struct Supervisor<'a> {
     launch: &'a NodeLaunch,
     tree: Tree,
     signals: Receiver<Signal>,
+    disk: DiskChannel,
     /// Those of the setup's `programs` that are running.
     programs: Vec<(Pid, &'a Program)>,
     is_paused: bool,
@@ -154,6 +160,10 @@ impl Supervisor<'_> {
                 succeeded(step, self.wait_for(child)?)?;
             }
             File::create(&progress)?;
+        }
+        // Only now, so that what the steps above wrote costs no time and is safe from a power loss.
+        if self.launch.uses_fuse {
+            self.mount_disk().context("cannot mount the node's disk")?;
         }
         for program in &setup.programs {
             let child = self.spawn(program, true)?;
@@ -181,6 +191,13 @@ impl Supervisor<'_> {
         self.launch.setup.refuses_root && geteuid().is_root()
     }
 
+    fn mount_disk(&mut self) -> Result<()> {
+        let own = (geteuid().as_raw(), getegid().as_raw());
+        let (user, group) = if self.drops_root() { (NOBODY, NOBODY) } else { own };
+        let folder = &self.launch.folder;
+        namespaces::keeping_pipes(folder, || Ok(self.disk.mount(folder, user, group)?))
+    }
+
     fn spawn(&mut self, program: &Program, on_emulated_disk: bool) -> Result<Pid> {
         let mut command = program.command();
         command.stdin(Stdio::null());
@@ -190,9 +207,8 @@ impl Supervisor<'_> {
         if self.drops_root() {
             run_as_nobody(&mut command);
         }
-        if on_emulated_disk && self.launch.has_emulated_disk {
-            let channel = io::stdin().as_fd().try_clone_to_owned()?;
-            SyncInterceptor::attach_through(channel, &mut command);
+        if on_emulated_disk && self.launch.uses_seccomp {
+            self.disk.intercept(&mut command)?;
         }
         self.tree.spawn(&mut command).with_context(|| format!("cannot run {}", program.name()))
     }
