@@ -37,7 +37,9 @@ impl DiskChannel {
         let device = mount_fuse(folder)?;
         descriptors::send(&self.socket, [MOUNTED, user, group], Some(device.as_raw_fd()))?;
         self.is_mounted = true;
-        Ok(())
+        // Until the kernel has asked, it takes the folder to be root's, and in a user namespace
+        // refuses every write to it.
+        folder.metadata().map(drop)
     }
 
     /// Intercepts the syncs of the process that `command` starts, and of its children. This makes

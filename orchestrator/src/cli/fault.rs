@@ -3,6 +3,7 @@
 
 use anyhow::anyhow;
 use quorumbox_engine::experiment::{ControlRequest, ControlResponse};
+use quorumbox_model::cell::Action;
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::settings::Span;
 
@@ -46,6 +47,9 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
         profile::parse_fault(&yaml, &layout.cell, &*layout.system).map_err(Error::bad_input)?;
     if !fault.at.is_zero() {
         return Err(Error::bad_input(anyhow!("a fault here starts at once; remove `at`")));
+    }
+    if let (Action::PowerLoss(_), Some(why)) = (&fault.action, layout.power_loss_refusal) {
+        return Err(anyhow!(why).into());
     }
     let request = ControlRequest::Inject { action: fault.action, lasting: fault.lasting };
     let ControlResponse::Injected { number, what } = remote.request(request)? else {

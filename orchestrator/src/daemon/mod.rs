@@ -16,6 +16,8 @@ use quorumbox_engine::live::{Driver, Environment, LiveRuntime};
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::ClusterEvent;
 use quorumbox_node::Role;
+use quorumbox_systems::kind_of;
+use quorumbox_systems::server::HostSupport;
 use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
 
@@ -140,6 +142,9 @@ impl EventLoop<'_> {
             cell: (*cell).clone(),
             system: self.daemon.planned.system.clone(),
             takes_operations: self.daemon.live.factory(*system).has_client(),
+            power_loss_refusal: (!kind_of(*system).is_built_in())
+                .then(|| HostSupport::get().power_loss_refusal(cell))
+                .flatten(),
             access: (0..topology.clients.len()).map(access).collect(),
             processes: self.driver.cluster.processes.ids().collect(),
         }

@@ -46,6 +46,8 @@ pub struct Layout {
     pub system: Arc<dyn System>,
     /// False for a server with no adapter.
     pub takes_operations: bool,
+    /// Why a `power_loss` cannot be injected, if it cannot.
+    pub power_loss_refusal: Option<String>,
     /// By client site.
     pub access: Vec<Access>,
     /// The process id of each node that is alive.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -12,33 +13,53 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, eventually};
 
-/// A cluster of one node that runs a script. Dropping it SIGKILLs the orchestrator.
-pub(crate) struct Up<'a> {
-    sandbox: &'a Sandbox,
-    process: Child,
+/// How quorumbox is run in a sandbox.
+#[derive(Clone, Copy)]
+pub(crate) struct Host<'a> {
+    pub(crate) sandbox: &'a Sandbox,
+    /// The value of `QUORUMBOX_WITHOUT`.
+    pub(crate) without: &'a str,
+    pub(crate) as_root: bool,
 }
 
-impl<'a> Up<'a> {
-    /// `without` is the value of `QUORUMBOX_WITHOUT`.
-    pub(crate) fn start(sandbox: &'a Sandbox, without: &str, arguments: &str) -> Self {
-        let mut command = sandbox.command(&format!("up p.yaml --sizes 1 {arguments}"));
-        let command = command.env("QUORUMBOX_WITHOUT", without).stderr(Stdio::null());
-        let mut up = Self { sandbox, process: command.spawn().unwrap() };
+impl<'a> Host<'a> {
+    pub(crate) fn new(sandbox: &'a Sandbox, without: &'a str) -> Self {
+        Self { sandbox, without, as_root: false }
+    }
+
+    pub(crate) fn command(self, line: &str) -> Command {
+        let mut command = self.sandbox.command(line);
+        command.env("QUORUMBOX_WITHOUT", self.without);
+        if self.as_root {
+            command.uid(0).gid(0);
+        }
+        command
+    }
+
+    pub(crate) fn succeed(self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Keeps a cluster of one node.
+    pub(crate) fn up(self, arguments: &str) -> Up {
+        let mut command = self.command(&format!("up p.yaml --sizes 1 {arguments}"));
+        let mut up = Up(command.stderr(Stdio::null()).spawn().unwrap());
         eventually("it is up", || {
-            assert_eq!(up.process.try_wait().unwrap(), None);
-            sandbox.command("status").output().unwrap().status.success()
+            assert_eq!(up.0.try_wait().unwrap(), None);
+            self.command("status").output().unwrap().status.success()
         });
         up
     }
-
-    fn status(&self) -> Value {
-        self.sandbox.succeed("status --json").parse().unwrap()
-    }
 }
 
-impl Drop for Up<'_> {
+/// Dropping it SIGKILLs the orchestrator.
+pub(crate) struct Up(Child);
+
+impl Drop for Up {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
     }
 }
 
@@ -63,14 +84,17 @@ fn faults_reach_a_daemon_that_left_its_session() {
     for without in ["", "namespaces"] {
         let Some(sandbox) = Sandbox::with(&["setsid"]) else { return };
         sandbox.write("server.sh", "(setsid sleep 120 &); exec sleep 121");
-        let up = Up::start(&sandbox, without, "-- sh server.sh");
+        let up = Host::new(&sandbox, without).up("-- sh server.sh");
         eventually("both run", || sleepers(&sandbox) == "SS");
-        let pid = &up.status()["nodes"][0]["pid"];
+        let status: Value = sandbox.succeed("status --json").parse().unwrap();
+        let pid = &status["nodes"][0]["pid"];
         assert_eq!(fs::read(format!("/proc/{pid}/cmdline")).unwrap(), b"sleep\x00121\x00");
         for (command, states) in [
             ("fault pause n1", "TT"),
             ("heal", "SS"),
             ("fault kill n1", ""),
+            ("heal", "SS"),
+            ("fault stop n1", ""),
             ("heal", "SS"),
             ("fault pause n1", "TT"),
         ] {
@@ -90,7 +114,7 @@ fn a_node_has_its_own_name_and_shared_memory() {
         "found=$(ls /dev/shm; ipcs -m | grep 0x); touch /dev/shm/left; ipcmk -M 4096
          echo $(uname -n) $(getent hosts n1 | grep -c $1) [$found] >> said; exec sleep 120",
     );
-    let _up = Up::start(&sandbox, "", "-- sh server.sh {ip}");
+    let _up = Host::new(&sandbox, "").up("-- sh server.sh {ip}");
     lines_of(&sandbox, "said", 1);
     sandbox.succeed("fault kill n1");
     sandbox.succeed("heal");

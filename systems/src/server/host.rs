@@ -72,7 +72,10 @@ impl HostSupport {
                  ({seccomp}); use the real disk, with --set disk.fsync=real"
             );
         }
-        Ok(())
+        match self.power_loss_refusal(cell) {
+            Some(why) if cell.loses_power() => Err(anyhow!(why)),
+            _ => Ok(()),
+        }
     }
 
     /// Why this cell of a real server cannot have a `power_loss`, if it cannot.
