@@ -10,18 +10,24 @@ use socket2::{Domain, Socket, Type};
 
 use crate::time::{from_wall_clock, now};
 
-const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+/// 127.0.0.1 is the only loopback address that macOS configures.
+pub(crate) const ANY_PORT: SocketAddr =
+    SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 /// Reserves a port, so that no other program takes it while its server is down. Connections are
-/// refused meanwhile. The server binds it with `SO_REUSEADDR` and `SO_REUSEPORT`.
+/// refused meanwhile. The server binds it with `SO_REUSEADDR`.
+///
+/// What holds the port is the accepted end of a connection. A socket that is only bound will not do
+/// on macOS: it shuts out a server without `SO_REUSEPORT`, and handshakes to it go unanswered.
 pub(crate) fn reserve_port() -> io::Result<(Socket, SocketAddr)> {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-    // With the options set first, the kernel could pick a port that is reserved in the same way.
-    socket.bind(&ANY_PORT.into())?;
-    socket.set_reuse_address(true)?;
-    socket.set_reuse_port(true)?;
-    let address = socket.local_addr()?.as_socket().expect("an IPv4 socket has an IP address");
-    Ok((socket, address))
+    let listener = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    // With the option set first, the kernel could pick a port that is reserved in the same way.
+    listener.bind(&ANY_PORT.into())?;
+    listener.set_reuse_address(true)?;
+    listener.listen(1)?;
+    let address = listener.local_addr()?.as_socket().expect("an IPv4 socket has an IP address");
+    let _dialler = TcpStream::connect(address)?;
+    Ok((listener.accept()?.0, address))
 }
 
 pub(crate) fn listen() -> io::Result<TcpListener> {

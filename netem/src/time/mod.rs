@@ -8,17 +8,24 @@ use nix::time::ClockId;
 
 pub(crate) use alarm::Alarm;
 
-/// `CLOCK_MONOTONIC`, which reads the same in every process of this machine.
+/// A monotonic clock that reads the same in every process of this machine, and stops while the
+/// machine is suspended.
 #[inline]
 pub fn now() -> Duration {
-    ClockId::CLOCK_MONOTONIC.now().expect("the monotonic clock exists").into()
+    #[cfg(target_os = "linux")]
+    let clock = ClockId::CLOCK_MONOTONIC;
+    // This is the clock of kqueue's timers. By any other, an alarm could seem to be still pending
+    // after it has fired, and would not be set again.
+    #[cfg(target_os = "macos")]
+    let clock = ClockId::from_raw(libc::CLOCK_UPTIME_RAW);
+    clock.now().expect("the monotonic clock exists").into()
 }
 
-/// A clock that, unlike [`now`] on Linux, keeps running while the machine is suspended.
+/// A clock that, unlike [`now`], keeps running while the machine is suspended.
 pub fn uptime() -> Duration {
     #[cfg(target_os = "linux")]
     let clock = ClockId::CLOCK_BOOTTIME;
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(target_os = "macos")]
     let clock = ClockId::CLOCK_MONOTONIC;
     clock.now().expect("the clock exists").into()
 }

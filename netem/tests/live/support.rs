@@ -26,7 +26,6 @@ pub(crate) fn listen(network: &Network, host: HostId) -> TcpListener {
     let socket = network.enter(host, || Socket::new(Domain::IPV4, Type::STREAM, None));
     let socket = socket.unwrap().unwrap();
     socket.set_reuse_address(true).unwrap();
-    socket.set_reuse_port(true).unwrap();
     socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
     socket.bind(&network.listen_address(host).into()).unwrap();
     socket.listen(128).unwrap();
