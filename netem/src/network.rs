@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use socket2::Socket;
+use tokio::net::{TcpSocket, TcpStream};
 
 use crate::conditions::SharedConditions;
 use crate::emulator::Backend;
@@ -34,12 +35,13 @@ impl NetworkSpec {
         Self { links: vec![vec![link; hosts]; hosts], seed }
     }
 
-    fn into_links(self) -> Result<Links, Error> {
+    fn into_links(mut self) -> Result<Links, Error> {
         let hosts = self.links.len();
         if hosts > MAX_HOSTS {
             return Err(Error::TooManyHosts(hosts));
         }
-        for (from, row) in self.links.iter().enumerate() {
+        for (from, row) in self.links.iter_mut().enumerate() {
+            row[from] = LinkSpec::default();
             for (to, spec) in row.iter().enumerate() {
                 let (from, to) = (HostId(from), HostId(to));
                 spec.validate().map_err(|rule| Error::Link { from, to, rule })?;
@@ -52,13 +54,14 @@ impl NetworkSpec {
 /// A TCP port of one host, which stays the same while the network lasts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Port {
+    host: HostId,
     listen: SocketAddr,
     /// Indexed by dialler.
     dial: Vec<SocketAddr>,
 }
 
 impl Port {
-    /// What the server binds, with `SO_REUSEADDR` and `SO_REUSEPORT`.
+    /// What the server binds, with `SO_REUSEADDR`.
     pub fn listen_address(&self) -> SocketAddr {
         self.listen
     }
@@ -122,7 +125,7 @@ impl Network {
         &self.ports[host.0]
     }
 
-    /// What the host's server binds, with `SO_REUSEADDR` and `SO_REUSEPORT`.
+    /// What the host's server binds, with `SO_REUSEADDR`.
     pub fn listen_address(&self, host: HostId) -> SocketAddr {
         self.ports[host.0].listen_address()
     }
@@ -145,7 +148,55 @@ impl Network {
             Transport::Relay(relay) => relay.open(host, listen).during("open the relay's ports")?,
             Transport::Packet(_) | Transport::Direct => vec![listen; self.conditions.hosts()],
         };
-        Ok(Port { listen, dial })
+        Ok(Port { host, listen, dial })
+    }
+
+    /// An address of `port` that is the same for every host, its own included. On the relay it is
+    /// not the one that the server binds, and only [adopted](Self::adopt) processes may dial it.
+    pub fn advertise(&self, port: &Port) -> Result<SocketAddr, Error> {
+        let advertise = |relay: &RelayNetwork| relay.advertise(port.host, port.listen);
+        self.relay().map_or(Ok(port.listen), advertise).during("open the relay's ports")
+    }
+
+    /// Makes a process and its descendants part of `host`, for as long as that process lives. Only
+    /// the relay needs to be told.
+    pub fn adopt(&self, host: HostId, pid: u32) {
+        self.relay().into_iter().for_each(|relay| relay.adopt(host, pid));
+    }
+
+    /// How many connections to advertised addresses have been reset because no host made them.
+    pub fn refused_connections(&self) -> u64 {
+        self.relay().map_or(0, RelayNetwork::refused_connections)
+    }
+
+    /// A host that is now connected straight to an advertised port's server, so that no delay or
+    /// fault applies, and that server's host. Looking takes milliseconds.
+    pub fn find_bypass(&self) -> Option<[HostId; 2]> {
+        self.relay()?.find_bypass()
+    }
+
+    fn relay(&self) -> Option<&RelayNetwork> {
+        if let Transport::Relay(relay) = &self.transport { Some(relay) } else { None }
+    }
+
+    /// Connects from `from`, within a runtime. Even on the relay, the future ends only when the
+    /// handshake has crossed the link or been refused. The outer error is the lack of a socket.
+    pub fn dial(
+        &self,
+        from: HostId,
+        port: &Port,
+    ) -> io::Result<impl Future<Output = io::Result<TcpStream>> + use<>> {
+        let (socket, address) = (self.enter(from, TcpSocket::new_v4)??, port.dial_address(from));
+        let relay = self.relay().filter(|_| from != port.host);
+        let handshake = relay.map(|relay| relay.watch_handshake(&socket)).transpose()?;
+        Ok(async move {
+            let stream = socket.connect(address).await?;
+            if let Some(handshake) = handshake {
+                handshake.await?;
+            }
+            stream.set_nodelay(true)?;
+            Ok(stream)
+        })
     }
 
     /// Runs `work` with the calling thread on `host`. The sockets, threads and processes that it
@@ -168,6 +219,7 @@ impl Network {
     /// Changes one direction of a link to a `spec` that [`LinkSpec::validate`] accepts.
     pub fn set_link(&self, from: HostId, to: HostId, spec: LinkSpec) {
         assert_eq!(spec.validate(), Ok(()));
+        let spec = if from == to { LinkSpec::default() } else { spec };
         let new = Link::unseeded(spec);
         self.conditions.lock().links.replace(from, to, new);
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use mio::Registry;
 use mio::event::Event;
 use mio::net::TcpStream;
+use tokio::sync::oneshot;
 
 use super::Id;
 use super::endpoint::Endpoint;
@@ -38,6 +39,8 @@ pub(super) struct Connection {
     opened: Duration,
     /// The dialler's timeout. `None` for probes, and once it has expired.
     user_timeout: Option<Duration>,
+    /// Told when the handshake succeeds, and dropped if it fails.
+    watcher: Option<oneshot::Sender<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,7 +97,11 @@ impl Connection {
     ) -> Self {
         let [a, b] = path.hosts;
         let flows = [(a, b), (b, a)].map(|(from, to)| Flow::new(from, to, stream()));
-        Self { id, path, phase, ends, flows, opened: now(), user_timeout: None }
+        Self { id, path, phase, ends, flows, opened: now(), user_timeout: None, watcher: None }
+    }
+
+    pub(super) fn with_watcher(self, watcher: Option<oneshot::Sender<()>>) -> Self {
+        Self { watcher, ..self }
     }
 
     pub(super) fn on_event(&mut self, side: usize, event: &Event) {
@@ -162,7 +169,7 @@ impl Connection {
     /// Brings the streams up to date with the network's faults.
     fn update_streams(&mut self) {
         let (conditions, [dialler, server]) = (self.path.conditions.lock(), self.path.hosts);
-        let blocked = conditions.blocks(dialler, server);
+        let blocked = dialler != server && conditions.blocks(dialler, server);
         for flow in &mut self.flows {
             flow.stream.set_cut(blocked);
             flow.stream.set_round_trip(conditions.round_trip(dialler, server));
@@ -199,7 +206,11 @@ impl Connection {
             let receiver = &mut self.ends[1 - side];
             match segment {
                 Segment::Syn => self.connect(registry),
-                Segment::SynAck => (self.phase, receiver.resumed_at) = (Phase::Established, now()),
+                Segment::SynAck => {
+                    (self.phase, receiver.resumed_at) = (Phase::Established, now());
+                    // This fails only if the dialler has given up.
+                    let _ = self.watcher.take().map(|watcher| watcher.send(()));
+                }
                 Segment::Data(bytes) => {
                     if let Some(rest) = receiver.write(bytes) {
                         return self.flows[side].put_back(rest);

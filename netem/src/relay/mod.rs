@@ -1,14 +1,18 @@
 //! The relay engine: a port on loopback for each directed link, whose connections are carried to
 //! the server through the [`Stream`](crate::Stream) model. One thread serves all networks.
 
+mod advertised;
 mod connection;
 mod endpoint;
 mod flow;
+mod network;
+mod owners;
+#[cfg(target_os = "linux")]
+mod procfs;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpStream};
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use mio::event::Event;
@@ -16,9 +20,11 @@ use mio::net::TcpListener;
 use mio::{Registry, Token};
 
 use crate::conditions::SharedConditions;
+use crate::now;
 use crate::worker::{Service, Worker, watch};
-use crate::{HostId, loopback, now};
 use connection::{Connection, Path};
+use network::Handshakes;
+pub(crate) use network::RelayNetwork;
 
 const CONNECTIONS_PER_TICK: usize = 16;
 const READ_BYTES: usize = 64 * 1024;
@@ -53,6 +59,7 @@ struct Listener {
     socket: TcpListener,
     path: Path,
     server: SocketAddr,
+    handshakes: Handshakes,
 }
 
 impl Relay {
@@ -84,11 +91,16 @@ impl Relay {
     }
 
     fn accept(&mut self, listener: Id, registry: &Registry) {
-        while let Some(Listener { socket, path, server }) = self.listeners.get(&listener) {
-            let (path, server) = (path.clone(), *server);
-            let added = socket.accept().and_then(|(socket, _)| {
-                let dial = |id| Connection::dial(id, path.clone(), socket, server, registry);
-                self.add_connection(dial)
+        while let Some(Listener { socket, path, server, handshakes }) =
+            self.listeners.get(&listener)
+        {
+            let (path, server, handshakes) = (path.clone(), *server, handshakes.clone());
+            let added = socket.accept().and_then(|(socket, dialler)| {
+                let watcher = handshakes.lock().remove(&dialler.port());
+                self.add_connection(|id| {
+                    let connection = Connection::dial(id, path.clone(), socket, server, registry)?;
+                    Ok(connection.with_watcher(watcher))
+                })
             });
             match added.map_err(|error| error.kind()) {
                 Ok(()) | Err(ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
@@ -153,57 +165,5 @@ impl Service for Relay {
 
     fn networks(&self) -> usize {
         self.networks
-    }
-}
-
-/// One network's handle on the relay. Dropping it closes the network's sockets.
-pub(crate) struct RelayNetwork {
-    relay: Arc<Worker<Relay>>,
-    conditions: SharedConditions,
-}
-
-impl RelayNetwork {
-    pub(crate) fn new(relay: Arc<Worker<Relay>>, conditions: SharedConditions) -> Self {
-        relay.call(|relay, _| relay.networks += 1);
-        Self { relay, conditions }
-    }
-
-    fn path(&self, from: HostId, to: HostId) -> Path {
-        Path { conditions: self.conditions.clone(), hosts: [from, to] }
-    }
-
-    /// For each host, the address at which it reaches `server`, which is on `to`.
-    pub(crate) fn open(&self, to: HostId, server: SocketAddr) -> io::Result<Vec<SocketAddr>> {
-        let mut addresses = vec![server; self.conditions.hosts()];
-        let mut listeners = Vec::new();
-        for from in (0..addresses.len()).map(HostId).filter(|from| *from != to) {
-            let socket = loopback::listen()?;
-            socket.set_nonblocking(true)?;
-            addresses[from.0] = socket.local_addr()?;
-            let socket = TcpListener::from_std(socket);
-            listeners.push(Listener { socket, path: self.path(from, to), server });
-        }
-        self.relay.call(|relay, registry| {
-            listeners.into_iter().try_for_each(|listener| relay.add_listener(listener, registry))
-        })?;
-        Ok(addresses)
-    }
-
-    /// The two ends of an established connection through the relay, for probes.
-    pub(crate) fn connect_probe(&self, from: HostId, to: HostId) -> io::Result<[TcpStream; 2]> {
-        let [dialler, near] = loopback::connected_pair()?;
-        let [far, server] = loopback::connected_pair()?;
-        let (path, sockets) = (self.path(from, to), [near, far].map(mio::net::TcpStream::from_std));
-        self.relay.call(|relay, registry| {
-            relay.add_connection(|id| Connection::for_probes(id, path, sockets, registry))
-        })?;
-        Ok([dialler, server])
-    }
-}
-
-impl Drop for RelayNetwork {
-    fn drop(&mut self) {
-        let network = self.conditions.clone();
-        self.relay.call(move |relay, _| relay.remove(&network));
     }
 }

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "macos")]
+pub(crate) mod libproc;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]

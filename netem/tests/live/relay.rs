@@ -1,10 +1,11 @@
 //! What the relay does in place of the kernel, which sees only loopback.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
+use std::process::{self, Command};
 use std::time::Duration;
 
-use quorumbox_netem::{Emulator, LinkSpec, Network, TcpTimeouts, now};
+use quorumbox_netem::{Emulator, HostId, LinkSpec, Network, NetworkSpec, TcpTimeouts, now};
 
 use crate::Named;
 use crate::support::*;
@@ -17,6 +18,11 @@ pub(crate) const ON_RELAY: &[Named<fn(Emulator)>] = named![
     a_dialler_that_dies_in_its_handshake_has_sent_nothing,
     every_connection_over_a_lossy_link_carries_its_bytes,
     a_lossy_link_delivers_a_large_write_segment_by_segment,
+    an_advertised_port_applies_the_link_of_whoever_dials,
+    a_process_of_no_host_is_refused_and_counted,
+    a_descendant_in_another_session_belongs_to_its_host,
+    a_connection_straight_to_the_server_is_found,
+    our_own_dial_ends_with_the_modelled_handshake,
 ];
 
 const USER_TIMEOUT: Duration = ms(1000);
@@ -129,4 +135,89 @@ fn a_lossy_link_delivers_a_large_write_segment_by_segment(emulator: Emulator) {
     a.write_all(&bytes).unwrap();
     b.read_exact(&mut bytes).unwrap();
     assert!(network.take_stats().forwarded >= 20);
+}
+
+fn advertise(network: &Network, host: HostId) -> SocketAddr {
+    network.advertise(network.port(host)).unwrap()
+}
+
+fn an_advertised_port_applies_the_link_of_whoever_dials(emulator: Emulator) {
+    const C: HostId = HostId(2);
+    // A delay of an hour on a host's link to itself would time the test out.
+    let spec = NetworkSpec::uniform(3, LinkSpec::constant(Duration::from_secs(3600)), 1);
+    let network = emulator.network(spec).unwrap();
+    for (host, delay) in [(A, ms(10)), (C, ms(50))] {
+        network.set_link(host, B, LinkSpec::constant(delay));
+        network.set_link(B, host, LinkSpec::constant(delay));
+    }
+    let (listener, address) = (listen(&network, B), advertise(&network, B));
+    let connect_as = |host| {
+        network.adopt(host, process::id());
+        (TcpStream::connect(address).unwrap(), listener.accept().unwrap().0)
+    };
+    let [a, b, c] = [A, B, C].map(connect_as);
+    assert!(pass(&a.1, &a.0) >= ms(10) && pass(&c.1, &c.0) >= ms(50));
+
+    network.set_cut(A, B, true);
+    (&a.0).write_all(b"x").unwrap();
+    pass(&c.0, &c.1);
+    assert!(is_quiet(&a.1));
+    network.set_silent(B, true);
+    pass(&b.0, &b.1);
+    assert_eq!(network.refused_connections(), 0);
+}
+
+fn a_process_of_no_host_is_refused_and_counted(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(1));
+    let (listener, address) = (listen(&network, B), advertise(&network, B));
+    drop(TcpStream::connect(address).unwrap());
+    let mut stranger = TcpStream::connect(address).unwrap();
+    stranger.write_all(b"x").unwrap();
+    await_reset(&stranger);
+    assert_eq!(network.refused_connections(), 1, "the one that closed does not count");
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+fn a_descendant_in_another_session_belongs_to_its_host(emulator: Emulator) {
+    const DIAL: &str = "use POSIX; use IO::Socket::INET; if (fork) { wait; exit } setsid; \
+                        IO::Socket::INET->new($ARGV[0])->getline";
+    let network = two_hosts(&emulator, ms(20));
+    let (listener, address) = (listen(&network, B), advertise(&network, B));
+    // The second is the host after a restart.
+    for _ in 0..2 {
+        let start = now();
+        let mut root =
+            Command::new("perl").args(["-e", DIAL, &address.to_string()]).spawn().unwrap();
+        network.adopt(A, root.id());
+        drop(listener.accept().unwrap());
+        root.wait().unwrap();
+        assert!(now() - start >= ms(40));
+    }
+    assert_eq!(network.refused_connections(), 0);
+}
+
+fn a_connection_straight_to_the_server_is_found(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(1));
+    let _listener = listen(&network, B);
+    advertise(&network, B);
+    let _straight = TcpStream::connect(network.listen_address(B)).unwrap();
+    network.adopt(B, process::id());
+    assert_eq!(network.find_bypass(), None);
+    network.adopt(A, process::id());
+    assert_eq!(network.find_bypass(), Some([A, B]));
+}
+
+fn our_own_dial_ends_with_the_modelled_handshake(emulator: Emulator) {
+    let network = two_hosts(&emulator, ms(20));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let dial = || {
+        let start = now();
+        let stream = runtime.block_on(async { network.dial(A, network.port(B))?.await });
+        assert!(now() - start >= ms(40));
+        stream
+    };
+    assert_eq!(dial().unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    let _listener = listen(&network, B);
+    dial().unwrap();
 }
