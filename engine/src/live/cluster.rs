@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
 use quorumbox_netem::NetworkSpec;
 
@@ -52,6 +52,8 @@ impl<'a> Cluster<'a> {
                     self.backend.prepare(node, &self.processes.reap(node)?, &conditions)?;
                 network
                     .enter(topology.node_host(node), || self.processes.spawn(node, command))??;
+                let started = self.processes.ids().filter(|&(id, _)| id == node);
+                started.for_each(|(_, pid)| network.adopt(topology.node_host(node), pid));
             }
             Order::Kill(node) => self.processes.signal(node, Signal::SIGKILL),
             Order::Pause(node) => self.processes.signal(node, Signal::SIGSTOP),
@@ -72,9 +74,24 @@ impl<'a> Cluster<'a> {
         Ok(())
     }
 
+    /// Fails if a server's traffic is not crossing the links. It takes milliseconds.
+    pub fn check_connections(&self) -> Result<()> {
+        if let Some(hosts) = self.env.network.find_bypass() {
+            let [from, to] = hosts.map(|host| self.env.cell.topology.host_name(host));
+            bail!(
+                "{from} is connected to the address that {to} listens on, and not to the one that \
+                 it advertises, so no delay or fault applies. Have the server advertise, or use \
+                 the packet engine"
+            );
+        }
+        Ok(())
+    }
+
     pub(super) fn finish(mut self) -> Result<Readings> {
         self.processes.check()?;
-        let readings = self.monitor.finish(&mut *self.backend);
+        self.check_connections()?;
+        let refused_connections = self.env.network.refused_connections();
+        let readings = Readings { refused_connections, ..self.monitor.finish(&mut *self.backend) };
         self.processes.discard();
         Ok(readings)
     }

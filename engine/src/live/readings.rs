@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub struct Readings {
     pub links: Vec<PairRtts>,
     pub switch: Stats,
+    /// Over the cluster's whole life, those whose dialler the relay could not identify.
+    pub refused_connections: u64,
     /// By node.
     pub disks: Vec<DiskTimes>,
     /// The greatest share of the time that any node spent waiting for a core.

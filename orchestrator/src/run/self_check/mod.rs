@@ -92,6 +92,14 @@ impl Evidence<'_> {
     pub(super) fn checks(&self) -> Checks {
         let (mut checks, readings) = (Checks::default(), self.readings);
         checks.add("packets lost by overflow", readings.switch.overflowed as f64, 0.0, "packets");
+        if let refused @ 1.. = readings.refused_connections {
+            checks.add(
+                "connections refused for an unknown dialler",
+                refused as f64,
+                0.0,
+                "connections",
+            );
+        }
         checks.add("longest stop of the run", millis(readings.longest_stop), MAX_STOP_MS, "ms");
         match (self.script, self.cell.workload.load) {
             (Script::Trials(_), _) => {
