@@ -22,7 +22,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
-    let layout = args.cluster.find()?.layout()?;
+    let cluster = args.cluster.find()?;
+    let layout = cluster.layout()?;
     let site = site_named(&args.place, &layout.cell)?;
     let access = &layout.access[site];
     let mut command = Command::new(&args.command[0]);
@@ -41,6 +42,8 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     if let Some(namespaces) = &access.namespaces {
         namespaces.join().with_context(|| format!("cannot move to {}", args.place))?;
         Launcher::bypass_proxies(&mut command);
+    } else {
+        cluster.join(site)?;
     }
     let why = command.exec();
     Err(Error::bad_input(anyhow!("cannot run {}: {why}", args.command[0].display())))

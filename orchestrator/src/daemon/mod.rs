@@ -55,6 +55,7 @@ struct EventLoop<'a> {
     waiting: BTreeMap<RequestId, Responder>,
     next_request_id: u64,
     announced_ready: bool,
+    announced_refusal: bool,
 }
 
 impl Daemon<'_> {
@@ -72,6 +73,7 @@ impl Daemon<'_> {
                 waiting: BTreeMap::new(),
                 next_request_id: 0,
                 announced_ready: false,
+                announced_refusal: false,
             };
             unconstrained(poll_fn(|cx| event_loop.poll(cx))).await
         })
@@ -86,6 +88,13 @@ impl EventLoop<'_> {
                 SocketRequest::Down => return Poll::Ready(Ok(())),
                 // Here and below, a send fails only if the client has disconnected.
                 SocketRequest::Layout => _ = responder.send(serde_json::to_vec(&self.layout())?),
+                SocketRequest::Adopt { site, pid } => {
+                    let Environment { cell, network, .. } = &self.driver.cluster.env;
+                    if site < cell.topology.clients.len() {
+                        network.adopt(cell.topology.client_host(site), pid);
+                        _ = responder.send(serde_json::to_vec(&())?);
+                    }
+                }
                 SocketRequest::Control(request) => {
                     let id = RequestId(self.next_request_id);
                     self.next_request_id += 1;
@@ -102,11 +111,11 @@ impl EventLoop<'_> {
             let responder = self.waiting.remove(&id).expect("a request has one response");
             _ = responder.send(serde_json::to_vec(&response)?);
         }
-        self.print_events();
+        self.print_events()?;
         ended
     }
 
-    fn print_events(&mut self) {
+    fn print_events(&mut self) -> Result<()> {
         let news = self.driver.experiment.take_updates();
         news.remarks.iter().for_each(|remark| note(remark));
         for (at, event) in news.events {
@@ -123,8 +132,18 @@ impl EventLoop<'_> {
         if self.driver.experiment.is_interactive()
             && !std::mem::replace(&mut self.announced_ready, true)
         {
+            self.driver.cluster.check_connections()?;
             note(&self.daemon.ready_message);
         }
+        if self.driver.cluster.env.network.refused_connections() > 0
+            && !std::mem::replace(&mut self.announced_refusal, true)
+        {
+            note(
+                "A process that belongs to no node or site dialled an advertised address, and was \
+                 refused. Start clients with `quorumbox exec`.",
+            );
+        }
+        Ok(())
     }
 
     fn layout(&self) -> Layout {

@@ -34,6 +34,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Serialize, Deserialize)]
 pub(super) enum SocketRequest {
     Layout,
+    Adopt { site: usize, pid: u32 },
     Control(Box<ControlRequest>),
     Down,
 }
@@ -111,6 +112,11 @@ impl Remote {
 
     pub fn layout(&self) -> Result<Layout> {
         self.call(&SocketRequest::Layout)
+    }
+
+    /// Makes this process and its descendants clients of `site`, at whatever address they dial.
+    pub fn join(&self, site: usize) -> Result<()> {
+        self.call(&SocketRequest::Adopt { site, pid: std::process::id() })
     }
 
     /// A refusal comes back as bad input.
