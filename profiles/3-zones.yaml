@@ -18,6 +18,5 @@ disk:
 sizes: [3, 5, 7]
 leader: n1
 
-workload: {rate: 500, duration: 4s}
-
+# The workload is left out: 500 writes a second, or 100 with a real server in the run.
 failover: {trials: 100, fault: kill}

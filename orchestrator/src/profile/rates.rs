@@ -8,10 +8,16 @@ use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::predict;
 use quorumbox_model::settings::{Checked, Either, ensure, limits};
 use quorumbox_model::system::System;
+use quorumbox_systems::kind_of;
 
 use super::syntax::Profile;
 
 pub(super) const DEFAULT_RATE: f64 = 500.0;
+/// With a real server in the run. For each operation, a node's threads wait about 1 ms in all for
+/// one of two cores, and the self-check allows 200 ms a second.
+const SERVER_RATE: f64 = 100.0;
+/// Long enough at that rate for a p99.
+const SERVER_DURATION: Duration = Duration::from_secs(11);
 /// A TCP window that takes longer to settle sees so few losses that they hardly affect the results.
 const LONGEST_WARMUP: Duration = Duration::from_secs(30);
 
@@ -21,6 +27,7 @@ pub(super) struct Omitted {
     /// Whether the profile itself gives no rate, though an earlier run may have derived one.
     default_rate: bool,
     rate: bool,
+    duration: bool,
     warmup: bool,
     failover_rate: bool,
 }
@@ -33,6 +40,7 @@ impl Omitted {
         Self {
             default_rate: lacks_rate(written),
             rate: lacks_rate(profile),
+            duration: profile.workload.as_ref().is_none_or(|workload| workload.duration.is_none()),
             warmup: profile.workload.as_ref().is_none_or(|workload| workload.warmup.is_none()),
             failover_rate: matches!(&profile.failover, Some(Either::Full(it)) if it.rate.is_none()),
         }
@@ -41,7 +49,14 @@ impl Omitted {
 
 /// Cells that are compared need the same load, so the weakest of them sets the rates of all.
 pub(super) fn fit(cells: &mut [(PlannedCell, Omitted)], quantiles: &mut Quantiles) {
-    let (mut rate, mut trial_rate) = (DEFAULT_RATE, DEFAULT_RATE);
+    let has_server = cells.iter().any(|(planned, _)| !kind_of(&*planned.system).is_built_in());
+    let usual_rate = if has_server { SERVER_RATE } else { DEFAULT_RATE };
+    // Faults have already been scheduled within the usual duration.
+    let lengthen = has_server
+        && cells
+            .iter()
+            .all(|(it, omitted)| omitted.rate && omitted.duration && it.cell.faults.is_empty());
+    let (mut rate, mut trial_rate) = (usual_rate, DEFAULT_RATE);
     for (PlannedCell { cell, system, .. }, omitted) in &*cells {
         if omitted.rate {
             rate = rate.min(round_rate(comfortable_rate(cell, &**system, quantiles)));
@@ -56,7 +71,10 @@ pub(super) fn fit(cells: &mut [(PlannedCell, Omitted)], quantiles: &mut Quantile
     for (PlannedCell { cell, system, .. }, omitted) in cells {
         if let Load::Open { per_second, .. } = &mut cell.workload.load {
             *per_second = if omitted.rate { rate } else { *per_second };
-            cell.workload.rate_lowered = omitted.default_rate && *per_second < DEFAULT_RATE;
+            cell.workload.rate_lowered = omitted.default_rate && *per_second < usual_rate;
+        }
+        if lengthen {
+            cell.workload.duration = SERVER_DURATION;
         }
         if let Some(failover) = cell.failover.as_mut().filter(|_| omitted.failover_rate) {
             failover.per_second = failover.per_second.min(trial_rate);

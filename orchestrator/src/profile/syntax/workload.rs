@@ -7,13 +7,13 @@ use serde::Deserialize;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Workload {
-    /// Operations a second for the cell, or `max` for a closed loop. The default is 500, or less
-    /// if a cell cannot carry that.
+    /// Operations a second for the cell, or `max` for a closed loop. The default is 500, or 100
+    /// with a real server in the run, or less if a cell cannot carry that.
     pub(crate) rate: Option<Rate>,
     /// The operations that a closed loop keeps in flight.
     pub(crate) in_flight: Option<u64>,
     pub(crate) arrivals: Option<Arrivals>,
-    /// Of the recording. The default is 4s.
+    /// Of the recording. The default is 4s, or 11s at a real server's default rate with no faults.
     pub(crate) duration: Option<Span>,
     /// Load at the full rate before the recording.
     pub(crate) warmup: Option<Span>,
