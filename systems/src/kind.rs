@@ -88,7 +88,7 @@ impl SystemKind {
         self.about.name
     }
 
-    /// Only such a system runs on the relay engine and in the simulator.
+    /// Only such a system runs in the simulator.
     pub fn is_built_in(&self) -> bool {
         matches!(self.nodes, Nodes::BuiltIn { .. })
     }

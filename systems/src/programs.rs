@@ -1,9 +1,9 @@
 //! The command-line arguments of every real server. A profile never names a program.
 
 use anyhow::anyhow;
-use clap::{ArgMatches, Command};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 use quorumbox_engine::experiment::Script;
-use quorumbox_engine::live::Factories;
+use quorumbox_engine::live::{BackendFactory, Factories};
 use quorumbox_model::exit::Error;
 use quorumbox_model::plan::PlannedCell;
 
@@ -15,7 +15,17 @@ use crate::server::ServerArgs;
 #[derive(Default)]
 pub struct Programs(Vec<(SystemKind, Box<dyn ServerArgs>)>);
 
+/// A real server's name, with its programs or the reason why they were not found.
+type Installed = (&'static str, Result<Box<dyn BackendFactory>, Error>);
+
 impl Programs {
+    /// Looks for each real server where a run with no arguments would.
+    pub fn installed() -> Result<Vec<Installed>, clap::Error> {
+        let no_arguments = Self::augment_args(Command::new("")).try_get_matches_from([""])?;
+        let listed = Self::from_arg_matches(&no_arguments)?.0.into_iter().filter(|it| !it.0.hidden);
+        Ok(listed.map(|(kind, args)| (kind.name(), args.find(Script::Record))).collect())
+    }
+
     /// Adds the systems that the arguments ask for by themselves.
     pub fn add_selected(&self, systems: &mut Vec<SystemKind>) {
         let selected =
@@ -42,7 +52,7 @@ impl Programs {
     }
 }
 
-impl clap::Args for Programs {
+impl Args for Programs {
     fn augment_args(command: Command) -> Command {
         all().iter().fold(command.next_help_heading("Real servers"), |command, kind| {
             match kind.nodes {
@@ -57,7 +67,7 @@ impl clap::Args for Programs {
     }
 }
 
-impl clap::FromArgMatches for Programs {
+impl FromArgMatches for Programs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut programs = Self::default();
         for &kind in all() {

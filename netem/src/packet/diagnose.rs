@@ -32,8 +32,9 @@ fn remedy(error: &Error, read: impl Fn(&str) -> Option<String>) -> &'static str 
                 "the container forbids namespaces: start it with \
                  `--cap-add SYS_ADMIN --cap-add NET_ADMIN --security-opt apparmor=unconfined`"
             } else if is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1") {
-                "AppArmor restricts user namespaces, as on Ubuntu 24.04: allow them with \
-                 `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
+                "AppArmor restricts user namespaces, as on Ubuntu 24.04: allow them to this \
+                 program with `quorumbox doctor --apparmor | sudo tee /etc/apparmor.d/quorumbox` \
+                 and `sudo apparmor_parser -r /etc/apparmor.d/quorumbox`"
             } else if is("/proc/sys/kernel/unprivileged_userns_clone", "0") {
                 "user namespaces are turned off: allow them with \
                  `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
@@ -56,7 +57,7 @@ mod tests {
     fn each_known_cause_gets_its_own_remedy() {
         let apparmor = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
         for (action, code, file, content, expected) in [
-            ("bring loopback up", libc::EPERM, apparmor, "1\n", "unprivileged_userns=0"),
+            ("bring loopback up", libc::EPERM, apparmor, "1\n", "doctor --apparmor"),
             (MAKE_USER_NAMESPACE, libc::EPERM, apparmor, "0\n", "sandbox"),
             (MAKE_USER_NAMESPACE, libc::EPERM, "/.dockerenv", "", "--cap-add"),
             (MAKE_USER_NAMESPACE, libc::ENOSPC, apparmor, "1\n", "max_user_namespaces"),

@@ -1,12 +1,15 @@
-//! `quorumbox doctor`: which engines work on this host, how accurately, and how to enable the rest.
+//! `quorumbox doctor`: which engines and real servers work on this host, and how to get the rest.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::time::Duration;
 
+use anyhow::Context;
 use quorumbox_engine::live::packet_engine_refusal;
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::results::millis;
 use quorumbox_netem::{Emulator, Engine, EngineUnavailable};
+use quorumbox_systems::Programs;
 use serde::Serialize;
 
 use super::engine::describe_host;
@@ -15,12 +18,18 @@ use super::finish;
 /// A round trip between zones, and one between regions.
 const RTTS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(60)];
 const PROBING_TIME: Duration = Duration::from_millis(600);
+const APPARMOR_PROFILE: &str = include_str!("../../apparmor/quorumbox");
+/// The paths that it applies to, as it is shipped.
+const APPARMOR_ATTACHMENT: &str = "/usr/{,local/}bin/quorumbox";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Print only JSON
     #[arg(long)]
     json: bool,
+    /// Print an AppArmor profile that lets this program make namespaces on Ubuntu 24.04
+    #[arg(long, conflicts_with = "json")]
+    apparmor: bool,
 }
 
 #[derive(Serialize)]
@@ -29,6 +38,22 @@ struct Diagnosis {
     /// What `--engine auto` picks.
     auto: Engine,
     engines: Vec<EngineHealth>,
+    servers: Vec<ServerHealth>,
+}
+
+#[derive(Serialize)]
+struct ServerHealth {
+    system: &'static str,
+    programs: Vec<FoundProgram>,
+    /// Why it cannot run, and how to install it.
+    problem: Option<String>,
+    relay_refusal: Option<String>,
+}
+
+#[derive(Serialize)]
+struct FoundProgram {
+    path: String,
+    version: String,
 }
 
 #[derive(Serialize)]
@@ -48,6 +73,10 @@ struct LinkAccuracy {
 }
 
 pub(super) fn run(args: Args) -> Result<Exit, Error> {
+    if args.apparmor {
+        return finish(apparmor_profile(&std::env::current_exe()?)?);
+    }
+    let servers = find_servers()?;
     // The packet engine goes first, since it must start before any thread does.
     let packet = match packet_engine_refusal()? {
         None => examine(Engine::Packet)?,
@@ -60,13 +89,37 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
         },
     };
     let auto = if packet.works { Engine::Packet } else { Engine::Relay };
-    let diagnosis =
-        Diagnosis { host: describe_host()?, auto, engines: vec![packet, examine(Engine::Relay)?] };
+    let engines = vec![packet, examine(Engine::Relay)?];
+    let diagnosis = Diagnosis { host: describe_host()?, auto, engines, servers };
     finish(if args.json {
         serde_json::to_string_pretty(&diagnosis)? + "\n"
     } else {
         diagnosis.text()?
     })
+}
+
+/// AppArmor reads the path as a pattern, so its special characters are escaped.
+fn apparmor_profile(program: &Path) -> anyhow::Result<String> {
+    let path = program.to_str().filter(|path| !path.contains(['"', '\\', '\n']));
+    let path =
+        path.context("AppArmor cannot name this program's path; move it to /usr/local/bin")?;
+    let escape = |c: char| if "*?[]{}^@,".contains(c) { format!("\\{c}") } else { c.to_string() };
+    let pattern: String = path.chars().map(escape).collect();
+    Ok(APPARMOR_PROFILE.replace(APPARMOR_ATTACHMENT, &format!("\"{pattern}\"")))
+}
+
+fn find_servers() -> anyhow::Result<Vec<ServerHealth>> {
+    let found = |(path, version): (&Path, &str)| FoundProgram {
+        path: path.display().to_string(),
+        version: version.to_owned(),
+    };
+    let servers = Programs::installed()?.into_iter().map(|(system, factory)| ServerHealth {
+        system,
+        programs: factory.iter().flat_map(|factory| factory.programs()).map(found).collect(),
+        relay_refusal: factory.as_ref().ok().and_then(|factory| factory.relay_refusal()),
+        problem: factory.err().map(|error| format!("{:#}", error.cause)),
+    });
+    Ok(servers.collect())
 }
 
 fn examine(engine: Engine) -> Result<EngineHealth, Error> {
@@ -120,6 +173,14 @@ impl Diagnosis {
                 text,
                 "The host is keeping poor time, so cells on short links may come out untrusted. Close busy programs, and plug a laptop in."
             )?;
+        }
+        writeln!(text, "\nReal servers:")?;
+        for ServerHealth { system, programs, problem, relay_refusal } in &self.servers {
+            let mut lines: Vec<_> = problem.iter().cloned().collect();
+            lines
+                .extend(programs.iter().map(|it| format!("{} is version {}", it.path, it.version)));
+            lines.extend(relay_refusal.iter().map(|why| format!("not on the relay engine: {why}")));
+            writeln!(text, "{system:10} {}", lines.join(&format!("\n{:11}", "")))?;
         }
         Ok(text)
     }

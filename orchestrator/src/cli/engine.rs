@@ -4,11 +4,10 @@ use anyhow::anyhow;
 use clap::ValueEnum;
 use quorumbox_engine::live::{Factories, LiveRuntime, packet_engine_refusal};
 use quorumbox_model::exit::Error;
-use quorumbox_model::plan::Plan;
+use quorumbox_model::plan::{Plan, PlannedCell};
 use quorumbox_model::results::{Engine, RunInfo};
 use quorumbox_netem::{self as netem, Emulator};
 use quorumbox_systems::kind_of;
-use quorumbox_systems::server::WITHOUT_NAMESPACES;
 
 use crate::run::Driver;
 
@@ -39,7 +38,7 @@ pub(super) struct EngineChoice {
 
 impl EngineArgs {
     /// Picks the engine without starting it.
-    pub(super) fn choose(&self, plan: &Plan) -> Result<EngineChoice, Error> {
+    pub(super) fn choose(&self, plan: &Plan, factories: &Factories) -> Result<EngineChoice, Error> {
         let requested = "it was asked for".to_owned();
         let (engine, reason) = match self.engine {
             EngineOption::Sim => (Engine::Sim, requested),
@@ -53,15 +52,25 @@ impl EngineArgs {
                 Some(why) => (Engine::Relay, format!("the packet engine {why}")),
             },
         };
-        let mut servers =
-            plan.cells.iter().filter(|planned| !kind_of(&*planned.system).is_built_in());
-        match servers.find(|planned| !planned.cell.topology.direct || engine == Engine::Sim) {
-Some(planned) if engine != Engine::Packet => Err(anyhow!(
-"{} needs the packet engine, and this is the {engine} engine: {reason}. {WITHOUT_NAMESPACES}",
-planned.system.name(),
-).into()),
-_ => Ok(EngineChoice { engine, reason }),
-}
+        for PlannedCell { cell, system, .. } in &plan.cells {
+            let name = system.name();
+            if engine == Engine::Sim && !kind_of(&**system).is_built_in() {
+                return Err(anyhow!("{name} cannot be simulated; leave out --engine sim").into());
+            }
+            if engine == Engine::Relay
+                && !cell.topology.direct
+                && let Some(why) = factories[name].relay_refusal()
+            {
+                let packet = match packet_engine_refusal()? {
+                    None => "It can run on the packet engine: leave out --engine relay".to_owned(),
+                    Some(why) => format!("It could run on the packet engine, but not here: {why}"),
+                };
+                return Err(
+                    anyhow!("{name} cannot run on the relay engine: {why}. {packet}").into()
+                );
+            }
+        }
+        Ok(EngineChoice { engine, reason })
     }
 }
 

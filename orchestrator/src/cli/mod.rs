@@ -65,7 +65,7 @@ enum Command {
     Down(up::ClusterArgs),
     /// Search placements for the one that gives your clients the fastest writes
     Plan(plan::Args),
-    /// Say which engines work on this host, how accurately, and how to enable the rest
+    /// Say which engines and real servers work on this host, and how to get the rest
     Doctor(doctor::Args),
     /// Print the JSON Schema of a profile, for completion in editors
     Schema,

@@ -52,7 +52,7 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
 /// No thread may have been started yet, since the packet engine must enter its namespace first.
 pub(super) fn run_plan(plan: &Plan, options: &Options) -> Result<Exit, Error> {
     let factories = options.programs.find(&plan.cells, Script::Record)?;
-    let choice = options.engine.choose(plan)?;
+    let choice = options.engine.choose(plan, &factories)?;
     let stop = signals::stop_flag()?;
     // Created before the engine starts, since file permissions are not enforced in its user
     // namespace.

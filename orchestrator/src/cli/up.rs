@@ -59,7 +59,7 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
     if cell.topology.direct {
         args.engine.engine = EngineOption::Relay;
     }
-    let choice = args.engine.choose(&plan)?;
+    let choice = args.engine.choose(&plan, &factories)?;
     let stop = signals::stop_flag()?;
     let dir = ClusterDir::create(&args.name)?;
     let (Driver::Live(live), info) = choice.start(&plan, factories)? else {

@@ -19,8 +19,9 @@ fn every_operation_is_linearizable_through_a_kill() {
     let cell = measure(run.env("ETCD_NAME", "other").env("HTTP_PROXY", "http://127.0.0.1:9"));
     assert_eq!((&cell["verdict"], &cell["broken"]), (&json!("linearizable"), &json!([])));
     assert!(cell["server"]["version"].as_str().unwrap().starts_with("3."));
-    let flags =
-        "--heartbeat-interval=30 --election-timeout=300 --pre-vote=true --snapshot-count=50000";
+    let flags = "--heartbeat-interval=30 --election-timeout=300 --pre-vote=true \
+                 --quota-backend-bytes=8589934592 --auto-compaction-retention=300s \
+                 --snapshot-count=50000";
     assert_eq!(cell["server"]["flags"], json!(flags.split(' ').collect::<Vec<_>>()));
 
     let history = fs::read_to_string(sandbox.path("out/etcd-n3/history.jsonl")).unwrap();
@@ -51,10 +52,38 @@ fn failover_trials_see_each_election() {
 }
 
 #[test]
+fn compaction_keeps_a_load_within_the_quota_and_the_replicas_comparable() {
+    let Some(sandbox) = Sandbox::with(&["etcd"]) else { return };
+    // Twice the quota is written, and one member misses a compaction.
+    let cell = measure(&mut sandbox.command(
+        "run p.yaml --system etcd --json --out out --attempts 1 --set raft={}
+         --etcd-flag=--quota-backend-bytes=10000000 --etcd-flag=--auto-compaction-retention=1s
+         --set 'workload={rate: 50, duration: 12s, keys: 5, value_size: 32KiB}'
+         --set 'faults=[{at: 2s, for: 1500ms, kill: n3}]'",
+    ));
+    assert_eq!((&cell["verdict"], &cell["broken"]), (&json!("linearizable"), &json!([])));
+    assert!(cell["write"]["count"].as_u64().unwrap() * 32_768 > 15_000_000, "{cell}");
+}
+
+#[test]
+fn a_real_server_lowers_the_default_rate_of_the_whole_run() {
+    let sandbox = Sandbox::new();
+    let rates = |systems| {
+        let line = format!("predict 3-zones --sizes 3 --json --system {systems}");
+        let summary: Value = sandbox.succeed(&line).parse().unwrap();
+        Vec::from_iter(
+            summary["cells"].as_array().unwrap().iter().map(|it| it["setup"]["rate"].as_f64()),
+        )
+    };
+    assert_eq!(rates("raft"), [Some(500.0)]);
+    assert_eq!(rates("raft,etcd"), [Some(100.0); 2]);
+}
+
+#[test]
 fn plain_loopback_and_a_real_disk_need_no_packet_engine() {
     let Some(sandbox) = Sandbox::with(&["etcd"]) else { return };
     let run = "run p.yaml --system etcd --json --engine relay --sizes 1 --set disk.fsync=real";
-    sandbox.fail(run, 3, "needs the packet engine");
+    sandbox.fail("run p.yaml --system etcd --engine sim", 3, "cannot be simulated");
     let cell = measure(&mut sandbox.command(&format!("{run} --set network=none")));
     assert_eq!(cell["verdict"], "linearizable");
     assert!(cell["write"]["count"].as_u64().unwrap() > 0);

@@ -142,4 +142,8 @@ impl BackendFactory for Commands {
     fn has_client(&self) -> bool {
         self.adapter.is_some()
     }
+
+    fn relay_refusal(&self) -> Option<String> {
+        Some("its nodes dial each other at the addresses that they listen on".to_owned())
+    }
 }

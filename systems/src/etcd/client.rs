@@ -12,7 +12,7 @@ use quorumbox_node::{Key, NodeId, Operation, Outcome, Reason, Term, Time};
 use super::api::{self, Compare, PutRequest, RangeRequest, RequestOp};
 use super::grpc::{Call, Channel, Failure, Reply};
 use super::member_ids::MemberIds;
-use crate::server::{AttemptTag, ServerEvent, ServerRequest, Transport};
+use crate::server::{AttemptTag, Ports, ServerEvent, ServerRequest, Transport};
 
 pub(super) struct EtcdClient {
     members: Vec<Member>,
@@ -52,13 +52,14 @@ impl Member {
 impl EtcdClient {
     pub(super) fn new(
         env: &Environment<'_>,
+        ports: &Ports,
         number: usize,
         ids: MemberIds,
         serializable: bool,
     ) -> Self {
         let (cell, here) = (env.cell, env.cell.topology.client_host(number));
         let member = |node| Member {
-            channel: Channel::new(env, here, node, cell.client.deadline),
+            channel: Channel::new(ports, here, node, cell.client.deadline),
             finding_leader: false,
         };
         Self {

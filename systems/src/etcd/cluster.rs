@@ -1,6 +1,5 @@
 //! A running etcd cluster.
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::task::Context;
 
@@ -8,23 +7,23 @@ use anyhow::Result;
 use quorumbox_engine::experiment::Input;
 use quorumbox_engine::live::Environment;
 use quorumbox_model::results;
-use quorumbox_netem::Port;
 use quorumbox_node::raft::Config;
 use quorumbox_node::{NodeId, ReadMode, Time};
 
+use super::PEER_PORT;
 use super::client::EtcdClient;
 use super::control::Control;
 use super::log::{self, Log};
 use super::member_ids::MemberIds;
 use super::program::Program;
-use crate::server::{NodeSetup, Server};
+use crate::server::{NodeSetup, Ports, Server};
 
 pub(super) struct EtcdCluster<'a> {
     program: &'a Program,
     config: &'a Config,
     env: Environment<'a>,
     ids: MemberIds,
-    peers: Vec<SocketAddr>,
+    ports: Ports,
     /// A new member asks the others, in the order of their URLs as text, whether it has been one
     /// before. Each that is itself still asking costs it a second, so this first one starts alone.
     first_node: NodeId,
@@ -40,15 +39,14 @@ impl<'a> EtcdCluster<'a> {
         env: Environment<'a>,
     ) -> Result<Self> {
         let topology = &env.cell.topology;
-        let port = |node| env.network.add_port(topology.node_host(node));
-        let ports: Vec<_> = topology.node_ids().map(port).collect::<Result<_, _>>()?;
-        let peers: Vec<_> = ports.iter().map(Port::listen_address).collect();
-        let first_node = topology.node_ids().min_by_key(|node| peers[node.position()].to_string());
+        let ports = Ports::new(&env, 2)?;
+        let url = |&node: &NodeId| ports.advertised(node, PEER_PORT).to_string();
+        let first_node = topology.node_ids().min_by_key(url);
         Ok(Self {
             program,
             config,
             ids: MemberIds::new(topology.nodes.len()),
-            peers,
+            ports,
             first_node: first_node.expect("a cluster has a node"),
             nodes: topology.node_ids().map(|_| None).collect(),
             comparing: false,
@@ -65,7 +63,7 @@ impl Server for EtcdCluster<'_> {
     type Transport = EtcdClient;
 
     fn transport(&self, site: usize) -> Result<EtcdClient> {
-        Ok(EtcdClient::new(&self.env, site, self.ids.clone(), self.reads_locally()))
+        Ok(EtcdClient::new(&self.env, &self.ports, site, self.ids.clone(), self.reads_locally()))
     }
 
     fn reads_locally(&self) -> bool {
@@ -73,13 +71,10 @@ impl Server for EtcdCluster<'_> {
     }
 
     fn prepare(&mut self, node: NodeId, folder: &Path) -> Result<NodeSetup> {
-        let Environment { cell, network, .. } = &self.env;
-        let address = network.listen_address(cell.topology.node_host(node));
-        let program = self.program.member(self.config, node, address, &self.peers);
-
+        let program = self.program.member(self.config, self.env.cell, node, &self.ports);
         self.nodes[node.position()] = Some((
             Log::new(folder.join(log::PIPE), node, self.ids.clone())?,
-            Control::new(&self.env, node, self.ids.clone()),
+            Control::new(&self.env, &self.ports, node, self.ids.clone()),
         ));
         Ok(NodeSetup { programs: vec![program], ..NodeSetup::default() })
     }
@@ -110,6 +105,6 @@ impl Server for EtcdCluster<'_> {
     }
 
     fn describe(&self) -> results::Server {
-        self.program.describe(self.config)
+        self.program.describe(self.config, self.env.cell)
     }
 }

@@ -13,6 +13,7 @@ use quorumbox_node::{Digest, Index, Members, NodeId, Role, Status, Term, Time};
 use super::api;
 use super::grpc::{Call, Channel, Reply};
 use super::member_ids::MemberIds;
+use crate::server::Ports;
 
 /// Enough to hash a full database.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,8 +35,8 @@ enum Purpose {
 }
 
 impl Control {
-    pub(super) fn new(env: &Environment<'_>, node: NodeId, ids: MemberIds) -> Self {
-        let channel = Channel::new(env, env.cell.topology.node_host(node), node, TIMEOUT);
+    pub(super) fn new(env: &Environment<'_>, ports: &Ports, node: NodeId, ids: MemberIds) -> Self {
+        let channel = Channel::new(ports, env.cell.topology.node_host(node), node, TIMEOUT);
         let voters = env.cell.voters.clone();
         Self { node, ids, voters, channel, asking: false, ended: Vec::new() }
     }

@@ -2,9 +2,7 @@
 //! a call that never left is told from one that may have arrived.
 
 use std::io;
-use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -16,12 +14,15 @@ use futures_util::{FutureExt, StreamExt};
 use h2::client::{Connection, ResponseFuture, SendRequest};
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
-use quorumbox_engine::live::{Environment, NO_SOCKET};
-use quorumbox_netem::{HostId, Network};
+use quorumbox_engine::live::NO_SOCKET;
+use quorumbox_netem::HostId;
 use quorumbox_node::live::CLIENT_STUCK_AFTER;
 use quorumbox_node::{NodeId, Time};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpStream;
+
+use super::CLIENT_PORT;
+use crate::server::Ports;
 
 /// A flag for compression, and the length.
 const PREFIX_BYTES: usize = 5;
@@ -67,9 +68,9 @@ pub(super) type Reply = Result<Bytes, Failure>;
 
 /// A connection that is dialled when needed. Each call ends once, with the tag that it was given.
 pub(super) struct Channel<T> {
-    network: Arc<Network>,
+    ports: Ports,
     from: HostId,
-    address: SocketAddr,
+    to: NodeId,
     authority: Authority,
     /// For the server, which drops a call that the client has given up on.
     timeout: HeaderValue,
@@ -90,12 +91,12 @@ enum Link {
 }
 
 impl<T: 'static> Channel<T> {
-    pub(super) fn new(env: &Environment<'_>, from: HostId, to: NodeId, timeout: Duration) -> Self {
-        let address = env.network.dial_address(from, env.cell.topology.node_host(to));
+    pub(super) fn new(ports: &Ports, from: HostId, to: NodeId, timeout: Duration) -> Self {
+        let address = ports.dial_address(from, to, CLIENT_PORT);
         Self {
-            network: env.network.clone(),
+            ports: ports.clone(),
             from,
-            address,
+            to,
             authority: address.to_string().try_into().expect("an address is an authority"),
             timeout: format!("{}m", timeout.as_millis() + 1).try_into().expect("it is ASCII"),
             link: Link::Closed,
@@ -120,9 +121,8 @@ impl<T: 'static> Channel<T> {
         ended: &mut Vec<(T, Reply)>,
     ) -> anyhow::Result<()> {
         if matches!(self.link, Link::Closed) && !self.unsent.is_empty() {
-            let socket =
-                self.network.enter(self.from, TcpSocket::new_v4).flatten().context(NO_SOCKET)?;
-            self.link = Link::Dialling(dial(socket, self.address).boxed_local());
+            let stream = self.ports.start_connecting(self.from, self.to, CLIENT_PORT);
+            self.link = Link::Dialling(handshake(stream.context(NO_SOCKET)?).boxed_local());
         }
         let before = ended.len();
         if now - self.silent_since > self.stuck_after || self.poll_link(cx).is_err() {
@@ -166,14 +166,12 @@ impl<T: 'static> Channel<T> {
     }
 }
 
-async fn dial(socket: TcpSocket, address: SocketAddr) -> io::Result<Ends> {
-    let stream = socket.connect(address).await?;
-    stream.set_nodelay(true)?;
+async fn handshake(stream: impl Future<Output = io::Result<TcpStream>>) -> io::Result<Ends> {
     h2::client::Builder::new()
         .initial_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .enable_push(false)
-        .handshake(Socket(stream))
+        .handshake(Socket(stream.await?))
         .await
         .map_err(io::Error::other)
 }

@@ -8,6 +8,7 @@ mod grpc;
 mod log;
 mod member_ids;
 mod program;
+mod quota;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -30,6 +31,9 @@ use crate::definition::{Context, Definition, ElectionDefaults};
 use crate::raft::capacity::{self, Envelopes};
 use crate::raft::settings;
 use crate::server::{self, Launcher, ServerArgs};
+
+const CLIENT_PORT: usize = 0;
+const PEER_PORT: usize = 1;
 
 const DEFAULTS: ElectionDefaults =
     ElectionDefaults { timeout: Duration::from_secs(1), heartbeats: 10, min_heartbeats: 5 };
@@ -144,11 +148,8 @@ pub(crate) struct EtcdArgs {
 
 impl ServerArgs for EtcdArgs {
     fn find(&self, script: Script) -> Result<Box<dyn BackendFactory>, Error> {
-        let mut program = Program::find(self.etcd.as_deref(), &self.etcd_flags)?;
-        if script == (Script::Interactive { load: true }) {
-            program.compact_history();
-        }
-        Ok(Box::new(program))
+        let has_load = script != Script::Interactive { load: false };
+        Ok(Box::new(Program::find(self.etcd.as_deref(), &self.etcd_flags, has_load)?))
     }
 
     fn unused(&self) -> Option<&'static str> {
@@ -170,5 +171,9 @@ impl BackendFactory for Program {
 
     fn footprint(&self) -> Footprint {
         server::FOOTPRINT
+    }
+
+    fn programs(&self) -> Vec<(&Path, &str)> {
+        vec![(&self.path, &self.version)]
     }
 }

@@ -1,20 +1,22 @@
 //! The etcd program: finding it, and the flags that it is started with.
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use quorumbox_model::cell::Cell;
 use quorumbox_model::exit::Error;
 use quorumbox_model::results::Server;
 use quorumbox_node::NodeId;
 use quorumbox_node::raft::Config;
 
-use super::log;
-use crate::server;
+use super::{CLIENT_PORT, PEER_PORT, log, quota};
+use crate::server::{self, Ports, find_program};
 
 /// The first with a structured log, and with the applied index in its status.
 const OLDEST_VERSION: [u32; 2] = [3, 4];
+const INSTALL: &str = "install etcd 3.4 or later (Debian and Ubuntu: `apt install etcd-server`; \
+                       macOS: `brew install etcd`), or name it with --etcd PATH";
 
 /// The flags that a user may not pass on, by how their names begin, and why.
 const RESERVED: [(&[&str], &str); 3] = [
@@ -40,26 +42,25 @@ const RESERVED: [(&[&str], &str); 3] = [
 ];
 
 pub(super) struct Program {
-    path: PathBuf,
-    version: String,
-    release: Vec<u32>,
+    pub(super) path: PathBuf,
+    pub(super) version: String,
     extra_flags: Vec<String>,
+    has_load: bool,
 }
 
 impl Program {
     /// Without a `path`, it is the one on PATH.
-    pub(super) fn find(path: Option<&Path>, extra_flags: &[String]) -> Result<Self, Error> {
+    pub(super) fn find(
+        path: Option<&Path>,
+        extra_flags: &[String],
+        has_load: bool,
+    ) -> Result<Self, Error> {
         extra_flags.iter().try_for_each(|flag| check_flag(flag)).map_err(Error::bad_input)?;
-        let path = path.map_or(Ok("etcd".into()), std::path::absolute)?;
+        let path = find_program(path, &["etcd"], &[], INSTALL)?;
         let ask = |flags: &[String]| {
             let mut command = etcd(&path).command();
-            command.args(flags).arg("--version").stdin(Stdio::null()).output().with_context(|| {
-                format!(
-                    "install etcd 3.4 or later (Debian and Ubuntu: `apt install etcd-server`), or \
-                     name it with --etcd PATH; cannot run {}",
-                    path.display()
-                )
-            })
+            let output = command.args(flags).arg("--version").stdin(Stdio::null()).output();
+            output.with_context(|| format!("{INSTALL}; cannot run {}", path.display()))
         };
         let version = version_in(&String::from_utf8_lossy(&ask(&[])?.stdout))
             .with_context(|| format!("{} is not etcd: it gives no etcd version", path.display()))?;
@@ -74,68 +75,74 @@ impl Program {
             let complaint = complaint.lines().next().unwrap_or_default();
             return Err(Error::bad_input(anyhow!("etcd {version} refuses its flags: {complaint}")));
         }
-        Ok(Self { path, version, release, extra_flags: extra_flags.to_vec() })
-    }
-
-    /// Makes etcd forget old revisions, unless the user's flags say how. An endless load would
-    /// otherwise fill its quota.
-    pub(super) fn compact_history(&mut self) {
-        if !self.extra_flags.iter().any(|flag| flag.contains("auto-compaction")) {
-            let flags = ["--auto-compaction-mode=revision", "--auto-compaction-retention=100000"];
-            self.extra_flags.extend(flags.map(String::from));
-        }
+        Ok(Self { path, version, extra_flags: extra_flags.to_vec(), has_load })
     }
 
     /// Pre-vote is always spelled out: it is off by default in 3.4, and on from 3.5.
-    fn settings(&self, raft: &Config) -> Vec<String> {
+    fn settings(&self, raft: &Config, cell: &Cell) -> Vec<String> {
         let timing = [
             format!("--heartbeat-interval={}", raft.heartbeat.as_millis()),
             format!("--election-timeout={}", raft.election_timeout.start.as_millis()),
             format!("--pre-vote={}", raft.pre_vote),
         ];
-        timing.into_iter().chain(self.extra_flags.iter().cloned()).collect()
+        let quota = self.has_load.then(|| quota::flags(&cell.workload, &self.extra_flags));
+        timing
+            .into_iter()
+            .chain(quota.into_iter().flatten())
+            .chain(self.extra_flags.iter().cloned())
+            .collect()
     }
 
-    pub(super) fn describe(&self, raft: &Config) -> Server {
-        Server { version: Some(self.version.clone()), flags: self.settings(raft) }
+    pub(super) fn describe(&self, raft: &Config, cell: &Cell) -> Server {
+        Server { version: Some(self.version.clone()), flags: self.settings(raft, cell) }
     }
 
-    /// `peers` has every node's address for other members, this one's included.
     pub(super) fn member(
         &self,
         raft: &Config,
+        cell: &Cell,
         node: NodeId,
-        address: SocketAddr,
-        peers: &[SocketAddr],
+        ports: &Ports,
     ) -> server::Program {
-        let member = |(position, peer)| format!("{}=http://{peer}", NodeId::at(position));
-        let cluster: Vec<_> = peers.iter().enumerate().map(member).collect();
-        let peer = peers[node.position()];
+        let member = |node| format!("{node}=http://{}", ports.advertised(node, PEER_PORT));
+        let cluster: Vec<_> = cell.topology.node_ids().map(member).collect();
         // etcd reads a log's path as a URL, so the pipe is named relative to its folder.
-        let mut program = etcd(&self.path).args([
+        let program = etcd(&self.path).args([
             format!("--name={node}"),
             "--data-dir=data".to_owned(),
-            format!("--listen-client-urls=http://{address}"),
-            format!("--advertise-client-urls=http://{address}"),
-            format!("--listen-peer-urls=http://{peer}"),
-            format!("--initial-advertise-peer-urls=http://{peer}"),
+            format!("--listen-client-urls=http://{}", ports.listen(node, CLIENT_PORT)),
+            format!("--advertise-client-urls=http://{}", ports.advertised(node, CLIENT_PORT)),
+            format!("--listen-peer-urls=http://{}", ports.listen(node, PEER_PORT)),
+            format!("--initial-advertise-peer-urls=http://{}", ports.advertised(node, PEER_PORT)),
             format!("--initial-cluster={}", cluster.join(",")),
             "--logger=zap".to_owned(),
             format!("--log-outputs=stderr,{}", log::PIPE),
         ]);
-        // Only Linux lets a server bind a reserved port without it. The flag is new in 3.5.
-        if !cfg!(target_os = "linux") && self.release[..] >= [3, 5][..] {
-            program = program.args(["--socket-reuse-port"]);
-        }
-        program.args(self.settings(raft)).env("TZ", "UTC")
+        program.args(self.settings(raft, cell)).env("TZ", "UTC")
     }
 }
 
 /// etcd takes any flag from an `ETCD_` variable, and the result would not show it.
 fn etcd(path: &Path) -> server::Program {
-    // This one is no flag: without it, older releases refuse to start on ARM.
-    server::Program::new(path)
-        .without_env(|name| name.starts_with("ETCD_") && name != "ETCD_UNSUPPORTED_ARCH")
+    // This one is no flag. Where it is needed, even `--version` fails without it.
+    const ARCH: &str = "ETCD_UNSUPPORTED_ARCH";
+    let program = server::Program::new(path).without_env(|name| name.starts_with("ETCD_"));
+    let arch = std::env::var_os(ARCH);
+    match arch.or_else(|| unsupported_arch(std::env::consts::ARCH).map(Into::into)) {
+        Some(arch) => program.env(ARCH, arch),
+        None => program,
+    }
+}
+
+/// Go's name for an architecture on which some release of etcd will not start unless it is named.
+fn unsupported_arch(rust_name: &str) -> Option<&str> {
+    match rust_name {
+        "x86_64" | "powerpc64" => None,
+        "aarch64" => Some("arm64"),
+        "x86" => Some("386"),
+        "loongarch64" => Some("loong64"),
+        same => Some(same),
+    }
 }
 
 fn version_in(output: &str) -> Option<String> {

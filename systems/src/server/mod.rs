@@ -23,10 +23,6 @@ use quorumbox_model::exit::Error;
 pub use roles::{POLL_INTERVAL, Report, Roles};
 pub use setup::{NodeSetup, Program};
 
-/// What to do on a host where real servers cannot run.
-pub const WITHOUT_NAMESPACES: &str = "The built-in Raft runs on any engine; for etcd's timeouts, use \
-     --system raft --set raft.election_timeout=1s --set raft.heartbeat=100ms";
-
 /// A node's files are its further ports, its disk, its log, and a control connection or an adapter.
 /// In trials an etcd member takes about 3.5% of a core.
 pub const FOOTPRINT: Footprint =

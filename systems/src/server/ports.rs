@@ -9,35 +9,44 @@ use anyhow::Result;
 use quorumbox_engine::live::Environment;
 use quorumbox_netem::{HostId, Network, Port};
 use quorumbox_node::NodeId;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 
 /// Every node has the same number of ports. Port 0 is the one that clients use.
 #[derive(Clone)]
 pub struct Ports {
     network: Arc<Network>,
-    /// By node, then by port.
-    ports: Rc<[Vec<Port>]>,
+    /// By node, then by port, each with its advertised address.
+    ports: Rc<[Vec<(Port, SocketAddr)>]>,
 }
 
 impl Ports {
     pub fn new(env: &Environment<'_>, count: usize) -> Result<Self> {
-        let of_node = |node| {
-            let host = env.cell.topology.node_host(node);
-            let more = (1..count).map(|_| env.network.add_port(host));
-            std::iter::once(Ok(env.network.port(host).clone())).chain(more).collect()
+        let Environment { cell, network, .. } = env;
+        let open = |host, number| -> Result<_> {
+            let port =
+                if number == 0 { network.port(host).clone() } else { network.add_port(host)? };
+            let advertised = network.advertise(&port)?;
+            Ok((port, advertised))
         };
-        let ports = env.cell.topology.node_ids().map(of_node).collect::<Result<_, _>>()?;
-        Ok(Self { network: env.network.clone(), ports })
+        let of_node =
+            |node| (0..count).map(|number| open(cell.topology.node_host(node), number)).collect();
+        let ports = cell.topology.node_ids().map(of_node).collect::<Result<_>>()?;
+        Ok(Self { network: network.clone(), ports })
     }
 
-    /// What the node binds.
+    fn port(&self, node: NodeId, port: usize) -> &Port {
+        &self.ports[node.position()][port].0
+    }
+
+    /// What the node binds. No other node may learn it: on the relay, it is past every link.
     pub fn listen(&self, node: NodeId, port: usize) -> SocketAddr {
-        self.ports[node.position()][port].listen_address()
+        self.port(node, port).listen_address()
     }
 
-    /// What other nodes must be told to dial. It is not always the address that the node binds.
+    /// What nodes must be told to dial. On the relay it is not the address that the node binds, and
+    /// this process may not dial it.
     pub fn advertised(&self, node: NodeId, port: usize) -> SocketAddr {
-        self.listen(node, port)
+        self.ports[node.position()][port].1
     }
 
     /// The node that advertises this address.
@@ -50,7 +59,7 @@ impl Ports {
 
     /// What a client of ours on the host `from` dials.
     pub fn dial_address(&self, from: HostId, node: NodeId, port: usize) -> SocketAddr {
-        self.ports[node.position()][port].dial_address(from)
+        self.port(node, port).dial_address(from)
     }
 
     /// Runs `work` so that the sockets which it makes are on `host`.
@@ -58,10 +67,18 @@ impl Ports {
         self.network.enter(host, work)
     }
 
+    /// If this fails, nothing has reached the node.
     pub async fn connect(&self, from: HostId, node: NodeId, port: usize) -> io::Result<TcpStream> {
-        let socket = self.enter(from, TcpSocket::new_v4)??;
-        let stream = socket.connect(self.dial_address(from, node, port)).await?;
-        stream.set_nodelay(true)?;
-        Ok(stream)
+        self.start_connecting(from, node, port)?.await
+    }
+
+    /// The same, with the lack of a socket told apart as the outer error.
+    pub fn start_connecting(
+        &self,
+        from: HostId,
+        node: NodeId,
+        port: usize,
+    ) -> io::Result<impl Future<Output = io::Result<TcpStream>> + use<>> {
+        self.network.dial(from, self.port(node, port))
     }
 }
