@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Read};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
 
-use nix::unistd::{geteuid, setfsgid, setfsuid};
+use nix::unistd::geteuid;
 use socket2::{Domain, Socket, Type};
 
 pub(super) fn start_time(pid: u32) -> Option<u64> {
@@ -30,13 +30,9 @@ pub(super) fn sockets(pid: u32) -> Vec<u64> {
             return Err(error);
         }
         // Root in a container lacks CAP_SYS_PTRACE, and sees another user's descriptors only as
-        // that user. These calls affect this thread alone.
+        // that user.
         let owner = fs::metadata(&folder)?;
-        let (gid, uid) = (setfsgid(owner.gid().into()), setfsuid(owner.uid().into()));
-        let sockets = read_sockets(&folder);
-        setfsuid(uid);
-        setfsgid(gid);
-        sockets
+        crate::sys::with_file_user(owner.uid(), owner.gid(), || read_sockets(&folder))
     });
     sockets.unwrap_or_default()
 }

@@ -20,6 +20,22 @@ pub(crate) fn die_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(hook) };
 }
 
+/// Runs `work` with this thread's file-system user and group changed. It keeps its capabilities,
+/// since `/proc` hides a process that has one which the reader lacks.
+pub(crate) fn with_file_user<T>(uid: u32, gid: u32, work: impl FnOnce() -> T) -> T {
+    use nix::unistd::{setfsgid, setfsuid};
+    // SAFETY: neither call takes a pointer. If one fails, `work` finds that it lacks permission.
+    let bits = unsafe { libc::prctl(libc::PR_GET_SECUREBITS) };
+    let set_bits = |bits| unsafe { libc::prctl(libc::PR_SET_SECUREBITS, bits as libc::c_ulong) };
+    set_bits(bits | libc::SECBIT_NO_SETUID_FIXUP);
+    let (gid, uid) = (setfsgid(gid.into()), setfsuid(uid.into()));
+    let result = work();
+    setfsuid(uid);
+    setfsgid(gid);
+    set_bits(bits);
+    result
+}
+
 /// Asks for the shortest time slice, with which a waking thread preempts others at once. It needs
 /// no privilege and gives no larger share; kernels before 6.12 ignore it.
 pub(crate) fn prefer_short_slices() {

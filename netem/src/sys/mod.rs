@@ -21,7 +21,7 @@ use tokio::io::unix::AsyncFd;
 use crate::time::Alarm;
 #[cfg(target_os = "linux")]
 pub(crate) use {
-    linux::{die_with_parent, disable_offload, nice, prefer_short_slices},
+    linux::{die_with_parent, disable_offload, nice, prefer_short_slices, with_file_user},
     packet_socket::{Frame, PacketSocket, Segmentation},
 };
 
