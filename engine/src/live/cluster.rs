@@ -50,10 +50,8 @@ impl<'a> Cluster<'a> {
             Order::Start(node, conditions) => {
                 let command =
                     self.backend.prepare(node, &self.processes.reap(node)?, &conditions)?;
-                network
-                    .enter(topology.node_host(node), || self.processes.spawn(node, command))??;
-                let started = self.processes.ids().filter(|&(id, _)| id == node);
-                started.for_each(|(_, pid)| network.adopt(topology.node_host(node), pid));
+                let host = topology.node_host(node);
+                network.adopt(host, network.enter(host, || self.processes.spawn(node, command))??);
             }
             Order::Kill(node) => self.processes.signal(node, Signal::SIGKILL),
             Order::Pause(node) => self.processes.signal(node, Signal::SIGSTOP),

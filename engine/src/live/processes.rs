@@ -130,14 +130,14 @@ impl Processes {
         Ok(data)
     }
 
-    pub(super) fn spawn(&mut self, node: NodeId, mut command: Command) -> Result<()> {
+    /// Returns the id of the process from which all of the node's descend.
+    pub(super) fn spawn(&mut self, node: NodeId, mut command: Command) -> Result<u32> {
         let log =
             File::options().create(true).append(true).open(self.folder.join(log_name(node)))?;
         let mut process = Process::spawn(command.stdout(log.try_clone()?).stderr(log))
             .with_context(|| format!("cannot start {node}"))?;
         process.is_supervised = self.are_supervised;
-        self.nodes[node.position()] = Some(process);
-        Ok(())
+        Ok(self.nodes[node.position()].insert(process).child.id())
     }
 
     /// Does not wait for SIGKILL to take effect.

@@ -39,8 +39,8 @@ pub(crate) fn start_time(pid: u32) -> Option<u64> {
 /// With the group that it leads, since macOS gives every orphan to launchd.
 pub(crate) fn children(pid: u32) -> Vec<u32> {
     let calls = [libc::proc_listchildpids, libc::proc_listpgrppids];
-    // SAFETY: each writes at most `bytes` bytes of ids, and returns how many ids.
     let ask = |call: unsafe extern "C" fn(pid_t, *mut c_void, c_int) -> c_int| {
+        // SAFETY: each writes at most `bytes` bytes of ids, and returns how many ids.
         list(0, |buffer, bytes| unsafe { call(pid as pid_t, buffer, bytes) }.max(0) as usize)
     };
     calls.into_iter().flat_map(ask).collect()

@@ -24,8 +24,9 @@ pub(crate) fn die_with_parent(command: &mut Command) {
 /// since `/proc` hides a process that has one which the reader lacks.
 pub(crate) fn with_file_user<T>(uid: u32, gid: u32, work: impl FnOnce() -> T) -> T {
     use nix::unistd::{setfsgid, setfsuid};
-    // SAFETY: neither call takes a pointer. If one fails, `work` finds that it lacks permission.
+    // SAFETY: the call takes no pointer. If it fails, `work` finds that it lacks permission.
     let bits = unsafe { libc::prctl(libc::PR_GET_SECUREBITS) };
+    // SAFETY: the same.
     let set_bits = |bits| unsafe { libc::prctl(libc::PR_SET_SECUREBITS, bits as libc::c_ulong) };
     set_bits(bits | libc::SECBIT_NO_SETUID_FIXUP);
     let (gid, uid) = (setfsgid(gid.into()), setfsuid(uid.into()));
