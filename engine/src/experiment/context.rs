@@ -227,7 +227,11 @@ impl<'a> Context<'a> {
                 (node.role, node.term) = (role, term);
                 if role == Role::Leader {
                     node.leader_seen = (term, at);
-                    self.observed.elections.push(Election { at, node: id, term });
+                    // A real server's leader may restart and carry on in its term, with no election.
+                    let elections = &mut self.observed.elections;
+                    if elections.last().is_none_or(|last| (last.node, last.term) != (id, term)) {
+                        elections.push(Election { at, node: id, term });
+                    }
                 } else if role == Role::Candidate {
                     self.candidate = Some(id);
                 }
