@@ -103,6 +103,17 @@ fn with_no_replica_a_write_is_first_unknown_and_then_refused() {
 }
 
 #[test]
+fn a_master_that_restarts_quickly_and_empty_is_not_replaced() {
+    let Some(sandbox) = sandbox() else { return };
+    let (cell, _) = run(
+        &sandbox,
+        "--set 'faults=[{at: 500ms, for: 100ms, kill: leader}]' --set workload.keys=1000",
+    );
+    assert_eq!((&cell["final_leader"], &cell["new_leaders"]), (&json!("n1"), &json!(0)));
+    assert!(cell["lost_writes"].as_u64().unwrap() > 0);
+}
+
+#[test]
 fn a_transfer_loses_no_write() {
     let Some(sandbox) = sandbox() else { return };
     let (cell, _) = run(
