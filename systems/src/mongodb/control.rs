@@ -1,0 +1,147 @@
+//! Forms the replica set, reads its members' states, and moves its primary. Each member is asked
+//! from its own host, so no cut stops this.
+
+use std::time::Duration;
+
+use bson::{Document, doc};
+use quorumbox_node::NodeId;
+use tokio::time::{sleep, timeout};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::client::Client;
+use super::commands::{COLLECTION, DATABASE, found};
+use crate::server::{POLL_INTERVAL, Report};
+
+/// How long a primary that steps down waits for secondaries to catch up.
+const CATCH_UP_SECS: i32 = 5;
+/// How long it then leaves the election to its successor.
+const STEP_DOWN_SECS: i32 = 15;
+
+pub(super) async fn status(client: &Client, with_digest: bool) -> Option<Report> {
+    let hello = client.hello().await?;
+    if !client.set.is_formed.get() {
+        form(client, &hello).await;
+        return Some(Report { term: Some(0), ..Report::default() });
+    }
+    if is(&hello, "arbiterOnly") {
+        return arbiter_report(client).await;
+    }
+    let report = report(client, &hello);
+    if !with_digest {
+        return Some(report);
+    }
+    let applied = last_write(client).await?;
+    let hashes = client.run(DATABASE, doc! {"dbHash": 1, "collections": [COLLECTION]}).await?;
+    let digest = xxh3_64(hashes.get_str("md5").ok()?.as_bytes());
+    Some(Report { applied, digest: Some(digest), ..report })
+}
+
+/// `hello` gives the term of a member's last entry. A new primary writes one before it takes writes.
+pub(super) fn report(client: &Client, hello: &Document) -> Report {
+    let leader = if is(hello, "isWritablePrimary") {
+        Some(client.node)
+    } else {
+        let named = hello.get_str("primary").ok().and_then(|name| client.set.member(name));
+        named.filter(|&primary| is(hello, "secondary") && primary != client.node)
+    };
+    let last = hello.get_document("lastWrite").and_then(|last| last.get_document("opTime")).ok();
+    Report {
+        leader,
+        term: Some(last.and_then(|last| term_in(last, "t")).unwrap_or(0)),
+        applied: last.and_then(position).unwrap_or(0),
+        digest: None,
+    }
+}
+
+/// An arbiter has no entries. It knows the primary of its term by the configuration, which each new
+/// primary stamps with that term.
+async fn arbiter_report(client: &Client) -> Option<Report> {
+    let status = client.run("admin", doc! {"replSetGetStatus": 1}).await?;
+    let term = term_in(&status, "term").unwrap_or(0);
+    let mut members = status.get_array("members").ok()?.iter().filter_map(|it| it.as_document());
+    let primary = members.find(|member| {
+        member.get_str("stateStr").is_ok_and(|state| state == "PRIMARY")
+            && term_in(member, "configTerm") == Some(term)
+    });
+    let leader = primary.and_then(|primary| client.set.member(primary.get_str("name").ok()?));
+    Some(Report { leader, term: Some(term), ..Report::default() })
+}
+
+/// The position of the last write to a key. An idle primary logs a no-op every ten seconds, so by
+/// the end of their oplogs, replicas that will never agree would seem to be still on their way.
+async fn last_write(client: &Client) -> Option<u64> {
+    let find = doc! {
+        "find": "oplog.rs",
+        "filter": {"ns": format!("{DATABASE}.{COLLECTION}")},
+        "projection": {"ts": 1},
+        "sort": {"$natural": -1},
+        "limit": 1,
+        "$readPreference": {"mode": "nearest"},
+    };
+    Some(found(&client.run("local", find).await?).and_then(position).unwrap_or(0))
+}
+
+/// Takes the next step toward a primary that has the collection. One that fails, as it does until
+/// every member is up, is taken again with the next status.
+async fn form(client: &Client, hello: &Document) {
+    let set = &client.set;
+    if is(hello, "isWritablePrimary") {
+        // Otherwise the first write would wait for the collection's files to be made and synced.
+        let create = doc! {"create": COLLECTION, "writeConcern": {"w": 1}};
+        let list = doc! {"listIndexes": COLLECTION};
+        client.run(DATABASE, create).await;
+        if client.run(DATABASE, list).await.is_some() {
+            set.is_formed.set(true);
+        }
+    } else if client.node == set.first_primary && !hello.contains_key("primary") {
+        // Left alone, the members would wait out an election timeout, and any might win.
+        let is_initiated = hello.contains_key("setName");
+        let step = if is_initiated {
+            step_up()
+        } else {
+            doc! {"replSetInitiate": &set.config}
+        };
+        client.run("admin", step).await;
+    }
+}
+
+/// MongoDB's own handoff picks the successor itself. `force` turns it off, and the primary still
+/// waits for secondaries to catch up.
+pub(super) async fn transfer(primary: &Client, to: NodeId) {
+    let step_down = doc! {
+        "replSetStepDown": STEP_DOWN_SECS,
+        "secondaryCatchUpPeriodSecs": CATCH_UP_SECS,
+        "force": true,
+    };
+    if primary.run("admin", step_down).await.is_none() {
+        return;
+    }
+    let successor = Client::new(primary.set.clone(), primary.set.hosts[to.position()], to);
+    let win = async {
+        while successor.run("admin", step_up()).await.is_none() {
+            sleep(POLL_INTERVAL).await;
+        }
+    };
+    _ = timeout(Duration::from_secs(CATCH_UP_SECS as u64), win).await;
+    // It must be free to stand in the next failover.
+    primary.run("admin", doc! {"replSetFreeze": 0}).await;
+}
+
+fn step_up() -> Document {
+    doc! {"replSetStepUp": 1}
+}
+
+fn is(hello: &Document, flag: &str) -> bool {
+    hello.get_bool(flag).unwrap_or(false)
+}
+
+/// It may have either width, and is -1 before the first election.
+fn term_in(document: &Document, key: &str) -> Option<u64> {
+    let number = document.get(key)?;
+    number.as_i64().or(number.as_i32().map(i64::from))?.try_into().ok()
+}
+
+fn position(entry: &Document) -> Option<u64> {
+    let timestamp = entry.get_timestamp("ts").ok()?;
+    Some(u64::from(timestamp.time) << 32 | u64::from(timestamp.increment))
+}
