@@ -12,12 +12,13 @@ network:
 
 sizes: [3]
 leader: n1
+client: {deadline: 3s}
 
 # Each key is written once, so that no later write hides a lost one.
-workload: {rate: 20, duration: 18s, keys: 1000, key_choice: sequential}
+workload: {rate: 20, duration: 24s, keys: 1000, key_choice: sequential}
 
 faults:
-  - {at: 1s, for: 14s, isolate: n1}
+  - {at: 1s, for: 20s, isolate: n1}
 
 sweep:
   mongodb.write_concern: [1, majority]

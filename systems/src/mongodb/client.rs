@@ -35,6 +35,11 @@ impl Client {
     pub(super) async fn hello(&self) -> Option<Document> {
         self.run("admin", doc! {"hello": 1}).await
     }
+
+    /// Calls an election without waiting out the timeout, and says whether the member won it.
+    pub(super) async fn step_up(&self) -> bool {
+        self.run("admin", doc! {"replSetStepUp": 1}).await.is_some()
+    }
 }
 
 impl NodeClient for Client {

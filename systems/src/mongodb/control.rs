@@ -1,5 +1,5 @@
-//! Forms the replica set, reads its members' states, and moves its primary. Each member is asked
-//! from its own host, so no cut stops this.
+//! Reads members' states, and moves the primary. Each member is asked from its own host, so no cut
+//! stops this.
 
 use std::time::Duration;
 
@@ -19,8 +19,8 @@ const STEP_DOWN_SECS: i32 = 15;
 
 pub(super) async fn status(client: &Client, with_digest: bool) -> Option<Report> {
     let hello = client.hello().await?;
-    if !client.set.is_formed.get() {
-        form(client, &hello).await;
+    if !client.set.formation.is_done() {
+        client.set.formation.step(client, &hello).await;
         return Some(Report { term: Some(0), ..Report::default() });
     }
     if is(&hello, "arbiterOnly") {
@@ -81,30 +81,6 @@ async fn last_write(client: &Client) -> Option<u64> {
     Some(found(&client.run("local", find).await?).and_then(position).unwrap_or(0))
 }
 
-/// Takes the next step toward a primary that has the collection. One that fails, as it does until
-/// every member is up, is taken again with the next status.
-async fn form(client: &Client, hello: &Document) {
-    let set = &client.set;
-    if is(hello, "isWritablePrimary") {
-        // Otherwise the first write would wait for the collection's files to be made and synced.
-        let create = doc! {"create": COLLECTION, "writeConcern": {"w": 1}};
-        let list = doc! {"listIndexes": COLLECTION};
-        client.run(DATABASE, create).await;
-        if client.run(DATABASE, list).await.is_some() {
-            set.is_formed.set(true);
-        }
-    } else if client.node == set.first_primary && !hello.contains_key("primary") {
-        // Left alone, the members would wait out an election timeout, and any might win.
-        let is_initiated = hello.contains_key("setName");
-        let step = if is_initiated {
-            step_up()
-        } else {
-            doc! {"replSetInitiate": &set.config}
-        };
-        client.run("admin", step).await;
-    }
-}
-
 /// MongoDB's own handoff picks the successor itself. `force` turns it off, and the primary still
 /// waits for secondaries to catch up.
 pub(super) async fn transfer(primary: &Client, to: NodeId) {
@@ -118,7 +94,7 @@ pub(super) async fn transfer(primary: &Client, to: NodeId) {
     }
     let successor = Client::new(primary.set.clone(), primary.set.hosts[to.position()], to);
     let win = async {
-        while successor.run("admin", step_up()).await.is_none() {
+        while !successor.step_up().await {
             sleep(POLL_INTERVAL).await;
         }
     };
@@ -127,11 +103,7 @@ pub(super) async fn transfer(primary: &Client, to: NodeId) {
     primary.run("admin", doc! {"replSetFreeze": 0}).await;
 }
 
-fn step_up() -> Document {
-    doc! {"replSetStepUp": 1}
-}
-
-fn is(hello: &Document, flag: &str) -> bool {
+pub(super) fn is(hello: &Document, flag: &str) -> bool {
     hello.get_bool(flag).unwrap_or(false)
 }
 

@@ -38,18 +38,22 @@ pub(super) fn ideal(
     in_memory.sync.fill(Duration::ZERO);
     let medians = if settings.journal { medians } else { &in_memory };
 
-    let copies = write_quorum(concern, cell);
+    let quorum = write_quorum(concern, cell);
+    let needed = quorum.size();
     // A number of nodes must include the primary, however slow its disk is.
     let own_copy = primary.filter(|_| concern != WriteConcern::Majority);
-    let awaited = copies.clone().and(Quorum::at_least(own_copy.iter().len(), own_copy));
-    let Ideal { survives, availability, .. } =
-        leader::ideal(medians, &availability_quorum(concern, cell), primary, up);
-    Ideal {
-        quorum: copies.size(),
-        survives,
-        availability,
-        ..leader::ideal(medians, &awaited, primary, up)
+    let awaited = quorum.and(Quorum::at_least(own_copy.iter().len(), own_copy));
+    let Ideal { write_ms, .. } = leader::ideal(medians, &awaited, primary, up);
+
+    let data_nodes = cell.members(&[NodeRole::Full]);
+    let from = cell.topology.node_host(primary.unwrap_or(data_nodes[0]));
+    let mut copies = medians.copies(from, &data_nodes, |_| Duration::ZERO);
+    let own = own_copy.and_then(|own| copies.iter().position(|copy| copy.node == own.to_string()));
+    if let Some(own) = own.filter(|&own| own >= needed) {
+        copies[needed - 1..=own].rotate_right(1);
     }
+    let available = leader::ideal(medians, &availability_quorum(concern, cell), primary, up);
+    Ideal { quorum: needed, write_ms, copies, ..available }
 }
 
 pub(super) fn floor(

@@ -3,6 +3,7 @@
 mod client;
 mod commands;
 mod control;
+mod formation;
 mod ideal;
 mod pool;
 mod program;

@@ -81,6 +81,10 @@ impl BackendFactory for Mongod {
         driver_backend(Rc::new(ReplicaSet::new(self.clone(), &env)?), &env, folder)
     }
 
+    fn programs(&self) -> Vec<(&Path, &str)> {
+        vec![(&self.path, &self.version)]
+    }
+
     /// A site has a pool of connections, and a member takes about 240 MB.
     fn footprint(&self) -> Footprint {
         Footprint { files_per_site: 200, weight: 8.0, trial_weight: 16.0, ..server::FOOTPRINT }

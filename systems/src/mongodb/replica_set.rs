@@ -13,9 +13,10 @@ use quorumbox_netem::HostId;
 use quorumbox_node::NodeId;
 
 use super::client::Client;
+use super::formation::Formation;
 use super::pool;
 use super::program::Mongod;
-use super::settings::{Mongodb, WriteConcern};
+use super::settings::Mongodb;
 use crate::server::{Driver, NodeSetup, Ports};
 
 const SET_NAME: &str = "quorumbox";
@@ -24,11 +25,7 @@ const SET_NAME: &str = "quorumbox";
 pub(super) struct ReplicaSet {
     mongod: Mongod,
     pub(super) settings: Mongodb,
-    /// What `replSetInitiate` takes.
-    pub(super) config: Document,
-    pub(super) first_primary: NodeId,
-    /// Whether it has had a primary that was ready for the load.
-    pub(super) is_formed: std::cell::Cell<bool>,
+    pub(super) formation: Formation,
     pub(super) ports: Ports,
     /// By node.
     pub(super) hosts: Vec<HostId>,
@@ -44,9 +41,7 @@ impl ReplicaSet {
         Ok(Self {
             mongod,
             settings,
-            config: config(&settings, cell, &ports),
-            first_primary: cell.leader.unwrap_or_else(|| cell.members(&[NodeRole::Full])[0]),
-            is_formed: false.into(),
+            formation: Formation::new(cell, config(&settings, cell, &ports)),
             ports,
             hosts: cell.topology.node_ids().map(|node| cell.topology.node_host(node)).collect(),
             // With room for bursts and slow commits.
@@ -98,10 +93,7 @@ impl Driver for Rc<ReplicaSet> {
         let Mongodb { journal, election_timeout, heartbeat, chaining, .. } = self.settings;
         let (level, journals) =
             (self.settings.read_concern.level(), self.settings.majority_journals());
-        let w = match self.settings.write_concern {
-            WriteConcern::Majority => "majority".to_owned(),
-            WriteConcern::Nodes(nodes) => nodes.to_string(),
-        };
+        let w = String::from(self.settings.write_concern);
         let flags = vec![
             "config = rs.conf();".to_owned(),
             format!("config.settings.electionTimeoutMillis = {};", election_timeout.as_millis()),

@@ -6,7 +6,7 @@ use quorumbox_model::settings::{Checked, Span, ensure, same_word, wait};
 use quorumbox_model::system::Settings;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +39,7 @@ pub(crate) struct Mongodb {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Value", into = "Value")]
+#[serde(try_from = "String", into = "String")]
 pub(super) enum WriteConcern {
     Majority,
     Nodes(u8),
@@ -82,8 +82,12 @@ impl Mongodb {
     }
 
     pub(super) fn written(&self) -> Settings {
+        let write_concern = match self.write_concern {
+            WriteConcern::Majority => "majority".into(),
+            WriteConcern::Nodes(nodes) => nodes.into(),
+        };
         let others = vec![
-            ("mongodb.write_concern", self.write_concern.into()),
+            ("mongodb.write_concern", write_concern),
             ("mongodb.journal", self.journal.into()),
             ("mongodb.read_concern", self.read_concern.level().into()),
             ("mongodb.election_timeout", Span(self.election_timeout).into()),
@@ -104,24 +108,23 @@ impl ReadConcern {
     }
 }
 
-impl TryFrom<Value> for WriteConcern {
+impl TryFrom<String> for WriteConcern {
     type Error = &'static str;
 
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        if value.as_str().is_some_and(|word| same_word(word, "majority")) {
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if same_word(&text, "majority") {
             return Ok(Self::Majority);
         }
-        let nodes = value.as_u64().and_then(|nodes| u8::try_from(nodes).ok());
-        let nodes = nodes.filter(|&nodes| nodes > 0);
+        let nodes = text.parse().ok().filter(|&nodes| nodes > 0);
         nodes.map(Self::Nodes).ok_or("write `majority`, or a number of nodes from 1 to 7")
     }
 }
 
-impl From<WriteConcern> for Value {
+impl From<WriteConcern> for String {
     fn from(concern: WriteConcern) -> Self {
         match concern {
-            WriteConcern::Majority => json!("majority"),
-            WriteConcern::Nodes(nodes) => json!(nodes),
+            WriteConcern::Majority => "majority".to_owned(),
+            WriteConcern::Nodes(nodes) => nodes.to_string(),
         }
     }
 }
