@@ -120,7 +120,7 @@ fn what_mongodb_cannot_do_is_refused_before_anything_starts() {
         ("--set mongodb.write_concern=3 --set nodes.n3.role=witness", 2, "write at most 2"),
         ("--set 'nodes={n2: {role: witness}, n3: {role: witness}}' --sizes 5", 2, "one arbiter"),
         ("--set mongodb.election_timeout=1.5ms", 2, "whole milliseconds"),
-        ("--set 'workload={in_flight: 2000}'", 2, "a connection for each operation"),
+        ("--set 'workload={rate: max, in_flight: 2000}'", 2, "a connection for each operation"),
         ("--sizes 9", 2, "at most 7 voting members"),
         ("--mongod ./absent", 3, "conda-forge mongodb"),
     ] {
