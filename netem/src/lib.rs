@@ -5,10 +5,10 @@
 //! A live run starts one [`Emulator`], and asks it for a [`Network`] for each cluster.
 
 mod conditions;
+#[cfg_attr(not(target_os = "linux"), path = "disk/unsupported.rs")]
+mod disk;
 mod emulator;
 mod error;
-#[cfg_attr(not(target_os = "linux"), path = "no_interceptor.rs")]
-mod interceptor;
 mod loopback;
 #[warn(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod model;
@@ -25,16 +25,16 @@ mod timer;
 mod worker;
 
 pub use conditions::{Stats, TcpTimeouts};
+pub use disk::{DiskChannel, EmulatedDisk};
 pub use emulator::{Emulator, Engine, probe_packet_engine};
 pub use error::{EngineUnavailable, Error};
-pub use interceptor::SyncInterceptor;
 pub use model::{
     Burst, Delay, HEADER_BYTES, HostId, InvalidModel, Link, LinkSpec, Links, MIN_RTO, Rng,
     SEGMENT_BYTES, Stream, rng, tcp_bytes_per_second,
 };
 pub use network::{Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
-pub use process::{Namespaces, die_with_parent, lower_priority, run_queue_wait};
-pub use sys::ignores_sighup;
+pub use process::{Namespaces, descendants, die_with_parent, lower_priority, run_queue_wait};
+pub use sys::{NOBODY, fork, hold_signals, ignores_sighup, release_signals, run_as_nobody};
 pub use time::{now, uptime};
 pub use timer::Timer;

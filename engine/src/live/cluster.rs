@@ -39,7 +39,7 @@ impl<'a> Cluster<'a> {
             Arc::new(emulator.network(NetworkSpec { links: cell.topology.links.clone(), seed })?);
         let env = Environment { cell, system, seed, network, clock: Clock::starting_now(), spin };
         let backend = live.factory(system).backend(env.clone(), folder)?;
-        let processes = Processes::new(folder, cell.topology.nodes.len());
+        let processes = Processes::new(folder, cell.topology.nodes.len(), backend.is_supervised());
         Ok(Self { processes, backend, monitor: Monitor::default(), env })
     }
 
@@ -55,7 +55,10 @@ impl<'a> Cluster<'a> {
             }
             Order::Kill(node) => self.processes.signal(node, Signal::SIGKILL),
             Order::Stop(node) => self.processes.signal(node, Signal::SIGTERM),
-            Order::PowerLoss(node) => self.processes.kill_if_started(node),
+            Order::PowerLoss(node) => {
+                self.processes.kill_if_started(node);
+                self.backend.lose_power(node);
+            }
             Order::Pause(node) => self.processes.signal(node, Signal::SIGSTOP),
             Order::Resume(node) => self.processes.signal(node, Signal::SIGCONT),
             Order::Wipe(node) => std::fs::remove_dir_all(self.processes.reap(node)?)?,
