@@ -11,14 +11,14 @@ const RUN: &str = "run p.yaml --system mongodb --json --out out --attempts 1
     --set mongodb.election_timeout=2s --set mongodb.heartbeat=200ms --set client.deadline=1s
     --set workload.rate=30";
 
-fn history(sandbox: &Sandbox, cell: &Value) -> Vec<Value> {
-    let path = format!("out/{}/history.jsonl", cell["dir"].as_str().unwrap());
+fn lines(sandbox: &Sandbox, cell: &Value, file: &str) -> Vec<Value> {
+    let path = format!("out/{}/{file}.jsonl", cell["dir"].as_str().unwrap());
     let text = fs::read_to_string(sandbox.path(&path)).unwrap();
     text.lines().map(|line| line.parse().unwrap()).collect()
 }
 
-fn nanos(operation: &Value, key: &str) -> u64 {
-    operation[key].as_u64().unwrap()
+fn nanos(line: &Value, key: &str) -> u64 {
+    line[key].as_u64().unwrap()
 }
 
 #[test]
@@ -26,8 +26,8 @@ fn majority_writes_and_linearizable_reads_are_linearizable_through_a_kill() {
     let Some(sandbox) = Sandbox::with(&["mongod"]) else { return };
     let cell = measure(&mut sandbox.command(&format!(
         "{RUN} --set mongodb.read_concern=linearizable --set disk.fsync=15ms --set leader=n2
-         --set 'faults=[{{at: 2s, for: 3s, kill: leader}}]'
-         --set 'workload={{rate: 40, duration: 6s, keys: 5, reads: 30%, cas: 30%, deletes: 10%}}'"
+         --set 'faults=[{{at: 2s, for: 4s, kill: leader}}]'
+         --set 'workload={{rate: 40, duration: 7s, keys: 5, reads: 30%, cas: 30%, deletes: 10%}}'"
     )));
     assert_eq!((&cell["verdict"], &cell["broken"]), (&json!("linearizable"), &json!([])));
     assert_eq!((&cell["leader"], &cell["ideal_ms"]), (&json!("n2"), &json!(25.0)));
@@ -35,7 +35,7 @@ fn majority_writes_and_linearizable_reads_are_linearizable_through_a_kill() {
     let settings = cell["server"]["flags"].to_string();
     assert!(settings.contains("electionTimeoutMillis = 2000") && settings.contains("w=majority"));
 
-    let history = history(&sandbox, &cell);
+    let history = lines(&sandbox, &cell, "history");
     for (op, outcome) in [("read", "ok"), ("write", "ok"), ("cas", "ok"), ("cas", "mismatch")] {
         let found = history.iter().any(|line| line["op"] == op && line["outcome"] == outcome);
         assert!(found, "no {op} ended as {outcome}");
@@ -56,7 +56,7 @@ fn an_isolated_primarys_writes_are_rolled_back_under_w_1() {
     let cell = measure(&mut sandbox.command(
         "run mongodb-rollback --json --attempts 1 --set 'sweep={mongodb.write_concern: [1]}'
          --set mongodb.election_timeout=2s --set mongodb.heartbeat=200ms
-         --set faults.0.for=5s --set workload.duration=6.5s",
+         --set faults.0.for=6s --set workload.duration=7.5s",
     ));
     assert_eq!((&cell["quorum"], &cell["ideal_ms"]), (&json!(1), &json!(0.0)));
     assert!(cell["lost_writes"].as_u64().unwrap() > 0);
@@ -72,9 +72,14 @@ fn an_arbiter_does_not_count_toward_a_majority_write() {
     )));
     assert_eq!((&cell["quorum"], &cell["survives"]["nodes"]), (&json!(2), &json!(0)));
     assert_eq!((&cell["lost_writes"], &cell["broken"]), (&json!(0), &json!([])));
-    assert!(cell["longest_outage_ms"].as_f64().unwrap() >= 2900.0);
+
+    let [events, history] = ["events", "history"].map(|file| lines(&sandbox, &cell, file));
+    let at = |event| nanos(events.iter().find(|line| line["event"] == event).unwrap(), "at");
+    let (down, healed) = (at("down"), at("healed"));
+    let during = || history.iter().filter(|line| (down..healed).contains(&nanos(line, "invoke")));
+    assert!(during().all(|line| line["outcome"] != "ok" || nanos(line, "complete") > healed));
     // The arbiter's vote keeps the primary in place, so it makes writes that it cannot acknowledge.
-    assert!(history(&sandbox, &cell).iter().any(|line| line["outcome"] == "unknown"));
+    assert!(during().any(|line| line["outcome"] == "unknown"));
 }
 
 #[test]

@@ -113,7 +113,8 @@ fn term_in(document: &Document, key: &str) -> Option<u64> {
     number.as_i64().or(number.as_i32().map(i64::from))?.try_into().ok()
 }
 
+/// An entry's second, followed by six digits for its number within that second.
 fn position(entry: &Document) -> Option<u64> {
     let timestamp = entry.get_timestamp("ts").ok()?;
-    Some(u64::from(timestamp.time) << 32 | u64::from(timestamp.increment))
+    Some(u64::from(timestamp.time) * 1_000_000 + u64::from(timestamp.increment.min(999_999)))
 }
