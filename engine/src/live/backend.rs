@@ -42,6 +42,17 @@ pub trait BackendFactory: Sync {
     fn has_client(&self) -> bool {
         true
     }
+
+    /// The path and version of each program that it has found, for `doctor`.
+    fn programs(&self) -> Vec<(&Path, &str)> {
+        Vec::new()
+    }
+
+    /// Why its nodes would bypass the relay engine's links, and the remedy. `None` if they dial
+    /// each other only at the addresses that they are told to.
+    fn relay_refusal(&self) -> Option<String> {
+        None
+    }
 }
 
 /// The host resources that a system's nodes and clients use.
@@ -70,7 +81,19 @@ pub trait Backend {
     /// host and logs its output.
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command>;
 
+    /// Whether that command is a supervisor, which obeys [`supervisor_signals`], and not the node
+    /// itself.
+    ///
+    /// [`supervisor_signals`]: super::supervisor_signals
+    fn is_supervised(&self) -> bool {
+        false
+    }
+
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions);
+
+    /// The node has been killed, and must start next without what it had not synced. A built-in
+    /// node's disk holds nothing else.
+    fn lose_power(&mut self, _: NodeId) {}
 
     fn command(&mut self, node: NodeId, command: node::Command);
 

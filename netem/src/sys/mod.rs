@@ -2,6 +2,11 @@
 
 #![allow(unsafe_code)]
 
+mod children;
+#[cfg(target_os = "linux")]
+pub(crate) mod descriptors;
+#[cfg(target_os = "macos")]
+pub(crate) mod libproc;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
@@ -11,13 +16,14 @@ pub(crate) mod seccomp;
 
 use std::io;
 
+pub use children::{NOBODY, fork, hold_signals, release_signals, run_as_nobody};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::time::Alarm;
 #[cfg(target_os = "linux")]
 pub(crate) use {
-    linux::{die_with_parent, disable_offload, nice, prefer_short_slices},
+    linux::{die_with_parent, disable_offload, nice, prefer_short_slices, with_file_user},
     packet_socket::{Frame, PacketSocket, Segmentation},
 };
 

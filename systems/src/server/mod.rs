@@ -6,15 +6,21 @@ mod client;
 mod disk;
 mod driver;
 mod find;
+mod host;
 mod launch;
+#[cfg_attr(not(target_os = "linux"), path = "no_namespaces.rs")]
+mod namespaces;
 mod ports;
 mod roles;
 mod setup;
+mod supervisor;
+mod tree;
 
 pub use backend::{Server, backend};
 pub use client::{AttemptTag, ServerEvent, ServerRequest, Transport};
 pub use driver::{Driver, Failure, NodeClient, driver_backend};
 pub use find::{find_program, version_from};
+pub use host::HostSupport;
 pub use launch::{Job, Launcher};
 pub use ports::Ports;
 use quorumbox_engine::experiment::Script;
@@ -22,10 +28,6 @@ use quorumbox_engine::live::{BackendFactory, Footprint};
 use quorumbox_model::exit::Error;
 pub use roles::{POLL_INTERVAL, Report, Roles};
 pub use setup::{NodeSetup, Program};
-
-/// What to do on a host where real servers cannot run.
-pub const WITHOUT_NAMESPACES: &str = "The built-in Raft runs on any engine; for etcd's timeouts, use \
-     --system raft --set raft.election_timeout=1s --set raft.heartbeat=100ms";
 
 /// A node's files are its further ports, its disk, its log, and a control connection or an adapter.
 /// In trials an etcd member takes about 3.5% of a core.
