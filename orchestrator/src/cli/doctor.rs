@@ -10,6 +10,7 @@ use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::results::millis;
 use quorumbox_netem::{Emulator, Engine, EngineUnavailable};
 use quorumbox_systems::Programs;
+use quorumbox_systems::server::HostSupport;
 use serde::Serialize;
 
 use super::engine::describe_host;
@@ -39,6 +40,14 @@ struct Diagnosis {
     auto: Engine,
     engines: Vec<EngineHealth>,
     servers: Vec<ServerHealth>,
+    server_disk: ServerDisk,
+}
+
+/// Why each way to emulate a real server's disk does not work here, if it does not.
+#[derive(Serialize)]
+struct ServerDisk {
+    fuse_refusal: Option<String>,
+    seccomp_refusal: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -76,7 +85,9 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     if args.apparmor {
         return finish(apparmor_profile(&std::env::current_exe()?)?);
     }
-    let servers = find_servers()?;
+    let (servers, HostSupport { fuse, seccomp, .. }) = (find_servers()?, HostSupport::get());
+    let server_disk =
+        ServerDisk { fuse_refusal: fuse.clone().err(), seccomp_refusal: seccomp.clone().err() };
     // The packet engine goes first, since it must start before any thread does.
     let packet = match packet_engine_refusal()? {
         None => examine(Engine::Packet)?,
@@ -90,7 +101,7 @@ pub(super) fn run(args: Args) -> Result<Exit, Error> {
     };
     let auto = if packet.works { Engine::Packet } else { Engine::Relay };
     let engines = vec![packet, examine(Engine::Relay)?];
-    let diagnosis = Diagnosis { host: describe_host()?, auto, engines, servers };
+    let diagnosis = Diagnosis { host: describe_host()?, auto, engines, servers, server_disk };
     finish(if args.json {
         serde_json::to_string_pretty(&diagnosis)? + "\n"
     } else {
@@ -182,6 +193,18 @@ impl Diagnosis {
             lines.extend(relay_refusal.iter().map(|why| format!("not on the relay engine: {why}")));
             writeln!(text, "{system:10} {}", lines.join(&format!("\n{:11}", "")))?;
         }
+        let disk = match (&self.server_disk.fuse_refusal, &self.server_disk.seccomp_refusal) {
+            (None, _) => "are emulated with FUSE".to_owned(),
+            (Some(fuse), None) => format!(
+                "are emulated with seccomp, which sees only fsync and fdatasync, and cannot do \
+                 `power_loss`. FUSE does not work: {fuse}"
+            ),
+            (Some(fuse), Some(seccomp)) => format!(
+                "cannot be emulated, with either FUSE ({fuse}) or seccomp ({seccomp}): add \
+                 --set disk.fsync=real"
+            ),
+        };
+        writeln!(text, "\nTheir disks {disk}.")?;
         Ok(text)
     }
 }

@@ -100,9 +100,15 @@ fn doctor_gives_each_servers_program_or_its_install_command() {
     assert!(etcd["programs"][0]["path"].as_str().unwrap().ends_with("/etcd"));
     assert!(etcd["programs"][0]["version"].as_str().unwrap().starts_with("3."));
 
-    let output = sandbox.command("doctor").env("PATH", "/absent").output().unwrap();
+    let output = sandbox
+        .command("doctor")
+        .env("PATH", "/absent")
+        .env("QUORUMBOX_WITHOUT", "fuse,seccomp")
+        .output()
+        .unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && text.contains("apt install etcd-server"), "{text}");
+    assert!(text.contains("add --set disk.fsync=real"), "{text}");
 }
 
 #[test]
