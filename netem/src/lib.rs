@@ -35,6 +35,6 @@ pub use model::{
 pub use network::{Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
 pub use process::{Namespaces, die_with_parent, lower_priority, run_queue_wait};
-pub use sys::ignores_sighup;
+pub use sys::{ignores_sighup, set_nodelay_to};
 pub use time::{now, uptime};
 pub use timer::Timer;

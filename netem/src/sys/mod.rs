@@ -10,7 +10,9 @@ mod packet_socket;
 pub(crate) mod seccomp;
 
 use std::io;
+use std::net::SocketAddr;
 
+use nix::sys::socket::{SockaddrStorage, getpeername};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -35,4 +37,20 @@ pub fn ignores_sighup() -> bool {
         libc::sigaction(libc::SIGHUP, std::ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// Sets `TCP_NODELAY` on each of this process's connections to `peer`, for a library that hides its
+/// socket. It fails if there is none.
+pub fn set_nodelay_to(peer: SocketAddr) -> io::Result<()> {
+    let files = std::fs::read_dir("/dev/fd")?;
+    let descriptors = files.filter_map(|file| file.ok()?.file_name().to_str()?.parse().ok());
+    let (peer, on, mut found) = (SockaddrStorage::from(peer), 1 as libc::c_int, false);
+    for fd in descriptors.filter(|&fd| getpeername(fd) == Ok(peer)) {
+        let (value, size) = ((&raw const on).cast(), size_of_val(&on) as libc::socklen_t);
+        // SAFETY: the call only reads `on`. If another thread has closed or reused the descriptor,
+        // it fails, or sets the option on another connection.
+        found |=
+            unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, libc::TCP_NODELAY, value, size) } == 0;
+    }
+    if found { Ok(()) } else { Err(io::ErrorKind::NotConnected.into()) }
 }
