@@ -62,7 +62,8 @@ impl ZookeeperClient {
 impl NodeClient for ZookeeperClient {
     async fn execute(&self, key: Key, operation: Operation) -> Result<Answer, Failure> {
         let Shared { znodes, settings, .. } = &*self.shared;
-        let session = if operation == Operation::Get { &self.reads } else { &self.writes };
+        let is_read = operation == Operation::Get;
+        let session = if is_read { &self.reads } else { &self.writes };
         let client = &session.get().await.ok_or(Failure::NotSent)?.client;
         let result = match operation {
             Operation::Get => znodes::read(client, &key, settings.reads).await.map(Outcome::Read),
@@ -76,8 +77,10 @@ impl NodeClient for ZookeeperClient {
         };
         match result {
             Ok(outcome) => Ok(Answer::Done(outcome)),
-            // A node that loses its leader closes its connections. The last is what the crate gives
-            // for a request that was queued when its task was dropped.
+            // A node that loses its leader closes its connections, and a read may be tried again.
+            Err(Error::ConnectionLoss) if is_read => Ok(Answer::Abandoned(Reason::NoLeader)),
+            // `Custom` is an I/O error, and the last is for a request that was queued when the
+            // session's task was dropped.
             Err(
                 Error::ConnectionLoss
                 | Error::SessionExpired

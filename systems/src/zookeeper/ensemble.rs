@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 use quorumbox_engine::live::Environment;
@@ -50,18 +50,10 @@ impl<'a> Ensemble<'a> {
         env: &Environment<'a>,
         folder: &Path,
     ) -> Result<Self> {
-        let ports = Ports::new(env, 3)?;
-        let is_direct =
-            |node| ports.listen(node, ELECTION_PORT) == ports.advertised(node, ELECTION_PORT);
-        ensure!(
-            env.cell.size() == 1 || env.cell.topology.node_ids().all(is_direct),
-            "ZooKeeper needs the packet engine: a node asks its peers to dial the election address \
-             that it binds, so votes would bypass the relay; see `quorumbox doctor`"
-        );
         let shared = Shared {
             settings: *env.system.downcast(),
             network: env.network.clone(),
-            ports,
+            ports: Ports::new(env, 3)?,
             znodes: Znodes::default(),
             latest_leader: LatestLeader::default(),
             start_order: env.cell.leader.map(|first| StartOrder::new(first, folder)).transpose()?,
@@ -93,7 +85,7 @@ impl<'a> Ensemble<'a> {
         let ports = &self.shared.ports;
         let client = ports.listen(node, CLIENT_PORT);
         let own = [
-            "dataDir=data".to_owned(),
+            "dataDir=./data".to_owned(),
             format!("clientPortAddress={}", client.ip()),
             format!("clientPort={}", client.port()),
             format!("peerType={}", self.peer_type(node)),
@@ -122,7 +114,7 @@ impl Driver for Ensemble<'_> {
         Ok(NodeSetup {
             files: files.map(|(name, text)| (name.into(), text)).collect(),
             before: self.shared.start_order.iter().filter_map(|order| order.wait(node)).collect(),
-            programs: vec![self.installation.server("zoo.cfg")],
+            programs: vec![self.installation.server("./zoo.cfg")],
             ..NodeSetup::default()
         })
     }
@@ -137,7 +129,8 @@ impl Driver for Ensemble<'_> {
 
     fn describe(&self) -> results::Server {
         let version = Some(self.installation.version.clone());
-        results::Server { version, flags: self.timing().into() }
+        let flags = ["# zoo.cfg".to_owned()].into_iter().chain(self.timing()).collect();
+        results::Server { version, flags }
     }
 }
 

@@ -168,4 +168,12 @@ impl BackendFactory for Installation {
     fn footprint(&self) -> Footprint {
         Footprint { weight: 6.0, trial_weight: 12.0, ..server::FOOTPRINT }
     }
+
+    fn programs(&self) -> Vec<(&Path, &str)> {
+        vec![(&self.path, &self.version)]
+    }
+
+    fn relay_refusal(&self) -> Option<String> {
+        Some("a node tells its peers to dial the election address that it binds".to_owned())
+    }
 }

@@ -47,6 +47,7 @@ pub(super) const JVM_FILES: [(&str, &str); 2] = [
 
 pub(super) struct Installation {
     java: Program,
+    pub(super) path: PathBuf,
     pub(super) version: String,
 }
 
@@ -64,7 +65,7 @@ impl Installation {
         let version =
             version_from(&java.clone().args(["org.apache.zookeeper.version.VersionInfoMain"]))
                 .with_context(|| format!("{} is not ZooKeeper; {INSTALL}", path.display()))?;
-        Ok(Self { java, version })
+        Ok(Self { java, path, version })
     }
 
     pub(super) fn server(&self, config_file: &str) -> Program {
