@@ -21,7 +21,8 @@ pub use workload::{Arrivals, KeyChoice, Load, Workload};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cell {
     pub name: CellName,
-    /// The members at the start. Any further nodes in the topology join by a fault.
+    /// The members at the start, of every role: [`Cell::members`] tells learners from those that
+    /// vote. Any further nodes in the topology join by a fault.
     pub voters: Vec<NodeId>,
     pub topology: Topology,
     /// Who leads when recording starts and before each failover trial. `None` is whoever wins.
@@ -64,6 +65,12 @@ impl Cell {
     /// A node that loses its disk forgets its acknowledgements and votes, which no guarantee allows.
     pub fn wipes_a_disk(&self) -> bool {
         self.faults.iter().any(|fault| matches!(fault.action, Action::Wipe(_)))
+    }
+
+    /// Whether a fault, or the failover trials, cut a node's power.
+    pub fn loses_power(&self) -> bool {
+        self.faults.iter().any(|fault| matches!(fault.action, Action::PowerLoss(_)))
+            || self.failover.as_ref().is_some_and(|it| it.fault == FailoverFault::PowerLoss)
     }
 
     /// The initial members that have one of these roles.
