@@ -81,11 +81,26 @@ fn an_isolated_follower_gives_stale_reads_unless_they_follow_a_sync() {
 }
 
 #[test]
+fn an_observer_beside_the_leader_does_not_shorten_a_commit() {
+    let Some(sandbox) = Sandbox::with(PROGRAMS) else { return };
+    let cell = measure(&mut sandbox.command(
+        "run p.yaml --system zookeeper --json --out out --attempts 1 --sizes 4
+         --set 'nodes={n4: {role: learner}}' --set network.other.rtt=60ms --set workload.rate=20",
+    ));
+    assert_eq!((&cell["nodes"][0], &cell["quorum"]), (&cell["nodes"][3], &json!(2)));
+    assert_eq!((&cell["verdict"], &cell["broken"]), (&json!("linearizable"), &json!([])));
+    assert_none_faster(&history(&sandbox, &cell), "write", 60);
+    let log = fs::read_to_string(sandbox.path("out/zookeeper-n4/n4.log")).unwrap();
+    assert!(log.contains("OBSERVING"));
+}
+
+#[test]
 fn what_zookeeper_cannot_do_is_refused_before_anything_starts() {
     let sandbox = Sandbox::new();
     for (arguments, code, words) in [
         ("--set zookeeper.tick_time=2500us", 2, "whole milliseconds"),
         ("--set zookeeper.sync_limit=0", 2, "out of range"),
+        ("--set 'nodes={n3: {role: witness}}'", 2, "witness"),
         ("--set workload.cas=10%", 2, "cas"),
         ("--set workload.value_size=1MiB", 2, "write at most 1000000"),
         ("--zookeeper ./absent", 3, "apt install zookeeper"),
