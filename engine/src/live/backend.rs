@@ -81,7 +81,19 @@ pub trait Backend {
     /// host and logs its output.
     fn prepare(&mut self, node: NodeId, folder: &Path, conditions: &Conditions) -> Result<Command>;
 
+    /// Whether that command is a supervisor, which obeys [`supervisor_signals`], and not the node
+    /// itself.
+    ///
+    /// [`supervisor_signals`]: super::supervisor_signals
+    fn is_supervised(&self) -> bool {
+        false
+    }
+
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions);
+
+    /// The node has been killed, and must start next without what it had not synced. A built-in
+    /// node's disk holds nothing else.
+    fn lose_power(&mut self, _: NodeId) {}
 
     fn command(&mut self, node: NodeId, command: node::Command);
 
