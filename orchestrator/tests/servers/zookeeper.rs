@@ -46,6 +46,18 @@ fn writes_take_a_round_trip_and_a_sync_and_survive_a_kill() {
 }
 
 #[test]
+fn a_power_loss_on_every_node_loses_no_write() {
+    let Some(sandbox) = Sandbox::with(PROGRAMS) else { return };
+    let cell = measure(&mut sandbox.command(
+        "run p.yaml --system zookeeper --json --attempts 1
+         --set 'faults=[{at: 2s, for: 500ms, power_loss: [n1, n2, n3]}]'
+         --set 'workload={rate: 20, warmup: 1s, duration: 3s}'",
+    ));
+    assert_eq!((&cell["lost_writes"], &cell["broken"]), (&json!(0), &json!([])));
+    assert!(cell["read_back"] == true && cell["new_leaders"].as_u64().unwrap() >= 1);
+}
+
+#[test]
 fn an_election_settles_no_sooner_than_200_ms_after_a_kill() {
     let Some(sandbox) = Sandbox::with(PROGRAMS) else { return };
     let cell = measure(&mut sandbox.command(

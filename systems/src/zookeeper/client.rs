@@ -78,16 +78,10 @@ impl NodeClient for ZookeeperClient {
         match result {
             Ok(outcome) => Ok(Answer::Done(outcome)),
             // A node that loses its leader closes its connections, and a read may be tried again.
-            Err(Error::ConnectionLoss) if is_read => Ok(Answer::Abandoned(Reason::NoLeader)),
-            // `Custom` is an I/O error, and the last is for a request that was queued when the
-            // session's task was dropped.
-            Err(
-                Error::ConnectionLoss
-                | Error::SessionExpired
-                | Error::SessionMoved
-                | Error::Custom(_)
-                | Error::UnexpectedError(_),
-            ) => Err(Failure::Lost),
+            Err(error) if ends_session(&error) && is_read => {
+                Ok(Answer::Abandoned(Reason::NoLeader))
+            }
+            Err(error) if ends_session(&error) => Err(Failure::Lost),
             Err(_) => Ok(Answer::Abandoned(Reason::Server)),
         }
     }
@@ -111,4 +105,11 @@ impl NodeClient for ZookeeperClient {
         }
         Some(report)
     }
+}
+
+/// `Custom` is an I/O error. A request that is queued when the session's task is dropped gets
+/// `UnexpectedError`.
+fn ends_session(error: &Error) -> bool {
+    use Error::*;
+    matches!(error, ConnectionLoss | SessionExpired | SessionMoved | Custom(_) | UnexpectedError(_))
 }
