@@ -19,7 +19,7 @@ fn sandbox(programs: &[&str]) -> Option<Sandbox> {
 }
 
 /// Runs quorumbox as root if only root has FUSE. `None`, after saying so, if nobody has.
-fn with_fuse<'a>(sandbox: &'a Sandbox, without: &'a str) -> Option<Host<'a>> {
+pub(crate) fn with_fuse<'a>(sandbox: &'a Sandbox, without: &'a str) -> Option<Host<'a>> {
     let users = [false].into_iter().chain(geteuid().is_root().then_some(true));
     let host = users.map(|as_root| Host { sandbox, without, as_root }).find(|host| {
         host.succeed("launch probe").parse::<Value>().unwrap()["fuse"] == json!({"Ok": null})
