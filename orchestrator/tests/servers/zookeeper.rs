@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::disks::with_fuse;
 use crate::sandbox::{Sandbox, eventually, measure};
 
 /// Debian's package puts nothing on PATH.
@@ -48,7 +49,8 @@ fn writes_take_a_round_trip_and_a_sync_and_survive_a_kill() {
 #[test]
 fn a_power_loss_on_every_node_loses_no_write() {
     let Some(sandbox) = Sandbox::with(PROGRAMS) else { return };
-    let cell = measure(&mut sandbox.command(
+    let Some(host) = with_fuse(&sandbox, "") else { return };
+    let cell = measure(&mut host.command(
         "run p.yaml --system zookeeper --json --attempts 1
          --set 'faults=[{at: 2s, for: 500ms, power_loss: [n1, n2, n3]}]'
          --set 'workload={rate: 20, warmup: 1s, duration: 3s}'",
