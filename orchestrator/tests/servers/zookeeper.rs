@@ -10,9 +10,18 @@ use crate::sandbox::{Sandbox, eventually, measure};
 /// Debian's package puts nothing on PATH.
 const PROGRAMS: &[&str] = &["java", "/usr/share/zookeeper/bin/zkServer.sh"];
 
-fn history(sandbox: &Sandbox, cell: &Value) -> Vec<Value> {
-    let path = sandbox.path(&format!("out/{}/history.jsonl", cell["dir"].as_str().unwrap()));
+fn lines(sandbox: &Sandbox, cell: &Value, file: &str) -> Vec<Value> {
+    let path = sandbox.path(&format!("out/{}/{file}.jsonl", cell["dir"].as_str().unwrap()));
     fs::read_to_string(path).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// On a busy host, the election may come after the recording.
+#[track_caller]
+fn assert_read_back_under_a_new_leader(sandbox: &Sandbox, cell: &Value) {
+    assert_eq!(cell["read_back"], true);
+    let events = lines(sandbox, cell, "events");
+    let after_fault = events.iter().skip_while(|line| line["event"] != "fault");
+    assert_ne!(after_fault.filter(|line| line["role"] == "leader").count(), 0);
 }
 
 #[track_caller]
@@ -38,11 +47,11 @@ fn writes_take_a_round_trip_and_a_sync_and_survive_a_kill() {
     let cell = measure(run.env("JAVA_TOOL_OPTIONS", "-XX:+UseG1GC"));
     assert_eq!((&cell["verdict"], &cell["broken"]), (&json!("linearizable"), &json!([])));
     assert_eq!((&cell["leader"], &cell["lost_writes"]), (&json!("n2"), &json!(0)));
-    assert!(cell["read_back"] == true && cell["new_leaders"].as_u64().unwrap() >= 1);
+    assert_read_back_under_a_new_leader(&sandbox, &cell);
     assert!(cell["server"]["version"].as_str().unwrap().starts_with("3."));
     let settings = ["# zoo.cfg", "tickTime=2000", "initLimit=10", "syncLimit=5"];
     assert_eq!(cell["server"]["flags"], json!(settings));
-    assert_none_faster(&history(&sandbox, &cell), "write", 25);
+    assert_none_faster(&lines(&sandbox, &cell, "history"), "write", 25);
     eventually("no process is left", || sandbox.survivors().is_empty());
 }
 
@@ -51,12 +60,12 @@ fn a_power_loss_on_every_node_loses_no_write() {
     let Some(sandbox) = Sandbox::with(PROGRAMS) else { return };
     let Some(host) = with_fuse(&sandbox, "") else { return };
     let cell = measure(&mut host.command(
-        "run p.yaml --system zookeeper --json --attempts 1
+        "run p.yaml --system zookeeper --json --out out --attempts 1
          --set 'faults=[{at: 2s, for: 500ms, power_loss: [n1, n2, n3]}]'
          --set 'workload={rate: 20, warmup: 1s, duration: 3s}'",
     ));
     assert_eq!((&cell["lost_writes"], &cell["broken"]), (&json!(0), &json!([])));
-    assert!(cell["read_back"] == true && cell["new_leaders"].as_u64().unwrap() >= 1);
+    assert_read_back_under_a_new_leader(&sandbox, &cell);
 }
 
 #[test]
@@ -91,7 +100,7 @@ fn an_isolated_follower_gives_stale_reads_unless_they_follow_a_sync() {
     fs::remove_dir_all(sandbox.path("out")).unwrap();
     let synced = run("sync");
     assert_eq!((&synced["stale_reads"], &synced["verdict"]), (&json!(0), &json!("linearizable")));
-    assert_none_faster(&history(&sandbox, &synced), "read", 10);
+    assert_none_faster(&lines(&sandbox, &synced, "history"), "read", 10);
 }
 
 #[test]
@@ -103,7 +112,7 @@ fn an_observer_beside_the_leader_does_not_shorten_a_commit() {
     ));
     assert_eq!((&cell["nodes"][0], &cell["quorum"]), (&cell["nodes"][3], &json!(2)));
     assert_eq!((&cell["verdict"], &cell["broken"]), (&json!("linearizable"), &json!([])));
-    assert_none_faster(&history(&sandbox, &cell), "write", 60);
+    assert_none_faster(&lines(&sandbox, &cell, "history"), "write", 60);
     let log = fs::read_to_string(sandbox.path("out/zookeeper-n4/n4.log")).unwrap();
     assert!(log.contains("OBSERVING"));
 }
