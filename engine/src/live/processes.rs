@@ -77,8 +77,9 @@ impl Process {
             other => other,
         };
         let _ = kill(child, request);
-        if request != signal {
-            // The fault is timed from now, and on a busy host the supervisor may act late.
+        if signal != supervisor_signals::STOP {
+            // The fault is timed from now, and on a busy host the supervisor may act late. It may
+            // also be waiting for the exec of a child that we have paused.
             for id in self.programs() {
                 let _ = kill(pid(id), signal);
             }
