@@ -131,6 +131,7 @@ impl<'a> Experiment<'a> {
                         "The cluster did not settle under the chosen leader before the load began.",
                     );
                 }
+                cx.orders.push(Order::Reached(Milestone::Booted));
                 match self.script {
                     Script::Record => Phase::Record(Recording::new(cx)),
                     Script::Trials(count) => Phase::Trials(Trials::new(count, cx)),

@@ -57,6 +57,8 @@ pub enum Input {
 /// The points at which the live driver starts and stops checking its own timing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Milestone {
+    /// The cluster has settled for the first time.
+    Booted,
     /// The warm-up has begun, and the links are as configured until the first `Fault`.
     Load,
     Fault,

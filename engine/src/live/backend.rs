@@ -80,6 +80,10 @@ pub trait Backend {
 
     fn set_conditions(&mut self, node: NodeId, conditions: &Conditions);
 
+    /// Makes all that the nodes have written safe from a power loss. A cluster stands for one that
+    /// was set up long ago, and whose kernels have since written its first files to disk.
+    fn write_back(&mut self) {}
+
     /// The node has been killed, and must start next without what it had not synced. A built-in
     /// node's disk holds nothing else.
     fn lose_power(&mut self, _: NodeId) {}

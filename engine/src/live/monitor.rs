@@ -47,6 +47,7 @@ impl Monitor {
             ids.into_iter().filter_map(|id| Some((id, run_queue_wait(id)?)))
         };
         match milestone {
+            Milestone::Booted => backend.write_back(),
             Milestone::Load => {
                 if !env.cell.topology.direct {
                     let pairs: Vec<_> = env.cell.topology.pairs().collect();

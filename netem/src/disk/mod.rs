@@ -75,8 +75,8 @@ impl EmulatedDisk {
         })
     }
 
-    /// Call it when the node's folder has been emptied.
-    pub fn forget_files(&self) {
+    /// Counts the folder as synced, as it now stands.
+    pub fn write_back(&self) {
         self.service.call(|service, _| service.unsynced.forget_all());
     }
 

@@ -34,7 +34,7 @@ impl EmulatedDisk {
         match *self {}
     }
 
-    pub fn forget_files(&self) {}
+    pub fn write_back(&self) {}
 
     pub fn take_lateness(&self) -> Histogram<u64> {
         match *self {}

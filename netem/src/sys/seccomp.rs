@@ -34,11 +34,8 @@ const OTHER_SYNCS: &[(c_long, usize, u32, &str)] = &[
     (libc::SYS_openat, 2, libc::O_DSYNC as u32, "O_DSYNC or O_SYNC"),
     (libc::SYS_pwritev2, 5, (libc::RWF_DSYNC | libc::RWF_SYNC) as u32, "RWF_DSYNC or RWF_SYNC"),
     (libc::SYS_msync, 2, libc::MS_SYNC as u32, "msync"),
-    (SYNC_FILE_RANGE, 3, libc::SYNC_FILE_RANGE_WAIT_AFTER, "sync_file_range"),
+    (libc::SYS_sync_file_range, 3, libc::SYNC_FILE_RANGE_WAIT_AFTER, "sync_file_range"),
 ];
-
-/// The libc crate lacks this number for ARM64.
-const SYNC_FILE_RANGE: c_long = if cfg!(target_arch = "x86_64") { 277 } else { 84 };
 
 fn filter(with_other_syncs: bool) -> Vec<libc::sock_filter> {
     let step = |code: u32, k, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };

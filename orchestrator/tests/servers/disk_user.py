@@ -22,6 +22,11 @@ def say(*words: object) -> None:
         print(*words, file=file)
 
 
+def wait_for_go() -> None:
+    while not SAID.with_name("go").exists():
+        time.sleep(0.01)
+
+
 def timed(name: str, sync: Callable[[], object]) -> None:
     start = time.monotonic()
     sync()
@@ -76,8 +81,7 @@ def files() -> None:
 
 def stall() -> None:
     say("started")
-    while not SAID.with_name("go").exists():
-        time.sleep(0.01)
+    wait_for_go()
     log = os.open("log", CREATE)
 
     def sync() -> None:
@@ -94,6 +98,7 @@ def stall() -> None:
 
 def power() -> None:
     names = ["appended", "overwritten", "mapped", "renamed"]
+    wait_for_go()
     if not os.listdir():
         opened = [os.open(name, CREATE) for name in [*names[:3], "temporary"]]
         for file in opened:

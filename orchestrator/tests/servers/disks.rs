@@ -74,6 +74,7 @@ fn a_kill_keeps_unsynced_data_and_a_later_power_loss_drops_it() {
     let Some(sandbox) = sandbox(&["python3"]) else { return };
     let Some(host) = with_fuse(&sandbox, "") else { return };
     let _up = host.up("-- python3 user.py power {data}");
+    sandbox.write("go", "");
     for (fault, lives) in [("kill", 1), ("power_loss", 2)] {
         lines_of(&sandbox, "said", lives);
         host.succeed(&format!("fault {fault} n1 --for 10ms"));

@@ -111,6 +111,10 @@ impl<S: Server> Backend for ServerBackend<S> {
         self.disks.set(node, &conditions.sync);
     }
 
+    fn write_back(&mut self) {
+        self.disks.write_back();
+    }
+
     fn lose_power(&mut self, node: NodeId) {
         assert!(HostSupport::get().fuse.is_ok(), "a power loss is refused without FUSE");
         self.disks.lose_power(node);

@@ -72,12 +72,16 @@ impl Disks {
             return Ok(None);
         };
         if is_empty {
-            disk.forget_files();
+            disk.write_back();
         }
         if std::mem::take(has_lost_power) {
             disk.lose_power()?;
         }
         disk.channel().map(Some)
+    }
+
+    pub(super) fn write_back(&self) {
+        self.disks.iter().flatten().for_each(|it| it.disk.write_back());
     }
 
     pub(super) fn lose_power(&mut self, node: NodeId) {

@@ -33,10 +33,11 @@ pub use setup::{NodeSetup, Program};
 pub const WITHOUT_NAMESPACES: &str = "The built-in Raft runs on any engine; for etcd's timeouts, use \
      --system raft --set raft.election_timeout=1s --set raft.heartbeat=100ms";
 
-/// A node's files are its further ports, its disk, its log, and a control connection or an adapter.
+/// A node's files are its further ports, its log, a control connection or an adapter, and its
+/// disk, which holds open every file that the server does.
 /// In trials an etcd member takes about 3.5% of a core.
 pub const FOOTPRINT: Footprint =
-    Footprint { files_per_node: 10, files_per_site: 3, weight: 4.0, trial_weight: 9.0 };
+    Footprint { files_per_node: 40, files_per_site: 3, weight: 4.0, trial_weight: 9.0 };
 
 /// A server's own command-line arguments.
 pub trait ServerArgs: 'static {
