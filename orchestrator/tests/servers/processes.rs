@@ -125,7 +125,7 @@ fn a_node_has_its_own_name_and_shared_memory() {
 fn a_program_that_ends_is_named() {
     let Some(sandbox) = Sandbox::with(&[]) else { return };
     sandbox.fail("run p.yaml --client 'sleep 120' -- sh -c 'exit 7'", 3, "sh exited with status 7");
-    sandbox.fail("run p.yaml --client 'sleep 120' -- ./absent", 3, "cannot run ./absent");
+    sandbox.fail("run p.yaml --client 'sleep 120' -- ./p.yaml", 3, "cannot run ./p.yaml");
     eventually("no process is left", || sandbox.survivors().is_empty());
 }
 
