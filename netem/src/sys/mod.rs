@@ -5,8 +5,6 @@
 mod children;
 #[cfg(target_os = "linux")]
 pub(crate) mod descriptors;
-#[cfg(target_os = "macos")]
-pub(crate) mod libproc;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
