@@ -25,8 +25,10 @@ fn with_fuse<'a>(sandbox: &'a Sandbox, without: &'a str) -> Option<Host<'a>> {
         host.succeed("launch probe").parse::<Value>().unwrap()["fuse"] == json!({"Ok": null})
     });
     if host.is_none() {
-        let name = std::thread::current().name().unwrap().to_owned();
-        writeln!(io::stderr(), "SKIPPED {name}: it needs /dev/fuse").unwrap();
+        let test = std::thread::current();
+        // Straight to the stream, which the test harness does not capture.
+        let notice = format!("SKIPPED {}: it needs /dev/fuse\n", test.name().unwrap());
+        io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     host
 }
