@@ -25,8 +25,10 @@ pub(crate) fn with_fuse<'a>(sandbox: &'a Sandbox, without: &'a str) -> Option<Ho
         host.succeed("launch probe").parse::<Value>().unwrap()["fuse"] == json!({"Ok": null})
     });
     if host.is_none() {
-        let name = std::thread::current().name().unwrap().to_owned();
-        writeln!(io::stderr(), "SKIPPED {name}: it needs /dev/fuse").unwrap();
+        let test = std::thread::current();
+        // Straight to the stream, which the test harness does not capture.
+        let notice = format!("SKIPPED {}: it needs /dev/fuse\n", test.name().unwrap());
+        io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     host
 }
@@ -74,6 +76,7 @@ fn a_kill_keeps_unsynced_data_and_a_later_power_loss_drops_it() {
     let Some(sandbox) = sandbox(&["python3"]) else { return };
     let Some(host) = with_fuse(&sandbox, "") else { return };
     let _up = host.up("-- python3 user.py power {data}");
+    sandbox.write("go", "");
     for (fault, lives) in [("kill", 1), ("power_loss", 2)] {
         lines_of(&sandbox, "said", lives);
         host.succeed(&format!("fault {fault} n1 --for 10ms"));
