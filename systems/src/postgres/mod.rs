@@ -1,31 +1,50 @@
-//! Placeholder.
+//! Unmodified PostgreSQL under Patroni, with a member of Patroni's etcd beside each node.
 
-use quorumbox_engine::experiment::Script;
-use quorumbox_engine::live::BackendFactory;
-use quorumbox_model::cell::Cell;
-use quorumbox_model::exit::Error;
-use quorumbox_model::settings::Checked;
-use quorumbox_model::system::{About, Feature, Guarantee, System, Timeouts};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+mod client;
+mod cluster;
+mod config;
+mod connection;
+mod ideal;
+mod patroni;
+mod pool;
+mod programs;
+mod settings;
 
+use std::time::Duration;
+
+use quorumbox_model::cell::{Action, Cell, FailoverFault, NodeRole};
+use quorumbox_model::ideal::{Ideal, Medians};
+use quorumbox_model::results::Availabilities;
+use quorumbox_model::settings::{Checked, ensure};
+use quorumbox_model::system::{About, Feature, Guarantee, Settings, System, Timeouts};
+use quorumbox_node::{NodeId, Quorum};
+
+pub(crate) use self::programs::PostgresArgs;
+pub(crate) use self::settings::Postgres;
+use self::settings::{Section, SynchronousCommit};
 use crate::definition::{Context, Definition};
-use crate::server::ServerArgs;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct PostgresSection {}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Postgres;
 
 impl Definition for Postgres {
-    const ABOUT: &About = &About::new("postgres", &[Feature::Leader]);
+    const ABOUT: &About = &About {
+        title: "PostgreSQL",
+        ..About::new(
+            "postgres",
+            &[
+                Feature::Leader,
+                Feature::LeaderTransfer,
+                Feature::Witnesses,
+                Feature::Learners,
+                Feature::Cas,
+                Feature::Digests,
+            ],
+        )
+    };
+    const TRIAL_BUDGET: Option<Duration> = Some(Duration::from_mins(4));
 
-    type Section = PostgresSection;
+    type Section = Section;
 
-    fn resolve(_: &Self::Section, _: &Context<'_>) -> Checked<Self> {
-        Ok(Self)
+    fn resolve(section: &Section, _: &Context<'_>) -> Checked<Self> {
+        section.resolve()
     }
 }
 
@@ -34,24 +53,52 @@ impl System for Postgres {
         Self::ABOUT
     }
 
+    /// The primary renews its leader key once in each `loop_wait`.
     fn timeouts(&self) -> Timeouts {
-        unimplemented!()
+        Timeouts::with_elections(self.ttl - self.loop_wait..self.ttl, self.loop_wait)
     }
 
-    fn guarantees(&self, _: Guarantee, _: &Cell) -> bool {
-        false
+    /// In synchronous mode, strict or not, Patroni promotes only a standby that has every
+    /// acknowledged commit. But it relies on a watchdog to end a paused primary, and there is none.
+    fn guarantees(&self, what: Guarantee, cell: &Cell) -> bool {
+        let pauses = cell.faults.iter().any(|fault| matches!(fault.action, Action::Pause(_)))
+            || cell.failover.as_ref().is_some_and(|trials| trials.fault == FailoverFault::Pause);
+        let durable_from = match cell.members(&[NodeRole::Full]).len() {
+            1 => SynchronousCommit::Local,
+            _ if self.synchronous_standbys > 0 && !pauses => SynchronousCommit::On,
+            _ => return false,
+        };
+        what == Guarantee::DurableWrites && self.synchronous_commit >= durable_from
     }
-}
 
-#[derive(clap::Args)]
-pub(crate) struct PostgresArgs {}
-
-impl ServerArgs for PostgresArgs {
-    fn find(&self, _: Script) -> Result<Box<dyn BackendFactory>, Error> {
-        unimplemented!()
+    fn check(&self, cell: &Cell) -> Checked<()> {
+        ensure!(
+            !self.strict || self.standby_count(cell) > 0,
+            at "postgres.strict",
+            "strict mode needs a standby to commit anything; add a full node, or remove this"
+        );
+        pool::check(self, cell)
     }
 
-    fn unused(&self) -> Option<&'static str> {
-        None
+    fn settings(&self) -> Settings {
+        self.written()
+    }
+
+    fn quorum(&self, cell: &Cell) -> Quorum {
+        let awaited = self.awaited(cell, ideal::first_primary(cell));
+        Quorum::at_least(awaited.len(), awaited)
+    }
+
+    fn ideal(&self, medians: &Medians<'_>, leader: Option<NodeId>, up: Availabilities) -> Ideal {
+        ideal::ideal(self, medians, leader.unwrap_or(ideal::first_primary(medians.cell)), up)
+    }
+
+    fn floor(
+        &self,
+        cell: &Cell,
+        site: usize,
+        leader: Option<NodeId>,
+    ) -> Result<Duration, &'static str> {
+        ideal::floor(self, cell, site, leader)
     }
 }
