@@ -41,15 +41,21 @@ impl Freshness {
 /// Finds the stale reads and lost writes of a history, in O(n log n). Deletes and successful cas
 /// operations count as writes.
 pub fn freshness(history: &History) -> Freshness {
+    freshness_with_read_back(history, 0)
+}
+
+/// As [`freshness`], but only a read that began at `read_back` or later is final. An earlier one may
+/// have been merely stale.
+pub fn freshness_with_read_back(history: &History, read_back: u64) -> Freshness {
     let mut freshness = Freshness::default();
     for log in history.keys.values() {
-        add_key(log, history.initial(), &mut freshness);
+        add_key(log, history.initial(), read_back, &mut freshness);
     }
     freshness.reads.sort_unstable();
     freshness
 }
 
-fn add_key(log: &KeyLog, initial: Text, freshness: &mut Freshness) {
+fn add_key(log: &KeyLog, initial: Text, read_back: u64, freshness: &mut Freshness) {
     let of = |kinds: [Kind; 2]| log.entries.iter().filter(move |it| kinds.contains(&it.kind));
     let (reads, writes) = (of([Kind::Read, Kind::Siblings]), of([Kind::Write, Kind::Cas]));
     let Some(last_read) = reads.clone().max_by_key(|read| read.invoke) else { return };
@@ -77,7 +83,7 @@ fn add_key(log: &KeyLog, initial: Text, freshness: &mut Freshness) {
         NEVER => write.invoke < last_read.invoke,
         complete => complete < last_read.invoke,
     };
-    if writes.clone().all(settled) {
+    if last_read.invoke >= read_back && writes.clone().all(settled) {
         let completed = by_value.completed(last_read);
         let lost = acknowledged.filter(|write| Some(write.invoke) > completed);
         freshness.lost_writes += lost.count() as u64;

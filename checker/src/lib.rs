@@ -39,7 +39,7 @@ mod timeline;
 pub use budget::{Budget, Exhausted};
 pub use check::{Report, Verdict, check};
 pub use explain::{Explanation, Witness};
-pub use freshness::{Freshness, ReadFreshness, freshness};
+pub use freshness::{Freshness, ReadFreshness, freshness, freshness_with_read_back};
 pub use history::{Clock, History, InvalidRecord};
 pub use initial::{OtherStart, check_any_start};
 pub use parse::{ReadError, ReadOptions};

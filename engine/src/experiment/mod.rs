@@ -154,6 +154,7 @@ impl<'a> Experiment<'a> {
             }
             Phase::Converge(converge) => {
                 cx.observed.convergence = converge.advance(cx)?;
+                cx.observed.read_back_began = Some(cx.now);
                 Phase::ReadBack(ReadBack::new(cx))
             }
             Phase::ReadBack(read_back) => {

@@ -26,6 +26,8 @@ pub struct Observations {
     /// From the healing of the last fault until the replicas agreed, where that could be seen.
     pub converged_after: Option<Duration>,
     pub convergence: Convergence,
+    /// `None` if there was no read-back.
+    pub read_back_began: Option<Time>,
     /// The keys that the final read-back got no answer for.
     pub unread_keys: usize,
     pub remarks: Vec<String>,

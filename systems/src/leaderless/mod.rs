@@ -86,16 +86,15 @@ impl System for Leaderless {
         // What only stand-ins took is lost when their hints expire.
         let expires =
             config.sloppy && config.hints.is_some_and(|limit| limit < LONGER_THAN_ANY_RUN);
+        // A delete that is forgotten within the run may be undone, even under ABD.
+        let run = workload.warmup + workload.duration;
+        let keeps_deletes = workload.deletes == 0.0 || config.tombstone_grace > run * 2;
         match what {
-            // A delete that is forgotten within the run may be undone, even under ABD.
-            Guarantee::Linearizable | Guarantee::LinearizableWrites => {
-                let run = workload.warmup + workload.duration;
-                config.abd && (workload.deletes == 0.0 || config.tombstone_grace > run * 2)
-            }
+            Guarantee::Linearizable | Guarantee::LinearizableWrites => config.abd && keeps_deletes,
             Guarantee::FreshReads => {
                 ordered && !config.sloppy && quorums_overlap(&Ring::new(config), config.w, config.r)
             }
-            Guarantee::DurableWrites => ordered && !expires,
+            Guarantee::DurableWrites => ordered && !expires && keeps_deletes,
             Guarantee::KeepsSiblings => vectors && !expires,
         }
     }
