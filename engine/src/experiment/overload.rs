@@ -36,16 +36,17 @@ pub(super) enum OverloadDetector {
 impl OverloadDetector {
     pub(super) fn new(cx: &mut Context<'_>) -> Self {
         let (cell, leader) = (cx.cell, cx.view.leader().or(cx.cell.leader));
-        if !cell.workload.ends_if_overloaded {
+        if !cell.workload.ends_if_overloaded || cell.workload.rate().is_none() {
             return Self::Over;
         }
         match fit(cell, cx.system, leader, &mut Quantiles::default()) {
-            None => Self::Over,
             Some(Fit { overloaded: true, capacity: Some(capacity), .. }) => {
                 Self::Predicted(Overload::Predicted(capacity))
             }
-            Some(_) if is_often_down(cell) => Self::Over,
-            Some(Fit { near, .. }) => {
+            _ if is_often_down(cell) => Self::Over,
+            // A system whose capacity is unknown can still be seen to fall behind.
+            fit => {
+                let near = fit.and_then(|fit| fit.near);
                 let ideals = unqueued_latencies(cell, cx.system, leader);
                 let backlog = Backlog::new(cell, &ideals, near.is_some());
                 let least = if near.is_some() { MIN_LOAD_TIME_NEAR_LIMIT } else { Duration::ZERO };
