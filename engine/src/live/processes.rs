@@ -32,6 +32,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// `None` while it runs.
+    pub fn try_wait(&mut self) -> io::Result<Option<std::process::ExitStatus>> {
+        self.child.try_wait()
+    }
+
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         Ok(Self { child: command.process_group(0).spawn()?, killed: false })
     }

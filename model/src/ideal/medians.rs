@@ -39,6 +39,7 @@ impl Quantiles {
     }
 }
 
+#[derive(Clone)]
 pub struct Medians<'a> {
     pub cell: &'a Cell,
     rtts: Vec<Vec<Duration>>,
