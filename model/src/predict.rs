@@ -3,15 +3,15 @@
 
 use std::time::Duration;
 
-use quorumbox_node::NodeId;
+use quorumbox_node::{NodeId, Quorum};
 use rayon::prelude::*;
 
-use crate::cell::{Action, Cell, ClientSite, Disk, Legs, Load, Service};
-use crate::ideal::{Fit, Medians, Quantiles};
+use crate::cell::{Action, Cell, ClientSite, Disk, Legs, Load, NodeRole, Service};
+use crate::ideal::{Fit, Ideal, Medians, Quantiles, leader};
 use crate::plan::{Plan, PlannedCell};
 use crate::results::{
-    AboutSystem, Availabilities, CellSummary, ClientSummary, FORMAT, LinkSummary, Measure, Setup,
-    Summary, millis,
+    AboutSystem, Availabilities, CellSummary, ClientSummary, FORMAT, LinkSummary, Measure, Promise,
+    Setup, Summary, millis,
 };
 use crate::system::{About, Guarantee, System};
 
@@ -56,27 +56,32 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
     let ideal = system.ideal(&medians, leader, planned.availabilities);
     let fit =
         cell.workload.rate().and_then(|rate| Fit::of(&system.demands(&medians, leader), rate));
-    let clients = clients(cell, &ideal.write_ms);
-    let ideal_ms = clients.iter().map(|site| site.share_of(Measure::Write) * site.ideal_ms).sum();
+    let known = system.known();
+    let clients = clients(cell, known.ideal.then_some(&ideal.write_ms[..]));
+    let ideal_ms: Option<f64> =
+        clients.iter().map(|site| Some(site.share_of(Measure::Write) * site.ideal_ms?)).sum();
     CellSummary {
         name: cell.name.clone(),
-        system: name.to_owned(),
+        system: system.alias().unwrap_or(name).to_owned(),
         about_system: AboutSystem {
-            title: title.to_owned(),
+            title: system.alias().unwrap_or(title).to_owned(),
             section: section.to_owned(),
             baseline,
         },
         size: cell.size(),
-        quorum: ideal.quorum,
+        quorum: known.quorum.then_some(ideal.quorum),
+        plain_majority: known.ideal
+            && system.has_leader()
+            && is_plain_majority(&ideal, &medians, leader),
         nodes: cell.topology.nodes[..cell.size()]
             .iter()
             .map(|node| node.place.to_string())
             .collect(),
         leader: leader.map(|leader| leader.to_string()),
-        survives: ideal.survives,
-        availability: ideal.availability,
-        ideal_ms: to_nanosecond(ideal_ms),
-        copies: ideal.copies,
+        survives: known.survival.then_some(ideal.survives),
+        availability: known.survival.then_some(ideal.availability),
+        ideal_ms: ideal_ms.map(to_nanosecond),
+        copies: if known.ideal { ideal.copies } else { Vec::new() },
         quorums: ideal.quorums,
         overloaded: fit.as_ref().is_some_and(|fit| fit.overloaded),
         capacity: fit.and_then(|fit| fit.capacity),
@@ -87,6 +92,15 @@ fn summarize(planned: &PlannedCell, observed: &Observed, quantiles: &mut Quantil
         published: planned.published.clone(),
         measured: None,
     }
+}
+
+fn is_plain_majority(ideal: &Ideal, medians: &Medians<'_>, leader: Option<NodeId>) -> bool {
+    let cell = medians.cell;
+    let majority = Quorum::majority(cell.voters.iter().copied());
+    let plain = leader::ideal(medians, &majority, leader, Availabilities::default());
+    cell.members(&[NodeRole::Full]) == cell.voters
+        && (ideal.quorum, &ideal.copies, &ideal.write_ms)
+            == (plain.quorum, &plain.copies, &plain.write_ms)
 }
 
 /// Whether the cell can carry its rate. `None` for a closed loop, which takes only what there is.
@@ -113,7 +127,7 @@ pub fn unqueued_latencies(
     ideals_ms.into_iter().map(|ms| Duration::from_secs_f64(ms / 1e3) + service).collect()
 }
 
-fn clients(cell: &Cell, ideals_ms: &[f64]) -> Vec<ClientSummary> {
+fn clients(cell: &Cell, ideals_ms: Option<&[f64]>) -> Vec<ClientSummary> {
     let sites = &cell.topology.clients;
     let (writes, reads) = (cell.write_shares(), cell.read_shares());
     let uneven = sites.iter().any(|site| site.reads != sites[0].reads);
@@ -122,7 +136,7 @@ fn clients(cell: &Cell, ideals_ms: &[f64]) -> Vec<ClientSummary> {
         share: site.share,
         write_share: uneven.then_some(writes[index]),
         read_share: uneven.then_some(reads[index]),
-        ideal_ms: to_nanosecond(ideals_ms[index]),
+        ideal_ms: ideals_ms.map(|each| to_nanosecond(each[index])),
         measured: None,
     };
     sites.iter().enumerate().map(client).collect()
@@ -145,7 +159,8 @@ fn links(medians: &Medians<'_>) -> Vec<LinkSummary> {
 }
 
 fn setup(cell: &Cell, system: &dyn System, availabilities: Availabilities) -> Setup {
-    let elections = system.timeouts().elections;
+    let (elections, known) = (system.timeouts().elections, system.known());
+    let guarantee = known.guarantee.then(|| promise(cell, system));
     let links = || cell.topology.links.iter().flatten();
     let actions = || cell.faults.iter().map(|fault| &fault.action);
     let lossy =
@@ -162,17 +177,31 @@ fn setup(cell: &Cell, system: &dyn System, availabilities: Availabilities) -> Se
     Setup {
         election_timeout_ms: elections
             .as_ref()
+            .filter(|_| known.election_timeout)
             .map(|it| [it.timeout.start, it.timeout.end].map(millis)),
-        heartbeat_ms: elections.map(|it| millis(it.heartbeat)),
+        election_timeout_unknown: !known.election_timeout,
+        heartbeat_ms: elections.filter(|_| known.heartbeat).map(|it| millis(it.heartbeat)),
         rate,
         rate_lowered: cell.workload.rate_lowered,
         in_flight,
         duration_ms: millis(cell.workload.duration),
         constant_delays: !lossy && steady_links && steady_nodes && !actions().any(varies_delays),
         lossy,
-        guarantees_linearizability: system.guarantees(Guarantee::Linearizable, cell)
-            && !cell.wipes_a_disk(),
-        availabilities: Some(availabilities),
+        guarantees_linearizability: guarantee == Some(Promise::Linearizable),
+        guarantee,
+        availabilities: known.survival.then_some(availabilities),
+    }
+}
+
+fn promise(cell: &Cell, system: &dyn System) -> Promise {
+    if cell.wipes_a_disk() {
+        Promise::Nothing
+    } else if system.guarantees(Guarantee::Linearizable, cell) {
+        Promise::Linearizable
+    } else if system.guarantees(Guarantee::DurableWrites, cell) {
+        Promise::DurableWrites
+    } else {
+        Promise::Nothing
     }
 }
 

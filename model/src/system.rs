@@ -19,6 +19,15 @@ use crate::settings::Checked;
 pub trait System: Any + Debug + Send + Sync {
     fn about(&self) -> &'static About;
 
+    /// What its user calls it. Results show this in place of its name and title.
+    fn alias(&self) -> Option<&str> {
+        None
+    }
+
+    fn known(&self) -> Known {
+        Known::ALL
+    }
+
     fn timeouts(&self) -> Timeouts;
 
     /// Whether it promises this under the cell's load and clocks, as long as no disk is wiped.
@@ -105,6 +114,30 @@ impl About {
     pub fn supports(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
     }
+}
+
+/// Which of a system's answers are facts. The others only pace an experiment, and results show them
+/// as unknown.
+#[derive(Clone, Copy, Debug)]
+pub struct Known {
+    pub quorum: bool,
+    /// What it survives, and its availability.
+    pub survival: bool,
+    pub ideal: bool,
+    pub election_timeout: bool,
+    pub heartbeat: bool,
+    pub guarantee: bool,
+}
+
+impl Known {
+    pub const ALL: Self = Self {
+        quorum: true,
+        survival: true,
+        ideal: true,
+        election_timeout: true,
+        heartbeat: true,
+        guarantee: true,
+    };
 }
 
 /// What only some systems can do. All take reads, writes, kills, pauses and network faults.

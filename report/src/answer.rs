@@ -5,6 +5,7 @@ use quorumbox_model::results::Summary;
 
 use super::dataset::Dataset;
 use super::problems::{self, Problem};
+use super::servers::{self, ServerSettings};
 use super::table::Table;
 use super::wording::Wording;
 use super::{conditions, findings, overview};
@@ -18,6 +19,7 @@ pub(crate) struct Answer {
     pub conditions: Vec<String>,
     /// What each case is meant to show.
     pub notes: Vec<String>,
+    pub servers: Vec<ServerSettings>,
     pub conclusions: Vec<String>,
     pub problems: Vec<Problem>,
 }
@@ -39,7 +41,18 @@ impl Answer {
     ) -> Self {
         let (tables, problems) = (overview::tables(data), problems::all(data));
         let (conditions, notes) = (conditions::all(data), conditions::notes(data));
-        Self { title, description: None, origins, tables, conditions, notes, conclusions, problems }
+        let servers = servers::all(data);
+        Self {
+            title,
+            description: None,
+            origins,
+            tables,
+            conditions,
+            notes,
+            servers,
+            conclusions,
+            problems,
+        }
     }
 
     /// The notes that a reader needs to interpret the tables.

@@ -36,8 +36,9 @@ pub enum Conclusion {
     EvenSize(EvenSize),
     /// A cluster of two, which survives no failure.
     NoTolerance { group: String, cell: usize },
-    /// Sizes whose writes wait for the same region, and take as long.
-    Tie { group: String, cells: Vec<usize>, most_tolerant: Option<usize> },
+    /// Sizes whose writes wait for the same region or for no replica, and take as long. One of them
+    /// may tolerate more failures than the smallest, and is given with their number.
+    Tie { group: String, cells: Vec<usize>, most_tolerant: Option<(usize, usize)> },
     /// The cells in order of one figure.
     Ranking(Ranking),
     /// The fastest cell that survives a region, where the fastest of all does not.
@@ -64,6 +65,8 @@ pub enum Conclusion {
     Agreement { within: f64, matched: usize, of: usize, furthest: Deviation },
     /// The widest range of the median write between repeats.
     Spread { cell: usize, repeats: usize, ms: f64 },
+    /// Lost writes and stale reads that the cell's guarantee allows.
+    Anomalies { cell: usize, lost_writes: u64, stale_reads: u64 },
     /// Every cell's history is linearizable.
     AllLinearizable,
     /// Histories that are not linearizable, and were not promised to be.
@@ -134,6 +137,7 @@ pub enum LeftOut {
     Faults,
     ClosedLoop,
     TooFewSamples,
+    UnknownIdeal,
 }
 
 /// An even size against the odd one below it, which tolerates as many failures.
@@ -142,6 +146,8 @@ pub struct EvenSize {
     pub group: String,
     pub even: usize,
     pub odd: usize,
+    /// The failures that both tolerate.
+    pub tolerated: usize,
     /// As the nodes are placed in this run.
     pub relation: Option<Relation>,
     pub any_order: Option<AnyOrder>,

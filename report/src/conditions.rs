@@ -68,8 +68,13 @@ pub(crate) fn all(data: &Dataset) -> Vec<String> {
     lines.extend(shared(data, |entry| {
         let setup = &entry.cell.setup;
         let timeout = text::range(setup.election_timeout_ms.filter(|_| !tabled)?, time);
-        Some(format!("Election timeout {timeout}, heartbeat {}.", time(setup.heartbeat_ms?)))
+        let heartbeat = text::or_unknown(setup.heartbeat_ms, time);
+        Some(format!("Election timeout {timeout}, heartbeat {heartbeat}."))
     }));
+    lines.extend(shared(data, |entry| {
+        Some(format!("Guarantee: {}.", text::or_unknown(entry.guarantee(), text::guarantee)))
+    }));
+    lines.extend(shared(data, undeclared));
     lines.extend(shared(data, |entry| {
         let why = entry.measured()?.failover_skipped.as_ref()?;
         Some(format!("No failover trials: {}.", why.trim_end_matches('.')))
@@ -85,10 +90,6 @@ pub(crate) fn all(data: &Dataset) -> Vec<String> {
         entry.old_meanings().iter().map(|&it| old_meaning(entry, it))
     }));
     lines.extend(shared(data, |entry| {
-        let version = entry.measured()?.server.as_ref()?.version.as_ref()?;
-        Some(format!("Server version {version}."))
-    }));
-    lines.extend(shared(data, |entry| {
         let published = entry.measured().and(entry.cell.published.as_ref())?;
         Some(format!("Published figures: {}.", published.source.trim_end_matches('.')))
     }));
@@ -96,6 +97,18 @@ pub(crate) fn all(data: &Dataset) -> Vec<String> {
         lines.extend(availabilities(data));
     }
     lines
+}
+
+fn undeclared(entry: &Entry) -> Option<String> {
+    let cell = entry.cell;
+    let figures = [
+        (cell.quorum.is_none(), "its quorum"),
+        (cell.survives.is_none(), "what it survives"),
+        (cell.ideal_ms.is_none(), "its ideal"),
+        (cell.setup.election_timeout_unknown, "its election timeout"),
+    ];
+    let unknown = text::list(figures.iter().filter(|(is_unknown, _)| *is_unknown).map(|it| it.1));
+    (!unknown.is_empty()).then(|| format!("Unknown until a recipe declares it: {unknown}."))
 }
 
 fn old_meaning(entry: &Entry, figure: OldMeaning) -> String {

@@ -3,8 +3,8 @@
 use quorumbox_model::results::analysis::CERTAIN_STOP;
 use quorumbox_model::results::{
     CellFiles, CellSummary, Distribution, DurableCopy, Engine, FailoverSummary, FaultSummary,
-    Latency, Measure, Measured, NeedlessElections, OldMeaning, RunInfo, SAMPLES_BEYOND, Statistic,
-    Survives, can_quote, millis,
+    Latency, Measure, Measured, NeedlessElections, OldMeaning, Promise, RunInfo, SAMPLES_BEYOND,
+    Statistic, Survives, can_quote, millis,
 };
 
 use super::estimate::Estimate;
@@ -56,7 +56,34 @@ impl<'a> Entry<'a> {
     }
 
     pub(crate) fn survives(&self) -> Option<&'a Survives> {
-        self.shows(OldMeaning::Survives).then_some(&self.cell.survives)
+        self.cell.survives.as_ref().filter(|_| self.shows(OldMeaning::Survives))
+    }
+
+    /// How many nodes it can lose, if that is known.
+    pub(crate) fn failures_tolerated(&self) -> Option<usize> {
+        Some(self.cell.survives.as_ref()?.nodes)
+    }
+
+    /// What it survives, for a table.
+    pub(crate) fn survival(&self) -> Option<String> {
+        self.shows(OldMeaning::Survives).then(|| text::or_unknown(self.survives(), text::survives))
+    }
+
+    pub(crate) fn availability(&self) -> String {
+        text::or_unknown(self.cell.availability, text::availability)
+    }
+
+    /// The election timeout, for a table. `None` for a system with no elections.
+    pub(crate) fn election_timeout(&self, show: fn(f64) -> String) -> Option<String> {
+        let setup = &self.cell.setup;
+        let unknown = setup.election_timeout_unknown.then(|| text::UNKNOWN.to_owned());
+        unknown.or(setup.election_timeout_ms.map(|ends| text::range(ends, show)))
+    }
+
+    /// Older folders say only whether a cell is linearizable.
+    pub(crate) fn guarantee(&self) -> Option<Promise> {
+        let setup = &self.cell.setup;
+        setup.guarantees_linearizability.then_some(Promise::Linearizable).or(setup.guarantee)
     }
 
     pub(crate) fn failover(&self) -> Option<&'a FailoverSummary> {
@@ -87,7 +114,18 @@ impl<'a> Entry<'a> {
 
     /// The copy whose arrival completes a write.
     pub(crate) fn awaited(&self) -> Option<&'a DurableCopy> {
-        self.cell.copies.get(self.cell.quorum.checked_sub(1)?)
+        self.cell.copies.get(self.copies_awaited().checked_sub(1)?)
+    }
+
+    /// How many of the cell's `copies` a write waits for.
+    pub(crate) fn copies_awaited(&self) -> usize {
+        self.cell.quorum.unwrap_or(0)
+    }
+
+    /// Whether its leader has replicas, and acknowledges a write before any of them has it.
+    pub(crate) fn awaits_no_replica(&self) -> bool {
+        let CellSummary { size, quorum, quorums, .. } = self.cell;
+        *size > 1 && quorums.is_none() && quorum.is_some_and(|copies| copies <= 1)
     }
 
     /// Where the awaited copy is: its region, or its zone if the nodes share a region. `None` if
@@ -121,7 +159,11 @@ impl<'a> Entry<'a> {
 
     /// The awaited copy's node and place.
     pub(crate) fn awaited_name(&self) -> Option<String> {
-        self.awaited().map(|copy| format!("{} ({})", copy.node, copy.place))
+        match self.awaited() {
+            _ if self.awaits_no_replica() => Some("no replica".to_owned()),
+            None => self.cell.ideal_ms.is_none().then(|| text::UNKNOWN.to_owned()),
+            Some(copy) => Some(format!("{} ({})", copy.node, copy.place)),
+        }
     }
 
     /// Whether anything happened that a timeline would show.

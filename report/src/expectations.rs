@@ -2,7 +2,7 @@
 
 use quorumbox_checker::Verdict;
 use quorumbox_model::results::Expectation::{self, *};
-use quorumbox_model::results::{self, Measure, OldMeaning, Statistic};
+use quorumbox_model::results::{self, Measure, OldMeaning, Statistic, Survives};
 use quorumbox_model::settings::Share;
 
 use super::entry::Entry;
@@ -64,8 +64,11 @@ pub(crate) fn judge(entry: &Entry, expectation: &Expectation) -> Outcome {
 }
 
 fn judge_figure(entry: &Entry, expectation: &Expectation) -> Outcome {
-    let survives = &entry.cell.survives;
-    let outlives = |met: bool| {
+    let survival = |judge: &dyn Fn(&Survives) -> Outcome| {
+        let unknown = || Outcome::Undecided("what the server survives is unknown".to_owned());
+        Some(entry.cell.survives.as_ref().map_or_else(unknown, judge))
+    };
+    let outlives = |survives: &Survives, met: bool| {
         let places = text::list(text::fatal(survives));
         let fatal = format!("no quorum after the loss of any one of {places}");
         outcome(met, if met { "that it does".to_owned() } else { fatal })
@@ -85,11 +88,10 @@ fn judge_figure(entry: &Entry, expectation: &Expectation) -> Outcome {
             overloaded()
         }
         SurvivesNodes { at_least } => {
-            let found = format!("that it survives {}", survives.nodes);
-            Some(outcome(survives.nodes >= at_least, found))
+            survival(&|it| outcome(it.nodes >= at_least, format!("that it survives {}", it.nodes)))
         }
-        SurvivesZone => Some(outlives(survives.zone)),
-        SurvivesRegion => Some(outlives(survives.region)),
+        SurvivesZone => survival(&|it| outlives(it, it.zone)),
+        SurvivesRegion => survival(&|it| outlives(it, it.region)),
         Linearizable => entry.measured().map(|measured| match measured.verdict {
             Verdict::Unknown => Outcome::Undecided("the checker could not tell".to_owned()),
             it => outcome(it == Verdict::Linearizable, format!("that it is {}", text::verdict(it))),
@@ -125,7 +127,8 @@ fn judge_figure(entry: &Entry, expectation: &Expectation) -> Outcome {
                 }
                 // No trials run where the loss of the leader would be final.
                 (None, Measure::Leaderless | Measure::Downtime | Measure::Outage)
-                    if measured.failover_skipped.is_some() && survives.nodes == 0 =>
+                    if measured.failover_skipped.is_some()
+                        && entry.failures_tolerated() == Some(0) =>
                 {
                     Outcome::Missed("that the cluster survives no failure".to_owned())
                 }

@@ -54,7 +54,7 @@ impl<'a> Entry<'a> {
     pub(crate) fn score(&self, of: Measure, basis: Basis) -> Option<Score> {
         let (time, failed_share) = match basis {
             Basis::Ideal if of == Measure::Write => {
-                (Some(Estimate::exact(self.cell.ideal_ms)), 0.0)
+                (Some(Estimate::exact(self.cell.ideal_ms?)), 0.0)
             }
             Basis::Ideal => return None,
             Basis::Median => (self.median(of), self.latency(of)?.error_share()),
@@ -81,7 +81,8 @@ impl<'a> Entry<'a> {
     /// Whether the sites that write, or those that read, differ in their medians or ideals.
     pub(crate) fn sites_differ(&self, of: Measure) -> bool {
         let sites = || self.cell.clients.iter().filter(|site| site.share_of(of) > 0.0);
-        let ideals: Vec<_> = sites().map(|site| Estimate::exact(site.ideal_ms)).collect();
+        let ideals: Vec<_> =
+            sites().filter_map(|site| site.ideal_ms.map(Estimate::exact)).collect();
         let medians = sites().filter_map(|site| {
             Some(self.with_noise(Estimate::median(site.latency(of)?)?, LIVE_MEDIAN_NOISE_MS))
         });

@@ -17,6 +17,7 @@ mod markdown;
 mod overview;
 mod problems;
 mod sections;
+mod servers;
 pub mod table;
 pub mod terminal;
 pub mod text;

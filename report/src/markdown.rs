@@ -17,6 +17,12 @@ pub(crate) fn render(answer: &Answer, charts: &[(String, &Chart)]) -> String {
     blocks.push(bullets(&answer.conclusions));
     blocks.extend(answer.tables.iter().map(table));
     blocks.push(bullets(&answer.footnotes()));
+    for server in &answer.servers {
+        blocks.push(escape(&server.caption) + if server.lines.is_empty() { "." } else { ":" });
+        // Unlike a fence, indentation cannot be ended by what it holds.
+        let lines: Vec<_> = server.lines.iter().map(|line| format!("    {line}")).collect();
+        blocks.push(lines.join("\n"));
+    }
     for (name, chart) in charts.iter().take(MAX_PICTURES) {
         blocks.push(format!("![{}]({PLOTS}/{name}.png)", escape(&chart.title)));
     }

@@ -23,10 +23,10 @@ pub(crate) fn tables(data: &Dataset) -> Vec<Table> {
     let ideal = if sites_differ { "ideal\nmean" } else { "ideal\nms" };
     let shape = shape
         .figure("quorum", |entry| Some(quorum(entry)))
-        .words("survives\nloss of", |entry| entry.survives().map(text::survives))
+        .words("survives\nloss of", |entry| entry.survival())
         .figure(ideal, |entry| {
             let writes = entry.measured().is_none_or(|measured| measured.write.is_some());
-            writes.then(|| text::ms(entry.cell.ideal_ms))
+            writes.then(|| text::or_unknown(entry.cell.ideal_ms, text::ms))
         });
     let timeouts = timeouts(start(), data);
     let parts = if data.is_prediction() {
@@ -52,7 +52,7 @@ fn sites(data: &Dataset) -> Table {
         .key("clients at", |(_, site)| site.place.clone())
         .figure("share", |(_, site)| Some(text::percent(site.share)))
         .figure("ideal\nms", |(_, site)| {
-            (site.share_of(Measure::Write) > 0.0).then(|| text::ms(site.ideal_ms))
+            (site.share_of(Measure::Write) > 0.0).then(|| text::or_unknown(site.ideal_ms, text::ms))
         });
     for of in Measure::OPERATIONS {
         let prefix = format!("{}\n", of.name());
@@ -86,14 +86,14 @@ fn sites(data: &Dataset) -> Table {
 pub(crate) fn quorum(entry: &Entry) -> String {
     match &entry.cell.quorums {
         Some(quorums) => format!("W={} R={}", quorums.w, quorums.r),
-        None => entry.cell.quorum.to_string(),
+        None => text::or_unknown(entry.cell.quorum, |copies| copies.to_string()),
     }
 }
 
 fn arithmetic(table: Cells) -> Cells {
     table
         .words("a write\nwaits for", |entry| entry.awaited_name())
-        .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)))
+        .figure("available\nfor writes", |entry| Some(entry.availability()))
 }
 
 pub(crate) fn read_quorums(table: Cells) -> Cells {
@@ -146,11 +146,13 @@ fn timeouts<'a>(table: Cells<'a>, data: &Dataset) -> Cells<'a> {
         return table;
     }
     let plain = |ms| text::trimmed(ms, 1);
-    table
-        .figure("election\ntimeout", |entry| {
-            Some(text::range(entry.cell.setup.election_timeout_ms?, plain))
-        })
-        .figure("heartbeat", |entry| entry.cell.setup.heartbeat_ms.map(plain))
+    table.figure("election\ntimeout", |entry| entry.election_timeout(plain)).figure(
+        "heartbeat",
+        |entry| {
+            entry.election_timeout(plain)?;
+            Some(text::or_unknown(entry.cell.setup.heartbeat_ms, plain))
+        },
+    )
 }
 
 fn disruption(table: Cells) -> Cells {

@@ -1,9 +1,11 @@
 //! The answer as plain text, for a terminal of 100 columns.
 
 use comfy_table::{CellAlignment, ContentArrangement, presets};
+use indexmap::IndexSet;
 use unicode_width::UnicodeWidthStr;
 
 use super::answer::Answer;
+use super::servers::ServerSettings;
 use super::table::{GAP, Kind, Table, WIDTH};
 use super::text;
 
@@ -18,6 +20,7 @@ pub(crate) fn render(answer: &Answer) -> String {
     blocks.extend(answer.tables.iter().map(table));
     let notes = answer.table_notes();
     blocks.push(notes.iter().map(|note| paragraph("", note)).collect());
+    blocks.extend(servers(&answer.servers));
     blocks.push(abridged(&answer.conditions));
     blocks.push(abridged(&answer.notes));
     blocks.push(answer.conclusions.iter().map(|sentence| paragraph("• ", sentence)).collect());
@@ -27,6 +30,22 @@ pub(crate) fn render(answer: &Answer) -> String {
     );
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
+}
+
+/// Each system's first settings. They are not wrapped, so that they can be pasted.
+fn servers(all: &[ServerSettings]) -> Vec<String> {
+    let mut systems = IndexSet::new();
+    let block = |server: &ServerSettings| {
+        let end = if server.lines.is_empty() { '.' } else { ':' };
+        let lines = server.lines.iter().map(|line| format!("    {line}\n"));
+        paragraph("", &format!("{}{end}", server.caption)) + &lines.collect::<String>()
+    };
+    let mut blocks: Vec<_> =
+        all.iter().filter(|it| systems.insert(&it.system)).map(block).collect();
+    if blocks.len() < all.len() {
+        blocks.push("(The report has the settings of the other cells.)\n".to_owned());
+    }
+    blocks
 }
 
 fn abridged(lines: &[String]) -> String {

@@ -3,8 +3,15 @@
 use std::fmt::Display;
 
 use quorumbox_checker::Verdict;
-use quorumbox_model::results::{Availabilities, Latency, Measure, Measured, Survives};
+use quorumbox_model::results::{Availabilities, Latency, Measure, Measured, Promise, Survives};
 use quorumbox_model::settings::Share;
+
+/// What stands for a figure that exists, but that a server's recipe does not declare.
+pub(crate) const UNKNOWN: &str = "unknown";
+
+pub(crate) fn or_unknown<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    figure.map_or_else(|| UNKNOWN.to_owned(), show)
+}
 
 /// Milliseconds without their unit, to three or four figures.
 pub fn ms(value: f64) -> String {
@@ -198,6 +205,15 @@ pub(crate) fn fatal(survives: &Survives) -> impl Iterator<Item = &String> {
         survives.fatal.iter().any(|zone| zone.split_once('/').is_some_and(|(its, _)| its == region))
     };
     survives.fatal.iter().filter(move |place| !has_fatal_zone(place))
+}
+
+pub(crate) fn guarantee(promise: Promise) -> String {
+    let words = match promise {
+        Promise::Linearizable => "linearizable",
+        Promise::DurableWrites => "loses no acknowledged write",
+        Promise::Nothing => "nothing",
+    };
+    words.to_owned()
 }
 
 pub(crate) fn verdict(verdict: Verdict) -> &'static str {

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::adapter::Declared;
 use crate::dice::Dice;
 
 pub trait Definition: System + Serialize + DeserializeOwned {
@@ -41,6 +42,8 @@ pub struct Context<'a> {
     /// Of the slowest cell among those that are compared.
     pub pace: Pace,
     pub election_defaults: Option<ElectionDefaults>,
+    /// What a recipe says of the user's own server.
+    pub declared: &'a Declared,
 }
 
 #[derive(Clone, Copy)]

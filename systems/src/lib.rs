@@ -17,6 +17,7 @@ pub mod raft;
 mod registry;
 pub mod server;
 
+pub use adapter::Declared;
 pub use definition::{Context, Definition, Draw, Drawn, ElectionDefaults};
 pub use dice::Dice;
 pub use kind::SystemKind;

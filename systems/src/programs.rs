@@ -7,6 +7,7 @@ use quorumbox_engine::live::Factories;
 use quorumbox_model::exit::Error;
 use quorumbox_model::plan::PlannedCell;
 
+use crate::Declared;
 use crate::kind::{Nodes, SystemKind};
 use crate::registry::all;
 use crate::server::ServerArgs;
@@ -21,6 +22,12 @@ impl Programs {
         let selected =
             self.0.iter().filter(|(kind, args)| args.selects() && !systems.contains(kind));
         systems.extend(Vec::from_iter(selected.map(|(kind, _)| *kind)));
+    }
+
+    /// With no recipe, nothing is declared.
+    pub fn declared(&self) -> Result<Declared, Error> {
+        let found = self.0.iter().find_map(|(_, args)| args.declared().transpose());
+        found.unwrap_or_else(|| Ok(Declared::default()))
     }
 
     /// Finds the programs that these cells need for `script`.

@@ -43,6 +43,20 @@ pub(super) fn add_fields(summary: &mut Value) {
             "section": if system == "leaderless" { system } else { "raft" },
             "baseline": system == "raft",
         });
+        // Format 1 gave a user's own server the built-in Raft's arithmetic and timeouts.
+        if cell["system"] == "external" {
+            for field in ["quorum", "survives", "availability", "ideal_ms", "needless_elections"] {
+                cell[field] = Value::Null;
+            }
+            objects(cell, "clients").for_each(|site| site["ideal_ms"] = Value::Null);
+            (cell["copies"], cell["plain_majority"]) = (json!([]), false.into());
+            let unknown = json!({
+                "election_timeout_ms": null,
+                "election_timeout_unknown": true,
+                "heartbeat_ms": null,
+            });
+            add(cell, "setup", unknown);
+        }
         cell["overloaded"] = false.into();
         cell["leaders_seen"] = false.into();
         cell["writes_survive_nodes"] = cell["survives"]["nodes"].clone();
@@ -146,7 +160,8 @@ fn without_history(cell: &mut CellSummary, files: &CellFiles) {
 fn update_survives(cell: &mut CellSummary) -> bool {
     let has_reads = cell.measured.as_ref().is_some_and(|measured| measured.read.is_some());
     let Some(quorums) = cell.quorums.as_ref().filter(|_| has_reads) else { return true };
-    let (survives, spare) = (&mut cell.survives, quorums.reads_survive_nodes);
+    let Some(survives) = &mut cell.survives else { return true };
+    let spare = quorums.reads_survive_nodes;
     // The rest holds only if all nodes count equally, for writes and for reads.
     if quorums.w + survives.nodes != cell.size || quorums.r + spare != cell.size {
         return spare == survives.nodes && quorums.r == quorums.w;

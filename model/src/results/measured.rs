@@ -173,6 +173,6 @@ impl Check {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Server {
     pub version: Option<String>,
-    /// The arguments that carry the run's settings, ready to paste.
+    /// The run's settings, ready to paste: a flag or a line of a file each.
     pub flags: Vec<String>,
 }

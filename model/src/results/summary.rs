@@ -69,18 +69,23 @@ pub struct CellSummary {
     pub system: String,
     pub about_system: AboutSystem,
     pub size: usize,
-    /// The durable copies that a write waits for.
-    pub quorum: usize,
+    /// The copies that a write waits for, the leader's included. This, `survives`, `availability`
+    /// and `ideal_ms` are `None` where they are unknown.
+    pub quorum: Option<usize>,
+    /// Whether every node is alike, and a leader's write waits for one sync on each of a majority.
+    #[serde(default = "yes")]
+    pub plain_majority: bool,
     /// Each node's place, from `n1` on.
     pub nodes: Vec<String>,
     /// The leader at the start of recording.
     pub leader: Option<String>,
-    pub survives: Survives,
+    pub survives: Option<Survives>,
     /// The share of time for which writes can succeed, given the profile's availabilities.
-    pub availability: f64,
-    pub ideal_ms: f64,
+    pub availability: Option<f64>,
+    pub ideal_ms: Option<f64>,
     /// When each voter's copy is durable and known to be, as seen from the leader or the first
     /// client's coordinator: the first `quorum` are those that a write waits for, soonest first.
+    /// Empty if the ideal is unknown.
     pub copies: Vec<DurableCopy>,
     #[serde(flatten)]
     pub quorums: Option<Quorums>,
@@ -98,6 +103,10 @@ pub struct CellSummary {
     pub published: Option<Published>,
     #[serde(flatten)]
     pub measured: Option<Measured>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// What a report needs to know of a cell's system.
@@ -138,11 +147,12 @@ impl Default for Availabilities {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DurableCopy {
     pub node: String,
     pub place: String,
     pub rtt_ms: f64,
+    /// All the syncs that it waits for, one after another.
     pub sync_ms: f64,
 }
 
@@ -175,8 +185,10 @@ pub struct Quorums {
 /// The settings that a reader needs to make sense of the figures.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
-    /// The least and the greatest. `None` for a system with no elections.
+    /// The least and the greatest. `None` for a system with no elections, or if it is unknown.
     pub election_timeout_ms: Option<[f64; 2]>,
+    #[serde(default)]
+    pub election_timeout_unknown: bool,
     pub heartbeat_ms: Option<f64>,
     /// Operations a second, or `None` for a closed loop.
     pub rate: Option<f64>,
@@ -191,8 +203,26 @@ pub struct Setup {
     pub lossy: bool,
     /// Whether anything but `linearizable` is a broken guarantee rather than a result.
     pub guarantees_linearizability: bool,
+    /// What the history is held to. `None` if that is unknown, and it is then held to nothing.
+    pub guarantee: Option<Promise>,
     /// The assumptions behind the cell's `availability`.
     pub availabilities: Option<Availabilities>,
+}
+
+/// The strongest guarantee that a cell gives. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Promise {
+    Nothing,
+    /// It loses no acknowledged write.
+    DurableWrites,
+    Linearizable,
+}
+
+impl Setup {
+    pub fn guarantees_durable_writes(&self) -> bool {
+        self.guarantee >= Some(Promise::DurableWrites)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -204,7 +234,7 @@ pub struct ClientSummary {
     pub write_share: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_share: Option<f64>,
-    pub ideal_ms: f64,
+    pub ideal_ms: Option<f64>,
     #[serde(flatten)]
     pub measured: Option<MeasuredClient>,
 }

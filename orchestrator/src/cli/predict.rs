@@ -1,8 +1,11 @@
 //! `quorumbox predict`: computes a run's table without starting a cluster.
 
+use std::path::PathBuf;
+
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::predict;
 use quorumbox_report as report;
+use quorumbox_systems::Declared;
 
 use super::print;
 use super::profile_args::ProfileArgs;
@@ -14,9 +17,18 @@ pub(super) struct Args {
     /// Print summary.json's shape, without the measured fields
     #[arg(long)]
     json: bool,
+    /// A recipe for any server, whose declared quorum is predicted
+    #[arg(long, value_name = "FILE")]
+    server: Option<PathBuf>,
 }
 
-pub(super) fn run(args: Args) -> Result<Exit, Error> {
+pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
+    if let Some(recipe) = &args.server {
+        args.profile.declared = Declared::read(recipe).map_err(Error::bad_input)?;
+        if !args.profile.systems.contains(&Declared::system()) {
+            args.profile.systems.push(Declared::system());
+        }
+    }
     let summary = predict::summary(&args.profile.load()?);
     print(if args.json { summary.to_json() } else { report::terminal(&summary) })?;
     Ok(report::exit(&summary))

@@ -2,7 +2,7 @@
 
 use quorumbox_model::exit::Error;
 use quorumbox_model::plan::Plan;
-use quorumbox_systems::SystemKind;
+use quorumbox_systems::{Declared, Programs, SystemKind};
 
 use crate::profile::{self, Overrides};
 
@@ -22,9 +22,18 @@ pub(super) struct ProfileArgs {
     /// Decides every random choice [default: the profile's, or 1]
     #[arg(long, value_name = "N")]
     pub(super) seed: Option<u64>,
+    #[arg(skip)]
+    pub(super) declared: Declared,
 }
 
 impl ProfileArgs {
+    /// Takes in the server that the arguments bring with them, if any.
+    pub(super) fn add_server(&mut self, programs: &Programs) -> Result<(), Error> {
+        programs.add_selected(&mut self.systems);
+        self.declared = programs.declared()?;
+        Ok(())
+    }
+
     pub(super) fn load(&self) -> Result<Plan, Error> {
         profile::load(&self.profile, &self.overrides()).map_err(Error::bad_input)
     }
@@ -35,6 +44,7 @@ impl ProfileArgs {
             systems: self.systems.clone(),
             set: self.set.clone(),
             seed: self.seed,
+            declared: self.declared.clone(),
             ..Overrides::default()
         }
     }

@@ -45,7 +45,7 @@ pub(super) struct Options {
 }
 
 pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
-    args.options.programs.add_selected(&mut args.profile.systems);
+    args.profile.add_server(&args.options.programs)?;
     run_plan(&args.profile.load()?, &args.options)
 }
 

@@ -48,7 +48,7 @@ pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
         let fix = "`up` needs real processes; leave out --engine sim";
         return Err(Error::bad_input(anyhow!(fix)));
     }
-    args.programs.add_selected(&mut args.profile.systems);
+    args.profile.add_server(&args.programs)?;
     let overrides = Overrides { clients_everywhere: true, ..args.profile.overrides() };
     let mut plan = profile::load(&args.profile.profile, &overrides).map_err(Error::bad_input)?;
     plan.cells.truncate(1);

@@ -125,8 +125,8 @@ proptest! {
         prop_assert_eq!(plan.cells.len(), advice.shortlist(3).len());
         for (planned, (_, placement)) in plan.cells.iter().zip(advice.shortlist(3)) {
             let cell = predict::cell(planned, &predict::Observed::default());
-            prop_assert!((cell.ideal_ms - placement.write_ms).abs() < 1e-5);
-            prop_assert_eq!((&cell.survives, cell.availability), (&placement.survives, placement.availability));
+            prop_assert!((cell.ideal_ms.unwrap() - placement.write_ms).abs() < 1e-5);
+            prop_assert_eq!((&cell.survives.unwrap(), cell.availability), (&placement.survives, Some(placement.availability)));
         }
     }
 }

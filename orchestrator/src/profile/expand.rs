@@ -168,11 +168,11 @@ impl Expansion<'_> {
         }
         let election_defaults =
             drafts.iter().find_map(|draft| draft.shape.system.election_defaults);
-        let seed = self.outline.seed.unwrap_or(DEFAULT_SEED);
+        let (seed, declared) = (self.outline.seed.unwrap_or(DEFAULT_SEED), &self.edited.declared);
         let (mut dirs, mut faults) = (BTreeSet::new(), 0);
         let cells = drafts.into_iter().map(|Draft { variant, shape, topology, .. }| {
             let name = cell_name(&self.variants[variant], &shape, &profiles[variant], &mut dirs);
-            let shared = RunSettings { pace: paces[families[variant].as_str()], election_defaults, seed };
+            let shared = RunSettings { pace: paces[families[variant].as_str()], election_defaults, seed, declared };
             let pinned = self.pinned(variant, &name.dir)?;
             let cell = match &pinned {
                 Some(profile) => self.resolver(variant, profile, profiles)?.cell(&shape, name, topology, shared),

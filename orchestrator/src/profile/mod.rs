@@ -29,7 +29,7 @@ use quorumbox_model::cell::{Cell, Fault};
 use quorumbox_model::plan::Plan;
 use quorumbox_model::settings::{excerpt, limits, read, suggest};
 use quorumbox_model::system::System;
-use quorumbox_systems::SystemKind;
+use quorumbox_systems::{Declared, SystemKind};
 use unicode_normalization::UnicodeNormalization;
 
 pub use self::builtin::{BUILT_INS, BuiltIn};
@@ -64,6 +64,8 @@ pub struct Overrides {
     pub seed: Option<u64>,
     /// Adds a client site that sends no load at every node, and in every zone and region with one.
     pub clients_everywhere: bool,
+    /// What a recipe says of the user's own server.
+    pub declared: Declared,
 }
 
 /// Loads a file or, if there is none of that name, a built-in profile.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use quorumbox_model::settings::{Problem, excerpt, same_word};
+use quorumbox_systems::Declared;
 use serde_json::Value;
 
 use super::document::{self, starts_with, steps};
@@ -47,6 +48,7 @@ pub(super) struct EditedProfile<'a> {
     pub(super) source: &'a Source,
     pub(super) tree: Value,
     pub(super) clients_everywhere: bool,
+    pub(super) declared: Declared,
     /// Each changed key, with the argument that changed it.
     edits: Vec<(Vec<String>, String)>,
 }
@@ -59,8 +61,9 @@ impl<'a> EditedProfile<'a> {
                        `quorumbox profiles 3-regions` prints one to start from";
             return Err(source.error(None, fix));
         }
-        let clients_everywhere = overrides.clients_everywhere;
-        let mut edited = Self { source, tree, clients_everywhere, edits: Vec::new() };
+        let (clients_everywhere, declared) =
+            (overrides.clients_everywhere, overrides.declared.clone());
+        let mut edited = Self { source, tree, clients_everywhere, declared, edits: Vec::new() };
         for setting in &overrides.set {
             let argument = format!("--set {}", excerpt(setting));
             let bad = |message: &str| ProfileError::new(&argument, message);

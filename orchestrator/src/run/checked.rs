@@ -3,13 +3,16 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 use quorumbox_checker::Verdict;
-use quorumbox_engine::experiment::Script;
+use quorumbox_engine::experiment::{Convergence, Script};
 use quorumbox_model::plan::PlannedCell;
 use quorumbox_model::results::{CellSummary, Check, Expectation, SelfCheck};
 
 use super::attempt::Attempt;
 use super::history_check::HistoryCheck;
 use super::self_check::{Checks, Evidence, worst};
+
+const PERHAPS_STALE: &str = "The replicas did not agree when the keys were read back, so a write \
+    that counts as lost may survive on one of them.";
 
 pub(super) struct CheckedAttempt {
     pub(super) attempt: Attempt,
@@ -27,8 +30,7 @@ impl CheckedAttempt {
         predicted: &CellSummary,
         number: u32,
     ) -> Result<Self> {
-        let history_check =
-            HistoryCheck::of(&attempt.history_path(), &attempt.observations.recording)?;
+        let history_check = HistoryCheck::of(&attempt.history_path(), &attempt.observations)?;
         let mut broken = attempt.observations.violations();
         // A voter that forgets its log and its vote voids all the guarantees of consensus.
         if cell.wipes_a_disk() && attempt.job.script == Script::Record && system.has_leader() {
@@ -38,6 +40,13 @@ impl CheckedAttempt {
             && history_check.report.verdict == Verdict::NotLinearizable
         {
             broken.push("The history is not linearizable.".to_owned());
+        }
+        if history_check.lost_writes > 0 {
+            if attempt.observations.convergence != Convergence::Agreed {
+                attempt.observations.remarks.push(PERHAPS_STALE.to_owned());
+            } else if predicted.setup.guarantees_durable_writes() {
+                broken.push("Acknowledged writes were lost, against its guarantee.".to_owned());
+            }
         }
         let checks = attempt.readings.as_ref().map_or_else(Checks::default, |readings| {
             let Attempt { job, observations, samples, generator_lateness, .. } = &attempt;

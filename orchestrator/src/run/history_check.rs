@@ -1,14 +1,15 @@
 //! Checks an attempt's history, and counts its stale reads.
 
 use std::fs::File;
-use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use quorumbox_checker::{Budget, History, ReadError, ReadFreshness, Report, check, freshness};
+use quorumbox_checker::{
+    Budget, History, ReadError, ReadFreshness, Report, check, freshness_with_read_back,
+};
+use quorumbox_engine::experiment::Observations;
 use quorumbox_model::results::{Freshness, median, millis};
-use quorumbox_node::Time;
 
 use super::history::stamp;
 
@@ -21,17 +22,20 @@ pub(super) struct HistoryCheck {
     pub(super) report: Report,
     /// The reads sent during the recording.
     pub(super) reads: Vec<ReadFreshness>,
+    /// Those that the read-back found undone. A key that it did not reach adds none.
     pub(super) lost_writes: u64,
 }
 
 impl HistoryCheck {
     /// Reads the file back, so that the history that is checked is the one that is saved.
-    pub(super) fn of(path: &Path, recording: &Range<Time>) -> Result<Self> {
+    pub(super) fn of(path: &Path, observations: &Observations) -> Result<Self> {
+        let (recording, read_back) = (&observations.recording, observations.read_back_began);
         let history = match History::read(File::open(path)?) {
             Err(ReadError::Empty) => History::new(),
             read => read.with_context(|| format!("cannot read {} back", path.display()))?,
         };
-        let quorumbox_checker::Freshness { mut reads, lost_writes } = freshness(&history);
+        let quorumbox_checker::Freshness { mut reads, lost_writes } =
+            freshness_with_read_back(&history, read_back.map_or(u64::MAX, stamp));
         reads.retain(|read| {
             !recording.is_empty()
                 && (stamp(recording.start)..stamp(recording.end)).contains(&read.invoke)
@@ -68,6 +72,39 @@ pub(super) fn freshness_by_age<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The write of 2 is acknowledged after that of 1, and a read at 50 ns then returns 1.
+    #[test]
+    fn only_the_read_back_shows_that_a_write_is_lost() {
+        let lost = |second_write: &str, read_back_ns: Option<u64>| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let lines = [
+                r#""op":"write","value":"1","outcome":"ok","invoke":10,"complete":20"#,
+                second_write,
+                r#""op":"read","value":"1","outcome":"ok","invoke":50,"complete":60"#,
+            ];
+            let lines = lines.map(|line| format!("{{\"client\":0,\"key\":\"k\",{line}}}\n"));
+            std::fs::write(&file, lines.concat()).unwrap();
+            let start = quorumbox_engine::experiment::START;
+            let read_back_began = read_back_ns.map(|ns| start + Duration::from_nanos(ns));
+            let observations = Observations { read_back_began, ..Observations::default() };
+            HistoryCheck::of(file.path(), &observations).unwrap().lost_writes
+        };
+        let ended =
+            |op, outcome| format!(r#"{op},"outcome":"{outcome}","invoke":30,"complete":40"#);
+        let [put, delete, cas] = [
+            r#""op":"write","value":"2""#,
+            r#""op":"write","value":null"#,
+            r#""op":"cas","expect":"1","value":"2""#,
+        ];
+        for op in [put, delete, cas] {
+            let acknowledged = ended(op, "ok");
+            let counts = [Some(50), Some(51), None].map(|began| lost(&acknowledged, began));
+            assert_eq!(counts, [1, 0, 0], "{op}");
+            assert_eq!(lost(&ended(op, "fail"), Some(50)), 0, "{op}");
+            assert_eq!(lost(&format!(r#"{op},"outcome":"unknown","invoke":30"#), Some(50)), 0);
+        }
+    }
 
     #[test]
     fn ordinary_reads_do_not_dilute_a_probe() {

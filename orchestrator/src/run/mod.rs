@@ -93,10 +93,12 @@ impl Run<'_> {
 }
 
 fn why_no_trials(cell: &CellSummary) -> Option<String> {
-    if cell.setup.election_timeout_ms.is_none() {
+    if cell.setup.election_timeout_ms.is_none() && !cell.setup.election_timeout_unknown {
         Some("it has no leader to lose".to_owned())
     } else {
-        (cell.survives.nodes == 0)
+        cell.survives
+            .as_ref()
+            .map_or(cell.size == 1, |survives| survives.nodes == 0)
             .then(|| format!("a cluster of {} tolerates no failure", cell.size))
     }
 }

@@ -96,7 +96,8 @@ impl Schedule<'_> {
     }
 
     fn has_low_latency(&self, cell: usize) -> bool {
-        Duration::from_secs_f64(self.prediction.cells[cell].ideal_ms / 1e3) < ALONE_BELOW
+        let ideal_ms = self.prediction.cells[cell].ideal_ms;
+        ideal_ms.is_none_or(|ms| Duration::from_secs_f64(ms / 1e3) < ALONE_BELOW)
     }
 
     /// Every job, in waves that run one after another.

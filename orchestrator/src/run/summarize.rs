@@ -87,6 +87,9 @@ impl CellAttempts<'_> {
             || !self.planned.system.has_leader()
             || !cell.workload.read_after_write.is_empty();
         let repeats = self.recordings().count();
+        // It takes the election timeout to tell how long after a fault an election may be its doing.
+        let can_tell_needless =
+            self.planned.system.known().election_timeout || cell.faults.is_empty();
         let reports = || self.all.iter().map(|checked| &checked.history_check.report);
         let first_with = |verdict| reports().find(|report| report.verdict == verdict);
         let report = first_with(Verdict::NotLinearizable)
@@ -109,6 +112,7 @@ impl CellAttempts<'_> {
                 .map(|observations| elections::won_in(observations, &observations.recording))
                 .sum(),
             needless_elections: (self.planned.system.timeouts().elections)
+                .filter(|_| can_tell_needless)
                 .and_then(|it| elections::needless(cell, it.timeout, observations())),
             leaders_seen: false,
             final_leader: None,

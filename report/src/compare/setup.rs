@@ -40,11 +40,10 @@ fn settings(run: &Run) -> Result<IndexMap<String, String>, Error> {
         settings
             .extend(facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     }
-    let servers =
-        run.summary.cells.iter().filter_map(|cell| cell.measured.as_ref()?.server.as_ref());
-    settings.extend(
-        servers.filter_map(|server| Some(("server version".to_owned(), server.version.clone()?))),
-    );
+    settings.extend(run.summary.cells.iter().filter_map(|cell| {
+        let version = cell.measured.as_ref()?.server.as_ref()?.version.clone()?;
+        Some((format!("{} version", cell.system), version))
+    }));
     leaves(String::new(), &profile, &mut |key, value| {
         if key.ends_with(".bandwidth") {
             let whom =

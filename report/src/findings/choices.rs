@@ -55,7 +55,7 @@ fn single(data: &Dataset, ranking: &Ranking) -> Vec<Conclusion> {
 fn sites(data: &Dataset, score: &Score, of: Measure) -> Option<Conclusion> {
     let entry = Some(&data.entries[score.cell]).filter(|entry| entry.sites_differ(of))?;
     let figure = |(position, site): (usize, &ClientSummary)| match &site.measured {
-        None => (site.share_of(of) > 0.0).then_some((position, Some(site.ideal_ms))),
+        None => (site.share_of(of) > 0.0).then_some((position, site.ideal_ms)),
         Some(site) => Some((position, Estimate::median(site.latency(of)?).map(|it| it.ms))),
     };
     let sites = entry.cell.clients.iter().enumerate().filter_map(figure).collect();
@@ -70,9 +70,11 @@ pub(super) fn relation(own: &Score, other: &Score) -> Option<Relation> {
 
 /// Reported when the fastest cell would not survive the loss of a region, and another would.
 fn region_tolerant(data: &Dataset, ranking: &Ranking) -> Option<Conclusion> {
-    let survives = |score: &&Score| data.entries[score.cell].cell.survives.region;
-    let fastest = ranking.healthy.first().filter(|fastest| !survives(fastest))?;
-    let survivor = ranking.healthy.iter().find(survives)?;
+    let survives = |it: &Score| Some(data.entries[it.cell].cell.survives.as_ref()?.region);
+    let fastest = ranking.healthy.first().filter(|fastest| survives(fastest) == Some(false))?;
+    // A faster cell of which that is unknown might be the answer.
+    let survivor = ranking.healthy.iter().find(|it| survives(it) != Some(false))?;
+    survives(survivor)?;
     let relation = relation(survivor, fastest)?;
     Some(Conclusion::RegionTolerant { cell: survivor.cell, fastest: fastest.cell, relation })
 }

@@ -28,6 +28,12 @@ pub(super) fn all(data: &Dataset) -> Vec<Conclusion> {
     conclusions
 }
 
+/// Whether [`all`] describes what happened in this cell.
+pub(super) fn has_incident(data: &Dataset, entry: &Entry) -> bool {
+    let cells = data.trusted().filter(|entry| !entry.faults().is_empty());
+    entry.trusted() && !entry.faults().is_empty() && cells.count() <= MAX_CELLS
+}
+
 pub(crate) fn incident(entry: &Entry) -> Option<Incident> {
     let (measured, faults) = (entry.measured()?, entry.faults());
     let worst = |fault: &FaultSummary| fault.clients.iter().map(|site| site.effect).max();

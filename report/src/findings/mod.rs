@@ -1,5 +1,6 @@
 //! Decides the conclusions. Each threshold is beside the finding that it decides.
 
+mod anomalies;
 pub(crate) mod choices;
 mod elections;
 pub(crate) mod faults;
@@ -24,7 +25,8 @@ pub(crate) fn all(data: &Dataset) -> Vec<Conclusion> {
     let latency = [choices::throughput(data), sizes::all(data), choices::all(data)].concat();
     let (first, second) =
         if data.about_timeouts() { (elections, latency) } else { (latency, elections) };
-    let opening = [overload::all(data), faults::all(data), quorums::all(data)].concat();
+    let opening =
+        [overload::all(data), faults::all(data), anomalies::all(data), quorums::all(data)].concat();
     [opening, first, second, validity::all(data)].concat()
 }
 

@@ -24,6 +24,9 @@ impl Ranking {
         let (mut healthy, mut failing, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for (entry, why) in cells {
             match (entry.score(of, basis), why) {
+                (None, _) if (basis, of) == (Basis::Ideal, Measure::Write) => {
+                    left_out.push((entry.number, LeftOut::UnknownIdeal));
+                }
                 (None, _) => {}
                 (Some(_), Some(why)) => left_out.push((entry.number, why)),
                 (Some(score), None) if score.is_failing() => failing.push(score),

@@ -41,26 +41,31 @@ fn even(data: &Dataset, group: &str, cells: &[SizeScore]) -> Vec<Conclusion> {
     // Its places are known by arithmetic, so an untrusted cell can supply them.
     let is_counterpart = |entry: &&Entry| data.differ_only_in(&Facet::Size, entry, cells[0].0);
     let largest = data.entries.iter().filter(is_counterpart).max_by_key(|entry| entry.cell.size);
-    let largest = largest.map(|entry| entry.cell).filter(|cell| cell.quorums.is_none());
+    let largest = largest
+        .map(|entry| entry.cell)
+        .filter(|cell| cell.quorums.is_none() && cell.plain_majority);
     let mut conclusions = Vec::new();
     for (index, (even, write)) in cells.iter().enumerate() {
-        let (size, survives, group) = (even.cell.size, even.cell.survives.nodes, group.to_owned());
-        if size % 2 == 1 || even.cell.quorum != Quorum::majority_size(size) {
+        let (size, group) = (even.cell.size, group.to_owned());
+        let Some(tolerated) = even.failures_tolerated() else { continue };
+        if size % 2 == 1 || even.cell.quorum != Some(Quorum::majority_size(size)) {
             continue;
         }
         let is_below = |(odd, _): &&SizeScore| {
-            let CellSummary { size: odd_size, quorum, survives: odd_survives, .. } = odd.cell;
-            (odd_size + 1, *quorum, odd_survives.nodes) == (size, size / 2, survives)
+            (odd.cell.size + 1, odd.cell.quorum, odd.failures_tolerated())
+                == (size, Some(size / 2), Some(tolerated))
         };
         if let Some((odd, odd_write)) = cells[..index].last().filter(is_below) {
-            let any_order = largest.and_then(|cell| {
-                let [odd_ms, even_ms] = [size - 1, size].map(|size| mean_commit_ms(cell, size));
-                Some(AnyOrder { places: cell.size, even_ms: even_ms?, odd_ms: odd_ms? })
-            });
+            let any_order = largest
+                .filter(|_| even.cell.plain_majority && odd.cell.plain_majority)
+                .and_then(|cell| {
+                    let [odd_ms, even_ms] = [size - 1, size].map(|size| mean_commit_ms(cell, size));
+                    Some(AnyOrder { places: cell.size, even_ms: even_ms?, odd_ms: odd_ms? })
+                });
             let (even, odd, relation) = (even.number, odd.number, relation(write, odd_write));
-            let even = EvenSize { group, even, odd, relation, any_order };
+            let even = EvenSize { group, even, odd, tolerated, relation, any_order };
             conclusions.push(Conclusion::EvenSize(even));
-        } else if size == 2 && survives == 0 {
+        } else if size == 2 && tolerated == 0 {
             conclusions.push(Conclusion::NoTolerance { group, cell: even.number });
         }
     }
@@ -104,8 +109,12 @@ fn at_least(needed: usize, drawn: usize, good: usize, all: usize) -> f64 {
 }
 
 fn ties(group: &str, cells: &[SizeScore]) -> Vec<Conclusion> {
-    let region =
-        |entry: &Entry| Some(entry.awaited().filter(|_| !entry.eventful())?.region().to_owned());
+    // `Some(None)` is a write that waits for no replica.
+    let region = |entry: &Entry| match entry.awaited() {
+        _ if entry.eventful() => None,
+        _ if entry.awaits_no_replica() => Some(None),
+        copy => Some(Some(copy?.region().to_owned())),
+    };
     let is_tie = |run: &[SizeScore]| {
         let times: Option<Vec<_>> = run.iter().map(|(_, write)| write.healthy()).collect();
         let first = region(run[0].0);
@@ -119,13 +128,13 @@ fn ties(group: &str, cells: &[SizeScore]) -> Vec<Conclusion> {
         let run = rest.split_off(..length.unwrap_or(1)).expect("the run is a part of the rest");
         // An even size has its own conclusion, and is expected to tie with the next size.
         if run.len() > 1 + usize::from(run[0].0.cell.size.is_multiple_of(2)) {
-            let tolerates = |(entry, _): &&SizeScore| entry.cell.survives.nodes;
+            let tolerates = |(entry, _): &&SizeScore| entry.failures_tolerated();
             let most = run.iter().rev().max_by_key(tolerates);
             let most = most.filter(|it| tolerates(it) > tolerates(&&run[0]));
             conclusions.push(Conclusion::Tie {
                 group: group.to_owned(),
                 cells: run.iter().map(|(entry, _)| entry.number).collect(),
-                most_tolerant: most.map(|(entry, _)| entry.number),
+                most_tolerant: most.and_then(|it| Some((it.0.number, tolerates(&it)?))),
             });
         }
     }

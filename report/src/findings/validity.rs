@@ -38,7 +38,7 @@ fn overhead(data: &Dataset) -> Vec<Conclusion> {
     let excess_ms = |entry: &Entry| -> Option<Vec<f64>> {
         let sites = entry.cell.clients.iter();
         let writing = sites.filter_map(|site| Some((site.latency(Measure::Write)?, site.ideal_ms)));
-        writing.map(|(writes, ideal_ms)| Some(writes.p50_ms? - ideal_ms)).collect()
+        writing.map(|(writes, ideal_ms)| Some(writes.p50_ms? - ideal_ms?)).collect()
     };
     let mut systems = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
     for entry in data.trusted() {

@@ -1,5 +1,5 @@
-//! The checks on a run: verdicts, expectations, published figures, the self-check of the host's
-//! timing, and the flags of real servers.
+//! The checks on a run: verdicts, expectations, published figures, and the self-check of the
+//! host's timing.
 
 use indexmap::IndexSet;
 
@@ -7,7 +7,6 @@ use super::{Block, table};
 use crate::dataset::Dataset;
 use crate::expectations::{Outcome, describe, judge};
 use crate::findings::validity;
-use crate::group_by;
 use crate::table::{Builder, Table};
 use crate::text::{self, percent};
 
@@ -45,7 +44,6 @@ pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
     blocks.extend(table("The profile's expectations", expectations(data)));
     let caption = "How well the host kept time: each check against its limit";
     blocks.extend(table(caption, self_checks(data)));
-    blocks.extend(servers(data));
     blocks
 }
 
@@ -89,18 +87,4 @@ fn self_checks(data: &Dataset) -> Table {
         |(_, (attempts, _))| Some(attempts.to_string()),
     )
     .build()
-}
-
-fn servers(data: &Dataset) -> Vec<Block> {
-    let users = group_by(data.entries.iter().filter_map(|entry| {
-        let server = entry.measured()?.server.as_ref().filter(|server| !server.flags.is_empty())?;
-        Some(((&entry.cell.system, &server.version, &server.flags), entry))
-    }));
-    let blocks = users.into_iter().map(|((system, version, flags), cells)| {
-        let version = version.as_ref().map_or(String::new(), |version| format!(" {version}"));
-        let cells = data.name_of(&cells);
-        let intro = format!("The flags that gave {system}{version} the settings of {cells}");
-        Block::Code(intro, flags.join(" "))
-    });
-    blocks.collect()
 }

@@ -194,9 +194,7 @@ fn sites(data: &Dataset) -> Table {
 
 fn needless(data: &Dataset) -> Table {
     Builder::of_parts(data, &data.entries, Entry::needless_elections)
-        .figure("election\ntimeout", |(entry, _)| {
-            Some(text::range(entry.cell.setup.election_timeout_ms?, time))
-        })
+        .figure("election\ntimeout", |(entry, _)| entry.election_timeout(time))
         .figure("watched for", |(_, seen)| Some(time(seen.observed_ms)))
         .figure("elections", |(_, seen)| Some(seen.count.to_string()))
         .figure("an hour", |(_, seen)| Some(text::whole(seen.per_hour)))

@@ -19,7 +19,7 @@ pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
     let alike = group_by(data.entries.iter().filter(|it| it.awaited().is_some()).map(|entry| {
         let copies =
             entry.cell.copies.iter().map(|it| (&it.node, &it.place, it.arrival_ms().to_bits()));
-        ((entry.cell.quorum, copies.collect::<Vec<_>>()), entry)
+        ((entry.copies_awaited(), copies.collect::<Vec<_>>()), entry)
     }));
     let name = |cells: &[&Entry]| match cells.len() {
         count if count == data.entries.len() && count > 1 => "Every cell".to_owned(),
@@ -38,7 +38,7 @@ pub(super) fn blocks(data: &Dataset) -> Vec<Block> {
 }
 
 fn colour(entry: &Entry, index: usize) -> Colour {
-    match (index + 1).cmp(&entry.cell.quorum) {
+    match (index + 1).cmp(&entry.copies_awaited()) {
         std::cmp::Ordering::Less => BLUE,
         std::cmp::Ordering::Equal => VERMILION,
         std::cmp::Ordering::Greater => GREY,
@@ -57,6 +57,9 @@ fn copies(layouts: &[(String, &Entry)]) -> Block {
     let places: IndexSet<_> = layouts.iter().map(|(_, entry)| entry.awaited_place()).collect();
     let after = text::span(awaited.map(DurableCopy::arrival_ms), time);
     let title = match places.first() {
+        _ if layouts.iter().all(|(_, entry)| entry.awaits_no_replica()) => {
+            format!("A write waits {after}, and for no replica")
+        }
         Some(Some(place)) if places.len() == 1 => {
             format!("A write waits {after} for a copy in {place}")
         }
@@ -72,16 +75,24 @@ fn copies(layouts: &[(String, &Entry)]) -> Block {
         (swatch, name.to_owned())
     });
     let axis = Axis::new("round trip plus sync (ms)", Scale::FromZero);
-    let caption = "When each copy is known to be durable, by the profile's median delays, as seen from \
-                   the leader or coordinator.";
-    chart("quorum", &[], title, caption, Plot::Rows(Rows { axis, legend: legend.into(), rows }))
+    // A server may count a copy that has not been synced.
+    let is_durable = |entry: &Entry| entry.cell.plain_majority || entry.cell.quorums.is_some();
+    let event = match layouts.iter().all(|(_, entry)| is_durable(entry)) {
+        true => "is known to be durable",
+        false => "could count toward a write, after any syncs that it waits for",
+    };
+    let caption = format!(
+        "When each copy {event}, by the profile's median delays, as seen from the leader or coordinator."
+    );
+    chart("quorum", &[], title, &caption, Plot::Rows(Rows { axis, legend: legend.into(), rows }))
 }
 
 fn bars((name, entry): &(String, &Entry)) -> Vec<Row> {
-    let heading = format!("{name}: waits for {} of {}", entry.cell.quorum, entry.cell.copies.len());
+    let heading =
+        format!("{name}: waits for {} of {}", entry.copies_awaited(), entry.cell.copies.len());
     let row = |(index, copy): (usize, &DurableCopy)| {
         let leads = entry.cell.leader.as_ref() == Some(&copy.node);
-        let role = if index + 1 == entry.cell.quorum {
+        let role = if index + 1 == entry.copies_awaited() {
             " · awaited"
         } else if leads {
             " · leader"
@@ -100,11 +111,15 @@ fn bars((name, entry): &(String, &Entry)) -> Vec<Row> {
 
 fn dots((name, entry): &(String, &Entry)) -> Row {
     let dot = |(index, copy): (usize, &DurableCopy)| {
-        let symbol = if index < entry.cell.quorum { Symbol::Dot } else { Symbol::Ring };
+        let symbol = if index < entry.copies_awaited() { Symbol::Dot } else { Symbol::Ring };
         Mark::Symbol(copy.arrival_ms(), symbol, colour(entry, index))
     };
-    let others =
-        entry.cell.copies.iter().enumerate().filter(|(index, _)| index + 1 != entry.cell.quorum);
+    let others = entry
+        .cell
+        .copies
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| index + 1 != entry.copies_awaited());
     let awaited = entry.awaited().expect("the cells were chosen for having one");
     let last = Mark::Symbol(awaited.arrival_ms(), Symbol::Diamond, VERMILION);
     let note = format!("{} · {} {}", time(awaited.arrival_ms()), awaited.node, awaited.place);
@@ -116,11 +131,11 @@ fn awaited(data: &Dataset) -> Table {
         .words("waits for", |entry| entry.awaited_name())
         .figure("round trip\nms", |entry| Some(text::ms(entry.awaited()?.rtt_ms)))
         .figure("sync\nms", |entry| Some(text::ms(entry.awaited()?.sync_ms)))
-        .words("survives\nloss of", |entry| entry.survives().map(text::survives))
+        .words("survives\nloss of", |entry| entry.survival())
         .words("but not of", |entry| {
             Some(text::list(text::fatal(entry.survives()?))).filter(|list| !list.is_empty())
         })
-        .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)))
+        .figure("available\nfor writes", |entry| Some(entry.availability()))
         .build()
 }
 

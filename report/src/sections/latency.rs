@@ -59,15 +59,14 @@ fn bars(data: &Dataset, cells: &[&Entry], of: Measure) -> Block {
     if cells.iter().any(|entry| entry.latency(of).is_some_and(|latency| latency.p99_ms.is_some())) {
         legend.push((Swatch::Symbol(Symbol::Ring, colours.neutral()), "p99".into()));
     }
-    legend.extend(
-        (of == Measure::Write).then(|| (Swatch::Symbol(Symbol::Tick, BLACK), "ideal".into())),
-    );
+    let has_ideals = of == Measure::Write && cells.iter().any(|it| it.cell.ideal_ms.is_some());
+    legend.extend(has_ideals.then(|| (Swatch::Symbol(Symbol::Tick, BLACK), "ideal".into())));
 
     let any =
         |test: fn(&Entry) -> bool, words| if cells.iter().any(|e| test(e)) { words } else { "" };
     let failed = cells.iter().any(|entry| entry.failed_share(of).is_some());
     let caption = [
-        if of == Measure::Write {
+        if has_ideals {
             "The ideal counts only round trips and sync times."
         } else {
             "Failures count as the slowest."
@@ -98,8 +97,8 @@ fn bar(entry: &Entry, of: Measure, basis: Basis, colour: Colour, is_hollow: bool
         let medians = sites.filter_map(|site| site.latency(of)?.p50_ms);
         marks.extend(medians.map(|ms| Mark::Symbol(ms, Symbol::Diamond, ORANGE)));
     }
-    let ideal = Mark::Symbol(entry.cell.ideal_ms, Symbol::Tick, BLACK);
-    marks.extend((of == Measure::Write).then_some(ideal));
+    let ideal_ms = entry.cell.ideal_ms.filter(|_| of == Measure::Write);
+    marks.extend(ideal_ms.map(|ms| Mark::Symbol(ms, Symbol::Tick, BLACK)));
     let is_steady = !entry.cell.overloaded;
     let typical = typical.map_or("too few samples".to_owned(), time);
     let parts = [
@@ -147,9 +146,9 @@ fn figures(data: &Dataset, cells: &[&Entry], of: Measure) -> Table {
     let typical = |entry: &Entry| entry.score(of, basis)?.time.filter(|time| time.ms.is_finite());
     let table = Builder::of_cells(data, cells.iter().copied())
         .figure("succeeded", |entry| Some(text::whole(entry.latency(of)?.count as f64)))
-        .figure("ideal", |entry| ideal(entry).map(text::ms))
+        .figure("ideal", |entry| ideal(entry).map(|ms| text::or_unknown(ms, text::ms)))
         .figure(&format!("{name}\nover ideal"), |entry| {
-            Some(text::signed(text::ms(typical(entry)?.ms - ideal(entry)?)))
+            Some(text::signed(text::ms(typical(entry)?.ms - ideal(entry)??)))
         })
         .figure(&format!("{name}, 95%\ninterval"), |entry| {
             Some(text::range(typical(entry)?.interval_ms, text::ms))
@@ -169,7 +168,9 @@ fn sites(data: &Dataset, of: Measure) -> Table {
     })
     .key("clients at", |(_, (client, _))| client.place.clone())
     .figure("share", |(_, (client, _))| Some(percent(client.share_of(of))))
-    .figure("ideal", |(_, (client, _))| (of == Measure::Write).then(|| text::ms(client.ideal_ms)))
+    .figure("ideal", |(_, (client, _))| {
+        (of == Measure::Write).then(|| text::or_unknown(client.ideal_ms, text::ms))
+    })
     .latency("", PERCENTILES, |&(entry, (_, latency))| Some((entry, latency)))
     .build()
 }

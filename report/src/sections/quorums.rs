@@ -129,7 +129,7 @@ fn curves(cells: &[&Entry]) -> Block {
 fn trade_offs(data: &Dataset, cells: &[&Entry]) -> Table {
     let table = Builder::of_cells(data, cells.iter().copied())
         .figure("quorum", |entry| Some(overview::quorum(entry)))
-        .figure("available\nfor writes", |entry| Some(text::availability(entry.cell.availability)));
+        .figure("available\nfor writes", |entry| Some(entry.availability()));
     overview::staleness(overview::read_quorums(table))
         .figure("agreed after\nhealing", |entry| entry.measured()?.converged_after_ms.map(time))
         .build()

@@ -85,13 +85,19 @@ impl Wording<'_> {
     pub(super) fn single(self, basis: Basis, of: Measure, score: &Score, waits: bool) -> String {
         let (entry, subject) = (self.entry(score.cell), self.subject(basis, of, &[*score]));
         let mut words = format!("The {subject} takes {}.", taken(score, of));
-        if let Some(copy) = entry.awaited().filter(|_| waits) {
+        if waits && entry.awaits_no_replica() {
+            words += " The leader waits for no replica.";
+        } else if let Some(copy) = entry.awaited().filter(|_| waits) {
+            let syncs = match copy.sync_ms {
+                ms if entry.cell.plain_majority => format!("a sync of {}", time(ms)),
+                0.0 => "no time for syncs".to_owned(),
+                ms => format!("{} for syncs", time(ms)),
+            };
             words += &format!(
-                " The leader waits for the copy on {}{}: a round trip of {} and a sync of {}.",
+                " The leader waits for the copy on {}{}: a round trip of {} and {syncs}.",
                 copy.node,
                 entry.awaited_place().map_or(String::new(), |_| format!(" in {}", copy.place)),
                 time(copy.rtt_ms),
-                time(copy.sync_ms)
             );
         }
         self.about(&[score.cell], &words)
@@ -124,7 +130,7 @@ impl Wording<'_> {
         let (even, odd) = (self.size(size.even), self.size(size.odd));
         let mut words = format!(
             "{even} tolerates no more failures than {odd} ({}) and waits for one more copy.",
-            self.entry(size.even).cell.survives.nodes
+            size.tolerated
         );
         if let Some(AnyOrder { places, even_ms, odd_ms }) = size.any_order {
             let share = Some((even_ms / odd_ms - 1.0) * 100.0).filter(|share| share.is_finite());
@@ -145,8 +151,23 @@ impl Wording<'_> {
         words
     }
 
-    pub(super) fn tie(self, cells: &[usize], most_tolerant: Option<usize>) -> String {
+    pub(super) fn tie(self, cells: &[usize], most_tolerant: Option<(usize, usize)>) -> String {
+        let sizes = text::list(cells.iter().map(|&cell| self.size(cell)));
+        let mut words =
+            format!("{sizes} tie because their writes wait for {}.", self.awaited(cells));
+        words.extend(most_tolerant.map(|(cell, failures)| {
+            let failures = text::count(failures as u64, "failure");
+            format!(" {} tolerates {failures} at that same speed.", self.size(cell))
+        }));
+        words
+    }
+
+    /// What the writes of cells that tie wait for.
+    fn awaited(self, cells: &[usize]) -> String {
         let first = self.entry(cells[0]);
+        if first.awaits_no_replica() {
+            return "no replica".to_owned();
+        }
         let awaited = || cells.iter().filter_map(|&cell| self.entry(cell).awaited());
         let region = awaited().next().map(DurableCopy::region);
         let at_home = first.cell.copies.first().map(DurableCopy::region) == region;
@@ -156,16 +177,7 @@ impl Wording<'_> {
             _ if at_home => format!("a copy in their own region, {region}"),
             _ => format!("the same region, {region}"),
         };
-        let mut words = format!(
-            "{} tie because their writes wait for {copy}, with a round trip of {}.",
-            text::list(cells.iter().map(|&cell| self.size(cell))),
-            text::span(awaited().map(|it| it.rtt_ms), time),
-        );
-        words.extend(most_tolerant.map(|cell| {
-            let failures = text::count(self.entry(cell).cell.survives.nodes as u64, "failure");
-            format!(" {} tolerates {failures} at that same speed.", self.size(cell))
-        }));
-        words
+        format!("{copy}, with a round trip of {}", text::span(awaited().map(|it| it.rtt_ms), time))
     }
 
     pub(super) fn system(
@@ -317,5 +329,6 @@ fn exclusion(why: LeftOut) -> &'static str {
         LeftOut::Faults => "under faults",
         LeftOut::ClosedLoop => "a closed loop",
         LeftOut::TooFewSamples => "too few samples",
+        LeftOut::UnknownIdeal => "its ideal is unknown",
     }
 }

@@ -98,6 +98,9 @@ impl<'a> Wording<'a> {
                 time(*ms),
                 self.label(*cell)
             ),
+            &Anomalies { cell, lost_writes, stale_reads } => {
+                self.about(&[cell], &anomalies(lost_writes, stale_reads))
+            }
             AllLinearizable => "Every history is linearizable.".to_owned(),
             NotLinearizable { cells } => {
                 format!("Not linearizable, and not promised to be: {}.", self.names(cells))
@@ -291,6 +294,14 @@ fn bottleneck(bottleneck: &Bottleneck) -> String {
             "the servers: the backlog grew where arithmetic shows no limit".to_owned()
         }
     }
+}
+
+fn anomalies(lost_writes: u64, stale_reads: u64) -> String {
+    let lost =
+        format!("the read-back found {} lost", text::count(lost_writes, "acknowledged write"));
+    let stale = format!("clients saw {}", text::count(stale_reads, "stale read"));
+    let parts = [(lost_writes > 0).then_some(lost), (stale_reads > 0).then_some(stale)];
+    format!("{}.", text::capitalized(&text::list(parts.into_iter().flatten())))
 }
 
 fn needless(seen: &NeedlessElections) -> String {

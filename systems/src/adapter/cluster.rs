@@ -5,101 +5,97 @@ use std::rc::Rc;
 use std::task::Context;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use quorumbox_engine::experiment::Input;
 use quorumbox_engine::live::{Environment, Timer};
 use quorumbox_model::results;
 use quorumbox_node::live::Timer as _;
-use quorumbox_node::raft::Config;
-use quorumbox_node::{Event, NodeId, ReadMode, Role, Term, Time};
+use quorumbox_node::{Event, NodeId, Role, Term, Time};
 
 use super::client::AdapterClient;
 use super::poller::StatusPoller;
 use super::process::AdapterCommand;
-use super::template::{Addresses, Template, Variables};
-use crate::server::{Launcher, NodeSetup, POLL_INTERVAL, Program, Roles, Server};
+use super::readiness::Readiness;
+use super::template::{Side, USUAL_PORTS, Variables};
+use super::{External, Found};
+use crate::server::{Launcher, NodeSetup, POLL_INTERVAL, Ports, Program, Roles, Server};
 
-/// A server's command, and its adapter's if it has one.
-pub(super) struct Commands {
-    written: Vec<String>,
-    server: Vec<Template>,
-    pub(super) adapter: Option<Vec<String>>,
-}
-
-impl Commands {
-    /// `adapter` is split into words as a shell would, but no shell runs it.
-    pub(super) fn new(command: &[String], adapter: Option<&str>) -> Result<Self> {
-        let server = command.iter().map(|word| Template::parse(word)).collect::<Result<_>>()?;
-        let split = |text| {
-            let words = shlex::split(text).context("--client has an unclosed quote")?;
-            ensure!(!words.is_empty(), "--client names no program");
-            Ok(words)
-        };
-        Ok(Self { written: command.to_vec(), server, adapter: adapter.map(split).transpose()? })
-    }
-}
+/// The node that runs the steps that run once, and what they leave in its folder when they are done.
+const FIRST_NODE: NodeId = NodeId(1);
+const ONCE_MARKER: &str = ".once-done";
 
 pub(super) struct ExternalCluster<'a> {
-    commands: &'a Commands,
-    config: &'a Config,
+    found: &'a Found,
+    system: &'a External,
     env: Environment<'a>,
-    addresses: Rc<[Addresses]>,
+    launcher: Launcher,
+    ports: Ports,
     adapter_command: Option<Rc<AdapterCommand>>,
-    /// One for each node, or none without an adapter.
-    pollers: Vec<StatusPoller>,
+    nodes: Vec<Node>,
     roles: Roles,
     timer: Timer,
     next_poll: Time,
     comparing: bool,
-    /// Nodes that have just started, in a cluster with no adapter to poll them.
-    started: Vec<NodeId>,
+}
+
+struct Node {
+    /// `None` without an adapter.
+    poller: Option<StatusPoller>,
+    /// From each start until it is ready.
+    starting: Option<Readiness>,
+    was_ready: bool,
 }
 
 impl<'a> ExternalCluster<'a> {
     pub(super) fn new(
-        commands: &'a Commands,
-        config: &'a Config,
+        found: &'a Found,
         env: Environment<'a>,
         launcher: &Launcher,
         folder: &Path,
     ) -> Result<Self> {
-        let topology = &env.cell.topology;
-        let addresses = |node| -> Result<_> {
-            let host = topology.node_host(node);
-            Ok(Addresses {
-                address: env.network.listen_address(host),
-                peer_address: env.network.add_port(host)?.listen_address(),
-                admin_address: env.network.add_port(host)?.listen_address(),
-            })
-        };
-        let addresses: Rc<[_]> = topology.node_ids().map(addresses).collect::<Result<_>>()?;
-        let adapter_command = (commands.adapter.as_ref()).map(|words| {
-            Rc::new(AdapterCommand::new(
-                words,
-                &env,
-                &addresses,
-                config.reads == ReadMode::Local,
-                launcher,
-                folder,
-            ))
+        let (topology, recipe) = (&env.cell.topology, &found.recipe);
+        let ports = Ports::new(&env, USUAL_PORTS.len() + recipe.ports.len())?;
+        let adapter_command = recipe.adapter.clone().map(|program| {
+            Rc::new(AdapterCommand::new(program, &env, &ports, &recipe.ports, launcher, folder))
         });
-        let poller = |adapter_command| {
-            topology.node_ids().map(move |node| StatusPoller::new(adapter_command, topology, node))
+        let node = |node| Node {
+            poller: adapter_command.as_ref().map(|command| StatusPoller::new(command, &env, node)),
+            starting: None,
+            was_ready: false,
         };
-        let pollers = adapter_command.iter().flat_map(poller).collect();
         Ok(Self {
-            commands,
-            config,
-            addresses,
+            found,
+            system: env.system.downcast(),
+            launcher: launcher.clone(),
+            ports,
+            nodes: topology.node_ids().map(node).collect(),
             adapter_command,
-            pollers,
             roles: Roles::new(topology.nodes.len()),
             timer: env.clock.timer(Duration::ZERO)?,
             next_poll: Time::ZERO,
             comparing: false,
-            started: Vec::new(),
             env,
         })
+    }
+
+    /// Looks whether starting nodes are ready, and asks the others for their status.
+    fn tick(&mut self, now: Time, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
+        for (position, node) in self.nodes.iter_mut().enumerate() {
+            if let Some(readiness) = &mut node.starting {
+                if !readiness.is_ready(&self.env, &self.launcher)? {
+                    continue;
+                }
+                (node.starting, node.was_ready) = (None, true);
+                if node.poller.is_none() {
+                    let started = Event::Role { role: Role::Replica, term: Term(0) };
+                    inputs.push((now, Input::Event(NodeId::at(position), started)));
+                }
+            }
+            if let Some(poller) = node.poller.as_mut().filter(|_| node.was_ready) {
+                poller.ask(now, self.comparing);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -114,23 +110,41 @@ impl Server for ExternalCluster<'_> {
     }
 
     fn reads_locally(&self) -> bool {
-        self.config.reads == ReadMode::Local
+        self.system.reads_locally()
     }
 
-    fn prepare(&mut self, node: NodeId, folder: &Path) -> Result<NodeSetup> {
-        let nodes = folder.parent().expect("a node's folder is in its cluster's");
-        let variables = Variables { addresses: &self.addresses, raft: self.config, nodes };
-        let words = self.commands.server.iter().map(|word| word.fill(&variables, node)).collect();
-        self.roles.restarted(node);
-        match self.pollers.get_mut(node.position()) {
-            Some(poller) => poller.restart(),
-            None => self.started.push(node),
+    fn prepare(&mut self, id: NodeId, folder: &Path) -> Result<NodeSetup> {
+        let (recipe, ports) = (&self.found.recipe, &self.ports);
+        let variables = Variables {
+            size: self.nodes.len(),
+            address: &|node, port, side| match side {
+                Side::Listen => ports.listen(node, port),
+                Side::Advertised => ports.advertised(node, port),
+            },
+            raft: &self.system.raft,
+            nodes: folder.parent().expect("a node's folder is in its cluster's"),
+            recipe: recipe.folder.as_deref().unwrap_or(Path::new(".")),
+        };
+        let (node, mut setup) = (&mut self.nodes[id.position()], recipe.node(&variables, id)?);
+        // A node that has been wiped must not set the cluster up again.
+        if id == FIRST_NODE && !node.was_ready {
+            setup.after = recipe.once(&variables, id);
         }
-        Ok(NodeSetup { programs: vec![Program { words, env: Vec::new() }], ..NodeSetup::default() })
+        let marker = (!setup.after.is_empty()).then(|| folder.join(ONCE_MARKER));
+        setup.after.extend(marker.iter().map(|marker| Program::new("touch").args([marker])));
+        let deadline = match node.was_ready {
+            true => Time::NEVER,
+            false => self.timer.now() + self.system.declared.start_timeout(),
+        };
+        node.starting =
+            Some(Readiness::new(id, folder, marker, recipe.ready(&variables, id), deadline));
+        node.poller.iter_mut().for_each(StatusPoller::restart);
+        self.roles.restarted(id);
+        Ok(setup)
     }
 
     fn transfer(&mut self, leader: NodeId, successor: NodeId) {
-        if let Some(poller) = self.pollers.get_mut(leader.position()) {
+        if let Some(poller) = &mut self.nodes[leader.position()].poller {
             poller.transfer(self.timer.now(), successor);
         }
     }
@@ -140,15 +154,15 @@ impl Server for ExternalCluster<'_> {
 
     fn poll(&mut self, cx: &mut Context<'_>, inputs: &mut Vec<(Time, Input)>) -> Result<()> {
         let now = self.timer.now();
-        let started = || Event::Role { role: Role::Replica, term: Term(0) };
-        inputs.extend(self.started.drain(..).map(|node| (now, Input::Event(node, started()))));
-        while !self.pollers.is_empty() && self.timer.poll_until(cx, self.next_poll).is_ready() {
+        let needs_ticks = |node: &Node| node.poller.is_some() || node.starting.is_some();
+        while self.nodes.iter().any(needs_ticks)
+            && self.timer.poll_until(cx, self.next_poll).is_ready()
+        {
             self.next_poll = self.timer.now() + POLL_INTERVAL;
-            self.pollers.iter_mut().for_each(|poller| poller.ask(now, self.comparing));
+            self.tick(now, inputs)?;
         }
-        let poll =
-            |poller: &mut StatusPoller| poller.poll(cx, now, &self.roles, self.comparing, inputs);
-        self.pollers.iter_mut().try_for_each(poll)
+        let mut pollers = self.nodes.iter_mut().filter_map(|node| node.poller.as_mut());
+        pollers.try_for_each(|poller| poller.poll(cx, now, &self.roles, self.comparing, inputs))
     }
 
     fn start_comparing(&mut self) {
@@ -162,6 +176,9 @@ impl Server for ExternalCluster<'_> {
     }
 
     fn describe(&self) -> results::Server {
-        results::Server { version: None, flags: self.commands.written.clone() }
+        results::Server {
+            version: self.found.version.clone(),
+            flags: self.found.recipe.settings.clone(),
+        }
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use quorumbox_engine::experiment::Input;
-use quorumbox_model::cell::Topology;
+use quorumbox_engine::live::Environment;
+use quorumbox_model::system::Guarantee;
 use quorumbox_node::{NodeId, Time};
 
 use super::process::{Adapter, AdapterCommand};
@@ -20,6 +21,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 pub(super) struct StatusPoller {
     adapter: Adapter<Purpose>,
     node: NodeId,
+    /// Reads may be stale, so a lost write shows only once every replica is known to have caught up.
+    needs_applied: bool,
     /// When the question that is still open was asked.
     asked: Option<Time>,
     /// When the last one to be answered was. Answers to earlier ones are stale.
@@ -36,11 +39,13 @@ enum Purpose {
 impl StatusPoller {
     pub(super) fn new(
         adapter_command: &Rc<AdapterCommand>,
-        topology: &Topology,
+        env: &Environment<'_>,
         node: NodeId,
     ) -> Self {
+        let promises = |what| env.system.guarantees(what, env.cell);
         Self {
-            adapter: Adapter::new(adapter_command, topology.node_host(node)),
+            adapter: Adapter::new(adapter_command, env.cell.topology.node_host(node)),
+            needs_applied: promises(Guarantee::DurableWrites) && !promises(Guarantee::Linearizable),
             node,
             asked: None,
             answered: Time::ZERO,
@@ -76,18 +81,22 @@ impl StatusPoller {
         comparing: bool,
         inputs: &mut Vec<(Time, Input)>,
     ) -> Result<()> {
-        let Self { adapter, node, asked: open, answered, .. } = self;
+        let Self { adapter, node, asked: open, answered, needs_applied, .. } = self;
         let size = adapter.cluster_size();
         adapter.poll(cx, now, |purpose, reply| {
             let supported = reply.outcome != ReplyKind::Unsupported;
             let Purpose::Status { asked, with_digest } = purpose else {
-                ensure!(supported, "leadership cannot be moved, so add --set leader=any");
+                ensure!(supported, "leadership cannot be moved, so add --set leader=any, or `leader_transfer: false` to a recipe");
                 return Ok(());
             };
             ensure!(supported, "every adapter must answer `status`");
             open.take_if(|open| *open == asked);
             if asked > *answered && reply.outcome == ReplyKind::Ok {
                 *answered = asked;
+                ensure!(
+                    !*needs_applied || reply.leader.is_none() || reply.applied.is_some(),
+                    "it lacks `applied`, without which a lost write cannot be told from a stale read"
+                );
                 let (status, events) = roles.update(*node, &reply.report(size)?);
                 inputs.extend(events.into_iter().map(|event| (now, Input::Event(*node, event))));
                 if with_digest == comparing {

@@ -21,9 +21,11 @@ use tokio::io::AsyncWrite;
 use tokio::net::unix::pipe;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
+use super::External;
 use super::protocol::{Op, Reply, Request, Start};
-use super::template::Addresses;
-use crate::server::Launcher;
+use super::recipe::AdapterProgram;
+use super::template::port_fields;
+use crate::server::{Launcher, Ports};
 
 /// What all of a cluster's adapters write to standard error.
 const ADAPTER_LOG: &str = "adapter.log";
@@ -35,8 +37,12 @@ const EXCERPT_CHARS: usize = 200;
 
 /// How a cluster's adapters are started.
 pub(super) struct AdapterCommand {
-    words: Vec<String>,
-    start: Start,
+    program: AdapterProgram,
+    size: usize,
+    ports: Ports,
+    /// What the first line calls each port.
+    port_fields: Vec<String>,
+    local_reads: bool,
     launcher: Launcher,
     network: Arc<Network>,
     log: PathBuf,
@@ -45,28 +51,36 @@ pub(super) struct AdapterCommand {
 
 impl AdapterCommand {
     pub(super) fn new(
-        words: &[String],
+        program: AdapterProgram,
         env: &Environment<'_>,
-        addresses: &[Addresses],
-        local_reads: bool,
+        ports: &Ports,
+        further_ports: &[String],
         launcher: &Launcher,
         folder: &Path,
     ) -> Self {
-        let (cell, deadline) = (env.cell, env.cell.client.deadline);
-        let names = cell.topology.node_ids().map(|node| node.to_string());
-        let start = Start {
-            nodes: names.zip(addresses.iter().copied()).collect(),
-            local_reads,
-            deadline_ms: deadline.as_millis(),
-        };
-        let (launcher, network) = (launcher.clone(), env.network.clone());
         Self {
-            words: words.to_vec(),
-            start,
-            launcher,
-            network,
+            program,
+            size: env.cell.topology.nodes.len(),
+            ports: ports.clone(),
+            port_fields: port_fields(further_ports, "address"),
+            local_reads: env.system.downcast::<External>().reads_locally(),
+            launcher: launcher.clone(),
+            network: env.network.clone(),
             log: folder.join(ADAPTER_LOG),
-            deadline,
+            deadline: env.cell.client.deadline,
+        }
+    }
+
+    fn first_line(&self, host: HostId) -> Start {
+        let addresses = |node: NodeId| {
+            let addresses =
+                (0..self.port_fields.len()).map(|port| self.ports.dial_address(host, node, port));
+            (node.to_string(), self.port_fields.iter().cloned().zip(addresses).collect())
+        };
+        Start {
+            nodes: (0..self.size).map(NodeId::at).map(addresses).collect(),
+            local_reads: self.local_reads,
+            deadline_ms: self.deadline.as_millis(),
         }
     }
 }
@@ -95,7 +109,7 @@ impl<T> Adapter<T> {
     /// The process starts with the first request, unless [`start`](Self::start) comes sooner.
     pub(super) fn new(adapter_command: &Rc<AdapterCommand>, host: HostId) -> Self {
         let mut outgoing = BytesMut::new();
-        write_line(&mut outgoing, &adapter_command.start);
+        write_line(&mut outgoing, &adapter_command.first_line(host));
         Self {
             adapter_command: adapter_command.clone(),
             host,
@@ -109,10 +123,13 @@ impl<T> Adapter<T> {
     }
 
     pub(super) fn start(&mut self) -> io::Result<()> {
-        let AdapterCommand { words, launcher, network, log, .. } = &*self.adapter_command;
+        let AdapterCommand { program, launcher, network, log, .. } = &*self.adapter_command;
         let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
         let mut command = launcher.command(None)?;
-        command.args(words).stdin(their_requests).stdout(their_replies);
+        command.args(&program.words).stdin(their_requests).stdout(their_replies);
+        if let Some(folder) = &program.folder {
+            command.current_dir(folder);
+        }
         command.stderr(File::options().create(true).append(true).open(log)?);
         let replies = pipe::Receiver::from_owned_fd(replies.into())?;
         self.running = Some(Running {
@@ -124,7 +141,7 @@ impl<T> Adapter<T> {
     }
 
     pub(super) fn cluster_size(&self) -> usize {
-        self.adapter_command.start.nodes.len()
+        self.adapter_command.size
     }
 
     /// It leaves with the next poll.

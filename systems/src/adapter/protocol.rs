@@ -1,6 +1,7 @@
 //! The JSON lines that go to an adapter and come back.
 
 use std::borrow::Cow;
+use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
@@ -9,14 +10,14 @@ use quorumbox_node::{Key, NodeId, Operation, Outcome, Reason, Value};
 use serde::{Deserialize, Deserializer, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::template::Addresses;
 use crate::server::Report;
 
 /// The first line, which gets no reply.
 #[derive(Serialize)]
 #[serde(tag = "op", rename = "start")]
 pub(super) struct Start {
-    pub(super) nodes: IndexMap<String, Addresses>,
+    /// Each node's addresses, by the names of their placeholders.
+    pub(super) nodes: IndexMap<String, IndexMap<String, SocketAddr>>,
     pub(super) local_reads: bool,
     pub(super) deadline_ms: u128,
 }
@@ -71,9 +72,9 @@ pub(super) struct Reply {
     value: Option<Option<String>>,
     #[serde(default, deserialize_with = "given")]
     saw: Option<Option<String>>,
-    leader: Option<String>,
+    pub(super) leader: Option<String>,
     term: Option<u64>,
-    applied: Option<u64>,
+    pub(super) applied: Option<u64>,
     digest: Option<String>,
 }
 

@@ -1,74 +1,89 @@
-//! One word of a server's command, with placeholders such as `{address}`. Filled in, it is still
-//! one argument: no shell sees it.
+//! Text with placeholders such as `{address}`: a word of a command, or a whole file. Filled in, a
+//! word is still one argument, since no shell sees it.
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use quorumbox_model::settings::excerpt;
 use quorumbox_node::NodeId;
 use quorumbox_node::raft::Config;
-use serde::Serialize;
 
-#[derive(Clone, Copy, Serialize)]
-pub(super) struct Addresses {
-    pub(super) address: SocketAddr,
-    pub(super) peer_address: SocketAddr,
-    pub(super) admin_address: SocketAddr,
+/// The ports that every node has. The first, for clients, needs no name.
+pub(super) const USUAL_PORTS: [&str; 3] = ["", "peer", "admin"];
+
+/// Such as `peer_address`, for each port in order.
+pub(super) fn port_fields(further: &[String], field: &str) -> Vec<String> {
+    let names = USUAL_PORTS.into_iter().chain(further.iter().map(String::as_str));
+    names.map(|name| format!("{name}_{field}").trim_start_matches('_').to_owned()).collect()
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    /// What the node binds.
+    Listen,
+    /// What other nodes dial.
+    Advertised,
 }
 
 pub(super) struct Variables<'a> {
-    pub(super) addresses: &'a [Addresses],
+    pub(super) size: usize,
+    pub(super) address: &'a dyn Fn(NodeId, usize, Side) -> SocketAddr,
     pub(super) raft: &'a Config,
     /// The folder that has each node's own.
     pub(super) nodes: &'a Path,
+    pub(super) recipe: &'a Path,
 }
 
-type Fill = fn(&Variables<'_>, NodeId, &Addresses) -> OsString;
+type Fill = fn(&Variables<'_>, NodeId) -> OsString;
 
 fn text(value: impl ToString) -> OsString {
     value.to_string().into()
 }
 
-const PLACEHOLDERS: [(&str, Fill); 14] = [
-    ("name", |_, node, _| text(node)),
-    ("number", |_, node, _| text(node.0)),
-    ("data", |variables, node, _| variables.nodes.join(node.to_string()).into()),
-    ("ip", |_, _, own| text(own.address.ip())),
-    ("address", |_, _, own| text(own.address)),
-    ("port", |_, _, own| text(own.address.port())),
-    ("peer_address", |_, _, own| text(own.peer_address)),
-    ("peer_port", |_, _, own| text(own.peer_address.port())),
-    ("admin_address", |_, _, own| text(own.admin_address)),
-    ("admin_port", |_, _, own| text(own.admin_address.port())),
-    ("peers", |variables, _, _| {
-        let peers = variables.addresses.iter().map(|node| node.peer_address.to_string());
-        text(peers.collect::<Vec<_>>().join(","))
+const PLACEHOLDERS: [(&str, Fill); 9] = [
+    ("name", |_, node| text(node)),
+    ("number", |_, node| text(node.0)),
+    ("size", |variables, _| text(variables.size)),
+    ("data", |variables, node| variables.nodes.join(node.to_string()).into()),
+    ("recipe", |variables, _| variables.recipe.into()),
+    ("ip", |variables, node| text((variables.address)(node, 0, Side::Listen).ip())),
+    ("peers", |variables, _| {
+        let peer = |at| (variables.address)(NodeId::at(at), 1, Side::Advertised).to_string();
+        text((0..variables.size).map(peer).collect::<Vec<_>>().join(","))
     }),
-    ("size", |variables, _, _| text(variables.addresses.len())),
-    ("election_ms", |variables, _, _| text(variables.raft.election_timeout.start.as_millis())),
-    ("heartbeat_ms", |variables, _, _| text(variables.raft.heartbeat.as_millis())),
+    ("election_ms", |variables, _| text(variables.raft.election_timeout.start.as_millis())),
+    ("heartbeat_ms", |variables, _| text(variables.raft.heartbeat.as_millis())),
 ];
 
+/// How each kind of list opens, whether it has the node itself, and what joins its items.
+const LISTS: [(&str, bool, &str); 3] =
+    [("{each:", true, ","), ("{others:", false, ","), ("{lines:", true, "\n")];
+
+#[derive(Clone)]
 pub(super) struct Template(Vec<Piece>);
 
+#[derive(Clone)]
 enum Piece {
     Letter(char),
     Placeholder(Fill),
-    /// `{each:...}` and `{others:...}`, which join their nodes with commas.
-    List {
-        with_self: bool,
-        item: Template,
-    },
+    Address { port: usize, side: Side, only_port: bool },
+    List { with_self: bool, separator: &'static str, item: Template },
 }
 
 impl Template {
-    pub(super) fn parse(word: &str) -> Result<Self> {
-        Self::read(&mut { word }, false).with_context(|| format!("in `{word}`"))
+    /// `ports` names those beyond the usual ones.
+    pub(super) fn parse(written: &str, ports: &[String]) -> Result<Self> {
+        let mut rest = written;
+        Self::read(&mut rest, ports, false).with_context(|| {
+            let line = written[..written.len() - rest.len()].rfind('\n').map_or(0, |at| at + 1);
+            format!("in `{}`", excerpt(written[line..].lines().next().unwrap_or_default()))
+        })
     }
 
     /// Within a list, it stops after the brace that closes it.
-    fn read(rest: &mut &str, in_list: bool) -> Result<Self> {
+    fn read(rest: &mut &str, ports: &[String], in_list: bool) -> Result<Self> {
         let mut pieces = Vec::new();
         loop {
             let piece = if in_list && eat(rest, "}") {
@@ -77,12 +92,12 @@ impl Template {
                 Piece::Letter('{')
             } else if eat(rest, "}}") {
                 Piece::Letter('}')
-            } else if !in_list && eat(rest, "{each:") {
-                Piece::List { with_self: true, item: Self::read(rest, true)? }
-            } else if !in_list && eat(rest, "{others:") {
-                Piece::List { with_self: false, item: Self::read(rest, true)? }
+            } else if let Some(&(_, with_self, separator)) =
+                LISTS.iter().find(|list| !in_list && eat(rest, list.0))
+            {
+                Piece::List { with_self, separator, item: Self::read(rest, ports, true)? }
             } else if eat(rest, "{") {
-                placeholder(rest)?
+                placeholder(rest, ports, in_list)?
             } else if let Some(letter) = rest.chars().next() {
                 *rest = &rest[letter.len_utf8()..];
                 Piece::Letter(letter)
@@ -97,18 +112,36 @@ impl Template {
     }
 
     pub(super) fn fill(&self, variables: &Variables<'_>, node: NodeId) -> OsString {
-        let fill = |piece: &Piece| match piece {
+        let fill = |piece: &Piece| match *piece {
             Piece::Letter(letter) => text(letter),
-            Piece::Placeholder(fill) => {
-                fill(variables, node, &variables.addresses[node.position()])
+            Piece::Placeholder(fill) => fill(variables, node),
+            Piece::Address { port, side, only_port } => {
+                let address = (variables.address)(node, port, side);
+                if only_port { text(address.port()) } else { text(address) }
             }
-            Piece::List { with_self, item } => {
-                let nodes = (0..variables.addresses.len()).map(NodeId::at);
-                let listed = nodes.filter(|&other| *with_self || other != node);
-                listed.map(|other| item.fill(variables, other)).collect::<Vec<_>>().join(&text(','))
+            Piece::List { with_self, separator, ref item } => {
+                let nodes = (0..variables.size).map(NodeId::at);
+                let listed = nodes.filter(|&other| with_self || other != node);
+                listed
+                    .map(|other| item.fill(variables, other))
+                    .collect::<Vec<_>>()
+                    .join(&text(separator))
             }
         };
         self.0.iter().map(fill).collect()
+    }
+
+    /// `None` if it has a placeholder.
+    pub(super) fn literal(&self) -> Option<String> {
+        self.0
+            .iter()
+            .map(|it| if let Piece::Letter(letter) = it { Some(letter) } else { None })
+            .collect()
+    }
+
+    /// Whether it gives a node its own advertised address.
+    pub(super) fn advertises(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Address { side: Side::Advertised, .. }))
     }
 }
 
@@ -116,17 +149,31 @@ fn eat(rest: &mut &str, prefix: &str) -> bool {
     rest.strip_prefix(prefix).map(|after| *rest = after).is_some()
 }
 
-fn placeholder(rest: &mut &str) -> Result<Piece> {
+/// A list tells a node of the others, so every address in it is an advertised one.
+fn placeholder(rest: &mut &str, ports: &[String], in_list: bool) -> Result<Piece> {
     let escape = "write {{ for a brace itself";
-    let (name, after) =
+    let (written, after) =
         rest.split_once('}').with_context(|| format!("`{{` is not closed; {escape}"))?;
-    let Some((_, fill)) = PLACEHOLDERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))
-    else {
-        let known = PLACEHOLDERS.map(|(name, _)| name).join(", ");
-        bail!("unknown placeholder {{{name}}}; use {known}, each:... or others:..., or {escape}");
+    let name = written.to_ascii_lowercase();
+    let advertised = name.strip_prefix("advertised_");
+    let side = if in_list || advertised.is_some() { Side::Advertised } else { Side::Listen };
+    let address = |field, only_port| {
+        let port =
+            port_fields(ports, field).iter().position(|it| it == advertised.unwrap_or(&name))?;
+        Some(Piece::Address { port, side, only_port })
+    };
+    let plain = PLACEHOLDERS.iter().find(|it| it.0 == name).map(|it| Piece::Placeholder(it.1));
+    let Some(piece) = plain.or(address("address", false)).or(address("port", true)) else {
+        let plain = PLACEHOLDERS.map(|(name, _)| name.to_owned()).to_vec();
+        let known = [plain, port_fields(ports, "address"), port_fields(ports, "port")].concat();
+        bail!(
+            "unknown placeholder {{{}}}; use {}, advertised_..., each:..., others:... or lines:..., or {escape}",
+            excerpt(written),
+            known.join(", ")
+        );
     };
     *rest = after;
-    Ok(Piece::Placeholder(*fill))
+    Ok(piece)
 }
 
 #[cfg(test)]
@@ -134,24 +181,25 @@ mod tests {
     use super::*;
 
     fn filled(word: &str) -> Result<OsString> {
-        let addresses = [1, 2, 3].map(|host| {
-            let [address, peer_address, admin_address] =
-                [70, 71, 72].map(|port| SocketAddr::from(([10, 0, 0, host], port)));
-            Addresses { address, peer_address, admin_address }
-        });
-        let raft = Config::new(Vec::new());
-        let variables = Variables { addresses: &addresses, raft: &raft, nodes: Path::new("/a b") };
-        Ok(Template::parse(word)?.fill(&variables, NodeId(2)))
+        let address = |node: NodeId, port, side| {
+            let first = if matches!(side, Side::Listen) { 70 } else { 80 };
+            SocketAddr::from(([10, 0, 0, node.0 as u8], first + port as u16))
+        };
+        let (raft, nodes, recipe) = (&Config::new(Vec::new()), Path::new("/a b"), Path::new("/r"));
+        let variables = Variables { size: 3, address: &address, raft, nodes, recipe };
+        Ok(Template::parse(word, &["gossip".to_owned()])?.fill(&variables, NodeId(2)))
     }
 
     #[test]
     fn placeholders_and_lists_are_filled() {
         for (word, expected) in [
-            ("--dir={data}", "--dir=/a b/n2"),
+            ("--dir={data},{recipe}", "--dir=/a b/n2,/r"),
             ("{name}@{ip}:{port}/{size}", "n2@10.0.0.2:70/3"),
-            ("{peers}", "10.0.0.1:71,10.0.0.2:71,10.0.0.3:71"),
+            ("{gossip_port} {advertised_gossip_address} {advertised_port}", "73 10.0.0.2:83 80"),
+            ("{peers}", "10.0.0.1:81,10.0.0.2:81,10.0.0.3:81"),
             ("{each:{number}}", "1,2,3"),
-            ("[{others:{name}=x://{peer_address}}]", "[n1=x://10.0.0.1:71,n3=x://10.0.0.3:71]"),
+            ("{lines:{name}={admin_port}}", "n1=82\nn2=82\nn3=82"),
+            ("[{others:{name}=x://{peer_address}}]", "[n1=x://10.0.0.1:81,n3=x://10.0.0.3:81]"),
             ("{{\"é\": {number}}}", "{\"é\": 2}"),
         ] {
             assert_eq!(filled(word).unwrap(), expected);
@@ -160,7 +208,7 @@ mod tests {
 
     #[test]
     fn a_mistake_is_refused() {
-        for word in ["{adress}", "{name", "{each:{name}", "{each:{each:x}}", "{}"] {
+        for word in ["{adress}", "{name", "{each:{name}", "{each:{each:x}}", "{}", "{serf_port}"] {
             assert!(filled(word).is_err(), "{word}");
         }
     }

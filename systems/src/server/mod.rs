@@ -44,4 +44,9 @@ pub trait ServerArgs: 'static {
     fn selects(&self) -> bool {
         false
     }
+
+    /// What the recipe that they name declares, if they name one.
+    fn declared(&self) -> Result<Option<crate::Declared>, Error> {
+        Ok(None)
+    }
 }

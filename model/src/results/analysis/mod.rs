@@ -52,7 +52,7 @@ impl<'a> Recording<'a> {
         for sample in self.samples.due_in(&(Time::ZERO..self.horizon)) {
             each[2 * usize::from(sample.site) + usize::from(sample.is_read)].push(sample);
         }
-        let ideals = sites.iter().flat_map(|site| [from_millis(site.ideal_ms); 2]);
+        let ideals = sites.iter().flat_map(|site| [site.ideal_ms.map(from_millis); 2]);
         each.into_iter().zip(ideals).map(|(own, ideal)| Series::of(self, own, ideal)).collect()
     }
 

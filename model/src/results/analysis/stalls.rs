@@ -42,15 +42,16 @@ impl Stall {
 
 impl<'a> Series<'a> {
     /// An operation is overdue once it has taken longer than the fastest of them, or than twice the
-    /// site's `ideal`, since an outage may have held up every one.
+    /// site's `ideal` if that is known, since an outage may have held up every one.
     pub(super) fn of(
         recording: &Recording<'a>,
         operations: Vec<&'a Sample>,
-        ideal: Duration,
+        ideal: Option<Duration>,
     ) -> Self {
         let mut series = Self { operations, horizon: recording.horizon, stalls: Vec::new() };
         let successes = series.operations.iter().filter(|op| series.succeeded(op));
-        let fastest = successes.clone().map(|op| op.latency()).fold(ideal * 2, Duration::min);
+        let latencies = successes.clone().map(|op| op.latency());
+        let fastest = latencies.chain(ideal.map(|ideal| ideal * 2)).min().unwrap_or_default();
         let mut answers: Vec<_> = successes.map(|op| op.complete).collect();
         answers.sort_unstable();
 
@@ -152,7 +153,7 @@ mod tests {
         let samples = Samples::new(samples.collect());
         let recording = Recording::new(&samples, Time(0)..Time(10_000));
         let stalls =
-            Series::of(&recording, samples.all().iter().collect(), Duration::from_nanos(200))
+            Series::of(&recording, samples.all().iter().collect(), Some(Duration::from_nanos(200)))
                 .stalls
                 .into_iter();
         stalls.map(|stall| (stall.during.start.0, stall.during.end.0, stall.resumed)).collect()

@@ -21,7 +21,7 @@ use quorumbox_model::settings::{Checked, Either, Problem, Under, ensure, limits,
 use quorumbox_model::system::Feature;
 use quorumbox_netem::LinkSpec;
 use quorumbox_node::NodeId;
-use quorumbox_systems::{Context, ElectionDefaults, SystemKind};
+use quorumbox_systems::{Context, Declared, ElectionDefaults, SystemKind};
 
 use self::clients::DefaultSites;
 use self::network::{Host, Links};
@@ -51,10 +51,11 @@ pub(super) struct Shape {
 
 /// What a cell shares with others of its run.
 #[derive(Clone, Copy)]
-pub(super) struct RunSettings {
+pub(super) struct RunSettings<'a> {
     pub(super) pace: Pace,
     pub(super) election_defaults: Option<ElectionDefaults>,
     pub(super) seed: u64,
+    pub(super) declared: &'a Declared,
 }
 
 pub(super) struct Resolver<'a> {
@@ -227,11 +228,13 @@ impl<'a> Resolver<'a> {
         shape: &Shape,
         name: CellName,
         topology: Topology,
-        shared: RunSettings,
+        shared: RunSettings<'_>,
     ) -> Checked<PlannedCell> {
-        let (RunSettings { pace, election_defaults, seed }, profile) = (shared, self.profile);
+        let (RunSettings { pace, election_defaults, seed, declared }, profile) =
+            (shared, self.profile);
         let voters: Vec<_> = (0..shape.places.len()).map(NodeId::at).collect();
-        let context = Context { topology: &topology, voters: &voters, pace, election_defaults };
+        let context =
+            Context { topology: &topology, voters: &voters, pace, election_defaults, declared };
         let section = shape.system.about.section;
         let system = (shape.system.resolve)(&profile.sections[section], &context).under(section)?;
         let stall = system.timeouts().stall;

@@ -150,7 +150,7 @@ fn loads_soundly_or_is_refused(text: &str, set: Vec<String>) {
     resolved::assert_repeats(&plan);
     plan.cells.truncate(2);
     let summary = predict::summary(&plan);
-    assert!(summary.cells.iter().all(|cell| cell.ideal_ms.is_finite()));
+    assert!(summary.cells.iter().all(|cell| cell.ideal_ms.is_none_or(f64::is_finite)));
     assert!(!report::terminal(&summary).contains("NaN"));
 }
 

@@ -30,7 +30,7 @@ const LATENESS: [Tolerance; 3] = [
     Tolerance { quantile: 0.99, floor_ms: P99_LATENESS_FLOOR_MS, share: 0.03 },
     Tolerance { quantile: 0.999, floor_ms: 5.0, share: 0.1 },
 ];
-/// In trials, lateness is compared with the least election timeout.
+/// In trials, lateness is compared with the least election timeout, if that is known.
 const TRIAL_LATENESS: Tolerance = Tolerance { quantile: 0.99, floor_ms: 3.0, share: 0.05 };
 /// An operation longer than a host stall can meet one when it is sent, served or answered, so three
 /// times as many operations as packets are late.
@@ -43,7 +43,8 @@ const MIN_PROBES: usize = 5;
 const MAX_CORE_WAIT_PERCENT: f64 = 20.0;
 /// A longer wait passes if each operation's part of it is at most this share of its latency.
 const CORE_WAIT_SHARE: f64 = 0.05;
-/// A median this many times the ideal may be a queue, which a lack of cores could have caused.
+/// A median this many times the ideal, or the fastest operation if the ideal is unknown, may be a
+/// queue, which a lack of cores could have caused.
 const QUEUEING: f64 = 2.0;
 const MAX_FOREIGN_CPU_PERCENT: f64 = 15.0;
 /// A busy host holds a thread up for tens of milliseconds. This much can cause an election.
@@ -80,7 +81,7 @@ impl Checks {
 pub(super) struct Evidence<'a> {
     pub(super) cell: &'a Cell,
     pub(super) system: &'a dyn System,
-    pub(super) ideal_ms: f64,
+    pub(super) ideal_ms: Option<f64>,
     pub(super) script: Script,
     pub(super) observations: &'a Observations,
     pub(super) samples: &'a Samples,
@@ -95,7 +96,8 @@ impl Evidence<'_> {
         checks.add("longest stop of the run", millis(readings.longest_stop), MAX_STOP_MS, "ms");
         match (self.script, self.cell.workload.load) {
             (Script::Trials(_), _) => {
-                let timeout_ms = millis(self.system.timeouts().stall);
+                let is_known = self.system.known().election_timeout;
+                let timeout_ms = if is_known { millis(self.system.timeouts().stall) } else { 0.0 };
                 self.check_lateness(&TRIAL_LATENESS, timeout_ms, " during trials", &mut checks);
             }
             // A closed loop saturates the cores on purpose, so lateness is not checked.
@@ -133,7 +135,7 @@ impl Evidence<'_> {
         }
         // A server's threads also wait for each other, so with many of them the sum can be large,
         // and yet little for each operation. A queue must not excuse the wait that made it.
-        let is_queueing = typical_ms > QUEUEING * self.ideal_ms;
+        let is_queueing = typical_ms > QUEUEING * self.ideal_ms.unwrap_or_else(|| slower_ms(0.0));
         let in_flight = if is_queueing { 0.0 } else { per_second * typical_ms / 1e3 };
         let limit = MAX_CORE_WAIT_PERCENT.max(100.0 * CORE_WAIT_SHARE * in_flight);
         checks.add_share("a node's wait for a core", self.readings.core_wait, limit);

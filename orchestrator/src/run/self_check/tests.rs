@@ -94,7 +94,7 @@ impl Case {
         let evidence = Evidence {
             cell: &case.cell,
             system: &*case.system,
-            ideal_ms: 64.0,
+            ideal_ms: Some(64.0),
             script: case.script,
             observations: &case.observations,
             samples: &Samples::new(case.latencies.iter().zip(0..).map(write).collect()),
