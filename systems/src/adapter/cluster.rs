@@ -91,7 +91,7 @@ impl<'a> ExternalCluster<'a> {
                     inputs.push((now, Input::Event(NodeId::at(position), started)));
                 }
             }
-            if let Some(poller) = node.poller.as_mut().filter(|_| node.was_ready) {
+            if let Some(poller) = &mut node.poller {
                 poller.ask(now, self.comparing);
             }
         }

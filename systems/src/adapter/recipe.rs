@@ -194,6 +194,7 @@ impl Recipe {
             before: programs(&self.before),
             programs: programs(&self.programs),
             refuses_root: self.refuses_root,
+            in_callers_folder: self.folder.is_none(),
             ..NodeSetup::default()
         })
     }
