@@ -80,6 +80,15 @@ pub(crate) fn all(data: &Dataset) -> Vec<String> {
         Some(format!("No failover trials: {}.", why.trim_end_matches('.')))
     }));
     lines.extend(shared(data, |entry| {
+        let (ran, spent) = entry.failover().and_then(|it| Some((it.trials, it.budget_spent?)))?;
+        Some(format!(
+            "{} of {} ran within the budget of {} (failover.budget).",
+            text::whole(ran as f64),
+            text::count(spent.trials_asked, "failover trial"),
+            time(spent.budget_ms)
+        ))
+    }));
+    lines.extend(shared(data, |entry| {
         entry.measured().map(|measured| &measured.remarks).into_iter().flatten().cloned()
     }));
     lines.extend(shared(data, |entry| {

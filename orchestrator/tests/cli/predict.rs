@@ -5,7 +5,7 @@ use std::time::Duration;
 use quorumbox::profile::{Overrides, load, load_text};
 use quorumbox_model::ideal::round_rate;
 use quorumbox_model::predict::*;
-use quorumbox_model::results::{CellSummary, Latency, Quorums};
+use quorumbox_model::results::{CellSummary, Latency, Quorums, Survives};
 use quorumbox_node::NodeId;
 
 fn predict(yaml: &str) -> Vec<CellSummary> {
@@ -13,7 +13,11 @@ fn predict(yaml: &str) -> Vec<CellSummary> {
 }
 
 fn ideals(yaml: &str) -> Vec<f64> {
-    predict(yaml).iter().map(|cell| cell.ideal_ms).collect()
+    predict(yaml).iter().map(|cell| cell.ideal_ms.unwrap()).collect()
+}
+
+fn survives(cell: &CellSummary) -> &Survives {
+    cell.survives.as_ref().unwrap()
 }
 
 fn quorums(cell: &CellSummary) -> &Quorums {
@@ -61,7 +65,8 @@ fn a_slow_disk_and_a_far_node_are_outvoted() {
 #[test]
 fn an_even_size_tolerates_no_more_than_the_odd_one_below() {
     let cells = predict(&format!("{ONE_REGION}sizes: [1, 2, 3, 4, 5, 6, 7]"));
-    let figures: Vec<_> = cells.iter().map(|cell| (cell.quorum, cell.survives.nodes)).collect();
+    let figures: Vec<_> =
+        cells.iter().map(|cell| (cell.quorum.unwrap(), survives(cell).nodes)).collect();
     assert_eq!(figures, [(1, 0), (2, 0), (2, 1), (3, 1), (3, 2), (4, 2), (4, 3)]);
 }
 
@@ -70,8 +75,8 @@ fn a_client_pays_its_way_to_the_leader_through_any_member_that_forwards() {
     let clients =
         "clients: {europe: 50%, west: {share: 25%, talks_to: n3}, n3: {talks_to: nearest}}";
     let cell = &predict(&format!("{THREE_REGIONS}{clients}"))[0];
-    let ideals: Vec<_> = cell.clients.iter().map(|client| client.ideal_ms).collect();
-    assert_eq!((ideals, cell.ideal_ms), (vec![131.0, 251.0, 131.0], 161.0));
+    let ideals: Vec<_> = cell.clients.iter().map(|client| client.ideal_ms.unwrap()).collect();
+    assert_eq!((ideals, cell.ideal_ms.unwrap()), (vec![131.0, 251.0, 131.0], 161.0));
 }
 
 #[test]
@@ -81,19 +86,17 @@ fn a_run_supplies_the_leader_and_a_real_disks_sync() {
     let observed =
         Observed { leader: Some(NodeId(3)), sync: vec![Some(Duration::from_millis(2)); 3] };
     let cell = cell(&plan.unwrap().cells[0], &observed);
-    assert_eq!((cell.leader.as_deref(), cell.ideal_ms), (Some("n3"), 70.0 + 72.0));
+    assert_eq!((cell.leader.as_deref(), cell.ideal_ms.unwrap()), (Some("n3"), 70.0 + 72.0));
 }
 
 #[test]
 fn only_a_third_site_survives_the_loss_of_any() {
     let cells = summary(&load("two-datacenters", &Overrides::default()).unwrap()).cells;
-    let fatal: Vec<_> = cells[..3].iter().map(|cell| cell.survives.fatal.join(" ")).collect();
+    let fatal: Vec<_> = cells[..3].iter().map(|cell| survives(cell).fatal.join(" ")).collect();
     assert_eq!(fatal, ["east west", "east", ""]);
-    assert!(
-        cells.iter().all(
-            |cell| cell.survives.zone && cell.survives.region == cell.survives.fatal.is_empty()
-        )
-    );
+    assert!(cells.iter().all(
+        |cell| survives(cell).zone && survives(cell).region == survives(cell).fatal.is_empty()
+    ));
 }
 
 #[test]
@@ -101,18 +104,18 @@ fn availability_with_independent_nodes() {
     let up = format!("{ONE_REGION}availability: {{node: 99%}}\n");
     let cells = predict(&format!("{up}sizes: [3, 4, 5]"));
     for (cell, known) in cells.iter().zip([0.999702, 0.999408, 0.999990]) {
-        assert_near(cell.availability, known, 5e-7);
+        assert_near(cell.availability.unwrap(), known, 5e-7);
     }
     let all = predict(&format!("{up}system: leaderless\nleaderless: {{w: all}}"));
-    assert_near(all[0].availability, 0.970299, 1e-12);
+    assert_near(all[0].availability.unwrap(), 0.970299, 1e-12);
 }
 
 #[test]
 fn a_region_takes_its_nodes_with_it() {
     let placements = "placements: {lopsided: [east, east, west], spread: [east, west, europe]}";
     let cells = predict(&format!("{THREE_REGIONS}availability: {{region: 99%}}\n{placements}"));
-    assert_near(cells[0].availability, 0.99, 1e-12);
-    assert_near(cells[1].availability, 0.999702, 1e-12);
+    assert_near(cells[0].availability.unwrap(), 0.99, 1e-12);
+    assert_near(cells[1].availability.unwrap(), 0.999702, 1e-12);
 }
 
 #[test]
@@ -123,7 +126,7 @@ fn a_write_is_slow_when_too_many_replicas_are() {
 leaderless: {coordinator: client}\nsweep: {leaderless.w: [1, 2, 3]}",
     );
     for (cell, known) in cells.iter().zip([0.000125, 0.00725, 0.142625]) {
-        assert_near(1.0 - cell.availability, known, 1e-12);
+        assert_near(1.0 - cell.availability.unwrap(), known, 1e-12);
         assert_near(quorums(cell).predicted_write.error_share(), known, 4.0 * (known / 1e5).sqrt());
     }
 }
@@ -134,7 +137,7 @@ fn reads_and_writes_share_what_overfills_the_replicas() {
         "network: none\nsystem: leaderless\nsizes: 5\nleaderless: {r: 3}\nsweep: {leaderless.w: [1, 2, 3, 5]}",
     );
     let figures: Vec<_> =
-        cells.iter().map(|cell| (quorums(cell).overlap, cell.survives.nodes)).collect();
+        cells.iter().map(|cell| (quorums(cell).overlap, survives(cell).nodes)).collect();
     assert_eq!(figures, [(0, 4), (0, 3), (1, 2), (3, 0)]);
 }
 
@@ -142,7 +145,7 @@ fn reads_and_writes_share_what_overfills_the_replicas() {
 fn quorum_is_four_of_six_and_local_quorum_two() {
     let cells = summary(&load("local-quorum", &Overrides::default()).unwrap()).cells;
     let figures = |cell: &CellSummary| {
-        (quorums(cell).w, quorums(cell).overlap, cell.survives.region, cell.ideal_ms)
+        (quorums(cell).w, quorums(cell).overlap, survives(cell).region, cell.ideal_ms.unwrap())
     };
     assert_eq!(
         cells.iter().map(figures).collect::<Vec<_>>(),
@@ -154,15 +157,18 @@ fn quorum_is_four_of_six_and_local_quorum_two() {
 fn each_quorum_waits_for_the_furthest_region() {
     let store = "system: leaderless\nsizes: 9\nleaderless: {w: each_quorum}";
     let cell = &predict(&format!("{THREE_REGIONS}{store}"))[0];
-    let awaited = &cell.copies[cell.quorum - 1];
-    assert_eq!((awaited.region(), awaited.arrival_ms(), cell.ideal_ms), ("europe", 71.0, 71.0));
+    let awaited = &cell.copies[cell.quorum.unwrap() - 1];
+    assert_eq!(
+        (awaited.region(), awaited.arrival_ms(), cell.ideal_ms.unwrap()),
+        ("europe", 71.0, 71.0)
+    );
 }
 
 #[test]
 fn a_coordinators_own_copy_takes_its_service_time_too() {
     let store = "system: leaderless\nleaderless: {w: 1}\nservice: {write: {round_trip: 20ms}}";
     let cell = &predict(&format!("{ONE_REGION}{store}"))[0];
-    assert_eq!(cell.ideal_ms, 21.0);
+    assert_eq!(cell.ideal_ms.unwrap(), 21.0);
     assert_near(quorums(cell).predicted_write.p50_ms.unwrap(), 21.0, 0.01);
 }
 
@@ -170,7 +176,7 @@ fn a_coordinators_own_copy_takes_its_service_time_too() {
 fn a_site_that_only_reads_has_no_part_in_the_writes() {
     let clients = "clients: {n1: {share: 10%}, n3: {share: 90%, reads: 100%}}";
     let cell = &predict(&format!("{THREE_REGIONS}system: leaderless\n{clients}"))[0];
-    assert_eq!(cell.ideal_ms, 61.0);
+    assert_eq!(cell.ideal_ms.unwrap(), 61.0);
     assert_near(quorums(cell).predicted_write.p99_ms.unwrap(), 61.0, 0.01);
     assert_near(quorums(cell).predicted_read.p50_ms.unwrap(), 70.0, 0.01);
 }
@@ -191,7 +197,7 @@ fn fewer_replicas_than_nodes_tolerate_fewer_failures_unless_others_stand_in() {
     let store = "system: leaderless\nsizes: 7\nleaderless: {replicas: 3}\nsweep: {leaderless.sloppy: [false, true]}";
     let cells = predict(&format!("{ONE_REGION}{store}"));
     let figures: Vec<_> =
-        cells.iter().map(|cell| (cell.survives.nodes, quorums(cell).overlap)).collect();
+        cells.iter().map(|cell| (survives(cell).nodes, quorums(cell).overlap)).collect();
     assert_eq!(figures, [(1, 1), (5, 0)]);
 }
 

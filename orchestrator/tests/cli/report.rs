@@ -8,7 +8,8 @@ use std::process::Command;
 use quorumbox_checker::Verdict;
 use quorumbox_model::exit::Exit;
 use quorumbox_model::results::{
-    Check, Expectation, Folder, Measure, Measured, Run, Statistic, Summary,
+    BudgetSpent, Check, Expectation, Folder, Measure, Measured, Promise, Run, Server, Statistic,
+    Summary,
 };
 use quorumbox_report as report;
 use serde_json::Value;
@@ -159,6 +160,89 @@ fn a_percentile_is_met_only_with_the_samples_and_successes_to_show_it() {
     assert_eq!(status(Statistic::P99, 20.0, 0), Exit::Broken);
     assert_eq!(status(Statistic::P999, 30.0, 0), Exit::Inconclusive);
     assert_eq!(status(Statistic::P999, 20.0, 0), Exit::Broken);
+}
+
+#[test]
+fn a_servers_version_and_settings_are_in_every_form_a_line_each() {
+    let dir = folder(|summary| {
+        let flags = ["# my.conf", "tick = 2000", HOSTILE].map(String::from).to_vec();
+        measured(summary, 0).server = Some(Server { version: Some("3.8.0".into()), flags });
+    });
+    let answer = rebuild(dir.path(), 0);
+    let [markdown, page] = ["report.md", "report.html"].map(|name| read(dir.path().join(name)));
+    for (text, indent) in [(&answer, "    "), (&markdown, "    "), (&page, "")] {
+        assert_says(text, "raft 3.8.0 ran with these settings for N=3");
+        assert!(text.contains(&format!("# my.conf\n{indent}tick = 2000\n")), "{text}");
+        assert!(!text.contains('\u{1b}'));
+    }
+    assert!(!page.contains("<script>"));
+}
+
+#[test]
+fn what_is_unknown_is_shown_so_and_nothing_rests_on_it() {
+    let dir = folder(|summary| {
+        for cell in &mut summary.cells {
+            (cell.quorum, cell.survives, cell.availability, cell.ideal_ms) =
+                (None, None, None, None);
+            (cell.setup.election_timeout_ms, cell.setup.election_timeout_unknown) = (None, true);
+            cell.clients.iter_mut().for_each(|site| site.ideal_ms = None);
+            cell.copies.clear();
+            cell.expectations = vec![Expectation::SurvivesNodes { at_least: 0 }];
+        }
+    });
+    let answer = rebuild(dir.path(), 4);
+    assert_says(&answer, "3 unknown unknown unknown");
+    assert_says(&answer, "but what the server survives is unknown");
+    let page = read(dir.path().join("report.html"));
+    for claim in ["tolerates", "the ideal that", "over ideal", "Election timeout", "waits for one"]
+    {
+        assert!(!answer.contains(claim) && !unwrapped(&page).contains(claim), "{claim}");
+    }
+    assert!(!dir.path().join("plots/quorum.svg").exists());
+}
+
+#[test]
+fn sentences_hold_for_writes_that_wait_for_no_replica_or_for_several_syncs() {
+    let mut serial = summary();
+    serial.cells.iter_mut().for_each(|cell| cell.plain_majority = false);
+    assert!(!report::terminal(&serial).contains("every choice"));
+    serial.cells.truncate(1);
+    assert_says(&report::terminal(&serial), "a round trip of 20 ms and 1 ms for syncs.");
+
+    let mut asynchronous = summary();
+    asynchronous.cells.iter_mut().for_each(|cell| cell.quorum = Some(1));
+    let write = measured(&mut asynchronous, 0).write.clone();
+    measured(&mut asynchronous, 1).write = write;
+    let answer = report::terminal(&asynchronous);
+    assert_says(&answer, "N=3 and N=4 tie because their writes wait for no replica.");
+    assert!(!answer.contains("one more copy"), "{answer}");
+    asynchronous.cells.truncate(1);
+    assert_says(&report::terminal(&asynchronous), "The leader waits for no replica.");
+}
+
+#[test]
+fn losses_that_break_no_guarantee_are_results_even_if_the_host_was_busy() {
+    let mut summary = summary();
+    let setup = &mut summary.cells[0].setup;
+    (setup.guarantees_linearizability, setup.guarantee) = (false, Some(Promise::Nothing));
+    let lossy = measured(&mut summary, 0);
+    (lossy.lost_writes, lossy.stale_reads, lossy.trusted) = (178, 1, false);
+    let answer = report::terminal(&summary);
+    assert_says(&answer, "N=3: Guarantee: nothing. N=4: Guarantee: linearizable.");
+    assert_says(&answer, "found 178 acknowledged writes lost and clients saw 1 stale read.");
+}
+
+#[test]
+fn trials_that_a_budget_left_out_are_counted() {
+    let mut summary = summary();
+    summary.cells.truncate(1);
+    let failover = measured(&mut summary, 0).failover.as_mut().unwrap();
+    failover.trials = 7;
+    failover.budget_spent = Some(BudgetSpent { budget_ms: 180e3, trials_asked: 100 });
+    let answer = report::terminal(&summary);
+    assert_says(&answer, "7 of 100 failover trials ran within the budget of 180 s");
+    assert_says(&answer, "The time budget allowed 7 trials.");
+    assert_eq!(report::exit(&summary), Exit::Done);
 }
 
 /// Simulates a profile given as text, and returns its folder and what it prints.

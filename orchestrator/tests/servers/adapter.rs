@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::sandbox::{Sandbox, eventually, measure};
 
-fn mocked() -> Option<Sandbox> {
+pub(crate) fn mocked() -> Option<Sandbox> {
     let sandbox = Sandbox::with(&["python3"])?;
     sandbox.write("mock.py", include_str!("mock_adapter.py"));
     Some(sandbox)
@@ -19,20 +19,28 @@ fn with_mock(flaw: &str, arguments: &str) -> String {
 }
 
 #[test]
-fn the_example_measures_a_nats_cluster() {
-    let Some(sandbox) = Sandbox::with(&["python3", "nats-server"]) else { return };
-    sandbox.write("nats.py", include_str!("../../../examples/nats_adapter.py"));
-    let cell = measure(&mut sandbox.command(
-        "run p.yaml --json --set workload.reads=30% --set workload.deletes=10% --set leader=any
-         --client 'python3 nats.py' -- nats-server -js -sd {data} -n {name} -a {ip} -p {port}
-         -m {admin_port} --cluster_name box --cluster nats://{peer_address}
-         --routes {each:nats://{peer_address}}",
-    ));
-    assert_eq!((&cell["system"], &cell["verdict"]), (&json!("external"), &json!("linearizable")));
-    assert!(cell["read"]["count"].as_u64().unwrap() > 0);
-    assert!(cell["write"]["mean_ms"].as_f64().unwrap() >= 10.0);
-    assert!(cell["remarks"].to_string().contains("replicas were not compared"));
-    eventually("no process is left", || sandbox.survivors().is_empty());
+fn a_bare_command_declares_nothing_and_runs_where_it_was_typed() {
+    let Some(sandbox) = mocked() else { return };
+    sandbox.write("server.sh", "exec sleep 120");
+    let line = "run p.yaml --json --set leader=n2 --set workload.duration=200ms --attempts 1
+        --set 'failover={trials: 1, give_up_after: 200ms}'
+        --client 'python3 mock.py none' -- sh server.sh {name}";
+    let cell = measure(&mut sandbox.command(line));
+    for figure in [
+        "quorum",
+        "survives",
+        "availability",
+        "ideal_ms",
+        "capacity",
+        "setup/guarantee",
+        "setup/election_timeout_ms",
+        "setup/heartbeat_ms",
+        "clients/0/ideal_ms",
+    ] {
+        assert_eq!(cell.pointer(&format!("/{figure}")), Some(&json!(null)), "{figure}");
+    }
+    assert_eq!((&cell["copies"], &cell["failover"]["trials"]), (&json!([]), &json!(1)));
+    assert_eq!(cell["server"]["flags"], json!(["sh server.sh {name}"]));
 }
 
 #[test]
@@ -75,5 +83,7 @@ fn a_wrong_command_line_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.fail("run p.yaml -- sleep 1", 2, "--client ADAPTER");
     sandbox.fail("run p.yaml --client cat -- sleep {adress}", 2, "unknown placeholder {adress}");
+    sandbox.fail("run p.yaml --server r.yaml -- sleep 1", 2, "cannot be used with");
+    sandbox.fail("run p.yaml --client cat -- no-such-server", 3, "no-such-server was not found");
     sandbox.fail("run p.yaml --set system=external", 2, "a profile cannot name its server");
 }

@@ -7,6 +7,7 @@ mod etcd;
 mod mongodb;
 mod postgres;
 mod processes;
+mod recipe;
 mod relay;
 #[path = "../cli/sandbox.rs"]
 #[allow(dead_code, reason = "the other test program uses the rest")]

@@ -10,7 +10,7 @@ store: dict[str, str | None] = {}
 
 def perform(request: dict[str, Any]) -> dict[str, Any]:
     if request["op"] == "status":
-        return {"outcome": "ok", "leader": "n2"}
+        return {"outcome": "ok", "leader": "n2", "applied": None if flaw == "indexless" else 0}
     if request["op"] == "transfer":
         return {"outcome": "unsupported"}
     value = store.get(request["key"])

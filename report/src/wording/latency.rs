@@ -214,6 +214,11 @@ impl Wording<'_> {
             ),
             _ => format!("The median failover takes {}.", taken(outage, Measure::Outage)),
         };
+        let cut_short = self.entry(outage.cell).failover().filter(|it| it.budget_spent.is_some());
+        words
+            .extend(cut_short.map(|it| {
+                format!(" The time budget allowed {}.", text::count(it.trials, "trial"))
+            }));
         words.extend(slowest_site.map(|site| format!(" The clients at {site} wait longest.")));
         self.about(&[outage.cell], &words)
     }

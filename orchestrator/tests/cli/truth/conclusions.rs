@@ -62,7 +62,7 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
         }
         EvenSize(even) => even_size(cells, even)?,
         NoTolerance { cell, .. } => {
-            ensure!(cells[*cell].summary.quorum == cells[*cell].summary.size)
+            ensure!(cells[*cell].summary.quorum == Some(cells[*cell].summary.size))
         }
         Tie { cells: some, .. } => {
             let is_alike = |basis| {
@@ -72,9 +72,8 @@ pub(super) fn check(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
         }
         Ranking(it) => ranking(cells, it)?,
         RegionTolerant { cell, fastest, relation } => {
-            ensure!(
-                cells[*cell].summary.survives.region && !cells[*fastest].summary.survives.region
-            );
+            let survives = |it: usize| cells[it].summary.survives.as_ref().unwrap().region;
+            ensure!(survives(*cell) && !survives(*fastest));
             ensure!([Basis::Median, Basis::Mean].iter().any(|&it| relates(
                 cells,
                 *relation,
@@ -139,12 +138,19 @@ fn check_the_rest(cells: &[Cell], conclusion: &Conclusion) -> Result<()> {
                 for (site, client) in cell.summary.clients.iter().enumerate() {
                     let writes = cell.recorded(WRITE, Some(site));
                     let (excess, slack) =
-                        (writes.at(50.0) - client.ideal_ms, 3e-4 * writes.at(50.0));
+                        (writes.at(50.0) - client.ideal_ms.unwrap(), 3e-4 * writes.at(50.0));
                     ensure!(
                         writes.0.is_empty() || (least - slack..=greatest + slack).contains(&excess)
                     );
                 }
             }
+        }
+        &Anomalies { cell, lost_writes, stale_reads: stale } => {
+            let cell = &cells[cell];
+            ensure!(
+                stale == stale_reads(cell) as u64 && !cell.summary.setup.guarantees_linearizability
+            );
+            ensure!(lost_writes == 0 || !cell.summary.setup.guarantees_durable_writes());
         }
         AllLinearizable => ensure!(cells.iter().all(|cell| stale_reads(cell) == 0)),
         NotLinearizable { cells: some } => {
@@ -238,8 +244,8 @@ fn ranking(cells: &[Cell], ranking: &Ranking) -> Result<()> {
 
 fn even_size(cells: &[Cell], stated: &EvenSize) -> Result<()> {
     let (even, odd) = (cells[stated.even].summary, cells[stated.odd].summary);
-    ensure!(even.size == odd.size + 1 && even.quorum == odd.quorum + 1);
-    ensure!(even.survives.nodes == odd.survives.nodes);
+    ensure!(even.size == odd.size + 1 && even.quorum == odd.quorum.map(|it| it + 1));
+    ensure!([even, odd].iter().all(|it| it.survives.as_ref().unwrap().nodes == stated.tolerated));
     let holds = |it| {
         [Basis::Median, Basis::Mean]
             .iter()

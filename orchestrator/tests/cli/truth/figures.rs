@@ -71,8 +71,11 @@ fn site(cell: &Cell, site: usize) -> Result<()> {
     let gap = moments.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
     ensure!(outage <= gap + 1e-3, "no gap between acknowledgements is as long as {outage}");
     let all = Times::of(&cell.due(Measure::Write, Some(site), [-NEVER, cell.horizon]));
-    let most =
-        if all.0.is_empty() { 0.0 } else { all.at(100.0) - all.at(0.0).min(2.0 * client.ideal_ms) };
+    let most = if all.0.is_empty() {
+        0.0
+    } else {
+        all.at(100.0) - all.at(0.0).min(2.0 * client.ideal_ms.unwrap())
+    };
     ensure!(outage <= most + 1e-3, "no write was overdue for {outage}");
     Ok(())
 }

@@ -124,7 +124,7 @@ impl<'a> Cell<'a> {
     pub(super) fn patience(&self, of: Measure, site: usize) -> f64 {
         let all = self.due(of, Some(site), [-NEVER, self.horizon]);
         let ended = all.iter().filter(|op| op.end <= self.horizon).map(|op| op.latency());
-        ended.fold(2.0 * self.summary.clients[site].ideal_ms, f64::min)
+        ended.fold(2.0 * self.summary.clients[site].ideal_ms.unwrap(), f64::min)
     }
 
     /// For each recorded operation, the time for which it was overdue, or those after it failed too,
