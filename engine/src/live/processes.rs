@@ -55,12 +55,8 @@ impl Process {
     }
 
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        Ok(Self {
-            child: command.process_group(0).spawn()?,
-            is_supervised: false,
-            killed: false,
-            stopping: false,
-        })
+        let child = command.process_group(0).spawn()?;
+        Ok(Self { child, is_supervised: false, killed: false, stopping: false })
     }
 
     /// The processes that do the work, the main one first.
