@@ -110,7 +110,9 @@ class Node:
             report = json.loads((await reader.read()).partition(b"\r\n\r\n")[2])
         for account in report.get("account_details", []):
             for stream in account.get("stream_detail", []):
-                leader = stream.get("cluster", {}).get("leader")
+                # Until a restarted server has rejoined its group, it names itself and no replica.
+                group = stream.get("cluster", {})
+                leader = group.get("leader") if group.get("replicas") or replicas == 1 else None
                 return {"outcome": "ok", "leader": leader, "applied": stream["state"]["last_seq"]}
         if report.get("meta_cluster", {}).get("leader") == self.name:
             bucket = {

@@ -3,10 +3,10 @@
 #![allow(unsafe_code)]
 
 mod children;
-#[cfg(target_os = "macos")]
-pub(crate) mod libproc;
 #[cfg(target_os = "linux")]
 pub(crate) mod descriptors;
+#[cfg(target_os = "macos")]
+pub(crate) mod libproc;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]

@@ -34,15 +34,19 @@ fn example(name: &str, program: &str, arguments: &str) -> Option<Value> {
 #[test]
 fn a_nats_write_takes_a_round_trip() {
     let Some(cell) = example("nats", "nats-server", "--set leader=any") else { return };
-    assert_eq!((&cell["ideal_ms"], &cell["setup"]["guarantee"]), (&json!(10.0), &json!("nothing")));
-    assert!(cell["write"]["mean_ms"].as_f64().unwrap() >= 10.0);
+    // The client is beside n1, and NATS is slow to hand leadership to a chosen node.
+    let ideal_ms = if cell["leader"] == "n1" { 10.0 } else { 20.0 };
+    assert_eq!(
+        (&cell["ideal_ms"], &cell["setup"]["guarantee"]),
+        (&json!(ideal_ms), &json!("nothing"))
+    );
+    assert!(cell["write"]["p50_ms"].as_f64().unwrap() >= ideal_ms);
     assert!(cell["remarks"].to_string().contains("replicas were not compared"));
 }
 
 #[test]
 fn a_consul_write_takes_four_syncs_and_a_round_trip() {
-    let arguments = "--set leader=any --set workload.cas=20%";
-    let Some(cell) = example("consul", "consul", arguments) else { return };
+    let Some(cell) = example("consul", "consul", "--set workload.cas=20%") else { return };
     assert_eq!((&cell["ideal_ms"], &cell["survives"]["nodes"]), (&json!(90.0), &json!(1)));
     assert_eq!(cell["setup"]["election_timeout_ms"], json!([1000.0, 2000.0]));
     assert!(cell["write"]["p50_ms"].as_f64().unwrap() >= 90.0, "{cell:#}");

@@ -232,8 +232,4 @@ impl BackendFactory for Found {
                    {advertised_peer_address}";
         (!self.recipe.advertises()).then(|| why.to_owned())
     }
-
-    fn relay_refusal(&self) -> Option<String> {
-        Some("its nodes dial each other at the addresses that they listen on".to_owned())
-    }
 }
