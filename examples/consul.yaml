@@ -5,7 +5,10 @@ install: micromamba install -c conda-forge consul
 version: consul version
 ports: [gossip]
 env: {CHECKPOINT_DISABLE: 1}
-command: consul agent -config-file=consul.hcl
+# Consul does not sync an id that it makes up, and cannot start if a power loss has emptied that file.
+before: >-
+  sh -c 'printf "node_id = \"00000000-0000-4000-8000-%012d\"" {number} > id.hcl && sync id.hcl .'
+command: consul agent -config-file=consul.hcl -config-file=id.hcl
 files:
   consul.hcl: |
     server = true
