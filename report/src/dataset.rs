@@ -187,7 +187,8 @@ impl<'a> Dataset<'a> {
         self.entries.iter().all(|entry| entry.measured().is_none())
     }
 
-    /// The shortest way to name these cells: by the one value that they alone share, or one by one.
+    /// The shortest way to name these cells: by the one value that they alone share, by their
+    /// systems if they are all of those systems' cells, or one by one.
     pub(crate) fn name_of(&self, cells: &[&Entry]) -> String {
         let common = self.facets.iter().enumerate().find_map(|(position, facet)| {
             let value = &cells.first()?.values[position];
@@ -196,6 +197,12 @@ impl<'a> Dataset<'a> {
             (theirs_alone && !value.is_empty() && cells.iter().all(has_it))
                 .then(|| facet.label(value))
         });
+        let systems: IndexSet<_> = cells.iter().map(|entry| &entry.cell.system).collect();
+        let of_systems = self.entries.iter().filter(|entry| systems.contains(&entry.cell.system));
+        let are_whole = systems.len() > 1
+            && of_systems.count() == cells.len()
+            && cells.len() < self.entries.len();
+        let common = common.or_else(|| are_whole.then(|| text::list(systems)));
         common.unwrap_or_else(|| text::list(cells.iter().map(|entry| &entry.label)))
     }
 

@@ -84,6 +84,5 @@ fn a_wrong_command_line_is_refused() {
     sandbox.fail("run p.yaml -- sleep 1", 2, "--client ADAPTER");
     sandbox.fail("run p.yaml --client cat -- sleep {adress}", 2, "unknown placeholder {adress}");
     sandbox.fail("run p.yaml --server r.yaml -- sleep 1", 2, "cannot be used with");
-    sandbox.fail("run p.yaml --client cat -- no-such-server", 3, "no-such-server was not found");
     sandbox.fail("run p.yaml --set system=external", 2, "a profile cannot name its server");
 }

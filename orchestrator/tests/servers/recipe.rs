@@ -139,6 +139,8 @@ fn a_prediction_has_what_the_quorum_gives_and_no_more() {
         let answer = sandbox.succeed(&format!("{line} --system raft"));
         assert_eq!(answer.contains("its ideal"), figures[2].is_null(), "{answer}");
     }
+    let line = "predict p.yaml --server r.yaml --system raft,etcd --sizes 3,5";
+    assert!(sandbox.succeed(line).contains("raft and etcd: Guarantee: linearizable."));
 }
 
 #[test]

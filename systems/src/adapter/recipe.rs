@@ -148,8 +148,8 @@ impl Recipe {
             Some(command) => format!("install it with `{command}`"),
             None => "install it, or correct its name".to_owned(),
         };
-        // A recipe with a PATH of its own may find them elsewhere.
-        if self.env.iter().all(|(name, _)| name != "PATH") {
+        // A typed command has no advice to add, and a PATH of a recipe's own may lead elsewhere.
+        if self.folder.is_some() && self.env.iter().all(|(name, _)| name != "PATH") {
             for name in self.commands().filter_map(|words| words[0].literal()) {
                 let path =
                     name.contains('/').then(|| PathBuf::from(self.locate(name.clone().into())));
