@@ -49,6 +49,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// `None` while it runs.
+    pub fn try_wait(&mut self) -> io::Result<Option<std::process::ExitStatus>> {
+        self.child.try_wait()
+    }
+
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let child = command.process_group(0).spawn()?;
         Ok(Self { child, is_supervised: false, killed: false, stopping: false })
