@@ -38,17 +38,23 @@ pub trait System: Any + Debug + Send + Sync {
         Ok(())
     }
 
-    /// Its settings as a profile writes them, so that a result folder can repeat its run.
+    /// Its settings as a profile writes them, so that a result folder repeats its run even after
+    /// a default has changed.
     fn settings(&self) -> Settings {
         Settings::default()
     }
 
-    /// The nodes whose durable copies commit a write.
+    /// The nodes whose durable copies commit a write. It is never empty. If a write does not wait
+    /// for their disks, override `ideal` and `floor` too.
     fn quorum(&self, cell: &Cell) -> Quorum {
         Quorum::majority(cell.members(&[NodeRole::Full, NodeRole::Witness]))
     }
 
     fn ideal(&self, medians: &Medians<'_>, leader: Option<NodeId>, up: Availabilities) -> Ideal {
+        assert!(
+            self.about().supports(Feature::Leader),
+            "a system with no leader needs its own ideal"
+        );
         leader::ideal(medians, &self.quorum(medians.cell), leader, up)
     }
 
@@ -140,7 +146,7 @@ impl Known {
     };
 }
 
-/// What only some systems can do. All take reads, writes, kills, pauses and network faults.
+/// What only some systems can do. All take reads, puts, deletes, kills, pauses and network faults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     /// It elects a leader, and so has [`Timeouts::elections`].

@@ -56,7 +56,8 @@ pub struct Members {
     pub learners: Vec<NodeId>,
 }
 
-/// A protocol leaves the fields that it does not use at their defaults.
+/// A protocol leaves the fields that it does not use at their defaults. One with no leader
+/// does not use the indexes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     pub role: Role,

@@ -24,6 +24,7 @@ pub trait Protocol: Sized + 'static {
 
     fn replay(&mut self, record: Self::Record) -> Result<(), ReplayError>;
 
+    /// Must emit [`Event::Role`], which is `Role::Replica` in a protocol with no leader.
     fn start(&mut self, cx: &mut Context<Self>);
 
     /// Messages may be lost, repeated and reordered.

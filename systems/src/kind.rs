@@ -11,7 +11,7 @@ use quorumbox_engine::experiment::{Observations, Observer, Spec};
 use quorumbox_engine::live::{self, BackendFactory, BuiltInFactory};
 use quorumbox_engine::sim;
 use quorumbox_model::settings::{Checked, read};
-use quorumbox_model::system::{About, System};
+use quorumbox_model::system::{About, Feature, System};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::Value;
 
@@ -76,7 +76,12 @@ impl SystemKind {
             trial_budget: S::TRIAL_BUDGET,
             section_schema: SchemaGenerator::subschema_for::<Option<S::Section>>,
             check_section: |section| read::<S::Section>(section).map(drop),
-            resolve: |section, context| Ok(Arc::new(S::resolve(&read(section)?, context)?)),
+            resolve: |section, context| {
+                let system = S::resolve(&read(section)?, context)?;
+                let elects = system.timeouts().elections.is_some();
+                assert_eq!(elects, S::ABOUT.supports(Feature::Leader), "only a leader is elected");
+                Ok(Arc::new(system))
+            },
             save: |system| serde_json::json!(system.downcast::<S>()),
             load: |settings| Ok(Arc::new(serde_json::from_value::<S>(settings)?)),
             hidden: S::HIDDEN,

@@ -30,6 +30,7 @@ pub fn survives(
 
 /// What a cluster survives that needs this one quorum.
 pub fn quorum_survives<'a>(quorum: &Quorum, place: impl Fn(NodeId) -> &'a Place) -> Survives {
+    assert!(quorum.size() > 0, "a write needs some node");
     let places: Vec<_> =
         quorum.thresholds().flat_map(|(_, nodes)| nodes).map(|&id| place(id)).collect();
     survives(&places, quorum.failures_tolerated(), |lost| {

@@ -17,13 +17,21 @@ const READS: usize = 1;
 
 type Cx<M> = ClientContext<M>;
 
+/// What the cluster does with a write that arrives twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duplicates {
+    /// It keeps sessions, and applies the write once.
+    Ignored,
+    /// So the client sends a write again only if every earlier attempt was refused.
+    Applied,
+}
+
 /// `M` is the protocol's message type.
 pub struct LeaderClient<M = ClientMessage> {
     client: ClientId,
     policy: ClientPolicy,
     route: Route,
-    /// Whether the cluster applies a write once however often it is sent.
-    deduplicated: bool,
+    duplicates: Duplicates,
     sessions: Vec<Session>,
     /// The sessions with no operation, as a stack, which keeps the pool small.
     idle: Vec<u32>,
@@ -63,14 +71,9 @@ impl Pending {
 }
 
 impl<M: From<ClientMessage>> LeaderClient<M> {
-    /// A client for a server that keeps no sessions, such as etcd. It never sends a write again
-    /// unless every earlier attempt was refused.
-    pub fn without_sessions(self) -> Self {
-        Self { deduplicated: false, ..self }
-    }
-
     fn may_repeat(&mut self, id: RequestId) -> bool {
-        let idempotent = self.deduplicated || self.pending(id).is_some_and(|op| op.is_read());
+        let idempotent = self.duplicates == Duplicates::Ignored
+            || self.pending(id).is_some_and(|op| op.is_read());
         self.policy.retry && idempotent
     }
 
@@ -172,6 +175,9 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
             if reason == Reason::NoLeader {
                 self.route.refused(from, attempt);
             }
+        } else if self.pending(id).is_some_and(|op| op.in_doubt) && !self.may_repeat(id) {
+            // Its only attempt had timed out, and no other answer can come.
+            self.give_up(id, reason, cx);
         }
         // The node has just refused, so ignore the leader that it names, unless the term is new.
         let trusted = info.term > self.route.term || reason != Reason::NoLeader;
@@ -250,15 +256,15 @@ impl<M: From<ClientMessage>> LeaderClient<M> {
 }
 
 impl<M: From<ClientMessage> + TryInto<ClientMessage> + 'static> Client for LeaderClient<M> {
-    type Config = ();
+    type Config = Duplicates;
     type Message = M;
 
-    fn new(client: ClientId, (): (), policy: ClientPolicy, _: Rng) -> Self {
+    fn new(client: ClientId, duplicates: Duplicates, policy: ClientPolicy, _: Rng) -> Self {
         Self {
             client,
             route: Route::new(&policy),
             policy,
-            deduplicated: true,
+            duplicates,
             sessions: Vec::new(),
             idle: Vec::new(),
             last_applied: Index(0),

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use leader::LeaderClient;
+pub use leader::{Duplicates, LeaderClient};
 pub use message::{Answer, AttemptId, ClientMessage, ClientRequest, ClientResponse, ClusterInfo};
 
 use crate::{ClientId, NodeId, OpId, Outcome, Request, Rng, Time};

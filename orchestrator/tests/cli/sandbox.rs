@@ -140,6 +140,7 @@ pub(crate) fn assert_failed(output: &Output, code: i32, words: &str) {
 
 /// The first cell of a `run --json` that broke nothing. A busy host may leave it untrusted.
 #[track_caller]
+#[allow(dead_code, reason = "only the tests of real servers use it")]
 pub(crate) fn measure(run: &mut Command) -> Value {
     let output = run.output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);

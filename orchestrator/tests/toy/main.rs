@@ -18,8 +18,7 @@ regions: [a, b, c]
 network: {same_zone: {rtt: 0ms}, other: {rtt: 50ms}, links: [{between: [a, b], rtt: 20ms}]}
 disk: {fsync: 2ms}
 system: [raft, toy]
-client: {retry: false}
-workload: {rate: 100, duration: 2s, reads: 30%, keys: 5}
+workload: {rate: 100, duration: 2s, reads: 30%, deletes: 10%, keys: 5}
 ";
 
 fn main() -> ExitCode {

@@ -25,13 +25,13 @@ pub(crate) enum Message {
     Copied(Index),
 }
 
-type Write = (Index, Key, Value);
+type Write = (Index, Key, Option<Value>);
 
 pub(crate) struct PrimaryBackup {
     role: Role,
     nodes: Vec<NodeId>,
     quorum: Quorum,
-    pairs: BTreeMap<Key, Value>,
+    pairs: BTreeMap<Key, Option<Value>>,
     last: Index,
     copied: BTreeMap<NodeId, Index>,
     /// Each response leaves when the quorum has its index.
@@ -55,14 +55,15 @@ impl PrimaryBackup {
 
     fn serve(&mut self, from: Address, request: ClientRequest, cx: &mut Context<Self>) {
         let ClientRequest { attempt, proposal, .. } = request;
-        let outcome = match proposal.operation {
-            Operation::Put(value) => {
-                let write = (Index(self.last.0 + 1), proposal.key, value);
-                self.nodes.iter().for_each(|&node| cx.send(node, Message::Copy(write.clone())));
-                self.apply(write);
-                Outcome::Written
-            }
-            _ => Outcome::Read(self.pairs.get(&proposal.key).cloned()),
+        let outcome = if proposal.operation == Operation::Get {
+            Outcome::Read(self.pairs.get(&proposal.key).cloned().flatten())
+        } else {
+            let value =
+                if let Operation::Put(value) = proposal.operation { Some(value) } else { None };
+            let write = (Index(self.last.0 + 1), proposal.key, value);
+            self.nodes.iter().for_each(|&node| cx.send(node, Message::Copy(write.clone())));
+            self.apply(write);
+            Outcome::Written
         };
         let (request_id, answer) = (proposal.request_id, Answer::Done(outcome));
         self.waiting.push_back((

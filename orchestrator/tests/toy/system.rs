@@ -6,6 +6,7 @@ use quorumbox_engine::builtin::BuiltIn;
 use quorumbox_model::cell::Cell;
 use quorumbox_model::settings::{Checked, bounded};
 use quorumbox_model::system::{About, Feature, Guarantee, Settings, System, Timeouts};
+use quorumbox_node::client::Duplicates;
 use quorumbox_node::{NodeId, Quorum};
 use quorumbox_systems::{Context, Definition};
 use schemars::JsonSchema;
@@ -47,7 +48,7 @@ impl System for Toy {
     }
 
     fn guarantees(&self, what: Guarantee, cell: &Cell) -> bool {
-        what == Guarantee::Linearizable && cell.faults.is_empty() && !cell.client.retry
+        what == Guarantee::Linearizable && cell.faults.is_empty()
     }
 
     fn settings(&self) -> Settings {
@@ -66,5 +67,7 @@ impl BuiltIn for Toy {
         (cell.voters.clone(), self.copies)
     }
 
-    fn client_config(&self, _: &Cell, _: usize) {}
+    fn client_config(&self, _: &Cell, _: usize) -> Duplicates {
+        Duplicates::Applied
+    }
 }

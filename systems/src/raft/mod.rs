@@ -12,6 +12,7 @@ use quorumbox_model::ideal::{Demands, Medians};
 use quorumbox_model::settings::{Checked, ensure};
 use quorumbox_model::system::{About, Feature, Guarantee, Settings, System, Timeouts};
 use quorumbox_node::NodeId;
+use quorumbox_node::client::Duplicates;
 use quorumbox_node::raft::{self, Config, Safety};
 use serde::{Deserialize, Serialize};
 
@@ -93,7 +94,9 @@ impl BuiltIn for Raft {
         self.0.clone()
     }
 
-    fn client_config(&self, _: &Cell, _: usize) {}
+    fn client_config(&self, _: &Cell, _: usize) -> Duplicates {
+        Duplicates::Ignored
+    }
 
     fn invariants() -> Option<Box<dyn Invariants<raft::Raft>>> {
         Some(Box::new(SafetyProperties(Safety::default())))

@@ -9,7 +9,8 @@ use quorumbox_engine::builtin;
 use quorumbox_engine::experiment::Input;
 use quorumbox_engine::live::{Environment, Timer};
 use quorumbox_node::client::{
-    Answer, AttemptId, ClientMessage, ClientRequest, ClientResponse, ClusterInfo, LeaderClient,
+    Answer, AttemptId, ClientMessage, ClientRequest, ClientResponse, ClusterInfo, Duplicates,
+    LeaderClient,
 };
 use quorumbox_node::kv::RequestId;
 use quorumbox_node::live::Timer as _;
@@ -68,9 +69,9 @@ impl<T: Transport> ServerClient<T> {
         transport: T,
         local_reads: bool,
     ) -> Result<Self> {
-        let client: LeaderClient = builtin::client((), env.cell, number, env.seed);
+        let client: LeaderClient = builtin::client(Duplicates::Applied, env.cell, number, env.seed);
         Ok(Self {
-            client: client.without_sessions(),
+            client,
             cx: ClientContext::new(env.clock.now()),
             transport,
             timer: env.clock.timer(Duration::ZERO)?,

@@ -96,7 +96,7 @@ impl Cluster {
             backoff: ms(10),
         };
         tweak(&mut policy);
-        self.add_client((), policy)
+        self.add_client(quorumbox_node::client::Duplicates::Ignored, policy)
     }
 
     /// Runs an operation from a new client that knows only `node`.
