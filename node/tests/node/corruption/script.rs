@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use quorumbox_node::client::Duplicates;
 use quorumbox_node::leaderless::{self, CoordinatorKind, Leaderless, Member, ReadRepair, Versions};
 use quorumbox_node::raft::{self, Raft};
 use quorumbox_node::storage::{
@@ -45,7 +46,7 @@ pub(crate) fn raft(settings: u8, script: &[u8]) -> Coverage {
         max_sessions: 4,
         ..raft::Config::new(NODES.to_vec())
     };
-    Corrupter::<Raft>::new(config, (), settings & 64 == 0).run(script)
+    Corrupter::<Raft>::new(config, Duplicates::Ignored, settings & 64 == 0).run(script)
 }
 
 pub(crate) fn leaderless(settings: u8, script: &[u8]) -> Coverage {
