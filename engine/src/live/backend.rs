@@ -54,6 +54,11 @@ pub trait BackendFactory: Sync {
     fn relay_refusal(&self) -> Option<String> {
         None
     }
+
+    /// Why its nodes must not listen where the host's other users can reach them, and the remedy.
+    fn loopback_refusal(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// The host resources that a system's nodes and clients use.
@@ -119,6 +124,11 @@ pub trait Backend {
 
     /// From now on, statuses must carry digests. Before, they may go without if those are costly.
     fn start_comparing(&mut self) {}
+
+    /// Whether the terms in its events were made up, for a server that reports none.
+    fn lacks_terms(&self) -> bool {
+        false
+    }
 
     /// Caveats about the measurements, for the report.
     fn remarks(&self) -> Vec<String> {

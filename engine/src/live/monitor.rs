@@ -107,6 +107,7 @@ impl Monitor {
 
     pub(super) fn finish(self, backend: &mut dyn Backend) -> Readings {
         let (server, remarks) = (backend.server(), backend.remarks());
-        Readings { disks: backend.disk_times(), server, remarks, ..self.readings }
+        let lacks_terms = backend.lacks_terms();
+        Readings { disks: backend.disk_times(), server, remarks, lacks_terms, ..self.readings }
     }
 }

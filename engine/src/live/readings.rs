@@ -25,6 +25,7 @@ pub struct Readings {
     pub longest_stop: Duration,
     pub server: Option<Server>,
     pub remarks: Vec<String>,
+    pub lacks_terms: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

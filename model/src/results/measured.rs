@@ -124,8 +124,8 @@ pub struct FailoverSummary {
     pub cut_off: Vec<String>,
     /// From the fault until every survivor has heard from the new leader.
     pub downtime: Latency,
-    /// The share of trials in which some term ended with no leader.
-    pub split_votes: f64,
+    /// The share of trials in which some term ended with no leader. `None` if terms were not seen.
+    pub split_votes: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

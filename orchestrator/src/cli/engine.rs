@@ -58,6 +58,11 @@ impl EngineArgs {
                 return Err(anyhow!("{name} cannot be simulated; leave out --engine sim").into());
             }
             if engine == Engine::Relay
+                && let Some(why) = factories[name].loopback_refusal()
+            {
+                return Err(anyhow!("{name} would listen on this host's loopback: {why}").into());
+            }
+            if engine == Engine::Relay
                 && !cell.topology.direct
                 && let Some(why) = factories[name].relay_refusal()
             {

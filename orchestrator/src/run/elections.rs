@@ -48,7 +48,12 @@ impl FailoverTally {
         self.split_votes += u64::from(trial.split_vote);
     }
 
-    pub(super) fn summary(&self, cell: &Cell, clusters: usize) -> Option<FailoverSummary> {
+    pub(super) fn summary(
+        &self,
+        cell: &Cell,
+        clusters: usize,
+        has_terms: bool,
+    ) -> Option<FailoverSummary> {
         let failover = cell.failover.as_ref()?;
         let name = |site: usize| cell.topology.clients[site].name.clone();
         let timed = |(&site, outage): (_, &Count)| SiteFailover {
@@ -70,7 +75,7 @@ impl FailoverTally {
             clients: self.sites.iter().map(timed).collect(),
             cut_off: cell.writing_sites().into_iter().filter(was_cut_off).map(name).collect(),
             downtime: self.downtime.latency(),
-            split_votes: self.split_votes as f64 / self.trials as f64,
+            split_votes: has_terms.then(|| self.split_votes as f64 / self.trials as f64),
         })
     }
 }

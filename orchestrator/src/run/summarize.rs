@@ -87,6 +87,7 @@ impl CellAttempts<'_> {
             || !self.planned.system.has_leader()
             || !cell.workload.read_after_write.is_empty();
         let repeats = self.recordings().count();
+        let has_terms = first.readings.as_ref().is_none_or(|readings| !readings.lacks_terms);
         // It takes the election timeout to tell how long after a fault an election may be its doing.
         let can_tell_needless =
             self.planned.system.known().election_timeout || cell.faults.is_empty();
@@ -119,7 +120,7 @@ impl CellAttempts<'_> {
             longest_outage_ms: 0.0,
             converged_after_ms: first.observations.converged_after.map(millis),
             faults: faults(&first.observations),
-            failover: self.failover().summary(cell, self.all.len() - repeats),
+            failover: self.failover().summary(cell, self.all.len() - repeats, has_terms),
             failover_skipped,
             repeats: Vec::new(),
             verdict: report.verdict,

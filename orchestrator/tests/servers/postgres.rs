@@ -160,3 +160,9 @@ fn what_patroni_cannot_do_is_refused_before_anything_starts() {
     }
     sandbox.fail("run p.yaml --patroni ./absent", 2, "add --system postgres");
 }
+
+#[test]
+fn it_is_not_opened_to_the_host_s_other_users_by_default() {
+    let Some(sandbox) = sandbox() else { return };
+    sandbox.fail("run pg.yaml --engine relay", 3, "--trust-local-users");
+}

@@ -32,7 +32,8 @@ pub(super) fn failover(data: &Dataset) -> Vec<Conclusion> {
         conclusions.push(Conclusion::CutOff { cells, sites });
     }
 
-    let splits = trials.iter().map(|(entry, failover)| (entry.number, failover.split_votes));
+    let splits =
+        trials.iter().filter_map(|(entry, failover)| Some((entry.number, failover.split_votes?)));
     let most = splits.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 >= MIN_SPLIT_SHARE);
     conclusions.extend(most.map(|(cell, share)| Conclusion::SplitVotes { cell, share }));
 

@@ -173,7 +173,7 @@ fn figures(data: &Dataset, cells: &[&Entry]) -> Table {
         .statistics("outage\n", &[Statistic::P99, Statistic::Max], |entry, statistic| {
             entry.marked_failover(entry.latency(Measure::Outage)?, statistic)
         })
-        .figure("split\nvotes", |entry| Some(percent(entry.failover()?.split_votes)))
+        .figure("split\nvotes", |entry| entry.failover()?.split_votes.map(percent))
         .figure("not\nrecovered", |entry| Some(entry.latency(Measure::Outage)?.errors.to_string()))
         .build()
 }

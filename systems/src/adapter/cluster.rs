@@ -169,6 +169,10 @@ impl Server for ExternalCluster<'_> {
         self.comparing = true;
     }
 
+    fn lacks_terms(&self) -> bool {
+        !self.roles.gives_terms()
+    }
+
     fn remarks(&self) -> Vec<String> {
         let mut remarks = self.roles.remarks("The adapter");
         remarks.insert(0, "Latencies include the adapter's own time.".to_owned());

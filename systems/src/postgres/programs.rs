@@ -24,12 +24,16 @@ pub(crate) struct PostgresArgs {
     /// The etcd that Patroni uses [default: the one on PATH]
     #[arg(long, value_name = "PATH")]
     patroni_etcd: Option<PathBuf>,
+    /// Let postgres run with no network namespace, where any local user can be its superuser
+    #[arg(long)]
+    trust_local_users: bool,
 }
 
 pub(super) struct Programs {
     postgres: Found,
     patroni: Found,
     etcd: Found,
+    trusts_local_users: bool,
 }
 
 struct Found {
@@ -65,7 +69,7 @@ impl Programs {
     }
 
     pub(super) fn version(&self) -> String {
-        let Self { postgres, patroni, etcd } = self;
+        let Self { postgres, patroni, etcd, .. } = self;
         format!("{} (Patroni {}, etcd {})", postgres.version, patroni.version, etcd.version)
     }
 }
@@ -78,7 +82,12 @@ impl ServerArgs for PostgresArgs {
         postgres.path = postgres.path.canonicalize().context("cannot resolve postgres's path")?;
         let patroni = Found::new(self.patroni.as_deref(), "patroni", &[], "--patroni")?;
         let etcd = Found::new(self.patroni_etcd.as_deref(), "etcd", &[], "--patroni-etcd")?;
-        Ok(Box::new(Programs { postgres, patroni, etcd }))
+        Ok(Box::new(Programs {
+            postgres,
+            patroni,
+            etcd,
+            trusts_local_users: self.trust_local_users,
+        }))
     }
 
     fn unused(&self) -> Option<&'static str> {
@@ -114,6 +123,14 @@ impl BackendFactory for Programs {
 
     fn programs(&self) -> Vec<(&Path, &str)> {
         [&self.postgres, &self.patroni, &self.etcd].map(|it| (&*it.path, &*it.version)).into()
+    }
+
+    /// Passwords would not help, since whoever writes to Patroni's etcd sets `archive_command`.
+    fn loopback_refusal(&self) -> Option<&str> {
+        (!self.trusts_local_users).then_some(
+            "any user of the host could connect as the superuser, and run programs as you. Use the \
+             packet engine or, if the host has no other users, add --trust-local-users",
+        )
     }
 
     /// A node is three servers, and a site has a pool of connections.

@@ -39,6 +39,10 @@ pub trait Server {
 
     fn start_comparing(&mut self);
 
+    fn lacks_terms(&self) -> bool {
+        false
+    }
+
     fn remarks(&self) -> Vec<String> {
         Vec::new()
     }
@@ -160,6 +164,10 @@ impl<S: Server> Backend for ServerBackend<S> {
 
     fn start_comparing(&mut self) {
         self.server.start_comparing();
+    }
+
+    fn lacks_terms(&self) -> bool {
+        self.server.lacks_terms()
     }
 
     fn remarks(&self) -> Vec<String> {

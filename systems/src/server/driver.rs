@@ -181,6 +181,10 @@ impl<D: Driver> Server for Cluster<'_, D> {
         self.comparing = true;
     }
 
+    fn lacks_terms(&self) -> bool {
+        !self.roles.gives_terms()
+    }
+
     fn remarks(&self) -> Vec<String> {
         self.roles.remarks("The server")
     }
