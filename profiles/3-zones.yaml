@@ -18,5 +18,5 @@ disk:
 sizes: [3, 5, 7]
 leader: n1
 
-# The workload is left out: 500 writes a second, or 100 with a real server in the run.
+# The workload is left out: 500 writes a second, or fewer with a real server in the run.
 failover: {trials: 100, fault: kill}

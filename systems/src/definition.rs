@@ -21,6 +21,10 @@ pub trait Definition: System + Serialize + DeserializeOwned {
     const HIDDEN: bool = false;
     /// Default timeouts that every system in a run takes if this one is in it.
     const ELECTION_DEFAULTS: Option<ElectionDefaults> = None;
+    /// For a real server: the default `workload.rate` of a run that has it. For each operation, an
+    /// etcd member's threads wait about 1 ms for one of two cores, and the self-check allows 200 ms
+    /// a second.
+    const SERVER_RATE: f64 = 100.0;
     /// The default for `failover.budget`, for a system whose trials are slow.
     const TRIAL_BUDGET: Option<Duration> = None;
     /// Where its own command-line client looks for the nodes. `quorumbox exec` sets it.

@@ -22,6 +22,8 @@ use crate::server::ServerArgs;
 pub struct SystemKind {
     pub about: &'static About,
     pub election_defaults: Option<ElectionDefaults>,
+    /// `None` for a built-in system.
+    pub server_rate: Option<f64>,
     pub trial_budget: Option<std::time::Duration>,
     pub endpoints_variable: Option<&'static str>,
     pub draw: Option<Draw>,
@@ -73,6 +75,7 @@ impl SystemKind {
             election_defaults: S::ELECTION_DEFAULTS,
             endpoints_variable: S::ENDPOINTS_VARIABLE,
             draw: S::DRAW,
+            server_rate: if let Nodes::Server { .. } = nodes { Some(S::SERVER_RATE) } else { None },
             trial_budget: S::TRIAL_BUDGET,
             section_schema: SchemaGenerator::subschema_for::<Option<S::Section>>,
             check_section: |section| read::<S::Section>(section).map(drop),

@@ -13,11 +13,9 @@ use quorumbox_systems::kind_of;
 use super::syntax::Profile;
 
 pub(super) const DEFAULT_RATE: f64 = 500.0;
-/// With a real server in the run. For each operation, a node's threads wait about 1 ms in all for
-/// one of two cores, and the self-check allows 200 ms a second.
-const SERVER_RATE: f64 = 100.0;
-/// Long enough at that rate for a p99.
-const SERVER_DURATION: Duration = Duration::from_secs(11);
+/// With a real server in the run, the default recording is long enough for this many operations,
+/// which give a p99.
+const SERVER_OPERATIONS: f64 = 1100.0;
 /// A TCP window that takes longer to settle sees so few losses that they hardly affect the results.
 const LONGEST_WARMUP: Duration = Duration::from_secs(30);
 
@@ -49,10 +47,12 @@ impl Omitted {
 
 /// Cells that are compared need the same load, so the weakest of them sets the rates of all.
 pub(super) fn fit(cells: &mut [(PlannedCell, Omitted)], quantiles: &mut Quantiles) {
-    let has_server = cells.iter().any(|(planned, _)| !kind_of(&*planned.system).is_built_in());
-    let usual_rate = if has_server { SERVER_RATE } else { DEFAULT_RATE };
+    let server_rates =
+        cells.iter().filter_map(|(planned, _)| kind_of(&*planned.system).server_rate);
+    let server_rate = server_rates.reduce(f64::min);
+    let usual_rate = server_rate.unwrap_or(DEFAULT_RATE);
     // Faults have already been scheduled within the usual duration.
-    let lengthen = has_server
+    let lengthen = server_rate.is_some()
         && cells
             .iter()
             .all(|(it, omitted)| omitted.rate && omitted.duration && it.cell.faults.is_empty());
@@ -74,7 +74,8 @@ pub(super) fn fit(cells: &mut [(PlannedCell, Omitted)], quantiles: &mut Quantile
             cell.workload.rate_lowered = omitted.default_rate && *per_second < usual_rate;
         }
         if lengthen {
-            cell.workload.duration = SERVER_DURATION;
+            cell.workload.duration =
+                Duration::from_secs((SERVER_OPERATIONS / usual_rate).ceil() as u64);
         }
         if let Some(failover) = cell.failover.as_mut().filter(|_| omitted.failover_rate) {
             failover.per_second = failover.per_second.min(trial_rate);

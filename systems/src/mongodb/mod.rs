@@ -45,6 +45,8 @@ impl Definition for Mongodb {
             ],
         )
     };
+    /// Its threads wait 3 to 4 ms for each operation.
+    const SERVER_RATE: f64 = 40.0;
     const TRIAL_BUDGET: Option<Duration> = Some(Duration::from_mins(3));
 
     type Section = settings::Section;

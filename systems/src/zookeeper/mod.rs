@@ -72,6 +72,8 @@ impl Definition for Zookeeper {
             &[Feature::Leader, Feature::Forwarding, Feature::Learners, Feature::Digests],
         )
     };
+    /// Its threads wait about 2 ms for each operation.
+    const SERVER_RATE: f64 = 60.0;
     const TRIAL_BUDGET: Option<Duration> = Some(Duration::from_mins(3));
 
     type Section = Section;
