@@ -34,7 +34,9 @@ pub use model::{
 };
 pub use network::{Network, NetworkSpec, Port};
 pub use probe::{PairRtts, Probe, RttError};
-pub use process::{Namespaces, descendants, die_with_parent, lower_priority, run_queue_wait};
+pub use process::{
+    Namespaces, descendants, die_with_parent, lower_priority, prefer_short_slices, run_queue_wait,
+};
 pub use sys::{
     NOBODY, fork, hold_signals, ignores_sighup, release_signals, run_as_nobody, set_nodelay_to,
 };

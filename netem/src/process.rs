@@ -41,6 +41,12 @@ pub fn die_with_parent(command: &mut Command) {
     let _ = command;
 }
 
+/// Lets the calling thread take a core as soon as it wakes, where the system allows that.
+pub fn prefer_short_slices() {
+    #[cfg(target_os = "linux")]
+    crate::sys::prefer_short_slices();
+}
+
 /// Renices the calling thread and the processes that it starts. At the same priority as hundreds of
 /// nodes, the one engine thread that carries all their packets would fall behind.
 pub fn lower_priority() {

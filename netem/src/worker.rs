@@ -100,8 +100,7 @@ struct EventLoop {
 
 impl EventLoop {
     fn run<S: Service>(mut self, mut service: S, calls: Receiver<Call<S>>) {
-        #[cfg(target_os = "linux")]
-        crate::sys::prefer_short_slices();
+        crate::process::prefer_short_slices();
         let mut events = Events::with_capacity(EVENTS_PER_TICK);
         let mut deadline = None;
         loop {

@@ -48,6 +48,42 @@ impl Availabilities {
         quorum.thresholds().map(met).product()
     }
 
+    /// As [`of_quorum`](Self::of_quorum), for thresholds that share nodes or places.
+    pub fn of_overlapping<'a>(self, quorum: &Quorum, place: impl Fn(NodeId) -> &'a Place) -> f64 {
+        /// The chance of each count of nodes up, by threshold. A count stops at what is needed.
+        type Chances = BTreeMap<Vec<usize>, f64>;
+        let needed: Vec<_> = quorum.thresholds().map(|(needed, _)| needed).collect();
+        let together = |parts: Vec<Chances>, up: f64| {
+            let none = vec![0; needed.len()];
+            let mut whole = parts.iter().fold(Chances::from([(none.clone(), up)]), |sum, part| {
+                let mut next = Chances::new();
+                for ((a, p), (b, q)) in sum.iter().flat_map(|a| part.iter().map(move |b| (a, b))) {
+                    let counts = (0..needed.len()).map(|i| needed[i].min(a[i] + b[i])).collect();
+                    *next.entry(counts).or_default() += p * q;
+                }
+                next
+            });
+            *whole.entry(none).or_default() += 1.0 - up;
+            whole
+        };
+        let mut regions = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for node in BTreeSet::from_iter(quorum.thresholds().flat_map(|(_, nodes)| nodes)) {
+            let counts =
+                quorum.thresholds().map(|(_, nodes)| nodes.contains(node).into()).collect();
+            let place = place(*node);
+            let zone = regions.entry(&place.region).or_default().entry(&place.zone).or_default();
+            zone.push(together(vec![Chances::from([(counts, 1.0)])], self.node));
+        }
+        let regions = regions.into_values().map(|zones| {
+            together(
+                zones.into_values().map(|nodes| together(nodes, self.zone)).collect(),
+                self.region,
+            )
+        });
+        let short = together(regions.collect(), 1.0).into_iter().filter(|(up, _)| *up != needed);
+        1.0 - short.map(|(_, chance)| chance).sum::<f64>()
+    }
+
     /// Nodes, zones and regions fail independently, and a zone or a region takes its nodes with it.
     fn at_least<'a>(self, needed: usize, places: impl Iterator<Item = &'a Place>) -> f64 {
         let mut regions = BTreeMap::<_, BTreeMap<_, usize>>::new();

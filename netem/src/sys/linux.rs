@@ -45,7 +45,8 @@ pub(crate) fn prefer_short_slices() {
     let attributes = libc::sched_attr {
         size: size_of::<libc::sched_attr>() as u32,
         sched_policy: libc::SCHED_OTHER as u32,
-        sched_flags: 0,
+        // The threads and processes that it starts get the usual slice.
+        sched_flags: libc::SCHED_FLAG_RESET_ON_FORK as u64,
         sched_nice: nice,
         sched_priority: 0,
         sched_runtime: 100_000,

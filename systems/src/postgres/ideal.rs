@@ -1,6 +1,5 @@
 //! Which standbys a commit waits for, how long that takes, and which losses Patroni survives.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use quorumbox_model::cell::{Cell, Disk, NodeRole};
@@ -98,7 +97,7 @@ pub(super) fn ideal(
     Ideal {
         quorum,
         survives: quorum_survives(&needed, place),
-        availability: availability(&needed, cell, up),
+        availability: up.of_overlapping(&needed, place),
         write_ms: (0..topology.clients.len()).map(write_ms).collect(),
         copies,
         quorums: None,
@@ -121,36 +120,4 @@ pub(super) fn floor(
     let needed = postgres.awaited(cell, primary).len();
     let commit = Quorum::at_least(needed, cell.members(&[NodeRole::Full])).earliest(copy);
     Ok(to_primary + commit.unwrap_or_default())
-}
-
-/// As [`Availabilities::of_quorum`], for thresholds that share nodes and so are not independent.
-fn availability(quorum: &Quorum, cell: &Cell, up: Availabilities) -> f64 {
-    /// The chance of each count of nodes up, by threshold. A count stops at what is needed.
-    type Chances = BTreeMap<Vec<usize>, f64>;
-    let needed: Vec<_> = quorum.thresholds().map(|(needed, _)| needed).collect();
-    let together = |parts: Vec<Chances>, up: f64| {
-        let none = vec![0; needed.len()];
-        let mut whole = parts.iter().fold(Chances::from([(none.clone(), up)]), |sum, part| {
-            let mut next = Chances::new();
-            for ((a, p), (b, q)) in sum.iter().flat_map(|a| part.iter().map(move |b| (a, b))) {
-                let counts = (0..needed.len()).map(|i| needed[i].min(a[i] + b[i])).collect();
-                *next.entry(counts).or_default() += p * q;
-            }
-            next
-        });
-        *whole.entry(none).or_default() += 1.0 - up;
-        whole
-    };
-    let mut regions = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-    for node in &cell.voters {
-        let counts = quorum.thresholds().map(|(_, nodes)| nodes.contains(node).into()).collect();
-        let place = &cell.topology.node(*node).place;
-        let zone = regions.entry(&place.region).or_default().entry(&place.zone).or_default();
-        zone.push(together(vec![Chances::from([(counts, 1.0)])], up.node));
-    }
-    let regions = regions.into_values().map(|zones| {
-        together(zones.into_values().map(|nodes| together(nodes, up.zone)).collect(), up.region)
-    });
-    let short = together(regions.collect(), 1.0).into_iter().filter(|(up, _)| *up != needed);
-    1.0 - short.map(|(_, chance)| chance).sum::<f64>()
 }

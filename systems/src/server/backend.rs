@@ -65,6 +65,8 @@ pub fn backend<'a, S: Server + 'a>(
     launcher: Launcher,
     folder: &Path,
 ) -> Result<Box<dyn Backend + 'a>> {
+    // A server's threads can fill every core, and the load on this thread must still leave on time.
+    quorumbox_netem::prefer_short_slices();
     let topology = &env.cell.topology;
     let client =
         |site| ServerClient::new(env, site, server.transport(site)?, server.reads_locally());

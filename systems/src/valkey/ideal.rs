@@ -1,9 +1,8 @@
 //! What a write must wait for, and which failures a cluster survives.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use quorumbox_model::cell::{Cell, NodeRole};
+use quorumbox_model::cell::Cell;
 use quorumbox_model::ideal::{Ideal, Medians, floor, quorum_survives};
 use quorumbox_model::results::{Availabilities, DurableCopy, millis};
 use quorumbox_node::{NodeId, Quorum};
@@ -35,7 +34,7 @@ pub(super) fn ideal(
     Ideal {
         quorum: 1 + settings.wait,
         survives: quorum_survives(&needed, |node| &topology.node(node).place),
-        availability: availability(cell, up, sentinels, servers),
+        availability: up.of_overlapping(&needed, |node| &topology.node(node).place),
         write_ms: (0..topology.clients.len()).map(write_ms).collect(),
         copies: copies(settings, medians, masters[0]),
         quorums: None,
@@ -73,38 +72,4 @@ pub(super) fn floor(settings: &Valkey, cell: &Cell, site: usize, master: NodeId)
     let replicated = Quorum::at_least(settings.wait, replicas)
         .earliest(|node| floor::rtt(cell, host, cell.topology.node_host(node)));
     floor::rtt(cell, cell.topology.client_host(site), host) + sync + replicated.unwrap_or_default()
-}
-
-/// The chance of each number of Sentinels and servers being up.
-type Chances = BTreeMap<(usize, usize), f64>;
-
-/// The chance that enough Sentinels and enough servers are up. They share nodes, so it is not the
-/// product of the two chances.
-fn availability(cell: &Cell, up: Availabilities, sentinels: usize, servers: usize) -> f64 {
-    let mut regions = BTreeMap::<_, BTreeMap<_, Vec<Chances>>>::new();
-    for node in cell.voters.iter().map(|&id| cell.topology.node(id)) {
-        let runs = (1, usize::from(node.role == NodeRole::Full));
-        let zone = regions.entry(&node.place.region).or_default().entry(&node.place.zone);
-        zone.or_default().push([(runs, up.node), ((0, 0), 1.0 - up.node)].into());
-    }
-    let regions = regions
-        .into_values()
-        .map(|zones| combine(zones.into_values().map(|nodes| combine(nodes, up.zone)), up.region));
-    let too_few =
-        |(running, _): &((usize, usize), f64)| running.0 < sentinels || running.1 < servers;
-    1.0 - combine(regions, 1.0).into_iter().filter(too_few).map(|(_, chance)| chance).sum::<f64>()
-}
-
-/// Adds up independent parts of a place that is itself up with the chance `up`.
-fn combine(parts: impl IntoIterator<Item = Chances>, up: f64) -> Chances {
-    let mut whole = Chances::from([((0, 0), up)]);
-    for part in parts {
-        for (a, p) in std::mem::take(&mut whole) {
-            for (b, q) in &part {
-                *whole.entry((a.0 + b.0, a.1 + b.1)).or_default() += p * q;
-            }
-        }
-    }
-    *whole.entry((0, 0)).or_default() += 1.0 - up;
-    whole
 }
