@@ -92,9 +92,6 @@ impl<'a> Ensemble<'a> {
             // On loopback, every site has the same address.
             "maxClientCnxns=0".to_owned(),
             "admin.enableServer=false".to_owned(),
-            // A node never syncs its first, empty snapshot, and after a power loss would refuse to
-            // start without it. The log is never purged, so it has everything.
-            "snapshot.trust.empty=true".to_owned(),
             // A lone node then has epochs and a leader, as any ensemble does.
             "standaloneEnabled=false".to_owned(),
         ];
