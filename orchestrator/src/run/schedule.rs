@@ -86,6 +86,16 @@ impl Schedule<'_> {
         }
     }
 
+    /// How many clusters it takes to run enough trials for a median within the cell's budget.
+    fn clusters_for_a_median(&self, cell: usize) -> usize {
+        /// A median needs 20, and some trials take longer than expected.
+        const TRIALS: f64 = 24.0;
+        let one = self.job(cell, 0, Script::Trials(1));
+        // Restarting the node and moving the lead back take about as long as the failover.
+        let all = self.length(&one).mul_f64(2.0 * TRIALS);
+        self.budget(&one).map_or(1, |budget| all.div_duration_f64(budget).ceil() as usize)
+    }
+
     /// The failover trials that a cell will really run.
     fn trials(&self, cell: usize) -> usize {
         match &self.run.plan.cells[cell].cell.failover {
@@ -153,8 +163,12 @@ impl Schedule<'_> {
                 trials.div_ceil(SIMULATED_TRIALS_PER_CLUSTER)
             } else {
                 let fits = |cost: Cost| NonZeroUsize::new(cost.greatest().recip() as usize);
-                let copies = fits(one_each).or(fits(self.cost(cell, Script::Trials(1))));
-                copies.map_or(1, NonZeroUsize::get).min(trials / MIN_TRIALS_PER_CLUSTER)
+                let alone = fits(self.cost(cell, Script::Trials(1))).map_or(1, NonZeroUsize::get);
+                let shared = fits(one_each).map_or(alone, NonZeroUsize::get);
+                shared
+                    .max(self.clusters_for_a_median(cell))
+                    .min(alone)
+                    .min(trials / MIN_TRIALS_PER_CLUSTER)
             };
             let failover = self.run.plan.cells[cell].cell.failover.as_ref();
             let most = failover.and_then(|failover| failover.clusters).unwrap_or(usize::MAX);
