@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::adapter::Declared;
+use crate::declared::Declared;
 use crate::dice::Dice;
 
 pub trait Definition: System + Serialize + DeserializeOwned {

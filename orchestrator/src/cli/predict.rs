@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use quorumbox_model::exit::{Error, Exit};
 use quorumbox_model::predict;
 use quorumbox_report as report;
-use quorumbox_systems::Declared;
+use quorumbox_systems::{read_declared, recipe_system};
 
 use super::print;
 use super::profile_args::ProfileArgs;
@@ -24,9 +24,9 @@ pub(super) struct Args {
 
 pub(super) fn run(mut args: Args) -> Result<Exit, Error> {
     if let Some(recipe) = &args.server {
-        args.profile.declared = Declared::read(recipe).map_err(Error::bad_input)?;
-        if !args.profile.systems.contains(&Declared::system()) {
-            args.profile.systems.push(Declared::system());
+        args.profile.declared = read_declared(recipe).map_err(Error::bad_input)?;
+        if !args.profile.systems.contains(&recipe_system()) {
+            args.profile.systems.push(recipe_system());
         }
     }
     let summary = predict::summary(&args.profile.load()?);

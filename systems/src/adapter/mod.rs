@@ -3,7 +3,6 @@
 
 mod client;
 mod cluster;
-mod declared;
 mod poller;
 mod process;
 mod protocol;
@@ -30,10 +29,10 @@ use quorumbox_node::{NodeId, ReadMode};
 use serde::{Deserialize, Serialize};
 
 use self::cluster::ExternalCluster;
-use self::declared::Copies;
-pub use self::declared::Declared;
 use self::recipe::{AdapterProgram, Recipe, split};
+use crate::declared::{Copies, Declared};
 use crate::definition::{Context, Definition};
+use crate::kind::SystemKind;
 use crate::raft::settings;
 use crate::server::{self, Launcher, ServerArgs};
 
@@ -41,6 +40,16 @@ const FEATURES: &[Feature] =
     &[Feature::LeaderTransfer, Feature::Leader, Feature::Forwarding, Feature::Cas, Feature::Wipe];
 const WITHOUT_LEADER_TRANSFER: &About =
     &About { features: FEATURES.split_at(1).1, ..*External::ABOUT };
+
+/// What the recipe in this file declares.
+pub fn read_declared(recipe: &Path) -> anyhow::Result<Declared> {
+    Ok(Recipe::read(recipe)?.declared)
+}
+
+/// The system that recipes describe.
+pub fn recipe_system() -> SystemKind {
+    SystemKind::server::<External, ExternalArgs>()
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct External {

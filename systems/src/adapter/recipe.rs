@@ -9,9 +9,9 @@ use anyhow::{Context, Result, anyhow};
 use quorumbox_model::settings::{Checked, Either, Problem, Under, ensure, limits, read};
 use quorumbox_node::NodeId;
 
-use super::declared::Declared;
 use super::syntax::Written;
 use super::template::{Template, USUAL_PORTS, Variables};
+use crate::declared::Declared;
 use crate::server::{NodeSetup, Program, find_program, version_from};
 
 const MAX_PORTS: usize = 16;

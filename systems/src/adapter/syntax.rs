@@ -7,7 +7,7 @@ use quorumbox_model::settings::{
 };
 use serde::Deserialize;
 
-use super::declared::{Copies, Declared, WriteQuorum};
+use crate::declared::{Copies, Declared, WriteQuorum};
 
 const MAX_SYNCS: usize = 100;
 
@@ -59,7 +59,7 @@ impl Written {
     pub(super) fn declared(&self) -> Checked<Declared> {
         let name = &self.name.0;
         ensure!(
-            !crate::all().iter().any(|kind| same_word(kind.name(), name)),
+            !crate::is_system_name(name),
             at "name",
             "a built-in system has this name; choose another, such as my-{name}"
         );

@@ -8,8 +8,9 @@ use quorumbox_node::NodeId;
 use tokio::time::{sleep, timeout};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::client::Client;
 use super::commands::{COLLECTION, DATABASE, found};
+use super::member::{Member, is};
+use super::replica_set::ReplicaSet;
 use crate::server::{POLL_INTERVAL, Report};
 
 /// How long a primary that steps down waits for secondaries to catch up.
@@ -17,32 +18,32 @@ const CATCH_UP_SECS: i32 = 5;
 /// How long it then leaves the election to its successor.
 const STEP_DOWN_SECS: i32 = 15;
 
-pub(super) async fn status(client: &Client, with_digest: bool) -> Option<Report> {
-    let hello = client.hello().await?;
-    if !client.set.formation.is_done() {
-        client.set.formation.step(client, &hello).await;
+pub(super) async fn status(set: &ReplicaSet, member: &Member, with_digest: bool) -> Option<Report> {
+    let hello = member.hello().await?;
+    if !set.formation.is_done() {
+        set.formation.step(member, &hello, report(set, member.node, &hello).applied).await;
         return Some(Report { term: Some(0), ..Report::default() });
     }
     if is(&hello, "arbiterOnly") {
-        return arbiter_report(client).await;
+        return arbiter_report(set, member).await;
     }
-    let report = report(client, &hello);
+    let report = report(set, member.node, &hello);
     if !with_digest {
         return Some(report);
     }
-    let applied = last_write(client).await?;
-    let hashes = client.run(DATABASE, doc! {"dbHash": 1, "collections": [COLLECTION]}).await?;
+    let applied = last_write(member).await?;
+    let hashes = member.run(DATABASE, doc! {"dbHash": 1, "collections": [COLLECTION]}).await?;
     let digest = xxh3_64(hashes.get_str("md5").ok()?.as_bytes());
     Some(Report { applied, digest: Some(digest), ..report })
 }
 
 /// `hello` gives the term of a member's last entry. A new primary writes one before it takes writes.
-pub(super) fn report(client: &Client, hello: &Document) -> Report {
+pub(super) fn report(set: &ReplicaSet, node: NodeId, hello: &Document) -> Report {
     let leader = if is(hello, "isWritablePrimary") {
-        Some(client.node)
+        Some(node)
     } else {
-        let named = hello.get_str("primary").ok().and_then(|name| client.set.member(name));
-        named.filter(|&primary| is(hello, "secondary") && primary != client.node)
+        let named = hello.get_str("primary").ok().and_then(|name| set.member(name));
+        named.filter(|&primary| is(hello, "secondary") && primary != node)
     };
     let last = hello.get_document("lastWrite").and_then(|last| last.get_document("opTime")).ok();
     Report {
@@ -55,21 +56,21 @@ pub(super) fn report(client: &Client, hello: &Document) -> Report {
 
 /// An arbiter has no entries. It knows the primary of its term by the configuration, which each new
 /// primary stamps with that term.
-async fn arbiter_report(client: &Client) -> Option<Report> {
-    let status = client.run("admin", doc! {"replSetGetStatus": 1}).await?;
+async fn arbiter_report(set: &ReplicaSet, member: &Member) -> Option<Report> {
+    let status = member.run("admin", doc! {"replSetGetStatus": 1}).await?;
     let term = term_in(&status, "term").unwrap_or(0);
     let mut members = status.get_array("members").ok()?.iter().filter_map(|it| it.as_document());
     let primary = members.find(|member| {
         member.get_str("stateStr").is_ok_and(|state| state == "PRIMARY")
             && term_in(member, "configTerm") == Some(term)
     });
-    let leader = primary.and_then(|primary| client.set.member(primary.get_str("name").ok()?));
+    let leader = primary.and_then(|primary| set.member(primary.get_str("name").ok()?));
     Some(Report { leader, term: Some(term), ..Report::default() })
 }
 
 /// The position of the last write to a key. An idle primary logs a no-op every ten seconds, so by
 /// the end of their oplogs, replicas that will never agree would seem to be still on their way.
-async fn last_write(client: &Client) -> Option<u64> {
+async fn last_write(member: &Member) -> Option<u64> {
     let find = doc! {
         "find": "oplog.rs",
         "filter": {"ns": format!("{DATABASE}.{COLLECTION}")},
@@ -78,12 +79,12 @@ async fn last_write(client: &Client) -> Option<u64> {
         "limit": 1,
         "$readPreference": {"mode": "nearest"},
     };
-    Some(found(&client.run("local", find).await?).and_then(position).unwrap_or(0))
+    Some(found(&member.run("local", find).await?).and_then(position).unwrap_or(0))
 }
 
 /// MongoDB's own handoff picks the successor itself. `force` turns it off, and the primary still
 /// waits for secondaries to catch up.
-pub(super) async fn transfer(primary: &Client, to: NodeId) {
+pub(super) async fn transfer(set: &ReplicaSet, primary: &Member, to: NodeId) {
     let step_down = doc! {
         "replSetStepDown": STEP_DOWN_SECS,
         "secondaryCatchUpPeriodSecs": CATCH_UP_SECS,
@@ -92,7 +93,7 @@ pub(super) async fn transfer(primary: &Client, to: NodeId) {
     if primary.run("admin", step_down).await.is_none() {
         return;
     }
-    let successor = Client::new(primary.set.clone(), primary.set.hosts[to.position()], to);
+    let successor = set.reach(set.hosts[to.position()], to);
     let win = async {
         while !successor.step_up().await {
             sleep(POLL_INTERVAL).await;
@@ -101,10 +102,6 @@ pub(super) async fn transfer(primary: &Client, to: NodeId) {
     _ = timeout(Duration::from_secs(CATCH_UP_SECS as u64), win).await;
     // It must be free to stand in the next failover.
     primary.run("admin", doc! {"replSetFreeze": 0}).await;
-}
-
-pub(super) fn is(hello: &Document, flag: &str) -> bool {
-    hello.get_bool(flag).unwrap_or(false)
 }
 
 /// It may have either width, and is -1 before the first election.

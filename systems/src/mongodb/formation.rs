@@ -8,9 +8,8 @@ use bson::{Document, doc};
 use quorumbox_model::cell::{Cell, NodeRole};
 use quorumbox_node::NodeId;
 
-use super::client::Client;
 use super::commands::{COLLECTION, DATABASE};
-use super::control::{is, report};
+use super::member::{Member, is};
 
 pub(super) struct Formation {
     /// What `replSetInitiate` takes.
@@ -36,31 +35,32 @@ impl Formation {
         self.has_collection.get() && self.waiting.borrow().is_empty()
     }
 
-    pub(super) async fn step(&self, client: &Client, hello: &Document) {
-        let is_first = client.node == self.first_primary;
+    /// `applied` is the position of the member's last entry.
+    pub(super) async fn step(&self, member: &Member, hello: &Document, applied: u64) {
+        let is_first = member.node == self.first_primary;
         if is(hello, "isWritablePrimary") {
-            self.prepare_primary(client).await;
+            self.prepare_primary(member).await;
         } else if is(hello, "secondary") {
-            self.watch_secondary(client.node, report(client, hello).applied);
+            self.watch_secondary(member.node, applied);
             // A primary makes many collections, which an initial sync would copy one by one.
             let all_synced = self.waiting.borrow().values().all(Option::is_some);
             if is_first && all_synced && !hello.contains_key("primary") {
-                client.step_up().await;
+                member.step_up().await;
             }
         } else if is_first && !hello.contains_key("setName") {
-            client.run("admin", doc! {"replSetInitiate": &self.config}).await;
+            member.run("admin", doc! {"replSetInitiate": &self.config}).await;
         }
     }
 
-    async fn prepare_primary(&self, client: &Client) {
-        self.waiting.borrow_mut().remove(&client.node);
-        if client.run(DATABASE, doc! {"listIndexes": COLLECTION}).await.is_some() {
+    async fn prepare_primary(&self, member: &Member) {
+        self.waiting.borrow_mut().remove(&member.node);
+        if member.run(DATABASE, doc! {"listIndexes": COLLECTION}).await.is_some() {
             self.has_collection.set(true);
             let note = doc! {"appendOplogNote": 1, "data": {}, "writeConcern": {"w": 1}};
-            client.run("admin", note).await;
+            member.run("admin", note).await;
         } else {
             // Otherwise the first write would wait for its files to be made and synced.
-            client.run(DATABASE, doc! {"create": COLLECTION, "writeConcern": {"w": 1}}).await;
+            member.run(DATABASE, doc! {"create": COLLECTION, "writeConcern": {"w": 1}}).await;
         }
     }
 

@@ -3,8 +3,10 @@
 mod client;
 mod commands;
 mod control;
+mod driver;
 mod formation;
 mod ideal;
+mod member;
 mod pool;
 mod program;
 mod replica_set;

@@ -1,16 +1,14 @@
 //! The `mongod` program: finding it, and the flags that it is started with.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::PathBuf;
 
 use anyhow::anyhow;
 use quorumbox_engine::experiment::Script;
-use quorumbox_engine::live::{Backend, BackendFactory, Environment, Footprint};
+use quorumbox_engine::live::BackendFactory;
 use quorumbox_model::exit::Error;
 
-use super::replica_set::ReplicaSet;
-use crate::server::{self, Program, ServerArgs, driver_backend, find_program, version_from};
+use crate::server::{Program, ServerArgs, find_program, version_from};
 
 const INSTALL: &str = "install MongoDB 5.0 or later (`micromamba install -c conda-forge mongodb`, \
                        or mongodb-org-server from mongodb.com), or name it with --mongod PATH";
@@ -54,7 +52,7 @@ impl ServerArgs for MongodbArgs {
 
 #[derive(Clone)]
 pub(super) struct Mongod {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     pub(super) version: String,
 }
 
@@ -69,24 +67,5 @@ impl Mongod {
             ])
             .args(SHARED_HOST_FLAGS)
             .without_env(|name| name.starts_with("MONGODB_CONFIG_OVERRIDE"))
-    }
-}
-
-impl BackendFactory for Mongod {
-    fn backend<'a>(
-        &'a self,
-        env: Environment<'a>,
-        folder: &Path,
-    ) -> anyhow::Result<Box<dyn Backend + 'a>> {
-        driver_backend(Rc::new(ReplicaSet::new(self.clone(), &env)?), &env, folder)
-    }
-
-    fn programs(&self) -> Vec<(&Path, &str)> {
-        vec![(&self.path, &self.version)]
-    }
-
-    /// A site has a pool of connections, and a member takes about 240 MB.
-    fn footprint(&self) -> Footprint {
-        Footprint { files_per_site: 200, weight: 8.0, trial_weight: 16.0, ..server::FOOTPRINT }
     }
 }

@@ -1,29 +1,26 @@
 //! A running replica set.
 
-use std::path::Path;
-use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
 use bson::{Document, doc};
 use quorumbox_engine::live::Environment;
 use quorumbox_model::cell::{Cell, NodeRole};
-use quorumbox_model::results;
 use quorumbox_netem::HostId;
 use quorumbox_node::NodeId;
 
-use super::client::Client;
 use super::formation::Formation;
-use super::pool;
+use super::member::Member;
+use super::pool::{self, Pool};
 use super::program::Mongod;
 use super::settings::Mongodb;
-use crate::server::{Driver, NodeSetup, Ports};
+use crate::server::Ports;
 
-const SET_NAME: &str = "quorumbox";
+pub(super) const SET_NAME: &str = "quorumbox";
 
 /// What the clients of one cluster share.
 pub(super) struct ReplicaSet {
-    mongod: Mongod,
+    pub(super) mongod: Mongod,
     pub(super) settings: Mongodb,
     pub(super) formation: Formation,
     pub(super) ports: Ports,
@@ -50,6 +47,11 @@ impl ReplicaSet {
         })
     }
 
+    /// A new pool of connections from a host to a member.
+    pub(super) fn reach(&self, from: HostId, node: NodeId) -> Member {
+        Member { node, pool: Pool::new(self.ports.clone(), from, node, self.pool_size) }
+    }
+
     /// The node that has this `host` in the configuration.
     pub(super) fn member(&self, host: &str) -> Option<NodeId> {
         self.ports.node_at(host.parse().ok()?)
@@ -73,38 +75,5 @@ fn config(settings: &Mongodb, cell: &Cell, ports: &Ports) -> Document {
             "heartbeatIntervalMillis": settings.heartbeat.as_millis() as i32,
             "chainingAllowed": settings.chaining,
         },
-    }
-}
-
-impl Driver for Rc<ReplicaSet> {
-    type Client = Client;
-
-    fn node(&self, node: NodeId, _: &Path) -> Result<NodeSetup> {
-        let programs = vec![self.mongod.member(SET_NAME, self.ports.listen(node, 0))];
-        Ok(NodeSetup { programs, ..NodeSetup::default() })
-    }
-
-    fn client(&self, from: HostId, to: NodeId) -> Client {
-        Client::new(self.clone(), from, to)
-    }
-
-    /// Lines for `mongosh`, and the options of a connection string.
-    fn describe(&self) -> results::Server {
-        let Mongodb { journal, election_timeout, heartbeat, chaining, .. } = self.settings;
-        let (level, journals) =
-            (self.settings.read_concern.level(), self.settings.majority_journals());
-        let w = String::from(self.settings.write_concern);
-        let flags = vec![
-            "config = rs.conf();".to_owned(),
-            format!("config.settings.electionTimeoutMillis = {};", election_timeout.as_millis()),
-            format!("config.settings.heartbeatIntervalMillis = {};", heartbeat.as_millis()),
-            format!("config.settings.chainingAllowed = {chaining};"),
-            format!("config.writeConcernMajorityJournalDefault = {journals};"),
-            "rs.reconfig(config);".to_owned(),
-            format!(
-                "// Connect with ?w={w}&journal={journal}&readConcernLevel={level}&retryWrites=false"
-            ),
-        ];
-        results::Server { version: Some(self.mongod.version.clone()), flags }
     }
 }

@@ -13,9 +13,10 @@ use tokio_postgres::types::PgLsn;
 use tokio_postgres::{Client, Row, Statement};
 
 use super::cluster::Cluster;
-use super::config::{ETCD_CLIENT, SUPERUSER};
+use super::config::SUPERUSER;
 use super::connection::{Connection, Route};
 use super::patroni::{Patroni, http};
+use super::ports::ETCD_CLIENT;
 use crate::server::{Failure, NodeClient, Report};
 
 /// A server that is starting forks for each attempt to connect, and Patroni's API is no cheaper.

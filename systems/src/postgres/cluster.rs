@@ -1,4 +1,4 @@
-//! A running cluster: its nodes' programs, and the steps that bring it to a known state.
+//! A running cluster: what its clients share, and the steps that bring it to a known state.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -11,29 +11,19 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 use quorumbox_engine::live::Environment;
-use quorumbox_model::cell::NodeRole;
-use quorumbox_model::results;
-use quorumbox_netem::HostId;
 use quorumbox_node::NodeId;
 use tokio::time::{sleep, timeout};
 
-use super::client::PostgresClient;
-use super::config::{Config, DATA_DIR, ETCD_CLIENT, SUPERUSER};
+use super::config::{Config, SUPERUSER};
 use super::connection::{Connection, Route};
 use super::ideal::{first_primary, nearest_standbys};
 use super::patroni::{Patroni, http};
 use super::pool::{self, Pool};
-use super::programs::Programs;
-use crate::server::{Driver, NodeSetup};
+use super::ports::ETCD_CLIENT;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 /// Bounds each step of a switchover, so that a fault in the middle of one leaves no tags behind.
 const STEP_TIMEOUT: Duration = Duration::from_secs(45);
-
-pub(super) struct PostgresDriver<'a> {
-    programs: &'a Programs,
-    cluster: Rc<Cluster>,
-}
 
 /// What a cluster's clients share.
 pub(super) struct Cluster {
@@ -46,31 +36,6 @@ pub(super) struct Cluster {
     pub(super) started: Cell<bool>,
     /// The node that last became the primary, unless it has since been seen as a standby.
     pub(super) primary: Cell<Option<NodeId>>,
-}
-
-impl<'a> PostgresDriver<'a> {
-    pub(super) fn new(
-        programs: &'a Programs,
-        env: &Environment<'_>,
-        folder: &Path,
-    ) -> Result<Self> {
-        let config = Rc::new(Config::new(env, programs.bin_dir(), folder)?);
-        let (cell, primary) = (env.cell, first_primary(env.cell));
-        let (sizes, mut pools) = (pool::sizes(&config.postgres, cell), BTreeMap::new());
-        for node in config.databases() {
-            for (site, &size) in sizes.iter().enumerate() {
-                let (ports, from) = (config.ports.clone(), cell.topology.client_host(site));
-                let route = Route { ports, from, to: node };
-                let pool = Pool::new(route, size, cell.client.attempt_timeout);
-                pools.insert((from.0, node), Rc::new(pool));
-            }
-        }
-        let to_primary = pools.iter().filter(|((_, node), _)| *node == primary);
-        let start = start(config.clone(), to_primary.map(|(_, pool)| pool.clone()).collect());
-        let task = RefCell::new(Some(start.boxed_local()));
-        let cluster = Cluster { config, pools, task, started: false.into(), primary: None.into() };
-        Ok(Self { programs, cluster: Rc::new(cluster) })
-    }
 }
 
 async fn start(config: Rc<Config>, pools: Vec<Rc<Pool>>) {
@@ -118,6 +83,24 @@ async fn switch_over(config: Rc<Config>, from: NodeId, to: NodeId) {
 }
 
 impl Cluster {
+    pub(super) fn new(env: &Environment<'_>, bin_dir: &Path, folder: &Path) -> Result<Self> {
+        let config = Rc::new(Config::new(env, bin_dir, folder)?);
+        let (cell, primary) = (env.cell, first_primary(env.cell));
+        let (sizes, mut pools) = (pool::sizes(&config.postgres, cell), BTreeMap::new());
+        for node in config.databases() {
+            for (site, &size) in sizes.iter().enumerate() {
+                let (ports, from) = (config.ports.clone(), cell.topology.client_host(site));
+                let route = Route { ports, from, to: node };
+                let pool = Pool::new(route, size, cell.client.attempt_timeout);
+                pools.insert((from.0, node), Rc::new(pool));
+            }
+        }
+        let to_primary = pools.iter().filter(|((_, node), _)| *node == primary);
+        let start = start(config.clone(), to_primary.map(|(_, pool)| pool.clone()).collect());
+        let task = RefCell::new(Some(start.boxed_local()));
+        Ok(Self { config, pools, task, started: false.into(), primary: None.into() })
+    }
+
     /// Every node's status calls this, which is often enough for the task to need no waker.
     pub(super) fn advance(&self) {
         let cx = &mut Context::from_waker(Waker::noop());
@@ -133,34 +116,5 @@ impl Cluster {
     pub(super) fn begin_switchover(&self, from: NodeId, to: NodeId) {
         let begin = || switch_over(self.config.clone(), from, to).boxed_local();
         self.task.borrow_mut().get_or_insert_with(begin);
-    }
-}
-
-impl Driver for PostgresDriver<'_> {
-    type Client = PostgresClient;
-
-    fn node(&self, node: NodeId, folder: &Path) -> Result<NodeSetup> {
-        // The process id in a killed server's lock file may by now be another process's.
-        let _ = std::fs::remove_file(folder.join(DATA_DIR).join("postmaster.pid"));
-        let config = &self.cluster.config;
-        let patroni = self.programs.patroni(&config.patroni_file(node));
-        let etcd = self.programs.etcd().args(config.etcd_flags(node));
-        let programs = match config.role(node) {
-            // Patroni stops first, since it needs etcd to give up the leader key.
-            NodeRole::Full => vec![patroni, etcd],
-            NodeRole::Witness => vec![etcd],
-            NodeRole::Learner => vec![patroni],
-        };
-        Ok(NodeSetup { programs, refuses_root: true, ..NodeSetup::default() })
-    }
-
-    fn client(&self, from: HostId, to: NodeId) -> PostgresClient {
-        let route = Route { ports: self.cluster.config.ports.clone(), from, to };
-        PostgresClient::new(self.cluster.clone(), route)
-    }
-
-    fn describe(&self) -> results::Server {
-        let version = Some(self.programs.version());
-        results::Server { version, flags: self.cluster.config.describe() }
     }
 }

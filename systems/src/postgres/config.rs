@@ -14,15 +14,9 @@ use serde_json::{Value, json};
 
 use super::ideal::first_primary;
 use super::pool;
+use super::ports::{ETCD_CLIENT, ETCD_PEER, PORTS, REST_API, SQL};
 use super::settings::Postgres;
 use crate::server::Ports;
-
-// Each node's ports.
-pub(super) const SQL: usize = 0;
-pub(super) const REST_API: usize = 1;
-pub(super) const ETCD_CLIENT: usize = 2;
-const ETCD_PEER: usize = 3;
-const PORTS: usize = 4;
 
 pub(super) const SUPERUSER: &str = "postgres";
 /// In the node's folder.

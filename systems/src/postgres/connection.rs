@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 use tokio_postgres::tls::NoTlsStream;
 use tokio_postgres::{Client, Error, NoTls};
 
-use super::config::SQL;
+use super::ports::SQL;
 use crate::server::Ports;
 
 /// The way from one host to one node's PostgreSQL.

@@ -4,9 +4,11 @@ mod client;
 mod cluster;
 mod config;
 mod connection;
+mod driver;
 mod ideal;
 mod patroni;
 mod pool;
+mod ports;
 mod programs;
 mod settings;
 

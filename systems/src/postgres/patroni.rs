@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
-use super::config::{Config, REST_API};
+use super::config::Config;
 use super::ideal::nearest_standbys;
+use super::ports::REST_API;
 
 /// Long enough for a woken Patroni to finish a cycle.
 const POLL_INTERVAL: Duration = Duration::from_millis(300);

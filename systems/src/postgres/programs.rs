@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use quorumbox_engine::experiment::Script;
-use quorumbox_engine::live::{Backend, BackendFactory, Environment, Footprint};
+use quorumbox_engine::live::BackendFactory;
 use quorumbox_model::exit::Error;
 
-use super::cluster::PostgresDriver;
-use crate::server::{self, Program, ServerArgs, driver_backend, find_program, version_from};
+use crate::server::{Program, ServerArgs, find_program, version_from};
 
 /// Debian keeps the server's programs off PATH, in `VERSION/bin` under this.
 const DEBIAN_VERSIONS: &str = "/usr/lib/postgresql";
@@ -30,15 +29,15 @@ pub(crate) struct PostgresArgs {
 }
 
 pub(super) struct Programs {
-    postgres: Found,
-    patroni: Found,
-    etcd: Found,
-    trusts_local_users: bool,
+    pub(super) postgres: Found,
+    pub(super) patroni: Found,
+    pub(super) etcd: Found,
+    pub(super) trusts_local_users: bool,
 }
 
-struct Found {
-    path: PathBuf,
-    version: String,
+pub(super) struct Found {
+    pub(super) path: PathBuf,
+    pub(super) version: String,
 }
 
 impl Found {
@@ -114,27 +113,4 @@ fn program(path: &Path) -> Program {
         ["PG", "PATRONI_", "ETCD_"].iter().any(|prefix| name.starts_with(prefix))
             && name != "ETCD_UNSUPPORTED_ARCH"
     })
-}
-
-impl BackendFactory for Programs {
-    fn backend<'a>(&'a self, env: Environment<'a>, folder: &Path) -> Result<Box<dyn Backend + 'a>> {
-        driver_backend(PostgresDriver::new(self, &env, folder)?, &env, folder)
-    }
-
-    fn programs(&self) -> Vec<(&Path, &str)> {
-        [&self.postgres, &self.patroni, &self.etcd].map(|it| (&*it.path, &*it.version)).into()
-    }
-
-    /// Passwords would not help, since whoever writes to Patroni's etcd sets `archive_command`.
-    fn loopback_refusal(&self) -> Option<&str> {
-        (!self.trusts_local_users).then_some(
-            "any user of the host could connect as the superuser, and run programs as you. Use the \
-             packet engine or, if the host has no other users, add --trust-local-users",
-        )
-    }
-
-    /// A node is three servers, and a site has a pool of connections.
-    fn footprint(&self) -> Footprint {
-        Footprint { files_per_node: 16, files_per_site: 200, weight: 8.0, ..server::FOOTPRINT }
-    }
 }

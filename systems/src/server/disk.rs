@@ -66,7 +66,7 @@ impl Disks {
         })
     }
 
-    /// Readies an emulated disk for the node's next life, and returns its channel.
+    /// Readies an emulated disk for the node's next start, and returns its channel.
     pub(super) fn restart(&mut self, node: NodeId, is_empty: bool) -> io::Result<Option<OwnedFd>> {
         let Some(Emulated { disk, has_lost_power, .. }) = &mut self.disks[node.position()] else {
             return Ok(None);

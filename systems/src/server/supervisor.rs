@@ -1,4 +1,4 @@
-//! Runs one life of a real server's node, and pauses, stops or kills all its processes together.
+//! Runs a real server's node until it exits, and pauses, stops or kills all its processes together.
 //!
 //! The launched process makes the node's namespaces, and forks the supervisor as their first
 //! process. It then only passes signals on to it, and exits as it does.
@@ -121,7 +121,7 @@ fn listen(signals: SigSet, lock_file: &Path) -> io::Result<Receiver<Signal>> {
     Ok(receiver)
 }
 
-/// Why a node's life ends.
+/// Why a node stops running.
 enum End {
     Stop,
     Kill,

@@ -12,26 +12,24 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 use quorumbox_engine::live::Environment;
 use quorumbox_model::cell::{Cell, NodeRole};
-use quorumbox_model::results;
-use quorumbox_netem::{HostId, Network};
+use quorumbox_netem::Network;
 use quorumbox_node::NodeId;
 use tempfile::TempDir;
 
-use super::client::ZookeeperClient;
-use super::program::{Installation, JVM_FILES};
+use super::Zookeeper;
+use super::program::Installation;
 use super::srvr::LatestLeader;
 use super::znodes::Znodes;
-use super::{Reads, Zookeeper};
-use crate::server::{Driver, NodeSetup, Ports, Program};
+use crate::server::{Ports, Program};
 
 pub(super) const CLIENT_PORT: usize = 0;
 const QUORUM_PORT: usize = 1;
 const ELECTION_PORT: usize = 2;
 
 pub(super) struct Ensemble<'a> {
-    installation: &'a Installation,
+    pub(super) installation: &'a Installation,
     cell: &'a Cell,
-    shared: Rc<Shared>,
+    pub(super) shared: Rc<Shared>,
 }
 
 /// What all of an ensemble's clients use.
@@ -62,7 +60,7 @@ impl<'a> Ensemble<'a> {
     }
 
     /// Among nodes whose logs are equally recent, the highest id wins an election.
-    fn server_id(&self, node: NodeId) -> usize {
+    pub(super) fn server_id(&self, node: NodeId) -> usize {
         let is_preferred = self.cell.leader == Some(node);
         1 + if is_preferred { self.cell.topology.nodes.len() } else { node.position() }
     }
@@ -72,7 +70,7 @@ impl<'a> Ensemble<'a> {
         if is_learner { "observer" } else { "participant" }
     }
 
-    fn timing(&self) -> [String; 3] {
+    pub(super) fn timing(&self) -> [String; 3] {
         let Zookeeper { tick_time, init_limit, sync_limit, .. } = self.shared.settings;
         [
             format!("tickTime={}", tick_time.as_millis()),
@@ -81,7 +79,7 @@ impl<'a> Ensemble<'a> {
         ]
     }
 
-    fn config(&self, node: NodeId) -> String {
+    pub(super) fn config(&self, node: NodeId) -> String {
         let ports = &self.shared.ports;
         let client = ports.listen(node, CLIENT_PORT);
         let own = [
@@ -105,35 +103,6 @@ impl<'a> Ensemble<'a> {
     }
 }
 
-impl Driver for Ensemble<'_> {
-    type Client = ZookeeperClient;
-
-    fn node(&self, node: NodeId, _: &Path) -> Result<NodeSetup> {
-        let own = [("zoo.cfg", self.config(node)), ("data/myid", self.server_id(node).to_string())];
-        let files = JVM_FILES.map(|(name, text)| (name, text.to_owned())).into_iter().chain(own);
-        Ok(NodeSetup {
-            files: files.map(|(name, text)| (name.into(), text)).collect(),
-            before: self.shared.start_order.iter().filter_map(|order| order.wait(node)).collect(),
-            programs: vec![self.installation.server("./zoo.cfg")],
-            ..NodeSetup::default()
-        })
-    }
-
-    fn client(&self, from: HostId, to: NodeId) -> ZookeeperClient {
-        ZookeeperClient::new(self.shared.clone(), from, to)
-    }
-
-    fn reads_locally(&self) -> bool {
-        self.shared.settings.reads == Reads::Local
-    }
-
-    fn describe(&self) -> results::Server {
-        let version = Some(self.installation.version.clone());
-        let flags = ["# zoo.cfg".to_owned()].into_iter().chain(self.timing()).collect();
-        results::Server { version, flags }
-    }
-}
-
 /// Holds the other nodes back until the preferred leader is up, or they could elect without it.
 /// They wait by reading a named pipe to its end.
 pub(super) struct StartOrder {
@@ -150,7 +119,7 @@ impl StartOrder {
         Ok(Self { first, pipe, _folder: folder })
     }
 
-    fn wait(&self, node: NodeId) -> Option<Program> {
+    pub(super) fn wait(&self, node: NodeId) -> Option<Program> {
         (node != self.first).then(|| Program::new("cat").args([&self.pipe]))
     }
 

@@ -1,6 +1,7 @@
 //! Unmodified Apache ZooKeeper, driven through the `zookeeper-client` crate.
 
 mod client;
+mod driver;
 mod ensemble;
 mod program;
 mod session;

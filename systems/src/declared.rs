@@ -1,7 +1,6 @@
 //! What a recipe declares of its server, and the arithmetic that follows from its quorum.
 
 use std::ops::Range;
-use std::path::Path;
 use std::time::Duration;
 
 use quorumbox_model::cell::Cell;
@@ -11,35 +10,22 @@ use quorumbox_model::system::Known;
 use quorumbox_node::{NodeId, Quorum};
 use serde::{Deserialize, Serialize};
 
-use super::recipe::Recipe;
-use super::{External, ExternalArgs};
-use crate::SystemKind;
-
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The default declares nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Declared {
-    pub(super) name: Option<String>,
-    pub(super) quorum: Option<WriteQuorum>,
-    pub(super) election_timeout: Option<Range<Duration>>,
-    pub(super) heartbeat: Option<Duration>,
-    pub(super) guarantee: Option<Promise>,
-    pub(super) lacks_leader_transfer: bool,
-    pub(super) start_timeout: Option<Duration>,
+    pub(crate) name: Option<String>,
+    pub(crate) quorum: Option<WriteQuorum>,
+    pub(crate) election_timeout: Option<Range<Duration>>,
+    pub(crate) heartbeat: Option<Duration>,
+    pub(crate) guarantee: Option<Promise>,
+    pub(crate) lacks_leader_transfer: bool,
+    pub(crate) start_timeout: Option<Duration>,
 }
 
 impl Declared {
-    pub fn read(recipe: &Path) -> anyhow::Result<Self> {
-        Ok(Recipe::read(recipe)?.declared)
-    }
-
-    /// The system that recipes describe.
-    pub fn system() -> SystemKind {
-        SystemKind::server::<External, ExternalArgs>()
-    }
-
-    pub(super) fn known(&self) -> Known {
+    pub(crate) fn known(&self) -> Known {
         Known {
             quorum: self.quorum.is_some(),
             // A count of copies does not say how many nodes an election needs.
@@ -51,23 +37,23 @@ impl Declared {
         }
     }
 
-    pub(super) fn start_timeout(&self) -> Duration {
+    pub(crate) fn start_timeout(&self) -> Duration {
         self.start_timeout.unwrap_or(START_TIMEOUT)
     }
 }
 
 /// What a write waits for.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct WriteQuorum {
-    pub(super) copies: Copies,
+pub(crate) struct WriteQuorum {
+    pub(crate) copies: Copies,
     /// How many a node makes, one after another, before its copy counts.
-    pub(super) syncs: Option<u32>,
+    pub(crate) syncs: Option<u32>,
     /// Whether the leader makes its syncs before it sends the write on.
-    pub(super) leader_syncs_first: bool,
+    pub(crate) leader_syncs_first: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Copies {
+pub(crate) enum Copies {
     #[default]
     Majority,
     /// The leader's, and as many others as make this number.
@@ -75,7 +61,7 @@ pub(super) enum Copies {
 }
 
 impl WriteQuorum {
-    pub(super) fn under(self, cell: &Cell, leader: NodeId) -> Quorum {
+    pub(crate) fn under(self, cell: &Cell, leader: NodeId) -> Quorum {
         let voters = cell.voters.iter().copied();
         match self.copies {
             Copies::Majority => Quorum::majority(voters),
@@ -91,7 +77,7 @@ impl WriteQuorum {
     }
 
     /// With no known leader, the latencies are means over all that could win.
-    pub(super) fn ideal(
+    pub(crate) fn ideal(
         self,
         medians: &Medians<'_>,
         known: Option<NodeId>,
@@ -119,7 +105,7 @@ impl WriteQuorum {
     }
 
     /// Undeclared syncs count as none, which keeps it a lower bound.
-    pub(super) fn floor(
+    pub(crate) fn floor(
         self,
         cell: &Cell,
         site: usize,
