@@ -100,7 +100,10 @@ fn an_isolated_follower_gives_stale_reads_unless_they_follow_a_sync() {
     fs::remove_dir_all(sandbox.path("out")).unwrap();
     let synced = run("sync");
     assert_eq!((&synced["stale_reads"], &synced["verdict"]), (&json!(0), &json!("linearizable")));
-    assert_none_faster(&lines(&sandbox, &synced, "history"), "read", 10);
+    // The keys are read back from beside the leader, which answers a sync by itself.
+    let mut history = lines(&sandbox, &synced, "history");
+    history.retain(|line| line["client"] == 1);
+    assert_none_faster(&history, "read", 10);
 }
 
 #[test]
