@@ -34,7 +34,11 @@ pub(crate) fn relation(relation: Relation) -> String {
         Relation::Unclear => "too uncertain to tell from".to_owned(),
         Relation::Differs { by_ms, from_ms } => {
             let share = by_ms.abs() / from_ms * 100.0;
-            let share = share.is_finite().then(|| format!(" ({}%)", text::whole(share)));
+            // Only what takes no time at all is 100% faster.
+            let share = share.is_finite().then(|| match share {
+                99.5..100.0 if by_ms < 0.0 => " (over 99%)".to_owned(),
+                _ => format!(" ({}%)", text::whole(share)),
+            });
             format!("{}{} {} than", time(by_ms.abs()), share.unwrap_or_default(), way(by_ms))
         }
     }
@@ -288,6 +292,11 @@ impl Wording<'_> {
             }
             _ => Some(span(healthy)),
         };
+        // A cell with no figure is still drawn, and may lie far outside the range.
+        let some_lack_it =
+            ranking.left_out.iter().any(|(_, why)| matches!(why, LeftOut::TooFewSamples));
+        let scope = if some_lack_it { " in the cells with enough samples" } else { "" };
+        let standing = standing.map(|range| range + scope);
         match (failing.last().map(|worst| self.failing(worst, *basis, *of)), standing) {
             (None, None) => format!("No cell gives a sound figure for the {subject}"),
             (None, Some(standing)) => format!("The {subject} takes {standing}"),
@@ -335,5 +344,16 @@ fn exclusion(why: LeftOut) -> &'static str {
         LeftOut::ClosedLoop => "a closed loop",
         LeftOut::TooFewSamples => "too few samples",
         LeftOut::UnknownIdeal => "its ideal is unknown",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_takes_any_time_is_not_100_percent_faster() {
+        let words = relation(Relation::Differs { by_ms: -62.6, from_ms: 62.7 });
+        assert_eq!(words, "62.6 ms (over 99%) faster than");
     }
 }
